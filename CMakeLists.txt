@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.21)
+project(lissom VERSION 0.1.0 LANGUAGES CXX)
+
+option(LISSOM_BUILD_TESTS "Build the C++ tests, which need GoogleTest" OFF)
+option(LISSOM_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/Engine.cmake)
+
+if(LISSOM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

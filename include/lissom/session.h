@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lissom/metadata.h"
+#include "lissom/options.h"
+#include "lissom/value.h"
+
+namespace lissom {
+
+/// A value for the input with this name.
+struct Feed {
+  std::string_view name;
+  Value value;
+};
+
+/// A loaded model. It never changes, so any number of threads may run it at once. Copies share it.
+///
+///     lissom::Session session("model.onnx");
+///     auto outputs = session.run({{"x", lissom::Tensor::of<float>({1, 2}, {3, 4})}});
+///     for (float y : outputs[0].values<float>()) std::cout << y << '\n';
+class Session {
+ public:
+  /// Loads the file at a UTF-8 path. It stays mapped, and must not be rewritten while the session lives.
+  explicit Session(const std::string& path, const Options& options = {});
+  /// Loads a model from memory, which may be freed afterwards.
+  explicit Session(std::span<const std::byte> bytes, const Options& options = {});
+
+  /// The inputs that a run needs.
+  std::span<const ValueInfo> inputs() const;
+  /// The inputs for which the model has a default.
+  std::span<const ValueInfo> overridable_inputs() const;
+  std::span<const ValueInfo> outputs() const;
+  const Metadata& metadata() const;
+
+  /// The position in inputs() followed by overridable_inputs(). Throws, listing them, if there is none.
+  size_t input_index(std::string_view name) const;
+  /// The position in outputs(). Throws, listing them, if there is none.
+  size_t output_index(std::string_view name) const;
+
+  /// Returns all outputs, in the order of outputs(). Inputs are read in place and never written.
+  /// Outputs own their memory, and outlive the session.
+  std::vector<Value> run(const std::vector<Feed>& feeds, const RunOptions& options = {}) const;
+
+  /// The same by position, without look-ups. `inputs` follows input_index(), and may end early or hold
+  /// `none` where there is a default. `outputs` has an entry for each output: a tensor there is written
+  /// in place, and must have the result's type and shape; `none` is replaced with the result.
+  void run_into(std::span<const Value> inputs, std::span<Value> outputs,
+                const RunOptions& options = {}) const;
+
+  /// The operator of each node that is left after rewrites, subgraphs included, in order.
+  std::vector<std::string> operators() const;
+
+  /// Frees the plans and working memory that earlier runs left for later ones.
+  void trim() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace lissom

@@ -1,0 +1,21 @@
+// What the library is, and what it found on this machine.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace lissom {
+
+std::string_view version();
+
+/// The instruction set whose kernels run: "portable", "avx2", "avx512" or "neon". It is the best that
+/// the CPU has, unless the environment variable LISSOM_ISA names a lower one.
+std::string_view instruction_set();
+
+/// The threads that a session uses unless told otherwise.
+int default_thread_count();
+
+/// The bytes now held in tensors, arenas and packed weights, over all sessions.
+size_t allocated_bytes();
+
+}  // namespace lissom

@@ -1,0 +1,57 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+
+#include "base/check.h"
+#include "lissom/system.h"
+
+namespace lissom {
+namespace {
+
+std::atomic<size_t> bytes_in_use{0};
+
+[[noreturn]] void out_of_memory(size_t bytes) {
+  fail(ErrorCode::runtime_exception, "out of memory: cannot allocate {} bytes", bytes);
+}
+
+void* align_up(void* address, size_t alignment) {
+  return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
+}
+
+}  // namespace
+
+size_t allocated_bytes() { return bytes_in_use.load(std::memory_order_relaxed); }
+
+std::shared_ptr<void> allocate(size_t bytes) {
+  // Aligning by hand is several times quicker than glibc's aligned_alloc, and fragments less.
+  void* block = bytes <= PTRDIFF_MAX ? std::malloc(bytes + memory_alignment - 1) : nullptr;
+  if (!block) out_of_memory(bytes);
+  bytes_in_use.fetch_add(bytes, std::memory_order_relaxed);
+  return {align_up(block, memory_alignment), [block, bytes](void*) {
+            std::free(block);
+            bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+          }};
+}
+
+std::shared_ptr<void> allocate_pages(size_t bytes) {
+  const bool huge = bytes >= huge_page_size;
+  const size_t mapped = bytes + (huge ? huge_page_size : 1);
+  if (mapped < bytes) out_of_memory(bytes);
+  void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) out_of_memory(bytes);
+  void* start = huge ? align_up(block, huge_page_size) : block;
+#if defined(MADV_HUGEPAGE)
+  if (huge) madvise(start, bytes / huge_page_size * huge_page_size, MADV_HUGEPAGE);
+#endif
+  bytes_in_use.fetch_add(bytes, std::memory_order_relaxed);
+  return {start, [block, mapped, bytes](void*) {
+            munmap(block, mapped);
+            bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+          }};
+}
+
+}  // namespace lissom

@@ -1,0 +1,20 @@
+// The one counted source of memory for tensors, arenas and packed weights.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace lissom {
+
+/// Every allocation starts at a multiple of this: a cache line, and the widest vector.
+inline constexpr size_t memory_alignment = 64;
+inline constexpr size_t huge_page_size = size_t{2} << 20;
+
+/// Uninitialised bytes from the heap. Throws an Error that gives the size if there are not enough.
+std::shared_ptr<void> allocate(size_t bytes);
+
+/// Zeroed bytes straight from the system, to which they return when freed. They take room only once
+/// touched, and lie in huge pages where the system has them. For large, long-lived blocks.
+std::shared_ptr<void> allocate_pages(size_t bytes);
+
+}  // namespace lissom

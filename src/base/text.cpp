@@ -1,0 +1,55 @@
+#include "base/text.h"
+
+#include <cstdio>
+
+namespace lissom {
+
+void append_text(std::string& out, std::string_view text) { out += text; }
+
+void append_text(std::string& out, int64_t number) { out += std::to_string(number); }
+
+void append_text(std::string& out, double number) {
+  char digits[32];
+  out.append(digits, std::snprintf(digits, sizeof digits, "%g", number));
+}
+
+void append_text(std::string& out, ElementType type) { out += name_of(type); }
+
+void append_text(std::string& out, std::span<const int64_t> numbers) {
+  out += '[';
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (i) out += ',';
+    append_text(out, numbers[i]);
+  }
+  out += ']';
+}
+
+void Printable::append_c_string(std::string& out, const void* text) { out += static_cast<const char*>(text); }
+
+std::string format_list(const char* pattern, std::initializer_list<Printable> arguments) {
+  std::string out;
+  const Printable* next = arguments.begin();
+  for (; *pattern; ++pattern) {
+    if (pattern[0] == '{' && pattern[1] == '}' && next != arguments.end()) {
+      (next++)->append_to(out);
+      ++pattern;
+    } else {
+      out += *pattern;
+    }
+  }
+  return out;
+}
+
+void append_item(std::string& list, std::string_view item) {
+  if (!list.empty()) list += ", ";
+  list += item;
+}
+
+std::string_view take_until(std::string_view& text, char separator) {
+  const size_t end = text.find(separator);
+  const std::string_view taken = text.substr(0, end);
+  text.remove_prefix(end == std::string_view::npos ? text.size() : end + 1);
+  return taken;
+}
+
+}  // namespace lissom

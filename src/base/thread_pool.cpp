@@ -1,0 +1,218 @@
+#include "base/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <new>
+#include <system_error>
+#include <thread>
+
+namespace lissom {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Waking a sleeper takes tens of microseconds, longer than many steps, so workers spin between the loops
+// of a run. After the run they spin just long enough to catch a caller who comes straight back.
+constexpr auto spin_during_run = std::chrono::milliseconds(2);
+constexpr auto spin_after_run = std::chrono::microseconds(100);
+
+void relax() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+}
+
+/// One call of parallel_for. It lives on the caller's stack.
+class Loop {
+ public:
+  Loop(int threads, int64_t count, Task task) : threads_(threads), task_(task) {
+    for (int i = 0; i < threads; ++i) {
+      auto* share = new (shares_[i]) Share;
+      share->next.store(count / threads * i + std::min<int64_t>(i, count % threads),
+                        std::memory_order_relaxed);
+      share->end = count / threads * (i + 1) + std::min<int64_t>(i + 1, count % threads);
+    }
+  }
+
+  void work(int worker) noexcept {
+    try {
+      for (int i = 0; i < threads_; ++i) {
+        Share& share = *std::launder(reinterpret_cast<Share*>(shares_[(worker + i) % threads_]));
+        while (share.next.load(std::memory_order_relaxed) < share.end &&
+               !failed_.load(std::memory_order_relaxed)) {
+          const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
+          if (index < share.end) task_(index, worker);
+        }
+      }
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+
+  int join() { return joined_.fetch_add(1, std::memory_order_relaxed); }
+  /// A worker's last access to the loop.
+  void leave() { left_.fetch_add(1, std::memory_order_release); }
+
+  void finish(int helpers) {
+    for (int spins = 0; left_.load(std::memory_order_acquire) != helpers; ++spins) {
+      // A helper that takes this long may have lost its core, perhaps to this very thread.
+      spins < 4096 ? relax() : std::this_thread::yield();
+    }
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  struct Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  int threads_;
+  Task task_;
+  std::atomic<int> joined_{1};
+  std::atomic<int> left_{0};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;
+  alignas(64) std::byte shares_[max_threads][64];  // a cache line each, set up only if used
+};
+
+class Worker {
+ public:
+  explicit Worker(const std::atomic<int>& busy_periods) : busy_periods_(busy_periods) {
+    std::thread([this] { serve(); }).detach();
+  }
+
+  /// Fails if the worker has another loop.
+  bool offer(Loop* loop) {
+    void* idle = nullptr;
+    if (!mailbox_.compare_exchange_strong(idle, loop)) return false;
+    if (asleep_.load()) wake();
+    return true;
+  }
+
+  /// Takes back an offer. Fails if the worker has accepted it.
+  bool withdraw(Loop* loop) {
+    void* offered = loop;
+    return mailbox_.load(std::memory_order_relaxed) == loop &&
+           mailbox_.compare_exchange_strong(offered, nullptr);
+  }
+
+ private:
+  bool wanted() const { return mailbox_.load() != nullptr; }
+
+  void wake() {
+    {
+      const std::lock_guard lock(mutex_);
+    }
+    alarm_.notify_one();
+  }
+
+  void wait() {
+    const Clock::time_point start = Clock::now();
+    Clock::time_point last_busy = start;
+    for (int spins = 1; !wanted(); ++spins) {
+      relax();
+      if (spins % 64 != 0) continue;
+      const Clock::time_point now = Clock::now();
+      if (busy_periods_.load(std::memory_order_relaxed) > 0) last_busy = now;
+      if (now - start > spin_during_run || now - last_busy > spin_after_run) {
+        std::unique_lock lock(mutex_);
+        asleep_.store(true);
+        // Any wake-up ends the sleep, even if its offer is gone: more loops are likely to follow.
+        if (!wanted()) alarm_.wait(lock);
+        asleep_.store(false);
+        return;
+      }
+    }
+  }
+
+  [[noreturn]] void serve() {
+    for (;;) {
+      wait();
+      void* offered = mailbox_.load();
+      if (!offered || !mailbox_.compare_exchange_strong(offered, this)) continue;
+      auto* loop = static_cast<Loop*>(offered);
+      loop->work(loop->join());
+      mailbox_.store(nullptr, std::memory_order_release);
+      loop->leave();
+    }
+  }
+
+  alignas(64) std::atomic<void*> mailbox_{nullptr};  // null, an offered Loop, or `this` while working
+  std::atomic<bool> asleep_{false};
+  const std::atomic<int>& busy_periods_;
+  std::mutex mutex_;
+  std::condition_variable alarm_;
+};
+
+/// Workers are started when first wanted. The pool is never destroyed, since other threads may be
+/// running sessions while the process exits.
+class Pool {
+ public:
+  static Pool& instance() {
+    static Pool* pool = [] {
+      // A forked child has none of the workers, and perhaps a locked mutex: it starts afresh.
+      pthread_atfork(nullptr, nullptr, [] { new (&instance()) Pool; });
+      return new Pool;
+    }();
+    return *pool;
+  }
+
+  void run(int threads, int64_t count, Task task) {
+    const int available = grow(threads - 1);
+    Loop loop(threads, count, task);
+    Worker* offered[max_threads];
+    int helpers = 0;
+    for (int i = 0; i < available && helpers < threads - 1; ++i) {
+      if (workers_[i]->offer(&loop)) offered[helpers++] = workers_[i];
+    }
+    loop.work(0);
+    const auto accepted =
+        std::count_if(offered, offered + helpers, [&](Worker* worker) { return !worker->withdraw(&loop); });
+    loop.finish(static_cast<int>(accepted));
+  }
+
+  std::atomic<int> busy_periods{0};
+
+ private:
+  int grow(int wanted) {
+    const int started = size_.load(std::memory_order_acquire);
+    if (started >= wanted) return started;
+    const std::lock_guard lock(mutex_);
+    try {
+      while (size_ < wanted) {
+        workers_[size_] = new Worker(busy_periods);
+        ++size_;
+      }
+    } catch (const std::system_error&) {
+      return size_;  // the system allows no more threads, so the loop runs on fewer
+    }
+    return size_;
+  }
+
+  std::mutex mutex_;
+  std::atomic<int> size_{0};
+  Worker* workers_[max_threads] = {};
+};
+
+}  // namespace
+
+void parallel_for(int threads, int64_t count, Task task) {
+  threads = static_cast<int>(std::min<int64_t>({threads, count, max_threads}));
+  if (threads > 1) return Pool::instance().run(threads, count, task);
+  for (int64_t index = 0; index < count; ++index) task(index, 0);
+}
+
+BusyPeriod::BusyPeriod() { Pool::instance().busy_periods.fetch_add(1, std::memory_order_relaxed); }
+
+BusyPeriod::~BusyPeriod() { Pool::instance().busy_periods.fetch_sub(1, std::memory_order_relaxed); }
+
+}  // namespace lissom

@@ -1,0 +1,84 @@
+#include "lissom/value.h"
+
+#include "base/check.h"
+
+namespace lissom {
+
+std::string_view name_of(ValueKind kind) {
+  static constexpr char names[][9] = {"none", "tensor", "sequence", "map", "optional"};
+  return names[static_cast<int>(kind)];
+}
+
+Value::Value(const Value&) = default;
+Value::Value(Value&&) noexcept = default;
+Value& Value::operator=(const Value&) = default;
+Value& Value::operator=(Value&&) noexcept = default;
+Value::~Value() = default;
+
+Value Value::sequence(std::vector<Value> items) {
+  Value value;
+  value.kind_ = ValueKind::sequence;
+  value.items_ = std::make_shared<const std::vector<Value>>(std::move(items));
+  return value;
+}
+
+Value Value::map(Tensor keys, Tensor values) {
+  check(keys.rank() == 1 && keys.shape() == values.shape(), "a map cannot pair keys {} with values {}",
+        keys.shape(), values.shape());
+  Value value = sequence({std::move(keys), std::move(values)});
+  value.kind_ = ValueKind::map;
+  return value;
+}
+
+Tensor& Value::tensor() {
+  require_kind(ValueKind::tensor);
+  return tensor_;
+}
+
+const Tensor& Value::tensor() const {
+  require_kind(ValueKind::tensor);
+  return tensor_;
+}
+
+std::span<const Value> Value::items() const {
+  require_kind(ValueKind::sequence);
+  return *items_;
+}
+
+const Tensor& Value::map_keys() const {
+  require_kind(ValueKind::map);
+  return items_->front().tensor();
+}
+
+const Tensor& Value::map_values() const {
+  require_kind(ValueKind::map);
+  return items_->back().tensor();
+}
+
+Value Value::clone() const {
+  if (kind_ == ValueKind::tensor) return tensor_.clone();
+  if (!items_) return {};
+  std::vector<Value> items = *items_;
+  for (Value& item : items) item = item.clone();
+  Value copy = sequence(std::move(items));
+  copy.kind_ = kind_;
+  return copy;
+}
+
+void Value::require_kind(ValueKind kind) const {
+  check(kind == kind_, "a {} is needed, but the value's kind is {}", name_of(kind), name_of(kind_));
+}
+
+std::string to_string(const ValueType& type) {
+  const std::string contained = type.contained ? to_string(*type.contained) : "undefined";
+  switch (type.kind) {
+    case ValueKind::tensor: return format_text("tensor({})", type.element);
+    case ValueKind::sequence: return format_text("seq({})", contained);
+    case ValueKind::map: return format_text("map({},{})", type.element, contained);
+    case ValueKind::optional: return format_text("optional({})", contained);
+    case ValueKind::none: break;
+  }
+  return "undefined";
+}
+
+}  // namespace lissom

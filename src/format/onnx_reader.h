@@ -1,0 +1,18 @@
+// ONNX files to Models. The reader knows the format, but no operator.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "graph/model.h"
+
+namespace lissom {
+
+/// Large tensors stay in the mapping of the file, or of its external data.
+Model read_onnx_file(const std::string& path);
+
+/// Keeps no reference to `bytes`. External data is refused unless its folder is given.
+Model read_onnx_bytes(std::span<const std::byte> bytes, const std::string& external_data_folder);
+
+}  // namespace lissom

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "lissom/metadata.h"
+
+namespace lissom {
+
+struct OpsetImport {
+  std::string domain;  // empty for ONNX's default domain
+  int version = 0;
+};
+
+/// A model as read, with the calls of its local functions already inlined.
+struct Model {
+  int64_t ir_version = 0;
+  std::vector<OpsetImport> opsets;
+  Metadata metadata;
+  Graph graph;
+  /// The values of the graph's last inputs: initializers that a caller may override.
+  std::vector<std::shared_ptr<Constant>> input_defaults;
+};
+
+}  // namespace lissom

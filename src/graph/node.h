@@ -1,0 +1,91 @@
+// Nodes, and the edges that carry values between them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/mapped_file.h"
+#include "graph/attribute.h"
+#include "graph/dim.h"
+
+namespace lissom {
+
+struct Node;
+struct Operator;
+
+/// What is proven about a value. A model's annotations prove nothing, and never end up here.
+struct Facts {
+  ValueKind kind = ValueKind::none;           // `none` if unknown
+  ElementType type = ElementType::undefined;  // of a tensor
+  std::optional<Dims> dims;                   // of a tensor whose rank is known
+  std::optional<Dims> values;                 // of a short integer tensor that holds sizes
+};
+
+/// A tensor that the model fixes.
+struct Constant {
+  static std::shared_ptr<Constant> of(Tensor tensor);
+
+  /// If mapped, its elements may be unaligned. They are gone (null) once every reader has packed them.
+  Tensor tensor;
+  /// The file that the elements lie in, if they are mapped.
+  std::shared_ptr<const MappedFile> file;
+};
+
+/// A value in a graph: an input, a constant, or the output of one node.
+struct Edge {
+  std::string name;
+  uint32_t id = 0;           // its index among the graph's edges
+  uint32_t uses = 0;         // as a node's input or as the graph's output
+  Node* producer = nullptr;  // null for inputs and constants
+  std::shared_ptr<Constant> constant;
+  Facts facts;
+};
+
+using Edges = SmallVector<Edge*, 4>;
+
+/// One application of an operator.
+struct Node {
+  std::string type;    // "Conv"
+  std::string domain;  // empty for ONNX's default domain
+  std::string name;
+  int opset = 0;  // the version of the domain that gives it its meaning
+  Edges inputs;   // null where an optional one is omitted
+  Edges outputs;  // likewise
+  Attributes attributes;
+
+  /// The last `capture_count` inputs are the outer values that the node's subgraphs use. Each subgraph
+  /// takes all of them, after its own inputs, so no graph refers to another's edges.
+  uint32_t capture_count = 0;
+
+  /// The definition, once the node has been checked against it.
+  const Operator* op = nullptr;
+  /// For a fused node: the nodes that it replaced, as a graph with the same inputs and outputs. They
+  /// run instead when a guard fails, and report errors in the model's own terms.
+  std::shared_ptr<Graph> unfused;
+  /// What the operator's `prepare` made of its constant inputs and attributes.
+  std::shared_ptr<const void> prepared;
+
+  const Attribute* find_attribute(std::string_view attribute) const;
+  bool has(std::string_view attribute) const { return find_attribute(attribute) != nullptr; }
+  void set(Attribute attribute);
+
+  // These throw if the attribute is absent or of another kind, but an absent list reads as empty.
+  int64_t integer(std::string_view attribute) const;
+  float real(std::string_view attribute) const;
+  std::string_view text(std::string_view attribute) const;
+  std::span<const int64_t> integers(std::string_view attribute) const;
+  std::span<const float> reals(std::string_view attribute) const;
+  std::span<const std::string> texts(std::string_view attribute) const;
+  const Tensor& tensor(std::string_view attribute) const;
+  const Graph& graph(std::string_view attribute) const;
+
+  /// The node's name, or else that of its first output.
+  std::string_view label() const;
+};
+
+}  // namespace lissom

@@ -1,0 +1,72 @@
+// What defines an operator. docs/adding-an-operator.md walks through an example.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+namespace lissom {
+
+class Binding;
+class Inference;
+class Preparation;
+struct Node;
+struct VectorOperation;
+
+inline constexpr const char* ml_domain = "ai.onnx.ml";
+inline constexpr const char* microsoft_domain = "com.microsoft";
+/// Operators that only rewrites emit. A model cannot name them.
+inline constexpr const char* internal_domain = "lissom";
+
+/// The version of a node that Lissom makes itself: the newest meaning of its operator.
+inline constexpr int newest_opset = 1 << 20;
+
+struct Traits {
+  /// Results differ between runs, so nodes are never folded or merged.
+  bool random : 1 = false;
+  /// The result is much larger than the constants that it comes from, so it is not folded at load.
+  bool expands_weights : 1 = false;
+  /// The first input may be unaligned, so a large table can stay in its file.
+  bool reads_unaligned : 1 = false;
+};
+
+struct Operator {
+  const char* name;
+  const char* domain = "";
+
+  // The schema, as words separated by spaces. A word that ends in "@13..", "@..12" or "@11..12" holds
+  // for those opsets only. Nodes are checked against it at load, and their types again at bind.
+
+  /// The opsets at which the operator changed: "1 11 13".
+  const char* versions = "1";
+  /// "name:Type", where Type is a constraint's name or a set of types, followed by "?" if optional, "+"
+  /// for one or more, or "*" for any number: "X:T W:T B:T? axes:int64?@13..".
+  const char* inputs = "";
+  const char* outputs = "";
+  /// "Name=set" under ONNX's constraint names, or "Name~set" if its values may differ in type. A set
+  /// joins with "|" element types ("float", "int64") and the classes in schema.cpp ("floats", "numbers",
+  /// "tensors", "sequences"). It may be wider than ONNX's, if all of it works.
+  const char* types = "";
+  /// "name:kind" if required, "name:kind?" if optional, "name:kind=default". The kinds are int, float,
+  /// string, ints, floats, strings, tensor, graph and type. A default list is written "1,1".
+  const char* attributes = "";
+
+  /// The shape rule, used at load and at bind. It also rejects all that is invalid, so that `bind` and
+  /// the steps need only check what depends on the elements, such as indices.
+  void (*infer)(Inference&) = nullptr;
+  /// Chooses kernels and emits steps, or makes the outputs views. Not called if all outputs are empty.
+  void (*bind)(Binding&) = nullptr;
+  /// Optional: packs constant inputs or compiles attributes, once at load. `bind` must also work without.
+  std::shared_ptr<const void> (*prepare)(Preparation&) = nullptr;
+  /// Optional: says which vector operation the node is on f32, if any. That lets it join element-wise
+  /// programs and the epilogues of products.
+  bool (*as_vector_operation)(const Node&, VectorOperation&) = nullptr;
+  /// The operators that `bind` may call, so that a reduced build keeps them: "MatMul Add".
+  const char* calls = "";
+  Traits traits = {};
+};
+
+/// Null if this build does not have it.
+const Operator* find_operator(std::string_view domain, std::string_view name);
+
+}  // namespace lissom

@@ -1,0 +1,16 @@
+# One GoogleTest program for each folder here that has *_test.cpp files: kernels_test, base_test, ...
+
+find_package(GTest REQUIRED)
+
+file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    lissom_configure_internal(${folder}_test)
+    target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_compile_options(${folder}_test PRIVATE -O1)
+    target_link_libraries(${folder}_test PRIVATE lissom::lissom GTest::gtest_main)
+    add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  endif()
+endforeach()
