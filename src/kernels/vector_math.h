@@ -1,0 +1,146 @@
+// Elementary functions on vectors. Only `.isa.cpp` files include this.
+//
+// The coefficients are minimax fits. Errors are in units of the last place (ulp), and tested. Each lane is
+// computed on its own, and NaN gives NaN.
+#pragma once
+
+#include "kernels/simd.h"
+
+namespace lissom::LISSOM_ISA {
+
+inline constexpr float infinity = __builtin_inff();
+
+/// constant + x * (rest[0] + x * (rest[1] + ...)).
+template <class... Rest>
+LISSOM_INLINE Floats polynomial([[maybe_unused]] Floats x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(constant);
+  } else {
+    return fma(polynomial(x, rest...), x, splat(constant));
+  }
+}
+
+/// The upper bound wins if the bounds cross.
+LISSOM_INLINE Floats clamp(Floats x, float low, float high) { return min(splat(high), max(splat(low), x)); }
+
+// Unlike min and max, these keep a NaN from either side.
+LISSOM_INLINE Floats minimum(Floats a, Floats b) {
+  return LISSOM_NEON ? min(a, b) : select(a != a, a, min(a, b));
+}
+LISSOM_INLINE Floats maximum(Floats a, Floats b) {
+  return LISSOM_NEON ? max(a, b) : select(a != a, a, max(a, b));
+}
+
+namespace exponential {
+
+/// Adding this rounds a small float to an integer n, and leaves n + 127 in the sum's low bits.
+inline constexpr float rounder = 0x1.8p23f + 127;
+
+/// 2^n from n + rounder, for n from -126 to 127.
+LISSOM_INLINE Floats power_of_two(Floats rounded) {
+  return reinterpret_cast<Floats>(reinterpret_cast<Bits>(rounded) << 23);
+}
+
+/// n + rounder, for the n that is nearest to x / ln 2.
+LISSOM_INLINE Floats rounded_exponent(Floats x) { return fma(x, splat(1.44269504f), splat(rounder)); }
+
+/// e^x / 2^n. The first part of ln 2 is short enough for an exact product.
+LISSOM_INLINE Floats fraction(Floats x, Floats n) {
+  const Floats rest = fma(n, splat(2.12194440e-4f), fma(n, splat(-0.693359375f), x));
+  return polynomial(rest, 1.0f, 0.9999997f, 0.4999915f, 0.16667637f, 0.041897964f, 0.008290308f);
+}
+
+}  // namespace exponential
+
+/// Within 3 ulp, down to the subnormals.
+LISSOM_INLINE Floats exp(Floats x) {
+  using namespace exponential;
+  x = clamp(x, -105, 89);
+  const Floats n = rounded_exponent(x) - rounder;
+#if LISSOM_AVX512
+  return _mm512_scalef_ps(fraction(x, n), n);
+#else
+  const Floats half = fma(n, splat(0.5f), splat(rounder));  // 2^n itself may be out of range
+  return fraction(x, n) * power_of_two(half) * power_of_two(n - (half - rounder) + rounder);
+#endif
+}
+
+/// A quicker exp for x <= 0. It gives 0 below e^-87, so that no slow subnormal comes out.
+LISSOM_INLINE Floats exp_nonpositive(Floats x) {
+  using namespace exponential;
+  const Floats rounded = rounded_exponent(x);
+  return select(x < -87.0f, Floats{}, fraction(x, rounded - rounder) * power_of_two(rounded));
+}
+
+/// Within 2 ulp.
+LISSOM_INLINE Floats log(Floats x) {
+  // x = 2^n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+  constexpr uint32_t sqrt_half = 0x3f3504f3;
+  const Ints subnormal = x < 0x1p-126f;
+  const Bits shifted = reinterpret_cast<Bits>(select(subnormal, x * 0x1p23f, x)) - sqrt_half;
+  const Floats n = to_floats((reinterpret_cast<Ints>(shifted) >> 23) - (subnormal & 23));
+  const Floats f = reinterpret_cast<Floats>((shifted & 0x7fffff) + sqrt_half) - 1.0f;
+  const Floats series = polynomial(f, -0.4999999f, 0.3333395f, -0.25001755f, 0.19962072f, -0.16570508f,
+                                   0.14917976f, -0.14307515f, 0.08734828f);
+  const Floats finite = fma(n, splat(0.693147181f), fma(f * f, series, f));
+  const Floats below = select(x == 0.0f, splat(-infinity), splat(__builtin_nanf("")));
+  return select(x > 0.0f, select(x < infinity, finite, x), below);
+}
+
+/// Within 4 ulp, but 0 below -87.
+LISSOM_INLINE Floats sigmoid(Floats x) {
+  const Floats small = exp_nonpositive(-abs(x));
+  return select(x < 0.0f, small, splat(1)) / (small + 1.0f);
+}
+
+/// log(1 + e^x) within 5 ulp, but 0 below -87.
+LISSOM_INLINE Floats softplus(Floats x) {
+  const Floats small = exp_nonpositive(-abs(x));
+  const Floats series = polynomial(small, 1.0f, -0.49999648f, 0.33321324f, -0.24857163f, 0.19153652f,
+                                   -0.13753796f, 0.07920445f, -0.03006574f, 0.005364811f);
+  return fma(small, series, max(Floats{}, x));
+}
+
+/// Within 7 ulp, and exactly 1 for large x.
+LISSOM_INLINE Floats tanh(Floats x) {
+  const Floats square = min(splat(100), x * x);
+  const Floats above = polynomial(square, 1.0f, 0.13382688f, 0.003497458f, 2.0635827e-5f, 1.3384297e-8f);
+  const Floats below = polynomial(square, 1.0f, 0.46716008f, 0.025884362f, 3.2885178e-4f, 7.790252e-7f);
+  return clamp(x * above / below, -1, 1);
+}
+
+/// Within 7 ulp, and exactly 1 for large x.
+LISSOM_INLINE Floats erf(Floats x) {
+  const Floats square = min(splat(16), x * x);
+  const Floats above =
+      polynomial(square, 1.1283791f, 0.19040644f, 0.052748725f, 0.003765617f, 2.8488296e-4f, 2.0500909e-6f);
+  const Floats below =
+      polynomial(square, 1.0f, 0.502076f, 0.11410911f, 0.014969217f, 0.001162536f, 3.8091766e-5f);
+  return clamp(x * above / below, -1, 1);
+}
+
+/// x * P(N < x) for a standard normal N, within 3e-7 * |x|. It needs no division, because the logarithm of
+/// the tail P(N < -|x|) is nearly a parabola.
+LISSOM_INLINE Floats gelu(Floats x) {
+  using namespace exponential;
+  const Floats distance = min(splat(16), abs(x));
+  const Floats log2_tail = polynomial(distance, -1.0f, -1.1511168f, -0.45908272f, -0.052926738f, 0.007724043f,
+                                      -6.4775767e-4f, 1.7755168e-5f);
+  const Floats rounded = log2_tail + rounder;
+  const Floats rest = log2_tail - (rounded - rounder);
+  const Floats power =
+      polynomial(rest, 1.0f, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264726f);
+  const Floats tail = select(log2_tail < -125.0f, Floats{}, power * power_of_two(rounded));
+  return fma(-distance, tail, max(Floats{}, x));
+}
+
+/// x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))).
+LISSOM_INLINE Floats gelu_tanh(Floats x) {
+  return x * sigmoid(x * polynomial(x * x, 1.59576912f, 1.59576912f * 0.044715f));
+}
+
+LISSOM_INLINE Floats hard_sigmoid(Floats x, float alpha, float beta) {
+  return clamp(fma(x, splat(alpha), splat(beta)), 0, 1);
+}
+
+}  // namespace lissom::LISSOM_ISA
