@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "format/named_graph.h"
+
+namespace lissom {
+
+/// Gives a model, whose IR version and opsets are set, its closed and sorted graph and its input defaults.
+/// Calls of `functions` are inlined, and Constant nodes that hold a tensor become constant edges.
+/// Throws `invalid_graph` for undefined or doubly defined names, cycles and runaway functions.
+void build_graph(Model& model, const NamedGraph& source, std::span<const NamedFunction> functions);
+
+}  // namespace lissom

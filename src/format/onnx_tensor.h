@@ -1,0 +1,38 @@
+// ONNX's TensorProto and SparseTensorProto.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "format/external_data.h"
+#include "format/named_graph.h"
+#include "format/protobuf.h"
+
+namespace lissom {
+
+/// Decodes the tensors of one model. Errors name the tensor.
+class TensorDecoder {
+ public:
+  /// `file` is where the messages lie, or null if they do not outlive the reading.
+  TensorDecoder(std::shared_ptr<const MappedFile> file, ExternalData external)
+      : file_(std::move(file)), external_(std::move(external)) {}
+
+  NamedConstant dense(Bytes message);
+  NamedConstant sparse(Bytes message);
+
+ private:
+  struct Fields;
+
+  std::shared_ptr<Constant> decode(const Fields& fields, Bytes message);
+  std::shared_ptr<Constant> decode_external(ElementType type, const Fields& fields);
+
+  std::shared_ptr<const MappedFile> file_;
+  ExternalData external_;
+  /// What sparse tensors may still take once dense: their size in the file does not bound that.
+  uint64_t dense_budget_ = uint64_t{1} << 30;
+};
+
+/// Decodes a StringStringEntryProto.
+std::pair<std::string_view, std::string_view> decode_entry(Bytes message);
+
+}  // namespace lissom

@@ -1,0 +1,103 @@
+#include "format/tensor_storage.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "base/check.h"
+#include "base/convert.h"
+#include "base/element_traits.h"
+
+namespace lissom {
+namespace {
+
+/// Smaller tensors are copied, so that operators can read them in place.
+constexpr size_t min_mapped_bytes = 16 << 10;
+
+/// Elements form a stream of bits, the lowest first.
+void unpack(uint8_t* elements, int64_t count, int bits, const std::byte* packed) {
+  unsigned pending = 0;
+  int pending_bits = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (pending_bits < bits) {
+      pending |= static_cast<unsigned>(*packed++) << pending_bits;
+      pending_bits += 8;
+    }
+    elements[i] = static_cast<uint8_t>(pending & ((1u << bits) - 1));
+    pending >>= bits;
+    pending_bits -= bits;
+  }
+}
+
+/// The size of the numbers whose bytes this host orders otherwise than a file, or else 1.
+size_t swapped_size(ElementType type) {
+  if (std::endian::native == std::endian::little) return 1;
+  return size_of(type) / (type == ElementType::complex64 || type == ElementType::complex128 ? 2 : 1);
+}
+
+}  // namespace
+
+uint64_t stored_size(ElementType type, int64_t count) {
+  const auto elements = static_cast<uint64_t>(count);
+  return bit_width(type) < 8 ? (elements * bit_width(type) + 7) / 8 : elements * size_of(type);
+}
+
+std::shared_ptr<Constant> constant_from_stored(ElementType type, const Shape& shape,
+                                               std::span<const std::byte> bytes,
+                                               const std::shared_ptr<const MappedFile>& file) {
+  check(type != ElementType::string, "strings cannot be stored as raw bytes");
+  const int64_t count = element_count(shape);
+  check(bytes.size() == stored_size(type, count), "{} of shape {} takes {} bytes, but there are {}", type,
+        shape, stored_size(type, count), bytes.size());
+  const bool packed = bit_width(type) < 8;
+  const size_t swapped = swapped_size(type);
+  const bool large_and_mapped = file && bytes.size() >= min_mapped_bytes;
+  if (large_and_mapped && !packed && swapped == 1 && type != ElementType::boolean) {
+    std::shared_ptr<Constant> constant = Constant::of(Tensor::view(type, shape, bytes.data(), file));
+    constant->file = file;
+    return constant;
+  }
+
+  Tensor tensor(type, shape);
+  const std::span elements(static_cast<uint8_t*>(tensor.data()), tensor.byte_size());
+  if (packed) {
+    unpack(elements.data(), count, bit_width(type), bytes.data());
+  } else if (count) {
+    std::memcpy(elements.data(), bytes.data(), bytes.size());
+  }
+  if (type == ElementType::boolean) {
+    for (uint8_t& flag : elements) flag = flag != 0;
+  }
+  for (size_t i = 0; swapped > 1 && i < elements.size(); i += swapped) {
+    std::ranges::reverse(elements.subspan(i, swapped));
+  }
+  if (large_and_mapped) file->release(bytes);
+  return Constant::of(std::move(tensor));
+}
+
+Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor& indices) {
+  const bool flat = indices.shape() == Shape{values.size()};
+  check(flat || indices.shape() == Shape{values.size(), static_cast<int64_t>(shape.size())},
+        "indices of shape {} cannot place {} values in the shape {}", indices.shape(), values.size(), shape);
+  check(types::signed_integers.contains(indices.type()), "indices cannot be {}", indices.type());
+
+  Tensor dense(values.type(), shape);
+  const bool strings = dense.type() == ElementType::string;
+  if (!strings) std::memset(dense.data(), 0, dense.byte_size());
+  const Shape limits = flat ? Shape{dense.size()} : shape;
+  const Tensor wide = converted(indices, ElementType::i64);
+  const int64_t* index = wide.values<int64_t>().data();
+  const size_t size = size_of(dense.type());
+  for (int64_t i = 0; i < values.size(); ++i) {
+    int64_t position = 0;
+    for (const int64_t limit : limits) {
+      check(*index >= 0 && *index < limit, "the index {} is outside [0, {}]", *index, limit - 1);
+      position = position * limit + *index++;
+    }
+    std::memcpy(static_cast<std::byte*>(dense.data()) + position * size,
+                static_cast<const std::byte*>(values.data()) + i * size, size);
+  }
+  return strings ? dense.clone() : dense;
+}
+
+}  // namespace lissom

@@ -1,0 +1,27 @@
+// From tensors as model files store them to Constants.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "graph/node.h"
+
+namespace lissom {
+
+inline constexpr size_t max_stored_rank = 64;
+
+/// The bytes that `count` elements take in a file, where types narrower than a byte are packed.
+uint64_t stored_size(ElementType type, int64_t count);
+
+/// Reads little-endian, packed elements, of which `bytes` must hold exactly as many as the shape.
+/// If they lie in `file`, are large and need no decoding, they stay there, untouched.
+std::shared_ptr<Constant> constant_from_stored(ElementType type, const Shape& shape,
+                                               std::span<const std::byte> bytes,
+                                               const std::shared_ptr<const MappedFile>& file);
+
+/// Zeros, but for `values` at `indices`, which are flat positions [n] or coordinates [n, rank].
+Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor& indices);
+
+}  // namespace lissom
