@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/tile_copy.h"
 #include "lissom/tensor.h"
 
 namespace lissom {
@@ -24,6 +25,23 @@ class StridedCopy {
   void run(void* target, const void* source) const { run(target, source, 0, piece_count_); }
 
  private:
+  struct Axis {
+    int64_t size;
+    int64_t target;  // stride in bytes
+    int64_t source;
+  };
+
+  void plan_tiles(Axis rows, Axis columns, int64_t element_size);
+
+  // Two axes are cut into tiles. `loops_` walks over all tiles, the innermost loop first: along the
+  // columns, along the rows, then along each other axis. The last tile of an axis may be smaller.
+  TileCopy copy_tile_ = nullptr;
+  Tile tile_{};
+  int64_t last_rows_ = 0;
+  int64_t last_columns_ = 0;
+  SmallVector<Axis, 4> loops_;
+  int64_t tile_count_ = 0;
+  int64_t tiles_per_piece_ = 1;
   int64_t piece_count_ = 0;
 };
 
