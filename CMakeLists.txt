@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(lissom VERSION 0.1.0 LANGUAGES CXX)
 
 option(LISSOM_BUILD_TESTS "Build the C++ tests, which need GoogleTest" OFF)
+option(LISSOM_BUILD_PYTHON "Build the Python module, which needs nanobind and numpy" ${LISSOM_BUILD_TESTS})
 option(LISSOM_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEVEL)
@@ -9,6 +10,10 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEV
 endif()
 
 include(cmake/Engine.cmake)
+
+if(LISSOM_BUILD_PYTHON AND (SKBUILD OR NOT CMAKE_CROSSCOMPILING))
+  add_subdirectory(python)
+endif()
 
 if(LISSOM_BUILD_TESTS)
   enable_testing()

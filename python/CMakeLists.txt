@@ -1,0 +1,29 @@
+# The extension module lissom._engine, with the engine linked in and nothing else exported.
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+if(NOT SKBUILD)
+  set(keep_symbols NOSTRIP) # for profilers and debuggers
+endif()
+nanobind_add_module(_engine NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${keep_symbols}
+  binding/convert.cpp binding/module.cpp)
+lissom_configure(_engine)
+target_compile_options(_engine PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
+target_link_libraries(_engine PRIVATE lissom::lissom Python::NumPy)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_link_options(_engine PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+endif()
+
+# The development build completes the package where its sources are. Any other build leaves them alone.
+if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build/dev")
+  set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/lissom)
+else()
+  set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
+endif()
+
+if(SKBUILD)
+  install(TARGETS _engine LIBRARY DESTINATION lissom COMPONENT python)
+endif()

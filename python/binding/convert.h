@@ -1,0 +1,30 @@
+// Python objects to Lissom's values and back. Everything here needs the GIL.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lissom/value.h"
+
+namespace lissom::python {
+
+namespace nb = nanobind;
+
+/// Loads numpy's C API. Call it before anything else here.
+void import_numpy();
+
+/// Text from a model need not be UTF-8: stray bytes become surrogates, which to_bytes() restores.
+nb::str to_str(std::string_view text);
+std::string to_bytes(nb::handle text);
+
+/// The value that `object` stands for. A dense numeric array is read in place, and added to `borrowed`,
+/// which must outlive the value. `declared` gives lists and dicts their meaning; checking is left to the run.
+Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::object>& borrowed);
+
+/// An array, list, dict or None. Numeric arrays share the value's memory.
+nb::object to_object(const Value& value);
+
+}  // namespace lissom::python

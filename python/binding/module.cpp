@@ -1,0 +1,222 @@
+// lissom._engine: the C++ API as Python sees it. The package gives it ONNX Runtime's shape.
+
+#include <nanobind/nanobind.h>
+
+#include "convert.h"
+#include "lissom/lissom.h"
+
+namespace lissom::python {
+namespace {
+
+using namespace nb::literals;
+
+struct RunControl {
+  std::atomic<bool> terminate{false};
+};
+
+/// The exception of lissom.errors that has the error's code.
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string_view text = error.what();
+    const nb::object exception =
+        nb::module_::import_("lissom.errors")
+            .attr("_from_engine")(static_cast<int>(error.code()), nb::bytes(text.data(), text.size()));
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  }
+}
+
+void warn(std::string_view text) {
+  const nb::gil_scoped_acquire gil;
+  nb::module_::import_("warnings").attr("warn")(to_str(text), "stacklevel"_a = 2);
+}
+
+template <class Items, class Convert>
+nb::list list_of(const Items& items, Convert convert) {
+  nb::list list;
+  for (const auto& item : items) list.append(convert(item));
+  return list;
+}
+
+nb::object describe_dimension(const Dimension& dimension) {
+  if (dimension.size >= 0) return nb::int_(dimension.size);
+  return dimension.name.empty() ? nb::none() : nb::object(to_str(dimension.name));
+}
+
+/// (name, type, shape)
+nb::tuple describe(const ValueInfo& info) {
+  const ValueType& type = info.type;
+  const auto& shape = type.kind == ValueKind::optional && type.contained ? type.contained->shape : type.shape;
+  return nb::make_tuple(to_str(info.name), to_str(to_string(type)),
+                        shape ? list_of(*shape, describe_dimension) : nb::list());
+}
+
+nb::dict describe_metadata(const Metadata& metadata) {
+  nb::dict custom;
+  for (const auto& [key, value] : metadata.custom) custom[to_str(key)] = to_str(value);
+  nb::dict fields;
+  fields["producer_name"] = to_str(metadata.producer_name);
+  fields["producer_version"] = to_str(metadata.producer_version);
+  fields["domain"] = to_str(metadata.domain);
+  fields["description"] = to_str(metadata.description);
+  fields["graph_name"] = to_str(metadata.graph_name);
+  fields["graph_description"] = to_str(metadata.graph_description);
+  fields["version"] = metadata.version;
+  fields["custom_metadata_map"] = custom;
+  return fields;
+}
+
+/// A session that runs on a dict of Python objects.
+class Runner {
+ public:
+  explicit Runner(const Session& session) : session_(session) {
+    for (const auto infos : {session_.inputs(), session_.overridable_inputs()}) {
+      for (const ValueInfo& info : infos) {
+        input_positions_[to_str(info.name)] = inputs_.size();
+        inputs_.push_back(&info);
+      }
+    }
+    size_t position = 0;
+    for (const ValueInfo& info : session_.outputs()) output_positions_[to_str(info.name)] = position++;
+  }
+
+  const Session& session() const { return session_; }
+
+  nb::list run(nb::handle names, nb::handle feeds, const RunControl* control) const {
+    SmallVector<size_t, 64> wanted;
+    if (!names.is_none()) {
+      if (nb::isinstance<nb::str>(names))
+        throw nb::type_error("output_names must be a list of names, or None");
+      for (const nb::handle name : names) wanted.push_back(output_position(name));
+    }
+    const std::vector<Value> outputs = execute(feeds, {.cancel = control ? &control->terminate : nullptr});
+    if (wanted.empty()) return list_of(outputs, to_object);
+    return list_of(wanted, [&](size_t position) { return to_object(outputs[position]); });
+  }
+
+  nb::list profile(nb::handle feeds) const {
+    std::vector<StepProfile> steps;
+    execute(feeds, {.profile = &steps});
+    return list_of(steps, [](const StepProfile& step) {
+      return nb::make_tuple(to_str(step.op), nb::tuple(list_of(step.nodes, to_str)), to_str(step.shapes),
+                            step.flops, step.start, step.seconds);
+    });
+  }
+
+ private:
+  // A str caches its hash, so a dict finds it quicker than the session would; the session words the error.
+  size_t input_position(nb::handle name) const {
+    PyObject* found = PyDict_GetItem(input_positions_.ptr(), name.ptr());
+    return found ? PyLong_AsSize_t(found) : session_.input_index(to_bytes(name));
+  }
+  size_t output_position(nb::handle name) const {
+    PyObject* found = PyDict_GetItem(output_positions_.ptr(), name.ptr());
+    return found ? PyLong_AsSize_t(found) : session_.output_index(to_bytes(name));
+  }
+
+  /// Raises ONNX Runtime's ValueError if the feeds lack an input that the model needs.
+  void require_inputs(const nb::dict& feeds) const {
+    nb::list missing;
+    for (const ValueInfo& info : session_.inputs()) {
+      const nb::str name = to_str(info.name);
+      if (info.type.kind != ValueKind::optional && !feeds.contains(name)) missing.append(name);
+    }
+    if (missing.size() == 0) return;
+    const nb::str pattern("Required inputs ({}) are missing from input feed ({}).");
+    PyErr_SetObject(PyExc_ValueError, pattern.format(missing, feeds.keys()).ptr());
+    throw nb::python_error();
+  }
+
+  std::vector<Value> execute(nb::handle mapping, const RunOptions& options) const {
+    const auto feeds = PyDict_CheckExact(mapping.ptr()) ? nb::borrow<nb::dict>(mapping)
+                                                        : nb::borrow<nb::dict>(nb::dict().type()(mapping));
+    std::vector<nb::object> borrowed;
+    borrowed.reserve(feeds.size());
+    std::vector<Value> inputs(inputs_.size());
+    std::vector<Value> outputs(session_.outputs().size());
+    try {
+      for (const auto [name, object] : feeds) {
+        const size_t position = input_position(name);
+        inputs[position] = read_input(*inputs_[position], object, borrowed);
+      }
+      const nb::gil_scoped_release released;
+      session_.run_into(inputs, outputs, options);
+    } catch (const Error&) {
+      require_inputs(feeds);
+      throw;
+    }
+    return outputs;
+  }
+
+  static Value read_input(const ValueInfo& info, nb::handle object, std::vector<nb::object>& borrowed) {
+    try {
+      return to_value(object, info.type, borrowed);
+    } catch (const Error& error) {
+      throw Error(error.code(),
+                  "cannot read input '" + info.name + "' as " + to_string(info.type) + ": " + error.what());
+    }
+  }
+
+  Session session_;
+  std::vector<const ValueInfo*> inputs_;
+  nb::dict input_positions_;
+  nb::dict output_positions_;
+};
+
+Session load(const nb::bytes& model, bool is_path, const Options& options) {
+  const std::string_view content(model.c_str(), model.size());
+  const nb::gil_scoped_release released;
+  return is_path ? Session(std::string(content), options)
+                 : Session(std::as_bytes(std::span(content)), options);
+}
+
+void construct(Runner* runner, const nb::bytes& model, bool is_path, int threads, bool rewrite,
+               const nb::dict& dimensions, nb::handle external_data_folder, bool warns) {
+  Options options{
+      .threads = threads, .rewrite = rewrite, .external_data_folder = to_bytes(external_data_folder)};
+  for (const auto [name, size] : dimensions)
+    options.dimensions.emplace_back(to_bytes(name), nb::cast<int64_t>(size));
+  options.on_warning = warns ? warn : +[](std::string_view) {};
+  new (runner) Runner(load(model, is_path, options));
+}
+
+}  // namespace
+}  // namespace lissom::python
+
+NB_MODULE(_engine, module) {
+  using namespace lissom;
+  using namespace lissom::python;
+
+  import_numpy();
+  nb::register_exception_translator(translate);
+  nb::set_leak_warnings(false);  // a daemon thread may hold a session at exit
+
+  module.def("version", [] { return to_str(version()); });
+  module.def(
+      "instruction_set", [] { return to_str(instruction_set()); },
+      "The instruction set whose kernels run: portable, avx2, avx512 or neon.");
+  module.def("default_thread_count", default_thread_count,
+             "The threads that a session uses unless told otherwise.");
+  module.def("allocated_bytes", allocated_bytes,
+             "The bytes now held in outputs, arenas and packed weights, over all sessions.");
+
+  nb::class_<RunControl>(module, "RunControl")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "terminate", [](const RunControl& control) { return control.terminate.load(); },
+          [](RunControl& control, bool terminate) { control.terminate = terminate; });
+
+  nb::class_<Runner>(module, "Session")
+      .def("__init__", construct, "model"_a, "is_path"_a, "threads"_a, "rewrite"_a, "dimensions"_a,
+           "external_data_folder"_a, "warns"_a)
+      .def("inputs", [](const Runner& runner) { return list_of(runner.session().inputs(), describe); })
+      .def("overridable_inputs",
+           [](const Runner& runner) { return list_of(runner.session().overridable_inputs(), describe); })
+      .def("outputs", [](const Runner& runner) { return list_of(runner.session().outputs(), describe); })
+      .def("metadata", [](const Runner& runner) { return describe_metadata(runner.session().metadata()); })
+      .def("operators", [](const Runner& runner) { return list_of(runner.session().operators(), to_str); })
+      .def("trim", [](const Runner& runner) { runner.session().trim(); })
+      .def("run", &Runner::run, "names"_a.none(), "feeds"_a, "control"_a.none())
+      .def("profile", &Runner::profile, "feeds"_a);
+}

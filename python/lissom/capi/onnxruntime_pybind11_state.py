@@ -1,0 +1,3 @@
+"""Where ONNX Runtime keeps its exceptions."""
+
+from lissom.errors import *  # noqa: F403

@@ -1,0 +1,158 @@
+"""InferenceSession, and the records that it returns."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from lissom import _engine
+from lissom.environment import CPU_PROVIDER, shows_warnings
+from lissom.options import GraphOptimizationLevel, RunOptions, SessionOptions
+
+Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
+
+_EXTERNAL_DATA_KEY = "session.model_external_initializers_file_folder_path"
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output as the model declares it. A free dimension is its name, or None."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    producer_version: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class StepProfile(NamedTuple):
+    """One executed step of a profiled run."""
+
+    op: str
+    """The operator that ran, after fusion."""
+    nodes: tuple[str, ...]
+    """The model's nodes that it stands for."""
+    shapes: str
+    flops: float
+    start: float
+    """Seconds since the run began."""
+    seconds: float
+
+
+class InferenceSession:
+    """A loaded model, from a path or from the bytes of a file. Any number of threads may run it at once."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **ignored: Any,
+    ) -> None:
+        if not isinstance(path_or_bytes, str | bytes | os.PathLike):
+            raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
+        options = SessionOptions() if sess_options is None else sess_options
+        if not isinstance(options, SessionOptions):
+            raise TypeError(f"sess_options must be a lissom.SessionOptions, not {type(options)}")
+        _check_providers(providers)
+        warns = shows_warnings(options.log_severity_level)
+        for name in ("enable_profiling", "optimized_model_filepath"):
+            if warns and getattr(options, name):
+                warnings.warn(f"Lissom ignores SessionOptions.{name}, and writes no file", stacklevel=2)
+        self._sess_options = options
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._session = _engine.Session(
+            model=os.fsencode(path_or_bytes),
+            is_path=self._model_path is not None,
+            threads=options.intra_op_num_threads,
+            rewrite=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            dimensions=options._dimensions,
+            external_data_folder=options._entries.get(_EXTERNAL_DATA_KEY, ""),
+            warns=warns,
+        )
+        # Streaming clients ask for these on every call.
+        self._inputs = [NodeArg(*fields) for fields in self._session.inputs()]
+        self._outputs = [NodeArg(*fields) for fields in self._session.outputs()]
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them for None.
+
+        A tensor is an array, a sequence a list, a map a dict, and an empty optional None. Dense arrays
+        are read in place; nested lists and scalars are converted to the input's type.
+        """
+        return self._session.run(output_names, input_feed, run_options)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return self._inputs.copy()
+
+    def get_outputs(self) -> list[NodeArg]:
+        return self._outputs.copy()
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs for which the model has a default."""
+        return [NodeArg(*fields) for fields in self._session.overridable_inputs()]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(**self._session.metadata())
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        _check_providers(providers)
+
+    def disable_fallback(self) -> None:
+        """Changes nothing: there is one provider."""
+
+    def enable_fallback(self) -> None:
+        """Changes nothing: there is one provider."""
+
+    # What follows is Lissom's own.
+
+    def profile(self, input_feed: Mapping[str, Any]) -> list[StepProfile]:
+        """Runs once, and returns the steps in the order of execution."""
+        return [StepProfile(*fields) for fields in self._session.profile(input_feed)]
+
+    def operators(self) -> list[str]:
+        """The operator of each node that is left after rewrites, subgraphs included, in order."""
+        return self._session.operators()
+
+    def trim(self) -> None:
+        """Frees the plans and working memory that earlier runs left for later ones."""
+        self._session.trim()
+
+
+def _check_providers(providers: Providers | None) -> None:
+    for provider in [providers] if isinstance(providers, str) else providers or ():
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != CPU_PROVIDER:
+            warnings.warn(
+                f"Specified provider '{name}' is not in available provider names. "
+                f"Available providers: '{CPU_PROVIDER}'",
+                stacklevel=3,
+            )
