@@ -1,0 +1,1 @@
+"""The corpus of real models, and the comparison with other engines: `python -m bench --help`."""
