@@ -17,11 +17,17 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(_engine PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 endif()
 
-# The development build completes the package where its sources are. Any other build leaves them alone.
+# The development build completes the package where its sources are. Any other links to them from
+# its own folder, so that builds do not overwrite each other.
 if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build/dev")
   set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/lissom)
 else()
   set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lissom/*.py lissom/capi lissom/cli)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
+  foreach(entry IN LISTS entries)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${entry} ${CMAKE_CURRENT_BINARY_DIR}/${entry} SYMBOLIC)
+  endforeach()
 endif()
 
 if(SKBUILD)

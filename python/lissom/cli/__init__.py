@@ -1,0 +1,43 @@
+"""The command line: `lissom run`, `lissom profile`."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import lissom
+from lissom.cli import terminal
+from lissom.cli.feeds import InputError
+from lissom.cli.profile import profile
+from lissom.cli.run import run
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(run)
+app.command()(profile)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"lissom {lissom.__version__} ({lissom.instruction_set()})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and instruction set.")
+    ] = False,
+) -> None:
+    """Run and profile ONNX models."""
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: terminal.complain("warning", str(message))
+    try:
+        app(prog_name="lissom")
+    except (lissom.Error, InputError, OSError, MemoryError) as error:
+        terminal.complain("error", error.reason if isinstance(error, lissom.Error) else str(error))
+        for note in getattr(error, "__notes__", ()):
+            terminal.complain("note", note)
+        sys.exit(1)
