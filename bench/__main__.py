@@ -1,0 +1,54 @@
+import re
+import signal
+import sys
+from collections.abc import Collection
+from typing import Annotated
+
+import typer
+
+from bench import report
+from bench.corpus import CASES
+from bench.engines import ENGINES, load_reference
+from bench.measure import measure
+
+
+def _pick(text: str, known: Collection[str]) -> list[str]:
+    names = list(dict.fromkeys(re.findall(r"[^\s,]+", text)))
+    if unknown := [name for name in names if name not in known]:
+        raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(known)}")
+    return names or list(known)
+
+
+def main(
+    cases: Annotated[list[str] | None, typer.Argument(help=f"By default all: {', '.join(CASES)}.")] = None,
+    engines: Annotated[str, typer.Option("--engines", "-e", help="Ratios refer to the first.")] = ",".join(
+        ENGINES
+    ),
+    threads: Annotated[
+        list[int] | None, typer.Option("--threads", "-t", min=1, show_default="1 and 2")
+    ] = None,
+    turns: Annotated[int, typer.Option(min=1, help="Turns of 120 ms for each engine.")] = 9,
+    check: Annotated[bool, typer.Option(help="Compare the answers first.")] = True,
+) -> None:
+    """Compare Lissom with ONNX Runtime and OpenVINO on the corpus."""
+    chosen = _pick(engines, ENGINES)
+    built = [CASES[name].build() for name in _pick(" ".join(cases or ()), CASES)]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that no stopped worker is left behind
+
+    results: dict[int, report.Results] = {count: {} for count in threads or (1, 2)}
+    for case in built:
+        expected = load_reference(case.model)(case.feeds()) if check else None
+        for count, by_case in results.items():
+            by_case[case.name] = measure(case, chosen, count, turns, expected)
+            print(report.progress(case.name, count, by_case[case.name]), file=sys.stderr)
+
+    print(f"\n# {report.machine()}{'' if check else ' (answers not checked)'}")
+    for count, by_case in results.items():
+        print(f"\n{report.tables(by_case, chosen, count)}")
+    ours = [by_engine.get("lissom") for by_case in results.values() for by_engine in by_case.values()]
+    if any(result and result.problem in ("wrong", "fails") for result in ours):
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    typer.run(main)

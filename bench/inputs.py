@@ -1,0 +1,27 @@
+"""The seeded inputs that recipes are made of."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+Feeds: TypeAlias = dict[str, np.ndarray]
+
+
+def noise(*shape: int, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def tokens(length: int, low: int = 1000, high: int = 20000, batch: int = 1) -> np.ndarray:
+    return np.random.default_rng(0).integers(low, high, (batch, length))
+
+
+def sentence(length: int, batch: int = 1) -> Feeds:
+    ids = tokens(length, batch=batch)
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def phonemes(length: int, batch: int = 1) -> Feeds:
+    """For Piper. Both noise scales are 0, so the sound is repeatable."""
+    ids = tokens(length, 14, 40, batch)
+    ids[:, 1::2] = 0
+    return {"input": ids, "input_lengths": np.full(batch, length), "scales": np.array([0, 1, 0], np.float32)}

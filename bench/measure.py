@@ -1,0 +1,70 @@
+"""The method: docs/benchmarks.md says why it is this one."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import numpy as np
+
+from bench import answers
+from bench.corpus import Case
+from bench.worker import EngineError, Worker
+
+TURN_SECONDS = 0.12
+
+
+@dataclass
+class Result:
+    """One engine on one case. Times are in seconds."""
+
+    problem: str = ""  # "refuses", "fails" or "wrong"; then nothing else counts
+    detail: str = ""
+    turns: list[float] = field(default_factory=list)
+    first_results: list[float] = field(default_factory=list)
+    peak_memory: int = 0
+
+    @property
+    def latency(self) -> float:
+        """The mean of the best third of the turns."""
+        return fmean(sorted(self.turns)[: max(len(self.turns) // 3, 1)])
+
+    @property
+    def first_result(self) -> float:
+        return min(self.first_results)
+
+
+def measure(
+    case: Case, engines: Sequence[str], threads: int, turns: int, expected: list[np.ndarray] | None
+) -> dict[str, Result]:
+    """Checks the engines' answers, if there are `expected` ones, and times those that are right."""
+    for file in case.folder.glob("model.onnx*"):
+        with file.open("rb") as stream:
+            while stream.read(1 << 22):  # brings it into the page cache
+                pass
+    results = {engine: Result() for engine in engines}
+    with ExitStack() as stack:
+        workers = {}
+        for engine, result in results.items():
+            try:
+                if expected is not None:
+                    _check(engine, case, threads, expected, result)
+                if not result.problem:
+                    workers[engine] = stack.enter_context(closing(Worker(engine, case.name, threads)))
+                    result.first_results.append(workers[engine].first_result)
+            except EngineError as error:
+                result.problem, result.detail = "refuses" if error.refused else "fails", str(error)
+        for _ in range(turns):
+            for engine, worker in workers.items():
+                results[engine].turns.append(worker.ask("turn", TURN_SECONDS))
+        for engine, worker in workers.items():
+            results[engine].peak_memory = worker.ask("peak_memory")
+    return results
+
+
+def _check(engine: str, case: Case, threads: int, expected: list[np.ndarray], result: Result) -> None:
+    """In another process than the timed one, since sending outputs takes memory."""
+    with closing(Worker(engine, case.name, threads)) as worker:
+        result.first_results.append(worker.first_result)
+        if fault := answers.fault(worker.ask("outputs"), expected, case.quantised):
+            result.problem, result.detail = "wrong", fault
