@@ -1,0 +1,99 @@
+#include "kernels/softmax.h"
+
+#include "kernels/row_fold.h"
+#include "kernels/vector_math.h"
+
+namespace lissom::LISSOM_ISA {
+namespace {
+
+/// A NaN that this loses still reaches the sum.
+constexpr auto larger = [](Floats a, Floats b) { return max(a, b); };
+
+/// Returns the sum of e^(x - top), and stores the terms unless the target is null.
+LISSOM_INLINE float exponentiate(float* target, const float* source, int64_t count, float top) {
+  Floats sum{};
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    const Floats term = exp_nonpositive(load(source + i) - top);
+    if (target) store(target + i, term);
+    sum += term;
+  }
+  if (const int64_t rest = count - i) {
+    const Floats term = exp_nonpositive(padded(load_partial(source + i, rest) - top, rest, -100));
+    if (target) store_partial(target + i, term, rest);
+    sum += term;
+  }
+  return reduce_sum(sum);
+}
+
+template <class Function>
+LISSOM_INLINE void map_row(float* target, const float* source, int64_t count, Function function) {
+  // The tail is read first, because a load that overlaps a recent partial store stalls.
+  const int64_t whole = count / lanes * lanes;
+  const Floats tail = load_partial(source + whole, count - whole);
+  for (int64_t i = 0; i < whole; i += lanes) store(target + i, function(load(source + i)));
+  if (whole < count) store_partial(target + whole, function(tail), count - whole);
+}
+
+__attribute__((flatten)) void each_row(const SoftmaxTile& given) {
+  const SoftmaxTile tile = given;
+  const int64_t group = group_rows(tile.columns);
+  for (int64_t first = 0; first < tile.rows; first += group) {
+    const int64_t rows = lesser(group, tile.rows - first);
+    const float* source = tile.source + first * tile.stride;
+    float* target = tile.target + first * tile.stride;
+    float tops[max_group_rows];
+    float sums[max_group_rows];
+    for (int64_t row = 0; row < rows; ++row) {
+      tops[row] = fold_row(source + row * tile.stride, tile.columns, -infinity, as_is, larger);
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t at = row * tile.stride;
+      sums[row] = exponentiate(tile.logarithm ? nullptr : target + at, source + at, tile.columns, tops[row]);
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t at = row * tile.stride;
+      if (tile.logarithm) {
+        map_row(target + at, source + at, tile.columns,
+                [top = tops[row], shift = log(splat(sums[row]))](Floats x) { return x - top - shift; });
+      } else {
+        map_row(target + at, target + at, tile.columns,
+                [scale = 1 / sums[row]](Floats x) { return x * scale; });
+      }
+    }
+  }
+}
+
+void each_column(const SoftmaxTile& given) {
+  const SoftmaxTile tile = given;
+  const int64_t end = tile.rows * tile.stride;
+  for (int64_t column = 0; column < tile.columns; column += lanes) {
+    const int64_t width = tile.columns - column;
+    const float* source = tile.source + column;
+    float* target = tile.target + column;
+    Floats top = splat(-infinity);
+    for (int64_t at = 0; at < end; at += tile.stride) top = max(top, load_up_to(source + at, width));
+    Floats sum{};
+    for (int64_t at = 0; at < end; at += tile.stride) {
+      const Floats shifted = load_up_to(source + at, width) - top;
+      const Floats term = exp_nonpositive(shifted);
+      store_up_to(target + at, tile.logarithm ? shifted : term, width);
+      sum += term;
+    }
+    const Floats scale = tile.logarithm ? splat(1) : 1.0f / sum;
+    const Floats shift = tile.logarithm ? -log(sum) : Floats{};
+    for (int64_t at = 0; at < end; at += tile.stride) {
+      store_up_to(target + at, fma(load_up_to(target + at, width), scale, shift), width);
+    }
+  }
+}
+
+constexpr SoftmaxKernels table = {.each_row = each_row, .each_column = each_column};
+
+}  // namespace
+}  // namespace lissom::LISSOM_ISA
+
+template <>
+const lissom::SoftmaxKernels& lissom::compiled_kernels<lissom::SoftmaxKernels, lissom::Isa::LISSOM_ISA>() {
+  return LISSOM_ISA::table;
+}
