@@ -1,0 +1,122 @@
+// Changing the element type.
+#include <algorithm>
+#include <bit>
+
+#include "base/element_traits.h"
+#include "ops/elementwise/number_text.h"
+#include "ops/elementwise/program.h"
+
+namespace lissom {
+namespace {
+
+using enum ElementType;
+
+ConvertOptions options_of(const Node& node) {
+  using enum ConvertOptions::Rounding;
+  const std::string_view mode = node.has("round_mode") ? node.text("round_mode") : "up";
+  check(mode == "up" || mode == "down" || mode == "nearest",
+        "round_mode must be up, down or nearest, not '{}'", mode);
+  return {.saturate = !node.has("saturate") || node.integer("saturate") != 0,
+          .rounding = mode == "up"     ? up
+                      : mode == "down" ? down
+                                       : nearest};
+}
+
+/// For Cast and CastLike.
+void infer_cast(Inference& op) {
+  const ElementType type = op.has_input(1) ? op.type(1) : element_type_from(op.node.integer("to"));
+  constexpr TypeSet complex{complex64, complex128};
+  check(type == op.type(0) || !(complex.contains(type) || complex.contains(op.type(0))),
+        "{} cannot be cast to {}", op.type(0), type);
+  options_of(op.node);
+  op.set_type(0, type);
+  same_shape(op);
+  if (type != i64 || op.type(0) != i64) return;
+  if (std::optional<Dims> values = op.peek_dims(0)) op.set_values(0, std::move(*values));
+}
+
+void bind_cast(Binding& binding) {
+  const ElementType from = binding.type(0);
+  const ElementType to = binding.output_type(0);
+  const ConvertOptions options = options_of(binding.node);
+  if (from == to) return binding.set_output(0, binding.strided_input(0));
+  if (from != string && to != string) {
+    Program program(binding);
+    return program.write_output(0, program.convert(program.raw_input(0), to, options));
+  }
+  const Operand input = binding.input(0);
+  binding.step([=, x = input.ref, y = binding.output(0).ref, count = input.size()](Run& run) {
+    for (int64_t i = 0; i < count; ++i) {
+      if (from == string) {
+        parse_number(run.data(y) + i * size_of(to), to, run.data<std::string_view>(x)[i], options);
+      } else {
+        run.data<std::string_view>(y)[i] = run.keep_text(number_text(run.data(x) + i * size_of(from), from));
+      }
+    }
+  });
+}
+
+void infer_bit_cast(Inference& op) {
+  const ElementType type = element_type_from(op.node.integer("to"));
+  check(type != string && op.type(0) != string && bit_width(type) == bit_width(op.type(0)),
+        "the bits of {} cannot be read as {}", op.type(0), type);
+  op.set_type(0, type);
+  same_shape(op);
+}
+
+/// Copies 8-byte elements. ONNX counts the real part of a complex64 as the low half of a number.
+void exchange_halves(const Block& block) {
+  for (int64_t i = 0; i < block.count; ++i) {
+    uint64_t bits;
+    std::memcpy(&bits, static_cast<const std::byte*>(block.arguments[0]) + 8 * i, 8);
+    if (std::endian::native == std::endian::big) bits = std::rotl(bits, 32);
+    std::memcpy(static_cast<std::byte*>(block.result) + 8 * i, &bits, 8);
+  }
+}
+
+void bind_bit_cast(Binding& binding) {
+  Operand bits = binding.strided_input(0);
+  const ElementType type = binding.output_type(0);
+  Program program(binding);
+  if ((bits.type == complex64) != (type == complex64))
+    return program.write_output(0, program.emit(exchange_halves, type, {program.read(bits)}, cost::scalar));
+  bits.type = type == boolean ? u8 : type;  // a boolean must be 0 or 1, so that one is converted
+  program.write_output(0, program.read(bits));
+}
+
+}  // namespace
+
+extern const Operator op_Cast = {
+    .name = "Cast",
+    .versions = "1 6 9 13 19 21 23 24 25 28",
+    .inputs = "input:T1",
+    .outputs = "output:T2",
+    .types = "T1=tensors T2=tensors",
+    .attributes = "to:int saturate:int=1@19.. round_mode:string=up@24..",
+    .infer = infer_cast,
+    .bind = bind_cast,
+};
+
+extern const Operator op_CastLike = {
+    .name = "CastLike",
+    .versions = "15 19 21 23 24 25",
+    .inputs = "input:T1 target_type:T2",
+    .outputs = "output:T2",
+    .types = "T1=tensors T2=tensors",
+    .attributes = "saturate:int=1@19.. round_mode:string=up@24..",
+    .infer = infer_cast,
+    .bind = bind_cast,
+};
+
+extern const Operator op_BitCast = {
+    .name = "BitCast",
+    .versions = "26",
+    .inputs = "input:T1",
+    .outputs = "output:T2",
+    .types = "T1=tensors T2=tensors",
+    .attributes = "to:int",
+    .infer = infer_bit_cast,
+    .bind = bind_bit_cast,
+};
+
+}  // namespace lissom

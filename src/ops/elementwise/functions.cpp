@@ -1,0 +1,88 @@
+// Mathematical functions of one tensor.
+#include <cmath>
+
+#include "ops/elementwise/formula.h"
+
+namespace lissom {
+namespace {
+
+template <Unary function>
+constexpr Operator vector_function(const char* name, const char* versions, const char* types = "T=floats") {
+  return {.name = name,
+          .versions = versions,
+          .inputs = "X:T",
+          .outputs = "Y:T",
+          .types = types,
+          .infer = same_shape,
+          .bind = bind_vector_operation,
+          .as_vector_operation = is_unary<function>};
+}
+
+[[gnu::noinline]] void bind_loops(Binding& binding, BlockFunction on_floats, BlockFunction on_doubles) {
+  Program program(binding);
+  const Term x = program.input(0);
+  const BlockFunction loop = x.type() == ElementType::f32 ? on_floats : on_doubles;
+  program.write_output(0, program.emit(loop, x.type(), {x}, cost::scalar_function));
+}
+
+/// A function that has no vector kernel.
+template <class Function>
+constexpr Operator library_function(const char* name, const char* versions, Function) {
+  return {.name = name,
+          .versions = versions,
+          .inputs = "input:T",
+          .outputs = "output:T",
+          .types = "T=floats",
+          .infer = same_shape,
+          .bind = [](Binding& binding) {
+            bind_loops(binding, scalar_loop<float, Function>, scalar_loop<double, Function>);
+          }};
+}
+
+void bind_sign(Binding& binding) {
+  Program program(binding);
+  const Term x = program.input(0);
+  const Term unless_positive = select(compare(Comparison::less, x, number(0, x)), number(-1, x), x);
+  program.write_output(0, select(compare(Comparison::less, number(0, x), x), number(1, x), unless_positive));
+}
+
+}  // namespace
+
+extern const Operator op_Abs = vector_function<Unary::abs>("Abs", "1 6 13", "T=numbers");
+extern const Operator op_Ceil = vector_function<Unary::ceil>("Ceil", "1 6 13");
+extern const Operator op_Erf = vector_function<Unary::erf>("Erf", "9 13", "T=numbers");
+extern const Operator op_Exp = vector_function<Unary::exp>("Exp", "1 6 13");
+extern const Operator op_Floor = vector_function<Unary::floor>("Floor", "1 6 13");
+extern const Operator op_Log = vector_function<Unary::log>("Log", "1 6 13");
+extern const Operator op_Reciprocal = vector_function<Unary::reciprocal>("Reciprocal", "1 6 13");
+extern const Operator op_Round = vector_function<Unary::round>("Round", "11 22");
+extern const Operator op_Sigmoid = vector_function<Unary::sigmoid>("Sigmoid", "1 6 13");
+extern const Operator op_Softplus = vector_function<Unary::softplus>("Softplus", "1 22");
+extern const Operator op_Sqrt = vector_function<Unary::sqrt>("Sqrt", "1 6 13");
+extern const Operator op_Tanh = vector_function<Unary::tanh>("Tanh", "1 6 13");
+
+extern const Operator op_Acos = library_function("Acos", "7 22", [](auto x) { return std::acos(x); });
+extern const Operator op_Acosh = library_function("Acosh", "9 22", [](auto x) { return std::acosh(x); });
+extern const Operator op_Asin = library_function("Asin", "7 22", [](auto x) { return std::asin(x); });
+extern const Operator op_Asinh = library_function("Asinh", "9 22", [](auto x) { return std::asinh(x); });
+extern const Operator op_Atan = library_function("Atan", "7 22", [](auto x) { return std::atan(x); });
+extern const Operator op_Atanh = library_function("Atanh", "9 22", [](auto x) { return std::atanh(x); });
+extern const Operator op_Cos = library_function("Cos", "7 22", [](auto x) { return std::cos(x); });
+extern const Operator op_Cosh = library_function("Cosh", "9 22", [](auto x) { return std::cosh(x); });
+extern const Operator op_Expm1 = library_function("Expm1", "29", [](auto x) { return std::expm1(x); });
+extern const Operator op_Log1p = library_function("Log1p", "29", [](auto x) { return std::log1p(x); });
+extern const Operator op_Sin = library_function("Sin", "7 22", [](auto x) { return std::sin(x); });
+extern const Operator op_Sinh = library_function("Sinh", "9 22", [](auto x) { return std::sinh(x); });
+extern const Operator op_Tan = library_function("Tan", "7 22", [](auto x) { return std::tan(x); });
+
+extern const Operator op_Sign = {
+    .name = "Sign",
+    .versions = "9 13",
+    .inputs = "input:T",
+    .outputs = "output:T",
+    .types = "T=numbers",
+    .infer = same_shape,
+    .bind = bind_sign,
+};
+
+}  // namespace lissom

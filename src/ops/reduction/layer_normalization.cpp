@@ -1,0 +1,123 @@
+// Normalisation over the trailing axes.
+#include <algorithm>
+
+#include "base/element_traits.h"
+#include "kernels/normalization.h"
+#include "ops/elementwise/formula.h"
+#include "ops/reduction/reduce.h"
+
+namespace lissom {
+namespace {
+
+using enum ElementType;
+
+size_t first_axis(const Inference& op) { return normalize_axis(op.node.integer("axis"), op.rank(0)); }
+
+void infer_layer_normalization(Inference& op) {
+  check_broadcasts_to(op.dims(1), op.dims(0), "the scale");
+  if (op.has_input(2)) check_broadcasts_to(op.dims(2), op.dims(0), "the bias");
+  same_shape(op);
+  Dims statistics(op.dims(0).slice(0, first_axis(op)));
+  statistics.resize(op.rank(0), 1);
+  for (const size_t output : {1, 2}) {
+    if (!op.has_output(output)) continue;
+    op.set_type(output, element_type_from(op.node.integer("stash_type")));
+    op.set_dims(output, statistics);
+  }
+}
+
+/// Whether the scale or bias is the same for all rows.
+bool is_per_column(const Operand& parameter, size_t normalized_rank) {
+  if (parameter.rank() <= normalized_rank) return true;
+  return element_count(parameter.shape.slice(0, parameter.rank() - normalized_rank)) == 1;
+}
+
+/// The scale or bias as one dense f32 row.
+Ref parameter_row(Binding& binding, size_t input, size_t axis) {
+  if (!binding.has_input(input)) return {};
+  Shape shape = binding.shape(0);
+  std::fill_n(shape.begin(), axis, 1);
+  return binding.arranged(binding.converted(binding.strided_input(input), f32).expanded(shape)).ref;
+}
+
+void bind_as_formula(Binding& binding, size_t axis, bool centered) {
+  const size_t rank = binding.rank(0);
+  const AxisSet axes = axis_range(axis, rank, rank);
+  const Operand& x = binding.strided_input(0);
+  Program program(binding);
+  Term y = program.input(0);
+  if (centered) {
+    const Operand mean = average(binding, x, axes);
+    if (binding.has_output(1)) binding.set_output(1, binding.converted(mean, binding.output_type(1)));
+    y = y - program.read(mean);
+  }
+  const Term variance = program.read(average(binding, program.evaluate(apply(Unary::square, y)), axes));
+  const Operand scale = program.evaluate(power(variance + binding.node.real("epsilon"), number(-0.5, y)));
+  if (binding.has_output(2)) binding.set_output(2, binding.converted(scale, binding.output_type(2)));
+  y = y * program.read(scale) * program.convert(program.raw_input(1), y.type());
+  program.write_output(0, binding.has_input(2) ? y + program.input(2) : y);
+}
+
+void bind_rows(Binding& binding, bool centered) {
+  const size_t rank = binding.rank(0);
+  const size_t axis = first_axis(binding);
+  if (binding.type(0) == f64 || binding.type(1) == f64 || binding.strided_input(0).size() == 0 ||
+      !is_per_column(binding.strided_input(1), rank - axis) ||
+      !is_per_column(binding.strided_input(2), rank - axis))
+    return bind_as_formula(binding, axis, centered);
+
+  const Lines lines = lines_along(binding, binding.strided_input(0), axis, rank, true);
+  const Ref scale = parameter_row(binding, 1, axis);
+  const Ref bias = parameter_row(binding, 2, axis);
+  const Operand output = binding.output_as(0, f32, lines.order);
+  if (lines.x.ref.buffer != scale.buffer && lines.x.ref.buffer != bias.buffer)
+    binding.allow_in_place(output, lines.x);
+  binding.step([=, kernel = kernels<NormalizationKernels>().each_row, x = lines.x.ref, y = output.ref,
+                means = binding.output_as(1, f32, lines.order).ref,
+                inverse_deviations = binding.output_as(2, f32, lines.order).ref, rows = lines.outer,
+                columns = lines.length, epsilon = binding.node.real("epsilon"),
+                threads = binding.threads_for(0.15 * static_cast<double>(output.size()))](Run& run) {
+    run.parallel_ranges(threads, rows, 1, [&](int64_t begin, int64_t end, int) {
+      kernel(
+          {.target = run.data<float>(y) + begin * columns,
+           .source = run.data<float>(x) + begin * columns,
+           .rows = end - begin,
+           .columns = columns,
+           .epsilon = epsilon,
+           .centered = centered,
+           .scale = run.data<float>(scale),
+           .bias = run.data<float>(bias),
+           .means = means ? run.data<float>(means) + begin : nullptr,
+           .inverse_deviations = inverse_deviations ? run.data<float>(inverse_deviations) + begin : nullptr});
+    });
+  });
+}
+
+constexpr const char* row_attributes = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1";
+
+}  // namespace
+
+/// ONNX has it from opset 17, but exporters for ONNX Runtime wrote it before.
+extern const Operator op_LayerNormalization = {
+    .name = "LayerNormalization",
+    .versions = "1 17",
+    .inputs = "X:T Scale:T B:T?",
+    .outputs = "Y:T Mean:U? InvStdDev:U?",
+    .types = "T=floats U=floats",
+    .attributes = row_attributes,
+    .infer = infer_layer_normalization,
+    .bind = [](Binding& binding) { bind_rows(binding, true); },
+};
+
+extern const Operator op_RMSNormalization = {
+    .name = "RMSNormalization",
+    .versions = "23",
+    .inputs = "X:T scale:V",
+    .outputs = "Y:V",
+    .types = "T=floats V=floats",
+    .attributes = row_attributes,
+    .infer = infer_layer_normalization,
+    .bind = [](Binding& binding) { bind_rows(binding, false); },
+};
+
+}  // namespace lissom
