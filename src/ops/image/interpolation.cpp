@@ -1,0 +1,48 @@
+#include "ops/image/interpolation.h"
+
+#include "ops/core/choice.h"
+
+namespace lissom {
+
+Interpolation interpolation_of(const Node& node) {
+  const int index = choice_index(node, "mode", "nearest linear cubic bilinear bicubic");
+  return static_cast<Interpolation>(index > 2 ? index - 2 : index);
+}
+
+double cubic_weight(double distance, double a) {
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+ElementType blended_type(ElementType type) {
+  using enum ElementType;
+  if (type == f32 || type == complex64 || type == complex128) return type;
+  return size_of(type) <= 2 ? f32 : f64;
+}
+
+PixelBlender::PixelBlender(ElementType type, int64_t elements) {
+  using enum ElementType;
+  const ElementType real = type == f32 || type == complex64 ? f32 : f64;
+  blend = blend_kernel(real);
+  bytes = elements * static_cast<int64_t>(size_of(type));
+  width = bytes / static_cast<int64_t>(size_of(real));
+}
+
+void TapProduct::add_axis(std::span<const Tap> along, int64_t size) {
+  const size_t count = taps_.size();
+  if (along.empty()) return taps_.clear();
+  taps_.resize(count * along.size());
+  for (size_t i = count; i-- > 0;) {
+    const Tap outer = taps_[i];
+    for (size_t j = 0; j < along.size(); ++j) {
+      taps_[i * along.size() + j] = {outer.offset * size + along[j].offset, outer.weight * along[j].weight};
+    }
+  }
+}
+
+std::span<const Tap> TapProduct::finish(int64_t pixel_stride) {
+  for (Tap& tap : taps_) tap.offset *= pixel_stride;
+  return taps_;
+}
+
+}  // namespace lissom

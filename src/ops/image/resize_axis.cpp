@@ -1,0 +1,102 @@
+#include "ops/image/resize_axis.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/core/choice.h"
+
+namespace lissom {
+namespace {
+
+using Transform = ResizeSettings::Transform;
+using Rounding = ResizeSettings::Rounding;
+
+}  // namespace
+
+ResizeSettings::ResizeSettings(const Node& node) : interpolation(interpolation_of(node)) {
+  if (!node.has("nearest_mode")) return;
+  transform = choice<Transform>(node, "coordinate_transformation_mode",
+                                "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
+                                "tf_half_pixel_for_nn tf_crop_and_resize");
+  if (interpolation == Interpolation::nearest) {
+    rounding = choice<Rounding>(node, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+  }
+  cubic_coefficient = node.real("cubic_coeff_a");
+  exclude_outside = node.integer("exclude_outside") != 0;
+  antialias = node.has("antialias") && node.integer("antialias") != 0;
+}
+
+double ResizeAxis::coordinate(int64_t position, const ResizeSettings& settings) const {
+  const auto x = static_cast<double>(position);
+  const auto inputs = static_cast<double>(input_size), outputs = static_cast<double>(output_size);
+  const auto unscaled = [&](double resized) {
+    const double exact = resized * scale_denominator / scale_numerator;
+    // A scale such as 0.6 is stored as a float near it, which must not tip a tie: 3 / 0.6 is 5.
+    const double tie = std::round(2 * exact) / 2;
+    return scale_denominator == 1 && static_cast<float>(exact) == tie ? tie : exact;
+  };
+  switch (settings.transform) {
+    case Transform::half_pixel: return unscaled(x + 0.5) - 0.5;
+    case Transform::half_pixel_symmetric: return inputs / 2 + unscaled(x + 0.5 - outputs / 2) - 0.5;
+    case Transform::pytorch_half_pixel: return output_size > 1 ? unscaled(x + 0.5) - 0.5 : 0;
+    case Transform::align_corners: return output_size > 1 ? x * (inputs - 1) / (outputs - 1) : 0;
+    case Transform::asymmetric: return unscaled(x);
+    case Transform::tf_half_pixel_for_nn: return unscaled(x + 0.5);
+    case Transform::tf_crop_and_resize: break;
+  }
+  if (output_size == 1) return (roi_start + roi_end) / 2 * (inputs - 1);
+  const double along = x / (outputs - 1);  // in this form both ends are exact
+  return (roi_start * (1 - along) + roi_end * along) * (inputs - 1);
+}
+
+bool ResizeAxis::changes(const ResizeSettings& settings) const {
+  if (input_size != output_size) return true;
+  if (settings.transform == Transform::tf_crop_and_resize) return roi_start != 0 || roi_end != 1;
+  return scale_numerator != scale_denominator;
+}
+
+std::vector<int64_t> ResizeAxis::nearest_positions(const ResizeSettings& settings) const {
+  Rounding rounding = settings.rounding;
+  if (rounding == Rounding::legacy) {
+    rounding = scale_numerator < scale_denominator ? Rounding::ceil : Rounding::floor;
+  }
+  std::vector<int64_t> positions(static_cast<size_t>(output_size));
+  for (int64_t i = 0; i < output_size; ++i) {
+    const double x = limited(coordinate(i, settings), 0, static_cast<double>(input_size - 1));
+    const auto below = static_cast<int64_t>(x);
+    const double fraction = x - static_cast<double>(below);
+    const bool up = rounding == Rounding::round_prefer_floor  ? fraction > 0.5
+                    : rounding == Rounding::round_prefer_ceil ? fraction >= 0.5
+                                                              : rounding == Rounding::ceil && fraction > 0;
+    positions[i] = below + up;
+  }
+  return positions;
+}
+
+std::vector<Tap> ResizeAxis::taps(const ResizeSettings& settings, int64_t stride) const {
+  const bool cubic = settings.interpolation == Interpolation::cubic;
+  const double squeeze = settings.antialias ? std::min(1.0, scale_numerator / scale_denominator) : 1;
+  const auto reach = static_cast<int64_t>(std::ceil((cubic ? 2 : 1) / squeeze));
+  std::vector<Tap> all(static_cast<size_t>(element_count(Shape{output_size, 2, reach})));
+  Tap* next = all.data();
+  for (int64_t i = 0; i < output_size; ++i) {
+    const double x = limited(coordinate(i, settings), -1, static_cast<double>(input_size));
+    int64_t position = static_cast<int64_t>(std::floor(x)) - reach + 1;
+    const std::span<Tap> own(next, static_cast<size_t>(2 * reach));
+    double sum = 0;
+    for (Tap& tap : own) {
+      const int64_t inside = std::clamp<int64_t>(position, 0, input_size - 1);
+      const double distance = std::abs(static_cast<double>(position) - x) * squeeze;
+      tap = {inside * stride,
+             cubic ? cubic_weight(distance, settings.cubic_coefficient) : std::max(1 - distance, 0.0)};
+      if (settings.exclude_outside && inside != position) tap.weight = 0;
+      sum += tap.weight;
+      ++position;
+    }
+    for (Tap& tap : own) tap.weight /= sum == 0 ? 1 : sum;
+    next += own.size();
+  }
+  return all;
+}
+
+}  // namespace lissom
