@@ -25,3 +25,12 @@ def phonemes(length: int, batch: int = 1) -> Feeds:
     ids = tokens(length, 14, 40, batch)
     ids[:, 1::2] = 0
     return {"input": ids, "input_lengths": np.full(batch, length), "scales": np.array([0, 1, 0], np.float32)}
+
+
+def page(batch: int, height: int, width: int) -> Feeds:
+    """For a text detector: lines of dark, letter-like marks on light, grainy paper."""
+    generator = np.random.default_rng(0)
+    ink = np.kron(generator.random((batch, 1, height // 4, width // 2)) < 0.45, np.ones((4, 2), bool))
+    rows, columns = np.ogrid[:height, :width]
+    ink &= (rows % 32 >= 8) & (rows % 32 < 24) & (columns % 10 < 8) & (columns >= 10) & (columns < width - 10)
+    return {"x": np.where(ink, np.float32(-0.9), np.float32(0.9)) + noise(batch, 3, height, width) / 20}

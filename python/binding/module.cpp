@@ -122,7 +122,7 @@ class Runner {
       const nb::str name = to_str(info.name);
       if (info.type.kind != ValueKind::optional && !feeds.contains(name)) missing.append(name);
     }
-    if (missing.size() == 0) return;
+    if (missing.empty()) return;
     const nb::str pattern("Required inputs ({}) are missing from input feed ({}).");
     PyErr_SetObject(PyExc_ValueError, pattern.format(missing, feeds.keys()).ptr());
     throw nb::python_error();

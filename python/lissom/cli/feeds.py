@@ -62,7 +62,7 @@ def make_up(
 ) -> dict[str, np.ndarray]:
     """Values for the inputs that `feeds` lacks. A free dimension follows `dims`, then the feeds, or is 1."""
     inputs = session.get_inputs()
-    sizes = {}
+    sizes: dict[int | str | None, int] = {}
     for value in inputs:
         if isinstance(array := feeds.get(value.name), np.ndarray):
             sizes |= dict(zip(value.shape, array.shape, strict=False))
