@@ -1,0 +1,104 @@
+# Needs Python 3.11 or later, a C++20 compiler and, for the tests, GoogleTest. Everything else is
+# installed into the checkout: tools in .venv/, builds in build/, models in .cache/ ($LISSOM_CACHE).
+
+PYTHON ?= python3
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export PYTHONPATH := $(CURDIR)/python
+export ORT_DISABLE_TELEMETRY := 1
+
+BIN := .venv/bin
+CMAKE := $(BIN)/cmake
+CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	-DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python -DLISSOM_BUILD_PYTHON=ON $(CMAKE_ARGS)
+CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o -name '*.cpp')
+
+.PHONY: help run build build-tests configure-tests test test-models test-install bench lint tidy format \
+	sanitize sanitize-address sanitize-thread clean
+.NOTPARALLEL:
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+run: build ## classify digits, or run MODEL=file.onnx [ARGS=...]
+ifdef MODEL
+	@$(BIN)/python -m lissom run "$$MODEL" $(ARGS)
+else
+	@$(BIN)/python examples/digits/classify.py
+endif
+
+build: .venv/run.txt ## build the engine, the Python module and lissom-run in build/dev
+	@$(CONFIGURE) -B build/dev
+	@$(CMAKE) --build build/dev -j $(JOBS) --target _engine lissom-run
+
+configure-tests: .venv/test.txt
+	@$(CONFIGURE) -B build/dev -DLISSOM_BUILD_TESTS=ON
+
+build-tests: configure-tests
+	@$(CMAKE) --build build/dev -j $(JOBS)
+
+test: build-tests ## run the tests, with the real models that need only a download
+	$(BIN)/ctest --test-dir build/dev -j $(JOBS) --output-on-failure
+	$(BIN)/python -m pytest -q $(ARGS)
+
+test-models: build .venv/test.txt ## compare all real models with ONNX Runtime (installs PyTorch)
+	$(BIN)/python -m pytest -q tests/models -m "" $(ARGS)
+
+test-install: build .venv/test.txt ## install with pip and with CMake, and use the results elsewhere
+	bash tests/install/check.sh
+
+bench: build .venv/test.txt .venv/bench.txt ## compare speed and memory with other engines [CASES=...]
+	@$(BIN)/python -m bench $(CASES) $(ARGS)
+
+lint: .venv/lint.txt ## check formatting, lint and types
+	@$(BIN)/clang-format --dry-run -Werror $(CXX_FILES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	@$(MAKE) --no-print-directory tidy
+
+tidy: .venv/lint.txt configure-tests ## run only clang-tidy [FILES=...]
+	@printf '%s\n' $(or $(FILES),$(filter %.cpp,$(CXX_FILES))) | \
+		xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy -p build/dev --quiet
+
+format: .venv/lint.txt ## format all code
+	@$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+sanitize: sanitize-address sanitize-thread ## run the tests under ASan with UBSan, and under TSan (GCC)
+
+# $(call sanitized,FOLDER,SANITIZERS,RUNTIME,PYTEST ARGUMENTS). Python is not instrumented, so it needs
+# the runtime preloaded, and with it the C++ library, whose throwing the runtime intercepts.
+define sanitized
+	@$(CONFIGURE) -B $1 -DLISSOM_BUILD_TESTS=ON -DCMAKE_CXX_FLAGS="-g1 -fsanitize=$2 -fno-sanitize-recover=all"
+	@$(CMAKE) --build $1 -j $(JOBS)
+	$(BIN)/ctest --test-dir $1 -j $(JOBS) --output-on-failure
+	LD_PRELOAD="$$($(CXX) -print-file-name=$3) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/python -m pytest -q --capture=sys -o pythonpath="$1/python tests ." $4 $(ARGS)
+endef
+
+sanitize-address: export ASAN_OPTIONS := allocator_may_return_null=1
+sanitize-address: .venv/test.txt
+	$(call sanitized,build/asan,address -fsanitize=undefined -fsanitize=float-cast-overflow,libasan.so,--ignore tests/models)
+
+sanitize-thread: export TSAN_OPTIONS := allocator_may_return_null=1:halt_on_error=1:die_after_fork=0
+sanitize-thread: .venv/test.txt
+	$(call sanitized,build/tsan,thread,libtsan.so,tests/python/test_threads.py)
+
+clean: ## remove the builds
+	rm -rf build python/lissom/*.so
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# A copy of a requirements file records that it is installed.
+.venv/%.txt: requirements/%.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check $(PIP_FLAGS) -r $<
+	@cp $< $@
+
+.venv/test.txt: requirements/run.txt
+.venv/lint.txt: requirements/run.txt requirements/test.txt
+.venv/bench.txt: PIP_FLAGS := --no-deps
