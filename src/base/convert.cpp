@@ -124,33 +124,41 @@ void narrow(void* target, ElementType type, const void* lanes, int64_t count, Co
   map<uint8_t, Lane>(target, lanes, count, encode);
 }
 
-/// The lane that holds every value of a type. f32 comes first, since it is the commonest target.
-ElementType lane_of(ElementType type) {
+/// A lane that holds every value of a type: where two do, the one nearer to the target.
+ElementType lane_of(ElementType type, ElementType target) {
+  constexpr TypeSet whole = types::integers | types::narrow_integers | TypeSet{boolean};
   if (type == f64 || type == u64) return type;
-  return type == i64 || type == i32 || type == u32 ? i64 : f32;
+  return whole.contains(type) && (size_of(type) > 2 || whole.contains(target)) ? i64 : f32;
 }
 
-/// For a type that is not its own lane.
-void widen(void* lanes, const void* source, ElementType type, int64_t count) {
+/// From integers of up to 16 bits, and booleans.
+template <class Lane, int group>
+void widen_short_integers(void* lanes, const void* source, ElementType type, int64_t count) {
+  switch (type) {
+    case i16: return map<Lane, int16_t, group>(lanes, source, count, unchanged);
+    case u16: return map<Lane, uint16_t>(lanes, source, count, unchanged);
+    case i8: return map<Lane, int8_t, group>(lanes, source, count, unchanged);
+    case i4:
+    case i2:
+      return map<Lane, uint8_t>(lanes, source, count, [sign = 1 << (bit_width(type) - 1)](uint8_t bits) {
+        return (bits ^ sign) - sign;
+      });
+    default: return map<Lane, uint8_t, group>(lanes, source, count, unchanged);
+  }
+}
+
+/// For a type that is not the lane itself.
+void widen(void* lanes, ElementType lane, const void* source, ElementType type, int64_t count) {
   switch (type) {
     case i32: return map<int64_t, int32_t, 4>(lanes, source, count, unchanged);
     case u32: return map<int64_t, uint32_t>(lanes, source, count, unchanged);
-    case i16: return map<float, int16_t, 8>(lanes, source, count, unchanged);
-    case u16: return map<float, uint16_t>(lanes, source, count, unchanged);
-    case i8: return map<float, int8_t, 16>(lanes, source, count, unchanged);
-    case boolean:
-    case u8:
-    case u4:
-    case u2: return map<float, uint8_t, 16>(lanes, source, count, unchanged);
-    case i4:
-    case i2:
-      return map<float, uint8_t>(lanes, source, count, [sign = 1 << (bit_width(type) - 1)](uint8_t bits) {
-        return (bits ^ sign) - sign;
-      });
     case f16: return map<uint32_t, uint16_t, 8>(lanes, source, count, f16_to_f32_bits);
     case bf16: return map<uint32_t, uint16_t, 8>(lanes, source, count, bf16_to_f32_bits);
     default: break;
   }
+  if (lane == i64) return widen_short_integers<int64_t, 1>(lanes, source, type, count);
+  if (!types::narrow_floats.contains(type))
+    return widen_short_integers<float, 16>(lanes, source, type, count);
   const SmallFloat codec(type);
   map<float, uint8_t>(lanes, source, count, [&](uint8_t code) { return codec.decode(code); });
 }
@@ -180,9 +188,9 @@ void convert(void* target, ElementType target_type, const void* source, ElementT
   check(!unconvertible.contains(source_type) && !unconvertible.contains(target_type),
         "{} cannot be converted to {}", source_type, target_type);
 
-  const ElementType lane = lane_of(source_type);
+  const ElementType lane = lane_of(source_type, target_type);
   if (lane == source_type) return convert_lanes(target, target_type, source, lane, count, options);
-  if (lane == target_type) return widen(target, source, source_type, count);
+  if (lane == target_type) return widen(target, lane, source, source_type, count);
   if (source_type == i32 && target_type == f32)
     return map<float, int32_t, 8>(target, source, count, unchanged);
 
@@ -190,7 +198,8 @@ void convert(void* target, ElementType target_type, const void* source, ElementT
   uint64_t lanes[block];
   for (int64_t done = 0; done < count; done += block) {
     const int64_t length = std::min(block, count - done);
-    widen(lanes, static_cast<const std::byte*>(source) + done * size_of(source_type), source_type, length);
+    widen(lanes, lane, static_cast<const std::byte*>(source) + done * size_of(source_type), source_type,
+          length);
     convert_lanes(static_cast<std::byte*>(target) + done * size_of(target_type), target_type, lanes, lane,
                   length, options);
   }

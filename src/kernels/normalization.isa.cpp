@@ -5,14 +5,20 @@
 namespace lissom::LISSOM_ISA {
 namespace {
 
-/// The mean of `term(x)`. A long row is summed in pieces, which keeps rounding errors from piling up.
+/// The mean of `term(row, x)` for each row of a group, one in each lane. A long row is summed in pieces,
+/// which keeps rounding errors from piling up.
 template <class Term>
-LISSOM_INLINE float average(const float* row, int64_t count, Term term) {
+LISSOM_INLINE Floats averages(const float* source, int64_t rows, int64_t columns, Term term) {
   constexpr int64_t piece = 8192;
-  float sum = 0;
-  for (int64_t i = 0; i < count; i += piece)
-    sum += fold_row(row + i, lesser(piece, count - i), 0, term, plus);
-  return sum / static_cast<float>(count);
+  float sums[lanes] = {};
+  for (int64_t start = 0; start < columns; start += piece) {
+    const int64_t count = lesser(piece, columns - start);
+    for (int64_t row = 0; row < rows; ++row) {
+      sums[row] +=
+          fold_row(source + row * columns + start, count, 0, [=](Floats x) { return term(row, x); }, plus);
+    }
+  }
+  return load(sums) / static_cast<float>(columns);
 }
 
 LISSOM_INLINE void normalize(const NormalizationTile& tile, int64_t row, float mean,
@@ -38,22 +44,17 @@ __attribute__((flatten)) void each_row(const NormalizationTile& given) {
   for (int64_t first = 0; first < tile.rows; first += group) {
     const int64_t rows = lesser(group, tile.rows - first);
     const float* source = tile.source + first * tile.columns;
-    float means[max_group_rows];
-    float inverse_deviations[max_group_rows];
-    for (int64_t row = 0; row < rows; ++row) {
-      means[row] = tile.centered ? average(source + row * tile.columns, tile.columns, as_is) : 0;
-    }
+    const Floats means =
+        tile.centered ? averages(source, rows, tile.columns, [](int64_t, Floats x) { return x; }) : Floats{};
     // A second pass, because the mean square minus the squared mean cancels badly.
-    for (int64_t row = 0; row < rows; ++row) {
-      const float variance = average(source + row * tile.columns, tile.columns,
-                                     [mean = means[row]](Floats x) { return (x - mean) * (x - mean); });
-      inverse_deviations[row] = 1 / __builtin_sqrtf(variance + tile.epsilon);
-    }
-    for (int64_t row = 0; row < rows; ++row) {
-      if (tile.means) tile.means[first + row] = means[row];
-      if (tile.inverse_deviations) tile.inverse_deviations[first + row] = inverse_deviations[row];
+    const Floats variances = averages(source, rows, tile.columns, [&](int64_t row, Floats x) {
+      return (x - means[row]) * (x - means[row]);
+    });
+    const Floats inverse_deviations = 1.0f / sqrt(variances + tile.epsilon);
+    if (tile.means) store_partial(tile.means + first, means, rows);
+    if (tile.inverse_deviations) store_partial(tile.inverse_deviations + first, inverse_deviations, rows);
+    for (int64_t row = 0; row < rows; ++row)
       normalize(tile, first + row, means[row], inverse_deviations[row]);
-    }
   }
 }
 

@@ -30,9 +30,9 @@ __attribute__((flatten)) void each_row(const ReductionTile& given) {
   for (int64_t row = 0; row < tile.rows; ++row) {
     target[row] = fold_row(static_cast<const float*>(tile.source) + row * tile.stride, tile.columns,
                            identities[static_cast<int>(reduction)], as_is,
-                           [](Floats a, Floats b) { return combine<reduction>(a, b); }) /
-                  tile.divisor;
+                           [](Floats a, Floats b) { return combine<reduction>(a, b); });
   }
+  divide(target, tile.rows, tile.divisor);
 }
 
 template <Reduction reduction, class Load>

@@ -32,7 +32,7 @@ inline constexpr auto plus = [](Floats a, Floats b) { return a + b; };
 /// and the latencies of their folds overlap.
 inline constexpr int64_t max_group_rows = lanes;
 LISSOM_INLINE int64_t group_rows(int64_t columns) {
-  return columns <= 128 ? max_group_rows : columns <= 512 ? 4 : columns <= 1024 ? 2 : 1;
+  return lesser(max_group_rows, greater<int64_t>(3072 / columns, 1));
 }
 
 }  // namespace lissom::LISSOM_ISA

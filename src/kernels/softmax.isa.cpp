@@ -35,8 +35,62 @@ LISSOM_INLINE void map_row(float* target, const float* source, int64_t count, Fu
   if (whole < count) store_partial(target + whole, function(tail), count - whole);
 }
 
+/// The softmax down each of `width` columns, which one vector holds.
+LISSOM_INLINE void one_strip(float* target, const float* source, int64_t rows, int64_t width, int64_t stride,
+                             bool logarithm) {
+  const int64_t end = rows * stride;
+  Floats top = splat(-infinity);
+  for (int64_t at = 0; at < end; at += stride) top = max(top, load_up_to(source + at, width));
+  Floats sum{};
+  for (int64_t at = 0; at < end; at += stride) {
+    const Floats shifted = load_up_to(source + at, width) - top;
+    const Floats term = exp_nonpositive(shifted);
+    store_up_to(target + at, logarithm ? shifted : term, width);
+    sum += term;
+  }
+  const Floats scale = logarithm ? splat(1) : 1.0f / sum;
+  const Floats shift = logarithm ? -log(sum) : Floats{};
+  for (int64_t at = 0; at < end; at += stride) {
+    store_up_to(target + at, fma(load_up_to(target + at, width), scale, shift), width);
+  }
+}
+
+__attribute__((noinline)) void each_column(const SoftmaxTile& given) {
+  const SoftmaxTile tile = given;
+  int64_t i = 0;
+  for (; i + lanes <= tile.columns; i += lanes)
+    one_strip(tile.target + i, tile.source + i, tile.rows, lanes, tile.stride, tile.logarithm);
+  if (i < tile.columns)
+    one_strip(tile.target + i, tile.source + i, tile.rows, tile.columns - i, tile.stride, tile.logarithm);
+}
+
+__attribute__((noinline)) void transpose_square(float* square) {
+  Floats rows[lanes];
+  LISSOM_UNROLL
+  for (int i = 0; i < lanes; ++i) rows[i] = load(square + i * lanes);
+  transpose(rows);
+  LISSOM_UNROLL
+  for (int i = 0; i < lanes; ++i) store(square + i * lanes, rows[i]);
+}
+
+/// Rows that fit one vector become columns, which need no sums across lanes.
+void each_short_row(const SoftmaxTile& tile) {
+  alignas(Floats) float square[lanes * lanes] = {};
+  for (int64_t first = 0; first < tile.rows; first += lanes) {
+    const int64_t rows = lesser<int64_t>(lanes, tile.rows - first);
+    for (int64_t i = 0; i < rows; ++i)
+      store(square + i * lanes, load_partial(tile.source + (first + i) * tile.stride, tile.columns));
+    transpose_square(square);
+    each_column({square, square, tile.columns, lanes, lanes, tile.logarithm});
+    transpose_square(square);
+    for (int64_t i = 0; i < rows; ++i)
+      store_partial(tile.target + (first + i) * tile.stride, load(square + i * lanes), tile.columns);
+  }
+}
+
 __attribute__((flatten)) void each_row(const SoftmaxTile& given) {
   const SoftmaxTile tile = given;
+  if (tile.columns <= lanes) return each_short_row(tile);
   const int64_t group = group_rows(tile.columns);
   for (int64_t first = 0; first < tile.rows; first += group) {
     const int64_t rows = lesser(group, tile.rows - first);
@@ -60,30 +114,6 @@ __attribute__((flatten)) void each_row(const SoftmaxTile& given) {
         map_row(target + at, target + at, tile.columns,
                 [scale = 1 / sums[row]](Floats x) { return x * scale; });
       }
-    }
-  }
-}
-
-void each_column(const SoftmaxTile& given) {
-  const SoftmaxTile tile = given;
-  const int64_t end = tile.rows * tile.stride;
-  for (int64_t column = 0; column < tile.columns; column += lanes) {
-    const int64_t width = tile.columns - column;
-    const float* source = tile.source + column;
-    float* target = tile.target + column;
-    Floats top = splat(-infinity);
-    for (int64_t at = 0; at < end; at += tile.stride) top = max(top, load_up_to(source + at, width));
-    Floats sum{};
-    for (int64_t at = 0; at < end; at += tile.stride) {
-      const Floats shifted = load_up_to(source + at, width) - top;
-      const Floats term = exp_nonpositive(shifted);
-      store_up_to(target + at, tile.logarithm ? shifted : term, width);
-      sum += term;
-    }
-    const Floats scale = tile.logarithm ? splat(1) : 1.0f / sum;
-    const Floats shift = tile.logarithm ? -log(sum) : Floats{};
-    for (int64_t at = 0; at < end; at += tile.stride) {
-      store_up_to(target + at, fma(load_up_to(target + at, width), scale, shift), width);
     }
   }
 }

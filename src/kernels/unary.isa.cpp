@@ -5,6 +5,9 @@
 namespace lissom::LISSOM_ISA {
 namespace {
 
+/// Vectors per turn of the loop, which hide each other's latencies.
+constexpr int interleaved = lanes >= 8 ? 4 : 2;
+
 struct Tile {
   float* target;
   int64_t target_stride;
@@ -21,9 +24,16 @@ __attribute__((noinline, flatten)) void map(const Tile& given, Function function
     float* target = tile.target + row * tile.target_stride;
     const float* source = tile.source + row * tile.source_stride;
     int64_t i = 0;
-    for (; i + lanes <= tile.columns; i += lanes) store(target + i, function(load(source + i)));
-    if (const int64_t rest = tile.columns - i)
-      store_partial(target + i, function(load_partial(source + i, rest)), rest);
+    for (; i + interleaved * lanes <= tile.columns; i += interleaved * lanes) {
+      Floats results[interleaved];
+      LISSOM_UNROLL
+      for (int k = 0; k < interleaved; ++k) results[k] = function(load(source + i + k * lanes));
+      LISSOM_UNROLL
+      for (int k = 0; k < interleaved; ++k) store(target + i + k * lanes, results[k]);
+    }
+    for (; i < tile.columns; i += lanes) {
+      store_up_to(target + i, function(load_up_to(source + i, tile.columns - i)), tile.columns - i);
+    }
   }
 }
 

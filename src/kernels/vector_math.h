@@ -44,10 +44,24 @@ LISSOM_INLINE Floats power_of_two(Floats rounded) {
 /// n + rounder, for the n that is nearest to x / ln 2.
 LISSOM_INLINE Floats rounded_exponent(Floats x) { return fma(x, splat(1.44269504f), splat(rounder)); }
 
-/// e^x / 2^n. The first part of ln 2 is short enough for an exact product.
-LISSOM_INLINE Floats fraction(Floats x, Floats n) {
-  const Floats rest = fma(n, splat(2.12194440e-4f), fma(n, splat(-0.693359375f), x));
-  return polynomial(rest, 1.0f, 0.9999997f, 0.4999915f, 0.16667637f, 0.041897964f, 0.008290308f);
+/// x - n ln 2. The first part of ln 2 is short enough for an exact product.
+LISSOM_INLINE Floats remainder(Floats x, Floats n) {
+  return fma(n, splat(2.12194440e-4f), fma(n, splat(-0.693359375f), x));
+}
+
+/// e^x for |x| <= ln 2 / 2.
+LISSOM_INLINE Floats near_zero(Floats x) {
+  return polynomial(x, 1.0f, 0.9999997f, 0.4999915f, 0.16667637f, 0.041897964f, 0.008290308f);
+}
+
+/// fraction * 2^n from n + rounder, but 0 where x < lowest.
+LISSOM_INLINE Floats scaled(Floats fraction, Floats rounded, Floats x, float lowest) {
+#if LISSOM_AVX512
+  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat(lowest), _CMP_NLT_UQ), fraction,
+                                rounded - rounder);
+#else
+  return from_bits(bits_of(fraction * power_of_two(rounded)) & ~(x < lowest));
+#endif
 }
 
 }  // namespace exponential
@@ -58,18 +72,19 @@ LISSOM_INLINE Floats exp(Floats x) {
   x = clamp(x, -105, 89);
   const Floats n = rounded_exponent(x) - rounder;
 #if LISSOM_AVX512
-  return _mm512_scalef_ps(fraction(x, n), n);
+  return _mm512_scalef_ps(near_zero(remainder(x, n)), n);
 #else
   const Floats half = fma(n, splat(0.5f), splat(rounder));  // 2^n itself may be out of range
-  return fraction(x, n) * power_of_two(half) * power_of_two(n - (half - rounder) + rounder);
+  return near_zero(remainder(x, n)) * power_of_two(half) * power_of_two(n - (half - rounder) + rounder);
 #endif
 }
 
-/// A quicker exp for x <= 0. It gives 0 below e^-87, so that no slow subnormal comes out.
+/// A quicker exp for x <= 0, within 7 ulp. It gives 0 below e^-87, so that no slow subnormal comes out.
 LISSOM_INLINE Floats exp_nonpositive(Floats x) {
   using namespace exponential;
   const Floats rounded = rounded_exponent(x);
-  return select(x < -87.0f, Floats{}, fraction(x, rounded - rounder) * power_of_two(rounded));
+  const Floats n = rounded - rounder;
+  return scaled(near_zero(has_fma ? fma(n, splat(-0.693147181f), x) : remainder(x, n)), rounded, x, -87);
 }
 
 /// Within 2 ulp.
@@ -87,13 +102,13 @@ LISSOM_INLINE Floats log(Floats x) {
   return select(x > 0.0f, select(x < infinity, finite, x), below);
 }
 
-/// Within 4 ulp, but 0 below -87.
+/// Within 7 ulp, but 0 below -87.
 LISSOM_INLINE Floats sigmoid(Floats x) {
   const Floats small = exp_nonpositive(-abs(x));
   return select(x < 0.0f, small, splat(1)) / (small + 1.0f);
 }
 
-/// log(1 + e^x) within 5 ulp, but 0 below -87.
+/// log(1 + e^x) within 7 ulp, but 0 below -87.
 LISSOM_INLINE Floats softplus(Floats x) {
   const Floats small = exp_nonpositive(-abs(x));
   const Floats series = polynomial(small, 1.0f, -0.49999648f, 0.33321324f, -0.24857163f, 0.19153652f,
@@ -130,8 +145,7 @@ LISSOM_INLINE Floats gelu(Floats x) {
   const Floats rest = log2_tail - (rounded - rounder);
   const Floats power =
       polynomial(rest, 1.0f, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264726f);
-  const Floats tail = select(log2_tail < -125.0f, Floats{}, power * power_of_two(rounded));
-  return fma(-distance, tail, max(Floats{}, x));
+  return fma(-distance, scaled(power, rounded, log2_tail, -125), max(Floats{}, x));
 }
 
 /// x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))).
