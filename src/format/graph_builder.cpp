@@ -221,9 +221,11 @@ class GraphBuilder {
       }
       spend(sizeof(Attribute) + attribute.name.size());
       const FoundAttribute found = follow(&attribute, site);
-      if (const auto* content = found.get<Attribute::Content>()) {
-        spend(heap_size(*content));
-        node.attributes.emplace_back(attribute.name, *content);
+      if (const auto* content = found.get<std::unique_ptr<Attribute::Content>>()) {
+        // Only a function can use an attribute twice.
+        spend(heap_size(**content));
+        calls_ ? node.attributes.emplace_back(attribute.name, **content)
+               : node.attributes.emplace_back(attribute.name, std::move(**content));
       } else if (const auto* constant = found.get<std::shared_ptr<Constant>>()) {
         const auto& [tensor, file] = **constant;
         spend(file ? tensor.byte_size() : 0);

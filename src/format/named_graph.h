@@ -28,7 +28,8 @@ struct AttributeReference {
 
 struct NamedAttribute {
   std::string_view name;
-  std::variant<AttributeReference, Attribute::Content, std::shared_ptr<Constant>, std::shared_ptr<NamedGraph>>
+  std::variant<AttributeReference, std::unique_ptr<Attribute::Content>, std::shared_ptr<Constant>,
+               std::shared_ptr<NamedGraph>>
       value;
 };
 

@@ -161,10 +161,15 @@ class ModelDecoder {
     std::vector<float> floats;
     std::vector<int64_t> ints;
     std::vector<std::string> strings;
+    // Lists can be long. What is reserved for them and never used is never touched either.
     const auto add_float = [&](uint64_t bits) {
+      if (floats.empty()) floats.reserve(message.size() / 4);
       floats.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
     };
-    const auto add_int = [&](uint64_t bits) { ints.push_back(static_cast<int64_t>(bits)); };
+    const auto add_int = [&](uint64_t bits) {
+      if (ints.empty()) ints.reserve(message.size() / 2);
+      ints.push_back(static_cast<int64_t>(bits));
+    };
     for (ProtoMessage part(message); part.next();) {
       switch (part.field()) {
         case 1: attribute.name = part.text(); break;
@@ -189,7 +194,9 @@ class ModelDecoder {
       value = AttributeReference{reference};
       return;
     }
-    const auto content = [&]() -> Attribute::Content& { return value.emplace<Attribute::Content>(); };
+    const auto content = [&]() -> Attribute::Content& {
+      return *value.emplace<std::unique_ptr<Attribute::Content>>(std::make_unique<Attribute::Content>());
+    };
     switch (declared == undefined ? found : declared) {
       case real: content() = f; break;
       case integer: content() = i; break;

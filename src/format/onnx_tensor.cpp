@@ -116,6 +116,11 @@ struct TensorDecoder::Fields {
 };
 
 NamedConstant TensorDecoder::dense(Bytes message) {
+  const std::string_view key(reinterpret_cast<const char*>(message.data()), message.size());
+  const bool is_short = key.size() <= 48;
+  if (is_short) {
+    if (const auto found = short_lists_.find(key); found != short_lists_.end()) return found->second;
+  }
   std::string_view name;
   Fields fields;
   for (ProtoMessage tensor(message); tensor.next();) {
@@ -142,7 +147,9 @@ NamedConstant TensorDecoder::dense(Bytes message) {
     }
   }
   try {
-    return {name, decode(fields, message)};
+    NamedConstant result{name, decode(fields, message)};
+    if (is_short && result.constant->tensor.type() == ElementType::i64) short_lists_.emplace(key, result);
+    return result;
   } catch (const Error& error) {
     fail_in_tensor(name, error);
   }

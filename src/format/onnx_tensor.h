@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 #include <utility>
 
 #include "format/external_data.h"
@@ -28,6 +29,8 @@ class TensorDecoder {
 
   std::shared_ptr<const MappedFile> file_;
   ExternalData external_;
+  /// Exporters repeat a few short lists of sizes thousands of times. These are decoded once, and shared.
+  std::unordered_map<std::string_view, NamedConstant> short_lists_;
   /// What sparse tensors may still take once dense: their size in the file does not bound that.
   uint64_t dense_budget_ = uint64_t{1} << 30;
 };

@@ -1,10 +1,21 @@
 #include "format/protobuf.h"
 
 #include <bit>
+#include <cstring>
 
 #include "base/check.h"
 
 namespace lissom {
+
+namespace {
+
+uint64_t little_endian_word(const std::byte* bytes) {
+  uint32_t word;
+  std::memcpy(&word, bytes, sizeof(word));
+  return std::endian::native == std::endian::little ? word : __builtin_bswap32(word);
+}
+
+}  // namespace
 
 bool ProtoMessage::next() {
   if (next_ == end_) return false;
@@ -53,6 +64,7 @@ void ProtoMessage::require(WireType type) const {
 }
 
 uint64_t ProtoMessage::take_varint() {
+  if (next_ != end_ && static_cast<uint8_t>(*next_) < 0x80) return static_cast<uint64_t>(*next_++);
   uint64_t value = 0;
   for (int shift = 0; shift < 64; shift += 7) {
     if (next_ == end_) fail(ErrorCode::invalid_protobuf, "the data ends inside a number: it is truncated");
@@ -69,10 +81,8 @@ uint64_t ProtoMessage::take_number(WireType encoding) {
     fail(ErrorCode::invalid_protobuf, "field {} has the invalid wire type {}", field_,
          static_cast<int>(encoding));
   }
-  const Bytes bytes = take_bytes(encoding == WireType::fixed32 ? 4 : 8);
-  uint64_t value = 0;
-  for (size_t i = bytes.size(); i-- > 0;) value = value << 8 | static_cast<uint64_t>(bytes[i]);
-  return value;
+  const uint64_t low = little_endian_word(take_bytes(4).data());
+  return encoding == WireType::fixed32 ? low : low | little_endian_word(take_bytes(4).data()) << 32;
 }
 
 Bytes ProtoMessage::take_bytes(uint64_t count) {

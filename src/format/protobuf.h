@@ -36,9 +36,9 @@ class ProtoMessage {
 
  private:
   void require(WireType type) const;
-  uint64_t take_varint();
-  uint64_t take_number(WireType encoding);
-  Bytes take_bytes(uint64_t count);
+  [[gnu::always_inline]] inline uint64_t take_varint();
+  [[gnu::always_inline]] inline uint64_t take_number(WireType encoding);
+  [[gnu::always_inline]] inline Bytes take_bytes(uint64_t count);
 
   const std::byte* next_;
   const std::byte* end_;

@@ -38,24 +38,27 @@ Scope::Scope(OpenGraph& graph, const Scope* parent, size_t capacity)
 
 void Scope::define(std::string_view name, Edge* edge) {
   if (name.empty()) fail(ErrorCode::invalid_graph, "an input or initializer has no name");
-  Slot& slot = slots_[position_of(name)];
+  const size_t hash = hash_of(name);
+  Slot& slot = slots_[position_of(name, hash)];
   if (!slot.name.empty()) fail(ErrorCode::invalid_graph, "the value '{}' is defined twice", name);
-  slot = {name, edge};
+  slot = {name, hash, edge};
 }
 
 std::optional<Edge*> Scope::resolve(std::string_view name) const {
+  const size_t hash = hash_of(name);
   for (const Scope* scope = this; scope; scope = scope->parent_) {
-    const Slot& slot = scope->slots_[scope->position_of(name)];
+    const Slot& slot = scope->slots_[scope->position_of(name, hash)];
     if (!slot.name.empty()) return slot.edge ? open.import(slot.edge, scope->open) : nullptr;
   }
   return std::nullopt;
 }
 
-size_t Scope::position_of(std::string_view name) const {
+size_t Scope::position_of(std::string_view name, size_t hash) const {
   const size_t mask = slots_.size() - 1;
-  size_t position = std::hash<std::string_view>()(name) & mask;
-  while (!slots_[position].name.empty() && slots_[position].name != name) position = (position + 1) & mask;
-  return position;
+  for (size_t position = hash & mask;; position = (position + 1) & mask) {
+    const Slot& slot = slots_[position];
+    if (slot.name.empty() || (slot.hash == hash && slot.name == name)) return position;
+  }
 }
 
 }  // namespace lissom

@@ -40,8 +40,8 @@ class Scope {
   /// Throws if the name is defined already. A null edge stands for an omitted argument of a function.
   void define(std::string_view name, Edge* edge);
   /// The edge for a name that this very scope defines, or null.
-  Edge* find(std::string_view name) const { return slots_[position_of(name)].edge; }
-  bool defines(std::string_view name) const { return !slots_[position_of(name)].name.empty(); }
+  Edge* find(std::string_view name) const { return slots_[position_of(name, hash_of(name))].edge; }
+  bool defines(std::string_view name) const { return !slots_[position_of(name, hash_of(name))].name.empty(); }
   /// The edge in this scope's graph for a name that it or a parent defines. Nothing if none does.
   std::optional<Edge*> resolve(std::string_view name) const;
 
@@ -50,10 +50,12 @@ class Scope {
  private:
   struct Slot {
     std::string_view name;  // empty if the slot is free
+    size_t hash = 0;
     Edge* edge = nullptr;
   };
 
-  size_t position_of(std::string_view name) const;
+  static size_t hash_of(std::string_view name) { return std::hash<std::string_view>()(name); }
+  size_t position_of(std::string_view name, size_t hash) const;
 
   const Scope* parent_;
   std::vector<Slot> slots_;  // a hash table with linear probing

@@ -87,7 +87,8 @@ StridedCopy::StridedCopy(size_t element_size, const Shape& shape, const Shape& t
     columns = take_axis(0);
   }
   // Rows follow the source's dense axis if the columns do not, so that a tile uses whole cache lines.
-  size_t row_axis = 0;
+  // Otherwise they pass over a very short axis, which would make for tiny tiles.
+  size_t row_axis = axes.size() > 1 && axes[0].size < 8 && axes[1].size >= 8;
   for (size_t i = 0; i < axes.size(); ++i) {
     if (axes[i].source == size && std::abs(columns.source) > size) row_axis = i;
   }
@@ -112,7 +113,7 @@ void StridedCopy::plan_tiles(Axis rows, Axis columns, int64_t element_size) {
     width = capacity = piece_bytes;
   } else if (dense_target && columns.source == 0 && columns.size * element_size >= widest_element) {
     copy_tile_ = fills[size_class];
-  } else if (dense_target && transposed && element_size == 4) {
+  } else if (dense_target && element_size == 4 && (transposed || (columns.source == 0 && rows.source == 4))) {
     copy_tile_ = kernels<TileCopyKernels>().transpose;
   } else {
     copy_tile_ = gathers[size_class];

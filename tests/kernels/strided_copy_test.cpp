@@ -93,6 +93,7 @@ TEST(StridedCopy, CutsLargeCopiesIntoPieces) {
     expect_copy(size, {33001}, {1}, {-2});
     expect_copy(size, {3001, 13}, {14, 1}, {13, 1});
     expect_copy(size, {1500, 2, 3, 3}, {18, 9, 3, 1}, {60, 20, 5, 1});
+    expect_copy(size, {9, 2, 1001, 2}, {4004, 2002, 2, 1}, {1001, 0, 1, 0});
     for (const int64_t channels : {2, 3, 5, 24, 131}) {
       const int64_t pixels = 20000 / channels + 1;
       expect_copy(size, {2, channels, pixels}, {channels * pixels, 1, channels},
