@@ -33,6 +33,8 @@ endif()
 set(LISSOM_ISAS "${default_isas}" CACHE STRING "Instruction sets to compile kernels for, besides portable")
 set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+# GCC's first scheduling pass hoists so many loads that a product's sums no longer fit in registers.
+set(flags_neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
 set(isa_sources ${sources})

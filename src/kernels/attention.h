@@ -1,0 +1,77 @@
+// Softmax(scale * Q Kt + mask) V in f32, in blocks, so that the scores never leave the cache.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/panel.h"
+#include "kernels/running_softmax.h"
+#include "lissom/small_vector.h"
+
+namespace lissom {
+
+/// One stride for each operand, in floats.
+struct AttentionStrides {
+  int64_t q, k, v, mask, out;
+};
+
+/// An axis of heads or of the batch. Heads that share keys and values are an axis where their strides are 0.
+struct AttentionRepeat {
+  int64_t count;
+  AttentionStrides strides;
+};
+
+/// Q is [queries, depth], Kt is [depth, keys], V is [keys, columns]. No size but `depth` may be 0.
+/// The elements of a row are consecutive in Q, in the mask and in the result.
+struct AttentionShape {
+  int64_t queries, depth, keys, columns;
+  AttentionStrides row_strides;
+  int64_t k_column_stride, v_column_stride;
+  SmallVector<AttentionRepeat, 3> repeats;
+  float scale = 1;
+  /// Whether a query whose softmax is NaN, as when all its keys are masked out, gives zeros.
+  bool zero_nan = false;
+
+  int64_t repeat_count() const;
+  double flops() const;
+  /// A rough time on one thread.
+  double nanoseconds() const;
+};
+
+struct AttentionData {
+  const float* q;
+  const float* k;
+  const float* v;
+  const float* mask;  // may be null
+  float* out;
+};
+
+/// Attention cut into independent tasks, each some queries of one head.
+class Attention {
+ public:
+  Attention(Isa isa, const AttentionShape& shape, int threads);
+
+  int64_t task_count() const { return shape_.repeat_count() * query_parts_; }
+  /// What each thread needs: a multiple of 64.
+  int64_t scratch_bytes() const { return scratch_bytes_; }
+
+  /// Runs the tasks from `begin` up to `end`.
+  void run(const AttentionData& data, int64_t begin, int64_t end, std::byte* scratch) const;
+
+ private:
+  AttentionData operands_of(AttentionData data, int64_t repeat, int64_t first_query) const;
+  void attend(const AttentionData& data, int64_t queries, std::byte* scratch) const;
+  void multiply(PanelProduct product, const float* packed, int64_t columns) const;
+
+  Isa isa_;
+  const PanelKernels* panels_;
+  const RunningSoftmaxKernels* softmax_;
+  AttentionShape shape_;
+  int64_t block_keys_;
+  int64_t score_stride_;
+  int64_t query_parts_;
+  // Offsets in the scratch memory, which starts with the packed keys.
+  int64_t values_offset_, scores_offset_, states_offset_, scratch_bytes_;
+};
+
+}  // namespace lissom

@@ -1,0 +1,25 @@
+// What products and depthwise convolutions do to their sums: activation(sum * scale + bias + residual).
+#pragma once
+
+#include <cstdint>
+
+#include "base/cpu.h"
+#include "kernels/vector_operation.h"
+
+namespace lissom {
+
+struct Epilogue {
+  const float* scale = nullptr;  // one for each column, or null
+  const float* bias = nullptr;   // likewise
+  UnaryOperation activation;
+};
+
+/// Applies an activation in place, unless it is a clamp: kernels apply that in their registers.
+void finish_activation(Isa isa, const UnaryOperation& activation, float* tile, int64_t rows, int64_t columns,
+                       int64_t row_stride);
+
+inline bool activates_in_registers(const UnaryOperation& activation) {
+  return activation.function == Unary::identity || activation.function == Unary::clamp;
+}
+
+}  // namespace lissom

@@ -1,0 +1,274 @@
+#include "kernels/panel.h"
+
+#include "kernels/dispatch.h"
+#include "kernels/simd.h"
+
+namespace lissom::LISSOM_ISA {
+namespace {
+
+constexpr int max_vectors = register_count / 8;
+constexpr int cache_line = 64;
+
+/// The sums of a tile, one row of the panel and a broadcast must all fit in registers.
+constexpr int max_rows(int vectors) {
+  if (!has_fma) return vectors == 1 ? 8 : 4;
+  return vectors == max_vectors || (LISSOM_NEON && vectors > 1) ? 6 : 8;
+}
+
+LISSOM_INLINE float* floats_at(Address address) { return reinterpret_cast<float*>(address); }
+
+/// A block of sums that lives in registers. Only its last vector may be partial.
+template <int rows, int vectors>
+class Tile {
+ public:
+  LISSOM_INLINE Tile(const PanelProduct& product, int64_t first_row)
+      : product_(product), row_(first_row), last_count_(product.columns - (vectors - 1) * lanes) {
+    if (product.resume) {
+      each([&](int r, int v) { sums_[r][v] = load_vector(row_of(product.out, r), v); });
+    } else {
+      each([&](int r, int v) { sums_[r][v] = Floats{}; });
+    }
+  }
+
+  LISSOM_INLINE void accumulate(Address& ahead, Address ahead_step) {
+    const float* b = product_.panel;
+    const Address* table = product_.a + row_;
+    for (int64_t tap = product_.taps; tap > 0; --tap, table += product_.rows) {
+      const float* a[rows];
+      LISSOM_UNROLL
+      for (int r = 0; r < rows; ++r) a[r] = floats_at(table[r]);
+      int64_t k = product_.first;
+      const int64_t end = k + product_.depth;
+#if LISSOM_NEON
+      for (; k + 4 <= end; k += 4) {
+        fetch<4>(ahead, ahead_step);
+        add_four(a, k, b);
+      }
+#endif
+      for (; k < end; ++k) {
+        fetch<1>(ahead, ahead_step);
+        add_one(a, k, b);
+      }
+    }
+  }
+
+  LISSOM_INLINE void apply(const Epilogue& epilogue) {
+    if (epilogue.scale || epilogue.bias) {
+      LISSOM_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        const Floats scale = epilogue.scale ? load_vector(epilogue.scale + product_.column, v) : splat(1);
+        const Floats bias = epilogue.bias ? load_vector(epilogue.bias + product_.column, v) : splat(-0.0f);
+        LISSOM_UNROLL
+        for (int r = 0; r < rows; ++r) sums_[r][v] = fma(sums_[r][v], scale, bias);
+      }
+    }
+    if (product_.residual) {
+      each([&](int r, int v) { sums_[r][v] += load_vector(row_of(product_.residual, r), v); });
+    }
+    if (epilogue.activation.function == Unary::clamp) {
+      const Floats low = splat(epilogue.activation.alpha);
+      const Floats high = splat(epilogue.activation.beta);
+      each([&](int r, int v) { sums_[r][v] = min(high, max(low, sums_[r][v])); });
+    }
+  }
+
+  LISSOM_INLINE void write() {
+    float* out[rows];
+    LISSOM_UNROLL
+    for (int r = 0; r < rows; ++r) out[r] = row_of(product_.out, r);
+    if (last_count_ == lanes) {
+      each([&](int r, int v) { store(out[r] + v * lanes, sums_[r][v]); });
+    } else {
+      each([&](int r, int v) {
+        v < vectors - 1 ? store(out[r] + v * lanes, sums_[r][v])
+                        : store_partial(out[r] + v * lanes, sums_[r][v], last_count_);
+      });
+    }
+  }
+
+ private:
+  template <class Action>
+  static LISSOM_INLINE void each(Action action) {
+    LISSOM_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      LISSOM_UNROLL
+      for (int v = 0; v < vectors; ++v) action(r, v);
+    }
+  }
+
+  /// Asks for up to half as many lines as `count` steps consume: a lone tile leaves it to the hardware.
+  template <int count>
+  static LISSOM_INLINE void fetch(Address& ahead, Address step) {
+    constexpr int lines = (count * vectors * sizeof(Floats) + 2 * cache_line - 1) / (2 * cache_line);
+    LISSOM_UNROLL
+    for (int i = 0; i < lines; ++i) __builtin_prefetch(floats_at(ahead + i * cache_line), 0, 2);
+    ahead += count * step;
+  }
+
+  LISSOM_INLINE float* row_of(const Address* table, int r) const {
+    return floats_at(table[row_ + r]) + product_.column;
+  }
+
+  LISSOM_INLINE Floats load_vector(const float* row, int v) const {
+    return v < vectors - 1 ? load(row + v * lanes) : load_partial(row + v * lanes, last_count_);
+  }
+
+  LISSOM_INLINE void add_one(const float* const (&a)[rows], int64_t k, const float*& b) {
+    Floats weights[vectors];
+    LISSOM_UNROLL
+    for (int v = 0; v < vectors; ++v) weights[v] = load(b + v * lanes);
+    each([&](int r, int v) { sums_[r][v] = fma(splat(a[r][k]), weights[v], sums_[r][v]); });
+    b += vectors * lanes;
+  }
+
+#if LISSOM_NEON
+  /// NEON multiplies by a lane for free, so one load serves four steps.
+  LISSOM_INLINE void add_four(const float* const (&a)[rows], int64_t k, const float*& b) {
+    Floats values[rows];
+    LISSOM_UNROLL
+    for (int r = 0; r < rows; ++r) values[r] = load(a[r] + k);
+    LISSOM_UNROLL
+    for (int i = 0; i < 4 * vectors; ++i, b += lanes) {
+      const Floats weights = load(b);
+      LISSOM_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        Floats& sum = sums_[r][i % vectors];
+        sum = fma(weights, splat(values[r][i / vectors]), sum);
+      }
+    }
+  }
+#endif
+
+  const PanelProduct& product_;
+  const int64_t row_;
+  const int64_t last_count_;
+  Floats sums_[rows][vectors];
+};
+
+/// Where the tiles of one product have got to.
+struct Progress {
+  int64_t row;
+  Address ahead;
+  Address ahead_step;
+};
+
+template <int rows, int vectors>
+[[gnu::noinline, gnu::flatten]] void multiply_tiles(const PanelProduct& product, Progress& progress,
+                                                    int64_t count) {
+  for (; count > 0; --count, progress.row += rows) {
+    Tile<rows, vectors> tile(product, progress.row);
+    Address ahead = progress.ahead;
+    tile.accumulate(ahead, progress.ahead_step);
+    progress.ahead = ahead;
+    if (product.epilogue) tile.apply(*product.epilogue);
+    tile.write();
+  }
+}
+
+template <int vectors, int rows = max_rows(vectors)>
+LISSOM_INLINE void multiply_tiles_of(int64_t height, const PanelProduct& product, Progress& progress,
+                                     int64_t count) {
+  if (height == rows) return multiply_tiles<rows, vectors>(product, progress, count);
+  if constexpr (rows > 1) multiply_tiles_of<vectors, rows - 1>(height, product, progress, count);
+}
+
+template <int vectors = max_vectors>
+void multiply(const PanelProduct& product) {
+  if constexpr (vectors > 1) {
+    if (product.columns <= (vectors - 1) * lanes) return multiply<vectors - 1>(product);
+  }
+  // Tiles of nearly equal height, since a very low one would wait for its own results.
+  const auto rows = static_cast<uint32_t>(product.rows);
+  const uint32_t tiles = (rows + max_rows(vectors) - 1) / max_rows(vectors);
+  const uint32_t height = rows / tiles;
+  const uint32_t taller = rows % tiles;
+
+  constexpr uint32_t row_bytes = vectors * sizeof(Floats);
+  Progress progress{0, reinterpret_cast<Address>(product.panel), 0};
+  if (product.prefetch) {
+    progress.ahead += product.taps * product.depth * row_bytes;
+    progress.ahead_step = (row_bytes + tiles - 1) / tiles;
+  }
+  if (taller > 0) multiply_tiles_of<vectors>(height + 1, product, progress, taller);
+  multiply_tiles_of<vectors>(height, product, progress, tiles - taller);
+}
+
+/// Walks the rows of a panel in the order of the source's.
+class PanelRows {
+ public:
+  PanelRows(float* start, int64_t width, int64_t taps, int64_t depth)
+      : start_(start), width_(width), taps_(taps), tap_size_(depth * width) {}
+
+  LISSOM_INLINE float* next() {
+    float* row = start_ + offset_ + tap_ * tap_size_;
+    if (++tap_ == taps_) {
+      tap_ = 0;
+      offset_ += width_;
+    }
+    return row;
+  }
+
+ private:
+  float* start_;
+  int64_t width_, taps_, tap_size_;
+  int64_t tap_ = 0, offset_ = 0;
+};
+
+/// Packs up to `lanes` columns whose own elements are consecutive.
+void pack_transposed(PanelRows target, const char* source, int64_t stride, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row += lanes) {
+    const int64_t count = lesser<int64_t>(rows - row, lanes);
+    Floats square[lanes];
+    LISSOM_UNROLL
+    for (int i = 0; i < lanes; ++i) {
+      square[i] = i < columns ? load_partial(source + 4 * (i * stride + row), count) : Floats{};
+    }
+    transpose(square);
+    LISSOM_UNROLL
+    for (int i = 0; i < lanes; ++i) {
+      if (i < count) store(target.next(), square[i]);
+    }
+  }
+}
+
+void pack(float* panel, const MatrixView& source, int64_t taps, int64_t depth, int64_t columns) {
+  const auto* bytes = static_cast<const char*>(source.data);
+  const int64_t width = (columns + lanes - 1) / lanes * lanes;
+  const int64_t rows = taps * depth;
+  const int64_t row_stride = source.row_stride, column_stride = source.column_stride;
+  PanelRows target(panel, width, taps, depth);
+  if (column_stride == 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      float* to = target.next();
+      const char* from = bytes + 4 * row * row_stride;
+      for (int64_t j = 0; j < columns; j += lanes) store(to + j, load_up_to(from + 4 * j, columns - j));
+    }
+  } else if (row_stride == 1) {
+    for (int64_t j = 0; j < columns; j += lanes) {
+      pack_transposed({panel + j, width, taps, depth}, bytes + 4 * j * column_stride, column_stride, rows,
+                      columns - j);
+    }
+  } else {
+    for (int64_t row = 0; row < rows; ++row) {
+      float* to = target.next();
+      store(to + width - lanes, Floats{});
+      for (int64_t j = 0; j < columns; ++j) {
+        __builtin_memcpy(to + j, bytes + 4 * (row * row_stride + j * column_stride), 4);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lissom::LISSOM_ISA
+
+namespace lissom {
+
+template <>
+const PanelKernels& compiled_kernels<PanelKernels, Isa::LISSOM_ISA>() {
+  using namespace LISSOM_ISA;
+  static constexpr PanelKernels table = {lanes, max_vectors * lanes, max_rows(max_vectors), pack, multiply<>};
+  return table;
+}
+
+}  // namespace lissom

@@ -1,0 +1,218 @@
+#include "kernels/product.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/arithmetic.h"
+#include "kernels/dispatch.h"
+#include "kernels/flush_subnormals.h"
+
+namespace lissom {
+namespace {
+
+int64_t knob(const char* name, int64_t value) {
+  const char* s = getenv(name);
+  return s ? atoll(s) : value;
+}
+
+// Sizes in floats, for a second-level cache of 512 KB or more.
+const int64_t resident_b_size = knob("RB", 48 << 10);
+const int64_t a_block_size = knob("AB", 64 << 10);
+const int64_t slice_size = knob("SL", 32 << 10);
+/// With few rows B comes from memory as fast as it is used, and short slices keep that stream even.
+const int64_t streamed_slice_size = knob("SS", 4 << 10);
+const int64_t few_rows = knob("FR", 32);
+const int64_t min_block_rows = knob("MINR", 48);
+const int64_t max_block_rows = knob("MAXR", 264);
+const int64_t use_prefetch = knob("PF", 1);
+
+/// The size of the parts when `total` is cut evenly into as few as possible of at most `limit`.
+int64_t even_part(int64_t total, int64_t limit) {
+  return total <= limit ? std::max<int64_t>(total, 1) : ceil_div(total, ceil_div(total, limit));
+}
+
+}  // namespace
+
+int64_t packed_size(Isa isa, int64_t rows, int64_t columns) {
+  return checked_multiply(rows, round_up(columns, kernels<PanelKernels>(isa).lanes));
+}
+
+void pack_matrix(Isa isa, float* packed, const MatrixView& source, int64_t taps, int64_t depth,
+                 int64_t columns) {
+  const PanelKernels& panels = kernels<PanelKernels>(isa);
+  // Where a panel takes little of each source row, bands of rows keep the source in cache for all panels.
+  const int64_t band = taps == 1 && source.column_stride == 1 ? 16 : depth;
+  for (int64_t row = 0; row < depth * std::min<int64_t>(taps, 1); row += band) {
+    for (int64_t column = 0; column < columns; column += panels.panel_width) {
+      const int64_t count = std::min<int64_t>(columns - column, panels.panel_width);
+      MatrixView part = source;
+      part.data = static_cast<const char*>(source.data) +
+                  4 * (row * source.row_stride + column * source.column_stride);
+      panels.pack(packed + column * taps * depth + row * round_up(count, panels.lanes), part, taps,
+                  std::min(band, depth - row), count);
+    }
+  }
+}
+
+int64_t ProductShape::repeat_count() const {
+  int64_t count = 1;
+  for (const ProductRepeat& repeat : repeats) count *= repeat.count;
+  return count;
+}
+
+double ProductShape::flops() const {
+  return 2.0 * static_cast<double>(repeat_count() * rows() * columns) * static_cast<double>(depth) *
+         static_cast<double>(taps.size());
+}
+
+double ProductShape::nanoseconds() const {
+  // Reading B costs as much as a dozen rows, and writing a result as much as a dozen terms.
+  const double terms = static_cast<double>(depth) * static_cast<double>(taps.size());
+  return static_cast<double>(repeat_count()) * static_cast<double>(std::max<int64_t>(rows(), 12)) *
+         static_cast<double>(round_up(columns, 16)) * (terms + 12) / 50;
+}
+
+Product::Product(Isa isa, ProductShape shape, int threads)
+    : isa_(isa),
+      kernels_(&kernels<PanelKernels>(isa)),
+      shape_(std::move(shape)),
+      repeat_count_(shape_.repeat_count()),
+      panels_(ceil_div(shape_.columns, kernels_->panel_width)) {
+  const auto is_padded = [&](const Tap& tap) {
+    for (size_t axis = 0; axis < shape_.grid.size(); ++axis) {
+      if (tap.begin[axis] > 0 || tap.end[axis] < shape_.grid[axis]) return true;
+    }
+    return false;
+  };
+  if (std::any_of(shape_.taps.begin(), shape_.taps.end(), is_padded)) zeros_.resize(shape_.depth);
+  cut(threads);
+}
+
+void Product::cut(int threads) {
+  const int64_t rows = shape_.rows();
+  const int64_t taps = std::ssize(shape_.taps);
+  const int64_t depth = std::max<int64_t>(shape_.depth, 1);
+  const int64_t b_size = taps * depth * shape_.columns;
+
+  const int64_t width = std::min<int64_t>(round_up(shape_.columns, kernels_->lanes), kernels_->panel_width);
+  const int64_t slice = (rows <= few_rows ? streamed_slice_size : slice_size) / width;
+  slice_depth_ = even_part(depth, slice);
+  slice_taps_ = even_part(taps, std::max<int64_t>(slice / depth, 1));
+
+  // While B stays in cache, short blocks keep the rows of A and of the result close too. Otherwise each
+  // block fetches B again, and should be as long as the cache allows.
+  const bool b_stays = shape_.b_is_packed && b_size <= resident_b_size;
+  const int64_t block_rows =
+      b_stays ? min_block_rows : std::clamp(a_block_size / depth, min_block_rows + 16, max_block_rows);
+  streams_b_ = shape_.b_is_packed && use_prefetch;
+  row_unit_ = width < kernels_->panel_width ? 8 : kernels_->tile_rows;
+  const int64_t units = ceil_div(rows, row_unit_);
+  row_blocks_ = ceil_div(units, ceil_div(block_rows, row_unit_));
+  if (threads == 1 || repeat_count_ >= 4 * threads || repeat_count_ % threads == 0) return;
+
+  // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
+  if (b_size > rows * depth * knob("BC", 1)) column_groups_ = std::min<int64_t>(panels_, 4 * threads);
+  const auto is_balanced = [&] { return task_count() % threads == 0 || task_count() >= 8 * threads; };
+  while (!is_balanced() && 2 * (row_blocks_ + 1) <= units) ++row_blocks_;
+}
+
+int64_t Product::packing_bytes() const {
+  return shape_.b_is_packed ? 0 : round_up(4 * slice_depth_ * kernels_->panel_width, 64);
+}
+
+int64_t Product::scratch_bytes() const {
+  const int64_t block_rows = ceil_div(ceil_div(shape_.rows(), row_unit_), row_blocks_) * row_unit_;
+  return packing_bytes() +
+         round_up(block_rows * (std::ssize(shape_.taps) + 2) * int64_t{sizeof(Address)}, 64);
+}
+
+void Product::run(const ProductData& data, int64_t begin, int64_t end, std::byte* scratch) const {
+  const FlushSubnormals flush;
+  for (int64_t task = begin; task < end; ++task) {
+    const int64_t group = task / row_blocks_;
+    run_block(repeated(data, group / column_groups_), task % row_blocks_, group % column_groups_, scratch);
+  }
+}
+
+ProductData Product::repeated(ProductData data, int64_t index) const {
+  for (size_t axis = shape_.repeats.size(); index > 0;) {
+    const ProductRepeat& repeat = shape_.repeats[--axis];
+    const int64_t position = index % repeat.count;
+    index /= repeat.count;
+    data.out += position * repeat.out_stride;
+    if (shape_.depth > 0) {
+      data.a += position * repeat.a_stride;
+      data.b += position * repeat.b_stride;
+    }
+    if (data.residual) data.residual += position * repeat.out_stride;
+    if (data.epilogue.scale) data.epilogue.scale += position * repeat.column_stride;
+    if (data.epilogue.bias) data.epilogue.bias += position * repeat.column_stride;
+  }
+  return data;
+}
+
+void Product::run_block(const ProductData& data, int64_t row_block, int64_t column_group,
+                        std::byte* scratch) const {
+  const int64_t all_rows = shape_.rows();
+  const int64_t units = ceil_div(all_rows, row_unit_);
+  const int64_t first_row = row_block * units / row_blocks_ * row_unit_;
+  const int64_t rows = std::min(all_rows, (row_block + 1) * units / row_blocks_ * row_unit_) - first_row;
+
+  Address* const out = reinterpret_cast<Address*>(scratch + packing_bytes());
+  Address* const residual = data.residual ? out + rows : nullptr;
+  Address* const a = out + 2 * rows;
+  const GridRange range(shape_.grid, first_row, rows);
+  range.locate(out, data.out, shape_.out_steps);
+  if (residual) range.locate(residual, data.residual, shape_.residual_steps);
+  range.locate(a, data.a, shape_.a_steps, shape_.taps, zeros_.data());
+
+  PanelProduct product{.rows = rows, .a = a, .out = out, .residual = residual, .prefetch = streams_b_};
+  const int64_t end = (column_group + 1) * panels_ / column_groups_;
+  for (int64_t panel = column_group * panels_ / column_groups_; panel < end; ++panel) {
+    product.column = panel * kernels_->panel_width;
+    product.columns = std::min<int64_t>(shape_.columns - product.column, kernels_->panel_width);
+    run_panel(data, product, reinterpret_cast<float*>(scratch));
+    if (!activates_in_registers(data.epilogue.activation)) activate(data.epilogue.activation, product);
+  }
+}
+
+void Product::run_panel(const ProductData& data, PanelProduct product, float* packing_space) const {
+  const int64_t taps = std::ssize(shape_.taps);
+  const int64_t width = (product.columns + kernels_->lanes - 1) & -kernels_->lanes;
+  product.panel = shape_.b_is_packed ? data.b + product.column * taps * shape_.depth : packing_space;
+  for (int64_t tap = 0;;) {
+    product.taps = std::min(slice_taps_, taps - tap);
+    product.depth = std::min(slice_depth_, shape_.depth - product.first);
+    const bool ends_taps = taps == 0 || product.first + product.depth == shape_.depth;
+    if (ends_taps && tap + product.taps == taps) product.epilogue = &data.epilogue;
+    if (!shape_.b_is_packed && product.depth > 0) {
+      const float* corner =
+          data.b + product.first * shape_.b_row_stride + product.column * shape_.b_column_stride;
+      kernels_->pack(packing_space, {corner, shape_.b_row_stride, shape_.b_column_stride}, 1, product.depth,
+                     product.columns);
+    }
+    kernels_->multiply(product);
+    if (product.epilogue) return;
+
+    product.resume = true;
+    if (shape_.b_is_packed) product.panel += product.taps * product.depth * width;
+    product.first += product.depth;
+    if (ends_taps) {
+      product.first = 0;
+      product.a += product.taps * product.rows;
+      tap += product.taps;
+    }
+  }
+}
+
+void Product::activate(const UnaryOperation& activation, const PanelProduct& product) const {
+  const int64_t stride = shape_.out_steps[3];
+  const auto step = static_cast<Address>(stride) * sizeof(float);
+  for (int64_t row = 0, end = 1; row < product.rows; row = end++) {
+    while (end < product.rows && product.out[end] == product.out[end - 1] + step) ++end;
+    finish_activation(isa_, activation, reinterpret_cast<float*>(product.out[row]) + product.column,
+                      end - row, product.columns, stride);
+  }
+}
+
+}  // namespace lissom

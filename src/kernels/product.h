@@ -1,0 +1,97 @@
+// The one f32 product behind MatMul, Gemm, Conv and ConvTranspose.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/panel.h"
+#include "lissom/small_vector.h"
+
+namespace lissom {
+
+/// The floats that a packed matrix takes.
+int64_t packed_size(Isa isa, int64_t rows, int64_t columns);
+
+/// Packs a matrix of `taps * depth` rows as consecutive panels (see PanelKernels::pack).
+void pack_matrix(Isa isa, float* packed, const MatrixView& source, int64_t taps, int64_t depth,
+                 int64_t columns);
+
+/// An axis along which a product repeats with other operands. Strides are in floats.
+struct ProductRepeat {
+  int64_t count;
+  int64_t a_stride;
+  int64_t b_stride;
+  int64_t out_stride;     // also the residual's
+  int64_t column_stride;  // of the scale and the bias
+};
+
+/// Each position of a grid gives one row of the result: the rows of A at its taps, side by side, times B.
+/// The elements of a row are consecutive in A, in the result and in the residual.
+struct ProductShape {
+  GridVector grid = {1, 1, 1, 1};
+  int64_t depth = 0;  // of one tap
+  int64_t columns = 0;
+  std::vector<Tap> taps = {Tap{}};
+  GridVector a_steps = {};
+  GridVector out_steps = {};
+  GridVector residual_steps = {};
+  SmallVector<ProductRepeat, 2> repeats;
+
+  /// If not, B has these strides and one tap, and is packed piece by piece as it is needed.
+  bool b_is_packed = true;
+  int64_t b_row_stride = 0;
+  int64_t b_column_stride = 0;
+
+  int64_t rows() const { return grid[0] * grid[1] * grid[2] * grid[3]; }
+  int64_t repeat_count() const;
+  double flops() const;
+  /// A rough time on one thread.
+  double nanoseconds() const;
+};
+
+struct ProductData {
+  const float* a;
+  const float* b;
+  float* out;
+  const float* residual = nullptr;
+  Epilogue epilogue;
+};
+
+/// A product cut into independent tasks. Neither the cuts nor the thread count change its result.
+class Product {
+ public:
+  /// The result must not be empty.
+  Product(Isa isa, ProductShape shape, int threads);
+
+  int64_t task_count() const { return repeat_count_ * column_groups_ * row_blocks_; }
+  /// What each thread needs: a multiple of 64.
+  int64_t scratch_bytes() const;
+
+  /// Runs the tasks from `begin` up to `end`.
+  void run(const ProductData& data, int64_t begin, int64_t end, std::byte* scratch) const;
+
+ private:
+  void cut(int threads);
+  ProductData repeated(ProductData data, int64_t index) const;
+  void run_block(const ProductData& data, int64_t row_block, int64_t column_group, std::byte* scratch) const;
+  void run_panel(const ProductData& data, PanelProduct product, float* packing_space) const;
+  void activate(const UnaryOperation& activation, const PanelProduct& product) const;
+  int64_t packing_bytes() const;
+
+  Isa isa_;
+  const PanelKernels* kernels_;
+  ProductShape shape_;
+  std::vector<float> zeros_;
+  int64_t repeat_count_;
+  int64_t panels_;
+  int64_t column_groups_ = 1;
+  int64_t row_blocks_ = 1;
+  int64_t row_unit_;  // blocks are whole multiples of this
+  // The sums are taken in slices that keep their part of a panel in cache: some taps, or a part of one.
+  int64_t slice_taps_;
+  int64_t slice_depth_;
+  bool streams_b_;
+};
+
+}  // namespace lissom

@@ -1,0 +1,94 @@
+#include "kernels/running_softmax.h"
+
+#include "kernels/dispatch.h"
+#include "kernels/vector_math.h"
+
+namespace lissom::LISSOM_ISA {
+namespace {
+
+void multiply_row(float* row, int64_t count, Floats factor) {
+  for (int64_t j = 0; j < count; j += lanes)
+    store_up_to(row + j, load_up_to(row + j, count - j) * factor, count - j);
+}
+
+/// Scales and masks a row, pads it with -infinity, and returns its maximum.
+template <bool masked>
+LISSOM_INLINE float make_scores(float* row, const float* mask, int64_t keys, float scale) {
+  const auto score_at = [&](int64_t j, int64_t count) {
+    const Floats product = load_up_to(row + j, count);
+    return masked ? fma(product, splat(scale), load_up_to(mask + j, count)) : product * scale;
+  };
+  Floats even = splat(-infinity), odd = even;
+  int64_t j = 0;
+  for (; j + 2 * lanes <= keys; j += 2 * lanes) {
+    const Floats first = score_at(j, lanes), second = score_at(j + lanes, lanes);
+    store(row + j, first);
+    store(row + j + lanes, second);
+    even = max(even, first);
+    odd = max(odd, second);
+  }
+  for (; j < keys; j += lanes) {
+    const Floats last =
+        select(lane_indices() < static_cast<int32_t>(keys - j), score_at(j, keys - j), splat(-infinity));
+    store(row + j, last);
+    even = max(even, last);
+  }
+  return reduce_max(max(even, odd));
+}
+
+// A NaN among the scores may be lost from the maximum, but it reaches the sum.
+void weigh(const ScoreBlock& original) {
+  const ScoreBlock block = original;
+  // Two passes over all rows, so that one row's reduction overlaps with the next row's work.
+  for (int64_t i = 0; i < block.queries; ++i) {
+    float* row = block.scores + i * block.score_stride;
+    const float top =
+        block.mask ? make_scores<true>(row, block.mask + i * block.mask_stride, block.keys, block.scale)
+                   : make_scores<false>(row, nullptr, block.keys, block.scale);
+    SoftmaxState& state = block.states[i];
+    if (block.is_first) {
+      state = {top, 0};
+    } else if (top > state.maximum) {
+      const Floats shrink = exp_nonpositive(splat(state.maximum - top));
+      multiply_row(block.out + i * block.out_stride, block.out_columns, shrink);
+      state = {top, state.sum * shrink[0]};
+    }
+  }
+  for (int64_t i = 0; i < block.queries; ++i) {
+    float* row = block.scores + i * block.score_stride;
+    SoftmaxState& state = block.states[i];
+    const float shift = state.maximum == -infinity ? 0 : state.maximum;
+    Floats sum{};
+    for (int64_t j = 0; j < block.keys; j += lanes) {
+      const Floats weight = exp_nonpositive(load(row + j) - shift);
+      store(row + j, weight);
+      sum += weight;
+    }
+    state.sum += reduce_sum(sum);
+  }
+}
+
+void normalize(const ScoreBlock& block, bool zero_nan) {
+  for (int64_t i = 0; i < block.queries; ++i) {
+    float* row = block.out + i * block.out_stride;
+    const float sum = block.states[i].sum;
+    if (sum > 0) {
+      multiply_row(row, block.out_columns, splat(1 / sum));
+    } else {
+      for (int64_t j = 0; j < block.out_columns; ++j) row[j] = zero_nan ? 0 : __builtin_nanf("");
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lissom::LISSOM_ISA
+
+namespace lissom {
+
+template <>
+const RunningSoftmaxKernels& compiled_kernels<RunningSoftmaxKernels, Isa::LISSOM_ISA>() {
+  static constexpr RunningSoftmaxKernels table = {LISSOM_ISA::weigh, LISSOM_ISA::normalize};
+  return table;
+}
+
+}  // namespace lissom

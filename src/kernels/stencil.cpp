@@ -1,0 +1,106 @@
+#include "kernels/stencil.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "base/arithmetic.h"
+#include "kernels/dispatch.h"
+#include "kernels/flush_subnormals.h"
+
+namespace lissom {
+namespace {
+
+constexpr int64_t part_pixels = 8 * stencil_block;
+
+}  // namespace
+
+double StencilShape::terms() const {
+  auto count = static_cast<double>(batch * channels);
+  for (const WindowAxis& axis : window)
+    count *= static_cast<double>(axis.output) * static_cast<double>(axis.kernel);
+  return count;
+}
+
+double StencilShape::nanoseconds() const {
+  auto results = static_cast<double>(batch * channels);
+  for (const WindowAxis& axis : window) results *= static_cast<double>(axis.output);
+  return terms() / 40 + results / 8;
+}
+
+Stencil::Stencil(Isa isa, const StencilShape& shape)
+    : isa_(isa),
+      shape_(shape),
+      parts_(ceil_div(shape.window[2].output, part_pixels)),
+      padding_(shape.channels,
+               shape.kind == StencilKind::maximum ? -std::numeric_limits<float>::infinity() : 0) {
+  const auto find = kernels<StencilKernels>(isa).find;
+  GridWindow window = shape.window;
+  WindowAxis& line = window[2];
+  if (line.dilation == 1) kernel_ = find(shape.kind, line.kernel, line.stride, shape.channels);
+  if (kernel_) {
+    // The kernel slides along the line itself, so the table lists each input pixel once.
+    span_ = line.kernel;
+    stride_ = line.stride;
+    line.kernel = line.stride = 1;
+  } else {
+    kernel_ = find(shape.kind, 1, 1, shape.channels);
+  }
+  grid_ = {shape.batch, window[0].output, window[1].output, table_width(line.output)};
+  steps_ = window_steps(window, shape.input_strides);
+  taps_ = window_taps(window, shape.input_strides);
+  if (shape.kind == StencilKind::average) {
+    divisors_.resize(line.output);
+    for (int64_t x = 0; x < line.output; ++x) {
+      divisors_[x] = static_cast<float>(shape.window[2].divisor(x, shape.counts_padding));
+    }
+  }
+}
+
+int64_t Stencil::table_width(int64_t pixels) const {
+  return (round_up(pixels, stencil_block) - 1) * stride_ + span_;
+}
+
+int64_t Stencil::scratch_bytes() const {
+  const int64_t width = table_width(std::min(shape_.window[2].output, part_pixels));
+  return round_up(std::ssize(taps_) * width * int64_t{sizeof(Address)}, 64);
+}
+
+void Stencil::run(const StencilData& data, int64_t begin, int64_t end, std::byte* scratch) const {
+  std::optional<FlushSubnormals> flush;
+  if (shape_.kind == StencilKind::weighted_sum) flush.emplace();
+  for (int64_t task = begin; task < end; ++task) run_part(data, task, reinterpret_cast<Address*>(scratch));
+}
+
+void Stencil::run_part(const StencilData& data, int64_t task, Address* table) const {
+  const int64_t line_index = task / parts_;
+  const int64_t x = task % parts_ * part_pixels;
+  const int64_t line_pixels = shape_.window[2].output;
+  const int64_t pixels = std::min(line_pixels - x, part_pixels);
+  StencilLine line{.pixels = pixels,
+                   .channels = shape_.channels,
+                   .table = table,
+                   .table_rows = std::ssize(taps_),
+                   .table_width = table_width(pixels),
+                   .out = data.out + (line_index * line_pixels + x) * shape_.channels,
+                   .weights = data.weights,
+                   .epilogue = &data.epilogue};
+  const GridRange range(grid_, line_index * grid_[3] + x * stride_, line.table_width);
+  range.locate(table, data.input, steps_, taps_, padding_.data());
+
+  GridVector position = range.start();
+  position[3] = x;
+  if (data.residual) {
+    line.residual = data.residual + offset_at(position, shape_.residual_strides);
+    line.residual_stride = shape_.residual_strides[3];
+  }
+  if (shape_.kind == StencilKind::average) {
+    line.divisor = static_cast<float>(shape_.window[0].divisor(position[1], shape_.counts_padding) *
+                                      shape_.window[1].divisor(position[2], shape_.counts_padding));
+    line.divisors = divisors_.data() + x;
+  }
+  kernel_(line);
+  finish_activation(isa_, data.epilogue.activation, line.out, pixels, shape_.channels, shape_.channels);
+}
+
+}  // namespace lissom

@@ -1,0 +1,58 @@
+// The packed forms of convolution weights.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "ops/core/preparation.h"
+#include "ops/product/steps.h"
+
+namespace lissom {
+
+/// Where the weights of a convolution lie once packed. It depends on the node's attributes and on the
+/// weights' shape, never on the image.
+///
+/// Depthwise weights are [taps][outputs]. Others are a packed matrix [taps * inputs][outputs] for each group.
+/// In a transposed convolution, only every so many taps meet at one output pixel: each such class of taps
+/// has its own matrices.
+class Filters {
+ public:
+  /// Empty if the vector kernels do not take these weights, or if they are invalid.
+  static std::optional<Filters> of(const Node& node, const Shape& weights, bool transposed);
+
+  /// Whether every output channel is made from one input channel, by the stencil kernels.
+  bool is_depthwise() const { return depthwise_; }
+  int64_t groups() const { return groups_; }
+  // The channels of one group.
+  int64_t inputs() const { return inputs_; }
+  int64_t outputs() const { return outputs_; }
+  /// The floats in one group's matrix.
+  int64_t matrix_size(int64_t taps) const;
+
+  /// How far apart the taps of one class lie along a spatial axis.
+  int64_t tap_period(size_t axis) const { return periods_[axis]; }
+  /// Where the matrices start for the class with this first tap.
+  int64_t class_offset(const Shape& first_tap) const;
+
+  std::shared_ptr<const void> prepare(Preparation& op) const;
+  /// The prepared weights, or else scratch memory that a step packs them into.
+  Weights bind(Binding& op) const;
+
+ private:
+  Filters() = default;
+
+  int64_t size() const;
+  int64_t class_taps(size_t axis, int64_t first_tap) const;
+  void pack(float* packed, const void* weights) const;
+  void pack_class(float* packed, const char* weights, const Shape& first_tap) const;
+
+  Isa isa_;
+  bool transposed_;
+  bool depthwise_;
+  int64_t groups_, inputs_, outputs_, taps_;
+  Shape kernel_;
+  Shape periods_;
+};
+
+}  // namespace lissom
