@@ -17,6 +17,14 @@ struct MatrixView {
   int64_t column_stride;
 };
 
+/// Memory that will be needed soon. It need not exist.
+struct Lookahead {
+  Address start;
+  uint32_t bytes;
+};
+
+inline constexpr int max_lookaheads = 3;
+
 /// out[row][column + j] = the sum over taps and k of a[tap][row][first + k] * panel[tap * depth + k][j].
 /// Each sum is taken in that order, so splitting it with `resume` does not change the result.
 struct PanelProduct {
@@ -37,8 +45,9 @@ struct PanelProduct {
   const Epilogue* epilogue = nullptr;
   /// Null, or rows like those of `out`, for the epilogue.
   const Address* residual = nullptr;
-  /// Whether to fetch as much again from beyond the panel's end, spread over the whole computation.
-  bool prefetch = false;
+  /// Memory to bring into the cache, bit by bit during the computation. A burst would stall it.
+  const Lookahead* lookaheads = nullptr;
+  uint32_t lookahead_count = 0;
 };
 
 struct PanelKernels {

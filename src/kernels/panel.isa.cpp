@@ -17,6 +17,17 @@ constexpr int max_rows(int vectors) {
 
 LISSOM_INLINE float* floats_at(Address address) { return reinterpret_cast<float*>(address); }
 
+/// How many lines a step over `vectors` of a panel may prefetch: enough for two tiles to fetch the next.
+constexpr int fetched_lines(int vectors) {
+  return (vectors * lanes * 4 + 2 * cache_line - 1) / (2 * cache_line);
+}
+
+/// The next address to prefetch, and how far each step moves it.
+struct Cursor {
+  Address at;
+  Address step;
+};
+
 /// A block of sums that lives in registers. Only its last vector may be partial.
 template <int rows, int vectors>
 class Tile {
@@ -30,9 +41,14 @@ class Tile {
     }
   }
 
-  LISSOM_INLINE void accumulate(Address& ahead, Address ahead_step) {
+  /// Returns where the cursor ends. If `half`, only the first half of the last vector matters.
+  template <bool half>
+  LISSOM_INLINE Address accumulate(Cursor ahead) {
     const float* b = product_.panel;
     const Address* table = product_.a + row_;
+#if LISSOM_AVX512
+    if constexpr (half) each([&](int r, int) { halves_[r] = _mm512_castps512_ps256(sums_[r][vectors - 1]); });
+#endif
     for (int64_t tap = product_.taps; tap > 0; --tap, table += product_.rows) {
       const float* a[rows];
       LISSOM_UNROLL
@@ -41,15 +57,19 @@ class Tile {
       const int64_t end = k + product_.depth;
 #if LISSOM_NEON
       for (; k + 4 <= end; k += 4) {
-        fetch<4>(ahead, ahead_step);
+        fetch<4>(ahead);
         add_four(a, k, b);
       }
 #endif
       for (; k < end; ++k) {
-        fetch<1>(ahead, ahead_step);
-        add_one(a, k, b);
+        fetch<1>(ahead);
+        add_one<half>(a, k, b);
       }
     }
+#if LISSOM_AVX512
+    if constexpr (half) each([&](int r, int) { sums_[r][vectors - 1] = _mm512_zextps256_ps512(halves_[r]); });
+#endif
+    return ahead.at;
   }
 
   LISSOM_INLINE void apply(const Epilogue& epilogue) {
@@ -96,13 +116,12 @@ class Tile {
     }
   }
 
-  /// Asks for up to half as many lines as `count` steps consume: a lone tile leaves it to the hardware.
-  template <int count>
-  static LISSOM_INLINE void fetch(Address& ahead, Address step) {
-    constexpr int lines = (count * vectors * sizeof(Floats) + 2 * cache_line - 1) / (2 * cache_line);
+  template <int steps>
+  static LISSOM_INLINE void fetch(Cursor& ahead) {
+    constexpr int lines = fetched_lines(steps * vectors);
     LISSOM_UNROLL
-    for (int i = 0; i < lines; ++i) __builtin_prefetch(floats_at(ahead + i * cache_line), 0, 2);
-    ahead += count * step;
+    for (int i = 0; i < lines; ++i) __builtin_prefetch(floats_at(ahead.at + i * cache_line), 0, 2);
+    ahead.at += steps * ahead.step;
   }
 
   LISSOM_INLINE float* row_of(const Address* table, int r) const {
@@ -113,11 +132,22 @@ class Tile {
     return v < vectors - 1 ? load(row + v * lanes) : load_partial(row + v * lanes, last_count_);
   }
 
+  template <bool half>
   LISSOM_INLINE void add_one(const float* const (&a)[rows], int64_t k, const float*& b) {
     Floats weights[vectors];
     LISSOM_UNROLL
     for (int v = 0; v < vectors; ++v) weights[v] = load(b + v * lanes);
-    each([&](int r, int v) { sums_[r][v] = fma(splat(a[r][k]), weights[v], sums_[r][v]); });
+    each([&](int r, int v) {
+#if LISSOM_AVX512
+      // Where AVX-512 runs on 256-bit units, this takes half the time of a whole vector.
+      if (half && v == vectors - 1) {
+        const __m256 value = vectors > 1 ? _mm512_castps512_ps256(splat(a[r][k])) : _mm256_set1_ps(a[r][k]);
+        halves_[r] = _mm256_fmadd_ps(value, _mm256_loadu_ps(b + v * lanes), halves_[r]);
+        return;
+      }
+#endif
+      sums_[r][v] = fma(splat(a[r][k]), weights[v], sums_[r][v]);
+    });
     b += vectors * lanes;
   }
 
@@ -143,23 +173,45 @@ class Tile {
   const int64_t row_;
   const int64_t last_count_;
   Floats sums_[rows][vectors];
+#if LISSOM_AVX512
+  __m256 halves_[rows];
+#endif
 };
 
-/// Where the tiles of one product have got to.
-struct Progress {
-  int64_t row;
-  Address ahead;
-  Address ahead_step;
+/// Where the tiles of one product have got to. They take turns at the lookaheads.
+class Progress {
+ public:
+  Progress(const PanelProduct& product, uint32_t tiles, uint32_t max_step)
+      : count_(lesser(product.lookahead_count, tiles)) {
+    cursors_[0] = {reinterpret_cast<Address>(product.panel), 0};
+    const auto steps = static_cast<uint32_t>(product.taps * product.depth);
+    for (uint32_t i = 0; i < count_ && steps > 0; ++i) {
+      const uint32_t all_steps = (tiles - i + count_ - 1) / count_ * steps;
+      const Lookahead& lookahead = product.lookaheads[i];
+      cursors_[i] = {lookahead.start, lesser((lookahead.bytes + all_steps - 1) / all_steps, max_step)};
+    }
+  }
+
+  LISSOM_INLINE Cursor& next_cursor() {
+    if (turn_ >= count_) turn_ = 0;
+    return cursors_[turn_++];
+  }
+
+  int64_t row = 0;
+
+ private:
+  Cursor cursors_[max_lookaheads] = {};
+  uint32_t count_;
+  uint32_t turn_ = 0;
 };
 
-template <int rows, int vectors>
+template <int rows, int vectors, bool half = false>
 [[gnu::noinline, gnu::flatten]] void multiply_tiles(const PanelProduct& product, Progress& progress,
                                                     int64_t count) {
   for (; count > 0; --count, progress.row += rows) {
     Tile<rows, vectors> tile(product, progress.row);
-    Address ahead = progress.ahead;
-    tile.accumulate(ahead, progress.ahead_step);
-    progress.ahead = ahead;
+    Cursor& cursor = progress.next_cursor();
+    cursor.at = tile.template accumulate<half>(cursor);
     if (product.epilogue) tile.apply(*product.epilogue);
     tile.write();
   }
@@ -168,6 +220,10 @@ template <int rows, int vectors>
 template <int vectors, int rows = max_rows(vectors)>
 LISSOM_INLINE void multiply_tiles_of(int64_t height, const PanelProduct& product, Progress& progress,
                                      int64_t count) {
+  if constexpr (LISSOM_AVX512 && vectors <= 2 && rows == max_rows(vectors)) {
+    if (height == rows && product.columns <= vectors * lanes - lanes / 2)
+      return multiply_tiles<rows, vectors, true>(product, progress, count);
+  }
   if (height == rows) return multiply_tiles<rows, vectors>(product, progress, count);
   if constexpr (rows > 1) multiply_tiles_of<vectors, rows - 1>(height, product, progress, count);
 }
@@ -183,12 +239,7 @@ void multiply(const PanelProduct& product) {
   const uint32_t height = rows / tiles;
   const uint32_t taller = rows % tiles;
 
-  constexpr uint32_t row_bytes = vectors * sizeof(Floats);
-  Progress progress{0, reinterpret_cast<Address>(product.panel), 0};
-  if (product.prefetch) {
-    progress.ahead += product.taps * product.depth * row_bytes;
-    progress.ahead_step = (row_bytes + tiles - 1) / tiles;
-  }
+  Progress progress(product, tiles, fetched_lines(vectors) * cache_line);
   if (taller > 0) multiply_tiles_of<vectors>(height + 1, product, progress, taller);
   multiply_tiles_of<vectors>(height, product, progress, tiles - taller);
 }

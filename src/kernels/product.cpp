@@ -16,13 +16,13 @@ int64_t knob(const char* name, int64_t value) {
 }
 
 // Sizes in floats, for a second-level cache of 512 KB or more.
-const int64_t resident_b_size = knob("RB", 48 << 10);
+const int64_t resident_b_size = knob("RB", 64 << 10);
 const int64_t a_block_size = knob("AB", 64 << 10);
 const int64_t slice_size = knob("SL", 32 << 10);
 /// With few rows B comes from memory as fast as it is used, and short slices keep that stream even.
 const int64_t streamed_slice_size = knob("SS", 4 << 10);
 const int64_t few_rows = knob("FR", 32);
-const int64_t min_block_rows = knob("MINR", 48);
+const int64_t min_block_rows = knob("MINR", 96);
 const int64_t max_block_rows = knob("MAXR", 264);
 const int64_t use_prefetch = knob("PF", 1);
 
@@ -101,10 +101,9 @@ void Product::cut(int threads) {
 
   // While B stays in cache, short blocks keep the rows of A and of the result close too. Otherwise each
   // block fetches B again, and should be as long as the cache allows.
-  const bool b_stays = shape_.b_is_packed && b_size <= resident_b_size;
+  b_stays_ = shape_.b_is_packed && b_size <= resident_b_size;
   const int64_t block_rows =
-      b_stays ? min_block_rows : std::clamp(a_block_size / depth, min_block_rows + 16, max_block_rows);
-  streams_b_ = shape_.b_is_packed && use_prefetch;
+      b_stays_ ? min_block_rows : std::clamp(a_block_size / depth, int64_t{64}, max_block_rows);
   row_unit_ = width < kernels_->panel_width ? 8 : kernels_->tile_rows;
   const int64_t units = ceil_div(rows, row_unit_);
   row_blocks_ = ceil_div(units, ceil_div(block_rows, row_unit_));
@@ -166,12 +165,32 @@ void Product::run_block(const ProductData& data, int64_t row_block, int64_t colu
   if (residual) range.locate(residual, data.residual, shape_.residual_steps);
   range.locate(a, data.a, shape_.a_steps, shape_.taps, zeros_.data());
 
-  PanelProduct product{.rows = rows, .a = a, .out = out, .residual = residual, .prefetch = streams_b_};
-  const int64_t end = (column_group + 1) * panels_ / column_groups_;
-  for (int64_t panel = column_group * panels_ / column_groups_; panel < end; ++panel) {
+  PanelProduct product{.rows = rows, .a = a, .out = out, .residual = residual};
+  const int64_t begin = column_group * panels_ / column_groups_,
+                end = (column_group + 1) * panels_ / column_groups_;
+  // Once B is in cache, it is the next block's rows that come from afar.
+  Lookahead lookaheads[max_lookaheads];
+  if (b_stays_ && row_block > 0 && use_prefetch) {
+    const auto add = [&](Address first, int64_t step, int64_t used) {
+      if (step <= 0 || step > 2 * used) return;
+      const int64_t bytes = rows * step * int64_t{sizeof(float)};
+      lookaheads[product.lookahead_count++] = {first + static_cast<Address>(bytes),
+                                               static_cast<uint32_t>(bytes / (end - begin))};
+    };
+    if (!shape_.taps.empty()) {
+      const int64_t offset = offset_at(range.start(), shape_.a_steps) + shape_.taps.back().offset;
+      add(reinterpret_cast<Address>(data.a) + static_cast<Address>(offset) * sizeof(float), shape_.a_steps[3],
+          shape_.depth);
+    }
+    add(out[0], shape_.out_steps[3], shape_.columns);
+    if (residual) add(residual[0], shape_.residual_steps[3], shape_.columns);
+    product.lookaheads = lookaheads;
+  }
+  for (int64_t panel = begin; panel < end; ++panel) {
     product.column = panel * kernels_->panel_width;
     product.columns = std::min<int64_t>(shape_.columns - product.column, kernels_->panel_width);
     run_panel(data, product, reinterpret_cast<float*>(scratch));
+    for (uint32_t i = 0; i < product.lookahead_count; ++i) lookaheads[i].start += lookaheads[i].bytes;
     if (!activates_in_registers(data.epilogue.activation)) activate(data.epilogue.activation, product);
   }
 }
@@ -180,6 +199,8 @@ void Product::run_panel(const ProductData& data, PanelProduct product, float* pa
   const int64_t taps = std::ssize(shape_.taps);
   const int64_t width = (product.columns + kernels_->lanes - 1) & -kernels_->lanes;
   product.panel = shape_.b_is_packed ? data.b + product.column * taps * shape_.depth : packing_space;
+  const bool streams_b = shape_.b_is_packed && !product.lookaheads;
+  Lookahead next_slice;
   for (int64_t tap = 0;;) {
     product.taps = std::min(slice_taps_, taps - tap);
     product.depth = std::min(slice_depth_, shape_.depth - product.first);
@@ -191,11 +212,18 @@ void Product::run_panel(const ProductData& data, PanelProduct product, float* pa
       kernels_->pack(packing_space, {corner, shape_.b_row_stride, shape_.b_column_stride}, 1, product.depth,
                      product.columns);
     }
+    const int64_t slice = product.taps * product.depth * width;
+    if (streams_b) {
+      next_slice = {reinterpret_cast<Address>(product.panel + slice),
+                    static_cast<uint32_t>(slice * sizeof(float))};
+      product.lookaheads = &next_slice;
+      product.lookahead_count = 1;
+    }
     kernels_->multiply(product);
     if (product.epilogue) return;
 
     product.resume = true;
-    if (shape_.b_is_packed) product.panel += product.taps * product.depth * width;
+    if (shape_.b_is_packed) product.panel += slice;
     product.first += product.depth;
     if (ends_taps) {
       product.first = 0;

@@ -91,7 +91,7 @@ class Product {
   // The sums are taken in slices that keep their part of a panel in cache: some taps, or a part of one.
   int64_t slice_taps_;
   int64_t slice_depth_;
-  bool streams_b_;
+  bool b_stays_;  // in cache from one block of rows to the next
 };
 
 }  // namespace lissom
