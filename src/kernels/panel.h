@@ -1,6 +1,7 @@
 // The f32 product's inner loops, which multiply some rows by one panel of the right-hand matrix.
 //
 // A panel is up to `panel_width` columns, stored row by row and padded with zeros to whole vectors.
+// A lone column is not padded: it is multiplied by dot products, with vectors along the sum.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,7 @@ struct Lookahead {
 inline constexpr int max_lookaheads = 3;
 
 /// out[row][column + j] = the sum over taps and k of a[tap][row][first + k] * panel[tap * depth + k][j].
-/// Each sum is taken in that order, so splitting it with `resume` does not change the result.
+/// How the rows and columns are grouped into calls does not change a sum.
 struct PanelProduct {
   int64_t rows;
   int64_t columns;
@@ -52,7 +53,7 @@ struct PanelProduct {
 
 struct PanelKernels {
   int lanes;
-  int panel_width;
+  int panel_width;  // a power of two
   /// How many rows a whole panel is multiplied by at once.
   int tile_rows;
 

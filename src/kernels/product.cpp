@@ -1,7 +1,6 @@
 #include "kernels/product.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
@@ -10,21 +9,19 @@
 namespace lissom {
 namespace {
 
-int64_t knob(const char* name, int64_t value) {
-  const char* s = getenv(name);
-  return s ? atoll(s) : value;
-}
-
 // Sizes in floats, for a second-level cache of 512 KB or more.
-const int64_t resident_b_size = knob("RB", 64 << 10);
-const int64_t a_block_size = knob("AB", 64 << 10);
-const int64_t slice_size = knob("SL", 32 << 10);
-/// With few rows B comes from memory as fast as it is used, and short slices keep that stream even.
-const int64_t streamed_slice_size = knob("SS", 4 << 10);
-const int64_t few_rows = knob("FR", 32);
-const int64_t min_block_rows = knob("MINR", 96);
-const int64_t max_block_rows = knob("MAXR", 264);
-const int64_t use_prefetch = knob("PF", 1);
+constexpr int64_t resident_b_size = 64 << 10;
+constexpr int64_t a_block_size = 64 << 10;
+constexpr int64_t slice_size = 32 << 10;
+
+constexpr int64_t short_block_rows = 96;
+constexpr int64_t long_block_rows = 264;
+
+/// The floats that one row of a matrix takes, over all its panels.
+int64_t packed_width(const PanelKernels& panels, int64_t columns) {
+  const bool ends_in_lone_column = (columns & (panels.panel_width - 1)) == 1;
+  return ends_in_lone_column ? columns : (columns + panels.lanes - 1) & -panels.lanes;
+}
 
 /// The size of the parts when `total` is cut evenly into as few as possible of at most `limit`.
 int64_t even_part(int64_t total, int64_t limit) {
@@ -34,7 +31,7 @@ int64_t even_part(int64_t total, int64_t limit) {
 }  // namespace
 
 int64_t packed_size(Isa isa, int64_t rows, int64_t columns) {
-  return checked_multiply(rows, round_up(columns, kernels<PanelKernels>(isa).lanes));
+  return checked_multiply(rows, packed_width(kernels<PanelKernels>(isa), columns));
 }
 
 void pack_matrix(Isa isa, float* packed, const MatrixView& source, int64_t taps, int64_t depth,
@@ -48,7 +45,7 @@ void pack_matrix(Isa isa, float* packed, const MatrixView& source, int64_t taps,
       MatrixView part = source;
       part.data = static_cast<const char*>(source.data) +
                   4 * (row * source.row_stride + column * source.column_stride);
-      panels.pack(packed + column * taps * depth + row * round_up(count, panels.lanes), part, taps,
+      panels.pack(packed + column * taps * depth + row * packed_width(panels, count), part, taps,
                   std::min(band, depth - row), count);
     }
   }
@@ -95,7 +92,7 @@ void Product::cut(int threads) {
   const int64_t b_size = taps * depth * shape_.columns;
 
   const int64_t width = std::min<int64_t>(round_up(shape_.columns, kernels_->lanes), kernels_->panel_width);
-  const int64_t slice = (rows <= few_rows ? streamed_slice_size : slice_size) / width;
+  const int64_t slice = slice_size / width;
   slice_depth_ = even_part(depth, slice);
   slice_taps_ = even_part(taps, std::max<int64_t>(slice / depth, 1));
 
@@ -103,14 +100,14 @@ void Product::cut(int threads) {
   // block fetches B again, and should be as long as the cache allows.
   b_stays_ = shape_.b_is_packed && b_size <= resident_b_size;
   const int64_t block_rows =
-      b_stays_ ? min_block_rows : std::clamp(a_block_size / depth, int64_t{64}, max_block_rows);
+      b_stays_ ? short_block_rows : std::clamp(a_block_size / depth, short_block_rows, long_block_rows);
   row_unit_ = width < kernels_->panel_width ? 8 : kernels_->tile_rows;
   const int64_t units = ceil_div(rows, row_unit_);
   row_blocks_ = ceil_div(units, ceil_div(block_rows, row_unit_));
   if (threads == 1 || repeat_count_ >= 4 * threads || repeat_count_ % threads == 0) return;
 
   // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
-  if (b_size > rows * depth * knob("BC", 1)) column_groups_ = std::min<int64_t>(panels_, 4 * threads);
+  if (b_size > rows * depth) column_groups_ = std::min<int64_t>(panels_, 4 * threads);
   const auto is_balanced = [&] { return task_count() % threads == 0 || task_count() >= 8 * threads; };
   while (!is_balanced() && 2 * (row_blocks_ + 1) <= units) ++row_blocks_;
 }
@@ -170,7 +167,7 @@ void Product::run_block(const ProductData& data, int64_t row_block, int64_t colu
                 end = (column_group + 1) * panels_ / column_groups_;
   // Once B is in cache, it is the next block's rows that come from afar.
   Lookahead lookaheads[max_lookaheads];
-  if (b_stays_ && row_block > 0 && use_prefetch) {
+  if (b_stays_ && row_block > 0) {
     const auto add = [&](Address first, int64_t step, int64_t used) {
       if (step <= 0 || step > 2 * used) return;
       const int64_t bytes = rows * step * int64_t{sizeof(float)};
@@ -197,9 +194,10 @@ void Product::run_block(const ProductData& data, int64_t row_block, int64_t colu
 
 void Product::run_panel(const ProductData& data, PanelProduct product, float* packing_space) const {
   const int64_t taps = std::ssize(shape_.taps);
-  const int64_t width = (product.columns + kernels_->lanes - 1) & -kernels_->lanes;
+  const int64_t width = packed_width(*kernels_, product.columns);
   product.panel = shape_.b_is_packed ? data.b + product.column * taps * shape_.depth : packing_space;
-  const bool streams_b = shape_.b_is_packed && !product.lookaheads;
+  // A lone tile reads B in one straight run, which the hardware follows best by itself.
+  const bool streams_b = shape_.b_is_packed && !product.lookaheads && product.rows > kernels_->tile_rows;
   Lookahead next_slice;
   for (int64_t tap = 0;;) {
     product.taps = std::min(slice_taps_, taps - tap);

@@ -1,6 +1,7 @@
 // Conv and ConvTranspose, and their fused forms. All write channels-last images.
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ops/product/filters.h"
@@ -109,7 +110,12 @@ class Convolution {
     do {
       parts.push_back(part_for_phase(phase));
     } while (advance_index(phase, zeros, phases));
+    // A phase of few channels would fill only a few lanes of the activation's vectors.
+    const bool activates_apart = y_.shape[1] < few_channels && !activates_in_registers(finish_.activation);
+    const UnaryOperation activation =
+        activates_apart ? std::exchange(finish_.activation, {}) : UnaryOperation{};
     emit_product(op_, parts, x_.ref, weights_, y_.ref, finish_);
+    if (activates_apart) emit_activation(op_, activation, y_);
   }
 
  private:

@@ -17,7 +17,9 @@ class WindowAttributes {
       : node_(node),
         use_(use),
         rank_(rank),
-        padding_(node.text("auto_pad").empty() ? Padding::given : choice<Padding>(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER")),
+        padding_(node.text("auto_pad").empty()
+                     ? Padding::given
+                     : choice<Padding>(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER")),
         strides_(read("strides", rank, 1)),
         dilations_(read("dilations", rank, 1)),
         pads_(padding_ == Padding::given ? read("pads", 2 * rank, 0) : Shape(2 * rank)),

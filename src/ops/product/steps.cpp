@@ -129,4 +129,14 @@ void emit_stencil(Binding& op, const StencilShape& shape, Ref input, Weights wei
       shape.terms() * (shape.kind == StencilKind::weighted_sum ? 2 : 1));
 }
 
+void emit_activation(Binding& op, const UnaryOperation& activation, const Operand& values) {
+  const int64_t count = values.size();
+  const int threads = op.threads_for(static_cast<double>(count) / 3);
+  op.step([=, isa = active_isa(), values = values.ref](Run& run) {
+    run.parallel_ranges(threads, count, 1024, [&](int64_t begin, int64_t end, int) {
+      finish_activation(isa, activation, run.data<float>(values) + begin, 1, end - begin, end - begin);
+    });
+  });
+}
+
 }  // namespace lissom

@@ -59,4 +59,7 @@ void emit_product(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, R
 void emit_stencil(Binding& op, const StencilShape& shape, Ref input, Weights weights, Ref out,
                   const Finish& finish);
 
+/// In place, on a dense operand. The activation is not a clamp.
+void emit_activation(Binding& op, const UnaryOperation& activation, const Operand& values);
+
 }  // namespace lissom
