@@ -12,6 +12,8 @@ namespace lissom {
 namespace {
 
 constexpr int64_t part_pixels = 8 * stencil_block;
+/// In floats. A smaller image is still in the second-level cache.
+constexpr int64_t cached_image_size = 128 << 10;
 
 }  // namespace
 
@@ -49,6 +51,8 @@ Stencil::Stencil(Isa isa, const StencilShape& shape)
   grid_ = {shape.batch, window[0].output, window[1].output, table_width(line.output)};
   steps_ = window_steps(window, shape.input_strides);
   taps_ = window_taps(window, shape.input_strides);
+  if (window[1].input * shape.input_strides[2] > cached_image_size)
+    lookahead_ = static_cast<Address>(steps_[2]) * sizeof(float);
   if (shape.kind == StencilKind::average) {
     divisors_.resize(line.output);
     for (int64_t x = 0; x < line.output; ++x) {
@@ -83,6 +87,7 @@ void Stencil::run_part(const StencilData& data, int64_t task, Address* table) co
                    .table_rows = std::ssize(taps_),
                    .table_width = table_width(pixels),
                    .out = data.out + (line_index * line_pixels + x) * shape_.channels,
+                   .lookahead = lookahead_,
                    .weights = data.weights,
                    .epilogue = &data.epilogue};
   const GridRange range(grid_, line_index * grid_[3] + x * stride_, line.table_width);

@@ -60,6 +60,7 @@ class Stencil {
   int64_t parts_;    // of a line
   GridVector grid_;  // whose last axis counts the columns of the kernel's table
   GridVector steps_;
+  Address lookahead_ = 0;
   std::vector<Tap> taps_;
   std::vector<float> padding_;
   std::vector<float> divisors_;

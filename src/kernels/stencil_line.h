@@ -22,6 +22,8 @@ struct StencilLine {
   int64_t table_rows;
   int64_t table_width;
   float* out;  // [pixels][channels]
+  /// The bytes from an input to the one that the next line reads in its place, or 0 for no prefetching.
+  Address lookahead;
 
   // Of a weighted sum.
   const float* weights;  // [table_rows][span][channels]

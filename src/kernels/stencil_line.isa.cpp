@@ -8,6 +8,20 @@ namespace {
 
 using enum StencilKind;
 
+/// Asks for the inputs that the next line will be first to read, and for the results two blocks on.
+template <int stride, int width>
+LISSOM_INLINE void look_ahead(const StencilLine& line, int64_t x, int64_t channel) {
+  const auto fetch = [](Address address) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  };
+  const Address* newest = line.table + (line.table_rows - 1) * line.table_width + x * stride;
+  LISSOM_UNROLL
+  for (int j = 0; j < width * stride; ++j) fetch(newest[j] + line.lookahead + 4 * channel);
+  const auto out = reinterpret_cast<Address>(line.out + channel);
+  LISSOM_UNROLL
+  for (int i = 0; i < width; ++i) fetch(out + 4 * (x + i + 2 * width) * line.channels);
+}
+
 /// One vector of channels for up to `width` pixels. If `narrow`, there are fewer channels than lanes.
 template <StencilKind kind, int span, int stride, int width, bool narrow>
 LISSOM_INLINE void make_block(const StencilLine& line, int64_t x, int64_t count, int64_t channel) {
@@ -81,6 +95,7 @@ LISSOM_INLINE void make_pixels(const StencilLine& line, int64_t x) {
   // The last vector may overlap the one before it.
   const int64_t last = narrow ? 0 : line.channels - lanes;
   for (int64_t channel = 0; channel < line.channels; channel += lanes) {
+    if (!narrow && line.lookahead != 0 && channel % 16 == 0) look_ahead<stride, width>(line, x, channel);
     make_block<kind, span, stride, width, narrow>(line, x, count, lesser(channel, last));
   }
 }
