@@ -46,7 +46,7 @@ def test_an_initializer_that_is_an_input_can_be_overridden_from_ir_version_4():
     override = {"x": np.float32([1, 2]), "w": np.float32([5, 5])}
     assert [value.name for value in load(graph).get_inputs()] == ["x"]
     assert_model(graph, X, [[11.0, 18]])
-    assert_same(run(graph, override), [[6.0, 7]])
+    assert_same(run(graph, override), [np.float32([6, 7])])
     graph.ir_version = 3
     assert_model(graph, X, [[11.0, 18]])
     with pytest.raises(lissom.Error, match="'w'"):

@@ -58,7 +58,7 @@ def test_fields_may_be_unpacked_split_unknown_and_in_any_order():
     graph = field(12, field(1, b"t")) + field(5, tensor)
     assert_same(
         run_file(field(8, b"\x10\x0d" + field(1, b"ai.onnx")) + field(7, graph) + b"\x08\x07"),
-        [[[1.0, 2, 3]]],
+        [np.float32([[1, 2, 3]])],
     )
 
 
@@ -94,9 +94,9 @@ def test_sparse_tensors_become_dense(indices):
     constant = model("() => (t) {}")
     constant.graph.node.append(helper.make_node("Constant", [], ["t"], sparse_value=tensor))
     for graph in (returning(tensor), constant):
-        assert_same(run(graph), [[[0.0, 7, 0], [0, 0, 8]]])
+        assert_same(run(graph), [np.float32([[0, 7, 0], [0, 0, 8]])])
     texts = sparse(np.array(["a", "b"], object), indices, [2, 3])
-    assert_same(run(returning(texts)), [[["", "a", ""], ["", "", "b"]]])
+    assert_same(run(returning(texts)), [np.array([["", "a", ""], ["", "", "b"]], object)])
 
 
 @pytest.mark.parametrize(
@@ -144,9 +144,9 @@ def folder(tmp_path):
 
 def test_external_data(folder, monkeypatch):
     (folder / "model.onnx").write_bytes(external("./data.bin", offset=5))
-    assert_same(run_file(folder / "model.onnx"), [[2.0, 3]])
+    assert_same(run_file(folder / "model.onnx"), [np.float32([2, 3])])
     monkeypatch.chdir(folder)
-    assert_same(run_file("model.onnx"), [[2.0, 3]])
+    assert_same(run_file("model.onnx"), [np.float32([2, 3])])
     with pytest.raises(lissom.Error, match="model in memory"):
         run_file(external("data.bin"))
 
@@ -155,10 +155,10 @@ def test_external_data_behind_symbolic_links(folder, tmp_path):
     (folder / "blob").write_bytes(external("linked.bin", offset=1, length=8))
     (tmp_path / "linked.onnx").symlink_to("model/blob")
     (tmp_path / "linked.bin").symlink_to("model/data.bin")
-    assert_same(run_file(tmp_path / "linked.onnx"), [[1.0, 2]])
+    assert_same(run_file(tmp_path / "linked.onnx"), [np.float32([1, 2])])
 
     (folder / "blob").write_bytes(external("data.bin", offset=5))
-    assert_same(run_file(tmp_path / "linked.onnx"), [[2.0, 3]])
+    assert_same(run_file(tmp_path / "linked.onnx"), [np.float32([2, 3])])
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ test_geometry = table(
     (
         resize(roi=roi, sizes=sizes, axes=[2, 3], mode=mode, transform=CROP, extrapolation_value=9.0)
         for mode in ("nearest", "linear")
-        for roi, sizes in (([-0.3, 0.9, 1.2, 0.1], [6, 4]), ([0.25, 0.0, 0.875, 2.0], [1, 7]))
+        for roi, sizes in (([-0.4, 0.9, 1.2, 0.1], [6, 4]), ([0.25, 0.0, 0.875, 2.0], [1, 7]))
     ),
     resize(scales=[1, 1, 1, 1], mode="linear"),
     resize(scales=[1, 1, 0.1, 1], expected=ramp(2, 3, 0, 7)),

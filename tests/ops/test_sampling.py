@@ -18,6 +18,14 @@ test_grid_sample = table(
         for mode in ("nearest", "linear", "cubic")
         for padding in ("zeros", "border", "reflection")
         for align in (0, 1)
+        if (mode, padding) != ("cubic", "border")
+    ),
+    # The reference moves a point onto the border first. Here it lies at -0.5 and reads [0, 0, 0, 32].
+    Case(
+        "GridSample",
+        [[[[0.0, 32, 0]]], [[[-1.5]]]],
+        {"mode": "cubic", "padding_mode": "border", "align_corners": 1},
+        expected=[[[[-3.0]]]],
     ),
     Case("GridSample", [random(1, 19, 3, 4, 2), random(1, 2, 2, 2, 3)]),
     Case("GridSample", [IMAGE, random(2, 2, 2, 2)], {"mode": "bicubic"}, opset=16, atol=1e-5),

@@ -33,7 +33,8 @@ std::span<const Tap> Sampling::taps(Tap (&storage)[4], double coordinate, int64_
   double x = limited((coordinate + 1) / 2 * (last + 2 * margin) - margin, -0x1p52, 0x1p52);
   if (single_precision) x = static_cast<float>(x);  // so that ties fall as the grid's maker saw them
   if (interpolation == Interpolation::nearest) x = std::nearbyint(x);
-  if (padding == Padding::border && (x < -margin || x > last + margin)) x = limited(x, 0, last);
+
+  // Padding applies to each neighbour and not to the point, as in PyTorch: only cubic sampling can tell.
 
   const int64_t reach = interpolation == Interpolation::cubic ? 2 : 1;
   const auto below = static_cast<int64_t>(std::floor(x));

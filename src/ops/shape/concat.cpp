@@ -3,17 +3,17 @@
 namespace lissom {
 namespace {
 
-/// PyTorch lets a tensor of shape [0] join any others, and exports it as it is.
-bool is_placeholder(const Dims& dims) { return dims.size() == 1 && dims[0] == 0; }
-
 void infer_concat(Inference& op) {
   size_t first = 0;
-  while (first + 1 < op.input_count() && is_placeholder(op.dims(first))) ++first;
+  for (size_t i = 1; i < op.input_count(); ++i) {
+    if (op.rank(i) > op.rank(first)) first = i;
+  }
   Dims dims = op.dims(first);
   const size_t axis = normalize_axis(op.node.integer("axis"), dims.size());
-  for (size_t i = first + 1; i < op.input_count(); ++i) {
+  for (size_t i = 0; i < op.input_count(); ++i) {
     const Dims& piece = op.dims(i);
-    if (is_placeholder(piece)) continue;
+    // PyTorch lets a tensor of shape [0] join those of any rank, and exports it as it is.
+    if (i == first || (dims.size() > 1 && piece.size() == 1 && may_equal(piece[0], 0))) continue;
     check(piece.size() == dims.size(), "input {} has rank {}, not {}", i, piece.size(), dims.size());
     for (size_t j = 0; j < dims.size(); ++j) {
       dims[j] = j == axis ? dims[j] + piece[j] : merge(dims[j], piece[j], "the sizes off the joined axis");
