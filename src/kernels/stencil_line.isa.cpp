@@ -8,12 +8,13 @@ namespace {
 
 using enum StencilKind;
 
+LISSOM_INLINE void fetch(Address address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
 /// Asks for the inputs that the next line will be first to read, and for the results two blocks on.
 template <int stride, int width>
 LISSOM_INLINE void look_ahead(const StencilLine& line, int64_t x, int64_t channel) {
-  const auto fetch = [](Address address) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-  };
   const Address* newest = line.table + (line.table_rows - 1) * line.table_width + x * stride;
   LISSOM_UNROLL
   for (int j = 0; j < width * stride; ++j) fetch(newest[j] + line.lookahead + 4 * channel);
