@@ -32,7 +32,8 @@ def test_subgraphs_see_outer_values_unless_they_hide_them():
             hidden = Neg(x)
             y = If(c) <else_branch = e () => (w) {}, then_branch = t () => (a) {
                 hidden = Mul(x, w)
-                a = If(c) <then_branch = tt () => (b) { b = Sum(hidden, x, w) }, else_branch = te () => (x) {}>
+                a = If(c) <then_branch = tt () => (b) { b = Sum(hidden, x, w) },
+                           else_branch = te () => (x) {}>
             }>
         }""",
         w=[10.0, 100],

@@ -66,7 +66,11 @@ def test_sizes_flow_through_lists(shape):
             target = Concat<axis = 0>(reversed, ones, batch)
             y = Reshape(x, target)
         }""",
-        **{"parts": [1, 2], "first": [0], "last": [-1], "before_first": [-9], "one": [1]},
+        parts=[1, 2],
+        first=[0],
+        last=[-1],
+        before_first=[-9],
+        one=[1],
     )
     x = ramp(*shape)
     assert_model(graph, {"x": x}, x.reshape(shape[2], shape[1], 1, shape[0]))
