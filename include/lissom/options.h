@@ -22,6 +22,8 @@ struct Options {
   std::vector<std::pair<std::string, int64_t>> dimensions;
   /// Receives each warning. Without it warnings go to standard error.
   std::function<void(std::string_view)> on_warning;
+  /// Hears of each rewrite whose pattern matched at a node, with the reason if it then declined.
+  std::function<void(std::string_view rewrite, std::string_view node, std::string_view declined)> on_rewrite;
 };
 
 /// One executed step of a profiled run.

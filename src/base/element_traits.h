@@ -1,6 +1,7 @@
 // Sets of element types.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <initializer_list>
 
@@ -16,6 +17,11 @@ class TypeSet {
   }
 
   constexpr bool contains(ElementType type) const { return (bits_ >> static_cast<int>(type)) & 1; }
+  /// The one type in the set, or `undefined` if it has none or several.
+  constexpr ElementType only() const {
+    return std::has_single_bit(bits_) ? static_cast<ElementType>(std::countr_zero(bits_))
+                                      : ElementType::undefined;
+  }
   constexpr bool empty() const { return bits_ == 0; }
   constexpr TypeSet operator|(TypeSet other) const {
     other.bits_ |= bits_;

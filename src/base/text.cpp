@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <cmath>
 #include <cstdio>
 
 namespace lissom {
@@ -43,6 +44,22 @@ std::string format_list(const char* pattern, std::initializer_list<Printable> ar
 void append_item(std::string& list, std::string_view item) {
   if (!list.empty()) list += ", ";
   list += item;
+}
+
+double parse_decimal(std::string_view text) {
+  const bool negative = text.starts_with('-');
+  double digits = 0;
+  int exponent = 0;
+  bool fraction = false;
+  for (const char c : take_until(text, 'e')) {
+    fraction |= c == '.';
+    if (c < '0' || c > '9') continue;
+    digits = digits * 10 + (c - '0');
+    exponent -= fraction;
+  }
+  if (!text.empty()) exponent += static_cast<int>(parse_decimal(text));
+  const double power = std::pow(10.0, std::abs(exponent));
+  return (negative ? -1 : 1) * (exponent < 0 ? digits / power : digits * power);
 }
 
 std::string_view take_until(std::string_view& text, char separator) {

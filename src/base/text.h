@@ -54,6 +54,9 @@ std::string format_text(const char* pattern, const Arguments&... arguments) {
 /// Appends an item to a comma-separated list.
 void append_item(std::string& list, std::string_view item);
 
+/// Reads a number such as "-1.5e-3" whatever the locale. For text in the source, which is well formed.
+double parse_decimal(std::string_view text);
+
 /// Removes and returns the text before the first `separator`, or all of it if there is none.
 std::string_view take_until(std::string_view& text, char separator);
 

@@ -17,6 +17,7 @@ namespace lissom {
 
 struct Node;
 struct Operator;
+struct Schema;
 
 /// What is proven about a value. A model's annotations prove nothing, and never end up here.
 struct Facts {
@@ -62,8 +63,9 @@ struct Node {
   /// takes all of them, after its own inputs, so no graph refers to another's edges.
   uint32_t capture_count = 0;
 
-  /// The definition, once the node has been checked against it.
+  /// The definition and its schema at this opset, once the node has been checked against them.
   const Operator* op = nullptr;
+  const Schema* schema = nullptr;
   /// For a fused node: the nodes that it replaced, as a graph with the same inputs and outputs. They
   /// run instead when a guard fails, and report errors in the model's own terms.
   std::shared_ptr<Graph> unfused;

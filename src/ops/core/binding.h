@@ -100,6 +100,9 @@ class Binding final : public Inference {
     Operand computed;
   };
 
+  /// Applies the rule and then, unless it was put off or declined, the operator's `bind`.
+  void bind();
+  bool settle_without_steps();
   void demand(size_t input) override;
 
   StepList& list_;

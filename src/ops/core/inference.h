@@ -12,6 +12,8 @@ namespace lissom {
 
 /// The most elements of an integer tensor whose values are tracked as Dims.
 inline constexpr int64_t max_tracked_values = 32;
+/// The highest rank of a computed tensor.
+inline constexpr size_t max_rank = 64;
 
 /// One application of a shape rule.
 ///

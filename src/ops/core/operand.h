@@ -39,6 +39,8 @@ struct Operand {
 
   /// Whether the elements are in row-major order without gaps.
   bool contiguous() const;
+  /// Whether they lie without gaps, with the axes in `order` (see dense_strides).
+  bool dense(std::span<const int64_t> order) const;
   /// The axes from the outermost in memory to the innermost. Axes of size 1 or stride 0 keep their places.
   Shape axis_order() const;
 
@@ -55,6 +57,7 @@ struct Operand {
   /// The same elements in row-major order under another shape, if strides can express that.
   std::optional<Operand> reshaped(const Shape& target) const;
 
+  bool pending = false;  // a dynamic output not computed yet, of which only `ref` is known
   ValueKind kind = ValueKind::none;
   ElementType type = ElementType::undefined;
   Shape shape;

@@ -44,8 +44,8 @@ struct Operator {
   const char* inputs = "";
   const char* outputs = "";
   /// "Name=set" under ONNX's constraint names, or "Name~set" if its values may differ in type. A set
-  /// joins with "|" element types ("float", "int64") and the classes in schema.cpp ("floats", "numbers",
-  /// "tensors", "sequences"). It may be wider than ONNX's, if all of it works.
+  /// joins with "|" element types ("float", "int64") and the classes in schema_parser.cpp ("floats",
+  /// "numbers", "tensors", "sequences", "any"). It may be wider than ONNX's, if all of it works.
   const char* types = "";
   /// "name:kind" if required, "name:kind?" if optional, "name:kind=default". The kinds are int, float,
   /// string, ints, floats, strings, tensor, graph and type. A default list is written "1,1".

@@ -1,0 +1,62 @@
+// Operators that compute nothing.
+#include "ops/core/binding.h"
+
+namespace lissom {
+namespace {
+
+void infer_identity(Inference& op) {
+  if (op.kind(0) != ValueKind::tensor) return;
+  same_shape(op);
+  if (std::optional<Dims> values = op.peek_dims(0)) op.set_values(0, std::move(*values));
+}
+
+void bind_identity(Binding& op) { op.set_output(0, op.strided_input(0)); }
+
+template <class T>
+Tensor list_of(std::span<const T> values) {
+  return Tensor::of<T>({std::ssize(values)}, values);
+}
+
+Tensor constant_value(const Node& node) {
+  check(node.attributes.size() == 1, "it needs exactly one value, but has {} attributes",
+        node.attributes.size());
+  const std::string_view name = node.attributes[0].name;
+  switch (node.attributes[0].kind()) {
+    case AttributeKind::integer: return Tensor::scalar(node.integer(name));
+    case AttributeKind::real: return Tensor::scalar(node.real(name));
+    case AttributeKind::text: return Tensor::scalar(node.text(name));
+    case AttributeKind::integers: return list_of(node.integers(name));
+    case AttributeKind::reals: return list_of(node.reals(name));
+    case AttributeKind::texts:
+      return list_of<std::string_view>(
+          std::vector<std::string_view>(node.texts(name).begin(), node.texts(name).end()));
+    default: return node.tensor(name);
+  }
+}
+
+void bind_constant(Binding& op) { op.set_output(0, op.constant(constant_value(op.node))); }
+
+}  // namespace
+
+extern const Operator op_Identity = {
+    .name = "Identity",
+    .versions = "1 13 14 16 19 21 23 24 25",
+    .inputs = "input:V",
+    .outputs = "output:V",
+    .types = "V=any",
+    .infer = infer_identity,
+    .bind = bind_identity,
+};
+
+extern const Operator op_Constant = {
+    .name = "Constant",
+    .versions = "1 9 11 12 13 19 21 23 24 25",
+    .outputs = "output:T",
+    .types = "T=tensors",
+    .attributes =
+        "value:tensor? sparse_value:tensor? value_int:int? value_ints:ints? value_float:float? "
+        "value_floats:floats? value_string:string? value_strings:strings?",
+    .bind = bind_constant,
+};
+
+}  // namespace lissom

@@ -1,0 +1,114 @@
+#include "ops/core/schema.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+
+namespace lissom {
+namespace {
+
+const Parameter& parameter_at(const std::vector<Parameter>& parameters, size_t position) {
+  return parameters[std::min(position, parameters.size() - 1)];
+}
+
+void check_arity(std::span<Edge* const> edges, const std::vector<Parameter>& parameters, const char* what) {
+  const bool open_ended = !parameters.empty() && parameters.back().variadic;
+  check(open_ended || edges.size() <= parameters.size(), "it has {} {}s, but the operator has at most {}",
+        edges.size(), what, parameters.size());
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const bool present = i < edges.size() && edges[i];
+    check(present || parameters[i].optional || (parameters[i].variadic && i < edges.size()),
+          "the {} '{}' is missing", what, parameters[i].name);
+  }
+}
+
+void complete_attributes(Node& node, const Schema& schema) {
+  for (const Attribute& attribute : node.attributes) {
+    const auto rule = std::ranges::find(schema.attributes, attribute.name, &AttributeRule::name);
+    if (rule == schema.attributes.end()) {
+      // ONNX reserves names that start with two underscores for tools' own notes.
+      check(attribute.name.starts_with("__"), "the operator has no attribute '{}' at opset {}",
+            attribute.name, node.opset);
+    } else {
+      check(attribute.kind() == rule->kind, "the attribute '{}' must be of kind {}, not {}", attribute.name,
+            name_of(rule->kind), name_of(attribute.kind()));
+    }
+  }
+  for (const AttributeRule& rule : schema.attributes) {
+    if (node.has(rule.name)) continue;
+    check(!rule.required, "the attribute '{}' is missing", rule.name);
+    if (rule.default_value) node.attributes.push_back(*rule.default_value);
+  }
+}
+
+bool admits(const TypeConstraint& constraint, const Facts& facts) {
+  switch (facts.kind) {
+    case ValueKind::tensor:
+      return facts.type == ElementType::undefined ? !constraint.tensors.empty()
+                                                  : constraint.tensors.contains(facts.type);
+    case ValueKind::sequence: return constraint.sequences;
+    case ValueKind::map: return constraint.maps;
+    default: return true;
+  }
+}
+
+}  // namespace
+
+void resolve(Node& node, const Operator& op) {
+  const Schema& schema = schema_of(op, node.opset);
+  check(schema.since > 0, "the operator does not exist at opset {}: its versions are {}", node.opset,
+        op.versions);
+  const auto own_inputs = node.inputs.slice(0, node.inputs.size() - node.capture_count);
+  check_arity(own_inputs, schema.inputs, "input");
+  check_arity(node.outputs, schema.outputs, "output");
+  if (!schema.inputs.empty() && schema.inputs.back().variadic && !schema.inputs.back().optional) {
+    for (size_t i = schema.inputs.size() - 1; i < own_inputs.size(); ++i) {
+      check(own_inputs[i], "input {} is missing", i);
+    }
+  }
+  complete_attributes(node, schema);
+  node.op = &op;
+  node.schema = &schema;
+}
+
+Node make_node(std::string_view type, Edges inputs, Edges outputs, Attributes attributes) {
+  Node node{.opset = newest_opset,
+            .inputs = std::move(inputs),
+            .outputs = std::move(outputs),
+            .attributes = std::move(attributes)};
+  const size_t colons = type.find("::");
+  if (colons != std::string_view::npos) node.domain = type.substr(0, colons);
+  node.type = colons == std::string_view::npos ? type : type.substr(colons + 2);
+  while (!node.inputs.empty() && !node.inputs.back()) node.inputs.pop_back();
+  const Operator* op = find_operator(node.domain, node.type);
+  if (!op) fail(ErrorCode::not_implemented, "it needs the operator {}, which this build lacks", type);
+  resolve(node, *op);
+  return node;
+}
+
+void apply_type_constraints(const Node& node, std::span<const Facts> inputs, std::span<Facts> outputs) {
+  const Schema& schema = *node.schema;
+  SmallVector<ElementType, 16> bound(schema.constraints.size(), ElementType::undefined);
+  for (size_t i = 0; i < inputs.size() - node.capture_count; ++i) {
+    const Facts& input = inputs[i];
+    const Parameter& parameter = parameter_at(schema.inputs, i);
+    const TypeConstraint& constraint = schema.constraints[parameter.constraint];
+    check(admits(constraint, input), "the input '{}' cannot be of type {}", parameter.name,
+          input.type == ElementType::undefined ? name_of(input.kind) : name_of(input.type));
+    if (!constraint.uniform || input.type == ElementType::undefined) continue;
+    ElementType& type = bound[parameter.constraint];
+    check(type == ElementType::undefined || type == input.type,
+          "the input '{}' is of type {}, but an earlier input makes it {}", parameter.name, input.type, type);
+    type = input.type;
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const size_t index = parameter_at(schema.outputs, i).constraint;
+    const TypeConstraint& constraint = schema.constraints[index];
+    const bool always_tensor = !constraint.sequences && !constraint.maps && !constraint.optionals;
+    if (!always_tensor && bound[index] == ElementType::undefined) continue;
+    outputs[i].kind = ValueKind::tensor;
+    outputs[i].type = bound[index] == ElementType::undefined ? constraint.tensors.only() : bound[index];
+  }
+}
+
+}  // namespace lissom

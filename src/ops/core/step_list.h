@@ -1,0 +1,119 @@
+// The steps and buffers that binding accumulates. Binding a plan and folding a constant both go through it.
+#pragma once
+
+#include <cstdint>
+#include <forward_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/check.h"
+#include "base/function.h"
+#include "graph/node.h"
+#include "ops/core/run.h"
+
+namespace lissom {
+
+enum class Storage : uint8_t {
+  constant,  // known at bind
+  arena,     // computed by a step, at `offset` in the run's arena
+  input,     // the graph's input number `index`
+  output,    // computed by a step, straight into the graph's output number `index`
+  dynamic,   // the value number `index` among those that steps allocate themselves
+};
+
+struct Buffer {
+  Storage storage = Storage::constant;
+  bool used = false;  // by a step
+  uint32_t index = 0;
+  /// The steps during which it must exist.
+  uint32_t first_step = 0;
+  uint32_t last_step = 0;
+  /// A buffer whose memory this one may take over, if that is last used in `first_step`.
+  uint32_t may_replace = 0;
+  int64_t bytes = 0;
+  int64_t offset = -1;  // until planned
+  Value value;          // of a constant
+};
+
+struct Step {
+  Closure<void(Run&)> body;
+  double flops = 0;
+  const Node* node = nullptr;  // the graph's node that it serves
+  uint32_t signature = 0;      // where that node's types and shapes start in StepList::signatures
+};
+
+/// What came of binding a node: one of these three is set.
+struct Bound {
+  /// The outputs.
+  std::vector<Operand> results;
+  /// The inputs whose elements must be known first.
+  SmallVector<uint32_t, 4> demanded;
+  /// A graph to bind in the node's place, whose inputs are the node's last ones.
+  const Graph* spliced = nullptr;
+};
+
+class StepList {
+ public:
+  /// A node whose inputs are all constants is evaluated at once, unless that takes more than
+  /// `evaluation_limit` bytes.
+  StepList(int thread_count, int64_t evaluation_limit);
+  StepList(StepList&&) noexcept;
+  ~StepList();
+
+  /// Errors name the node, as the model does.
+  Bound bind(const Node& node, std::span<const Operand> inputs);
+
+  /// An operand for the whole of a value, in a new buffer that holds no reference to it.
+  Operand add_slot(Storage storage, uint32_t index, const Value& value);
+  Operand add_constant(Value value);
+  Operand add_temporary(ElementType type, Shape shape, std::span<const int64_t> order = {});
+  Ref add_buffer(Buffer buffer);
+
+  /// Emits the step that copies between operands of one type and shape.
+  void copy(const Operand& target, const Operand& source);
+  /// Records that the steps so far may use the operand.
+  void keep_alive(const Operand& operand);
+  int threads_for(double nanoseconds) const;
+
+  bool is_constant(const Operand& operand) const {
+    return buffers[operand.ref.buffer].storage == Storage::constant;
+  }
+  /// The elements of a constant tensor, in row-major order: shared if they lie so, and otherwise copied.
+  std::optional<Tensor> elements(const Operand& operand) const;
+
+  /// Of a step's node: "float[1,3], int64[]" for errors, and "[1,3], [] -> [1]" for profiles.
+  std::string describe_inputs(const Step& step) const;
+  std::string describe_shapes(const Step& step) const;
+
+  std::vector<Step> steps;
+  std::vector<Buffer> buffers;  // number 0 is null
+  uint32_t dynamic_count = 0;
+
+ private:
+  friend class Binding;
+
+  Bound bind_nested(const Node& node, std::span<const Operand> inputs);
+  std::vector<Operand> bind_whole(const Node& node, std::span<const Operand> inputs);
+  /// If the inputs are constants, runs the steps from `first_step` now, and makes the buffers from
+  /// `first_buffer` constants too.
+  bool evaluate(size_t first_step, size_t first_buffer, std::span<const Operand> inputs,
+                std::span<Operand> results);
+  void discard_from(size_t first_step, size_t first_buffer);
+  void record_signature(std::span<const Operand> operands);
+
+  int threads_;
+  int64_t evaluation_limit_;
+  std::vector<int64_t> signatures_;
+  std::vector<std::byte*> constant_bases_;
+  std::forward_list<Node> called_nodes_;
+  std::forward_list<std::string> texts_;
+};
+
+
+
+/// Throws the error again, saying which node broke the rule and with what inputs.
+[[noreturn]] void blame(const Node& node, std::string_view inputs, ErrorCode code, const char* message);
+
+}  // namespace lissom
