@@ -62,6 +62,13 @@ double parse_decimal(std::string_view text) {
   return (negative ? -1 : 1) * (exponent < 0 ? digits / power : digits * power);
 }
 
+bool has_word(std::string_view words, std::string_view word, char separator) {
+  while (!words.empty()) {
+    if (take_until(words, separator) == word) return true;
+  }
+  return false;
+}
+
 std::string_view take_until(std::string_view& text, char separator) {
   const size_t end = text.find(separator);
   const std::string_view taken = text.substr(0, end);

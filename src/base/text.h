@@ -57,6 +57,9 @@ void append_item(std::string& list, std::string_view item);
 /// Reads a number such as "-1.5e-3" whatever the locale. For text in the source, which is well formed.
 double parse_decimal(std::string_view text);
 
+/// Whether `word` is among the words that `separator` parts.
+bool has_word(std::string_view words, std::string_view word, char separator = ' ');
+
 /// Removes and returns the text before the first `separator`, or all of it if there is none.
 std::string_view take_until(std::string_view& text, char separator);
 

@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace lissom {
 
@@ -71,6 +72,12 @@ void Graph::prune() {
 
 std::shared_ptr<Constant> Constant::of(Tensor tensor) {
   return std::make_shared<Constant>(Constant{.tensor = std::move(tensor)});
+}
+
+void Constant::align() {
+  if (!file || reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) == 0) return;
+  const Tensor mapped = std::exchange(tensor, tensor.clone());
+  std::exchange(file, nullptr)->release({static_cast<const std::byte*>(mapped.data()), mapped.byte_size()});
 }
 
 void make_constant(Edge& edge, std::shared_ptr<Constant> constant) {

@@ -1,5 +1,7 @@
 #include "graph/node.h"
 
+#include <algorithm>
+
 #include "base/check.h"
 
 namespace lissom {
@@ -68,6 +70,10 @@ const Tensor& Node::tensor(std::string_view attribute) const {
 
 const Graph& Node::graph(std::string_view attribute) const {
   return *get<AttributeKind::graph>(*this, attribute);
+}
+
+bool Node::has_subgraphs() const {
+  return std::ranges::count(attributes, AttributeKind::graph, &Attribute::kind) > 0;
 }
 
 std::string_view Node::label() const {

@@ -31,6 +31,9 @@ struct Facts {
 struct Constant {
   static std::shared_ptr<Constant> of(Tensor tensor);
 
+  /// Copies the elements out of the file if they are not aligned there.
+  void align();
+
   /// If mapped, its elements may be unaligned. They are gone (null) once every reader has packed them.
   Tensor tensor;
   /// The file that the elements lie in, if they are mapped.
@@ -85,6 +88,8 @@ struct Node {
   std::span<const std::string> texts(std::string_view attribute) const;
   const Tensor& tensor(std::string_view attribute) const;
   const Graph& graph(std::string_view attribute) const;
+
+  bool has_subgraphs() const;
 
   /// The node's name, or else that of its first output.
   std::string_view label() const;

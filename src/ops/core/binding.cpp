@@ -177,9 +177,8 @@ Operand Binding::call(std::string_view type, std::initializer_list<Operand> argu
 
 std::vector<Operand> Binding::call(std::string_view type, std::span<const Operand> arguments,
                                    Attributes attributes, size_t result_count) {
-  bool declared = false;
-  for (std::string_view calls = node.op->calls; !calls.empty();) declared |= take_until(calls, ' ') == type;
-  if (!declared) fail(ErrorCode::fail, "the definition of {} does not list {} in its calls", node.type, type);
+  if (!has_word(node.op->calls, type))
+    fail(ErrorCode::fail, "the definition of {} does not list {} in its calls", node.type, type);
   Edges inputs;
   for (const Operand& argument : arguments) inputs.push_back(argument ? anonymous_edge() : nullptr);
   const Node& part = list_.called_nodes_.emplace_front(

@@ -31,23 +31,6 @@ class ConstantRun final : public Run {
   std::forward_list<std::string>& texts_;
 };
 
-Operand whole(const Value& value, Ref ref) {
-  if (value.kind() == ValueKind::tensor) return {value.tensor().type(), value.shape(), ref};
-  Operand operand;
-  operand.kind = value.kind();
-  operand.ref = ref;
-  return operand;
-}
-
-std::byte* address_of(Value& value) {
-  return value.kind() == ValueKind::tensor ? static_cast<std::byte*>(value.tensor().data()) : nullptr;
-}
-
-bool runs_subgraphs(const Node& node) {
-  return std::ranges::any_of(node.attributes,
-                             [](const Attribute& a) { return a.kind() == AttributeKind::graph; });
-}
-
 /// Reads one list that record_signature wrote.
 std::string describe_list(const int64_t*& next, bool with_types) {
   std::string list;
@@ -67,9 +50,22 @@ std::string describe_list(const int64_t*& next, bool with_types) {
 
 }  // namespace
 
-void blame(const Node& node, std::string_view inputs, ErrorCode code, const char* message) {
-  fail(code, "node '{}' ({}){}{}: {}", node.label(), node.type, inputs.empty() ? "" : " with inputs ", inputs,
-       message);
+Operand whole_operand(const Value& value, Ref ref) {
+  if (value.kind() == ValueKind::tensor) return {value.tensor().type(), value.shape(), ref};
+  Operand operand;
+  operand.kind = value.kind();
+  operand.ref = ref;
+  return operand;
+}
+
+std::byte* address_of(const Value& value) {
+  if (value.kind() != ValueKind::tensor) return nullptr;
+  return static_cast<std::byte*>(const_cast<void*>(value.tensor().data()));
+}
+
+Error blamed(const Node& node, std::string_view inputs, ErrorCode code, const char* message) {
+  return {code, format_text("node '{}' ({}){}{}: {}", node.label(), node.type,
+                            inputs.empty() ? "" : " with inputs ", inputs, message)};
 }
 
 StepList::StepList(int thread_count, int64_t evaluation_limit)
@@ -84,12 +80,12 @@ Ref StepList::add_buffer(Buffer buffer) {
 }
 
 Operand StepList::add_slot(Storage storage, uint32_t index, const Value& value) {
-  return whole(value, add_buffer({.storage = storage, .index = index}));
+  return whole_operand(value, add_buffer({.storage = storage, .index = index}));
 }
 
 Operand StepList::add_constant(Value value) {
   const Ref ref = add_buffer({.value = std::move(value)});
-  return whole(buffers.back().value, ref);
+  return whole_operand(buffers.back().value, ref);
 }
 
 Operand StepList::add_temporary(ElementType type, Shape shape, std::span<const int64_t> order) {
@@ -150,7 +146,7 @@ Bound StepList::bind(const Node& node, std::span<const Operand> inputs) {
   } catch (const Error& error) {
     record_signature(inputs.first(inputs.size() - node.capture_count));
     const int64_t* recorded = &signatures_[signature];
-    blame(node, describe_list(recorded, true), error.code(), error.what());
+    throw blamed(node, describe_list(recorded, true), error.code(), error.what());
   }
   if (steps.size() > first_step) {
     record_signature(inputs.first(inputs.size() - node.capture_count));
@@ -184,7 +180,7 @@ Bound StepList::bind_nested(const Node& node, std::span<const Operand> inputs) {
 
   Bound bound{.results = std::move(binding.results_)};
   if (steps.size() == first_step) return bound;
-  const bool repeatable = !node.op->traits.random && !runs_subgraphs(node);
+  const bool repeatable = !node.op->traits.random && !node.has_subgraphs();
   if (repeatable && evaluate(first_step, first_buffer, inputs, bound.results)) return bound;
   for (const Operand& input : inputs) keep_alive(input);
   for (size_t i = first_buffer; i < buffers.size(); ++i) {
@@ -244,7 +240,7 @@ bool StepList::evaluate(size_t first_step, size_t first_buffer, std::span<const 
   for (size_t i = first_step; i < steps.size(); ++i) steps[i].body(run);
   steps.erase(steps.begin() + static_cast<ptrdiff_t>(first_step), steps.end());
   for (Operand& result : results) {
-    if (result.pending) result = whole(buffers[result.ref.buffer].value, result.ref);
+    if (result.pending) result = whole_operand(buffers[result.ref.buffer].value, result.ref);
   }
   return true;
 }

@@ -11,6 +11,7 @@
 #include "base/check.h"
 #include "base/function.h"
 #include "graph/node.h"
+#include "ops/core/operator.h"
 #include "ops/core/run.h"
 
 namespace lissom {
@@ -111,9 +112,12 @@ class StepList {
   std::forward_list<std::string> texts_;
 };
 
+/// An operand for the whole of a value that lies at `ref`.
+Operand whole_operand(const Value& value, Ref ref);
+/// The base of the buffer that holds a value: null unless it is a tensor.
+std::byte* address_of(const Value& value);
 
-
-/// Throws the error again, saying which node broke the rule and with what inputs.
-[[noreturn]] void blame(const Node& node, std::string_view inputs, ErrorCode code, const char* message);
+/// An error that says which node broke a rule, and with what inputs.
+Error blamed(const Node& node, std::string_view inputs, ErrorCode code, const char* message);
 
 }  // namespace lissom

@@ -1,0 +1,5 @@
+#include "passes/lower/lower.h"
+
+namespace lissom {
+void lower(Graph&, const Options&) {}
+}  // namespace lissom

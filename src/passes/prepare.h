@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/model.h"
+
+namespace lissom {
+
+/// Lets operators pack their weights. Then drops the constants that nothing reads any more, and aligns
+/// those that kernels will read in place.
+void prepare_constants(Model& model);
+
+}  // namespace lissom

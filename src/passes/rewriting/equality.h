@@ -1,0 +1,20 @@
+// Finding nodes and constants that are the same.
+#pragma once
+
+#include <cstdint>
+
+#include "graph/node.h"
+
+namespace lissom {
+
+/// Whether a tensor is small enough to be worth comparing, and of plain bytes.
+bool is_comparable(const Tensor& tensor);
+uint64_t hash_of(const Tensor& tensor);
+/// Bit for bit. False unless both are comparable.
+bool equal(const Tensor& a, const Tensor& b);
+
+uint64_t hash_of(const Node& node);
+/// Whether the outputs of `a` can stand for those of `b`.
+bool computes_the_same(const Node& a, const Node& b);
+
+}  // namespace lissom

@@ -1,0 +1,75 @@
+#include "passes/rewriting/extract.h"
+
+#include <algorithm>
+
+namespace lissom {
+namespace {
+
+class Extractor {
+ public:
+  Extractor(std::span<Node* const> nodes, std::span<Edge* const> inputs) : nodes_(nodes) {
+    for (Edge* input : inputs) {
+      Edge* inner = graph_->inputs.emplace_back(graph_->add_edge());
+      if (input && !input->constant) pair(input, inner);
+    }
+  }
+
+  std::shared_ptr<Graph> finish() {
+    Edge* result = inner_edge(nodes_[0]->outputs[0]);
+    if (!result) return nullptr;
+    graph_->add_output(result);
+    return std::move(graph_);
+  }
+
+ private:
+  Edge* pair(Edge* outer, Edge* inner) {
+    inner->facts = outer->facts;
+    outer_.push_back(outer);
+    inner_.push_back(inner);
+    return inner;
+  }
+
+  /// Copies the edge's producer after those of its inputs, which gives a topological order.
+  Edge* inner_edge(Edge* edge) {
+    const auto known = std::ranges::find(outer_, edge);
+    if (known != outer_.end()) return inner_[known - outer_.begin()];
+    if (edge->constant) return pair(edge, graph_->add_constant(edge->constant));
+    if (std::ranges::find(nodes_, edge->producer) == nodes_.end()) return nullptr;
+
+    Node copy = *edge->producer;
+    copy.name = edge->producer->label();
+    for (Edge*& input : copy.inputs) {
+      if (input && !(input = inner_edge(input))) return nullptr;
+    }
+    for (Edge*& output : copy.outputs) {
+      if (output) output = pair(output, graph_->add_edge());
+    }
+    graph_->add_node(std::move(copy));
+    return inner_edge(edge);
+  }
+
+  std::span<Node* const> nodes_;
+  std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();
+  SmallVector<Edge*, 32> outer_;
+  SmallVector<Edge*, 32> inner_;
+};
+
+}  // namespace
+
+bool is_self_contained(std::span<Node* const> nodes) {
+  for (const Node* node : nodes) {
+    for (const Edge* output : node->outputs) {
+      if (!output || output == nodes[0]->outputs[0]) continue;
+      int64_t inside = 0;
+      for (const Node* reader : nodes) inside += std::ranges::count(reader->inputs, output);
+      if (inside != output->uses) return false;
+    }
+  }
+  return true;
+}
+
+std::shared_ptr<Graph> extract(std::span<Node* const> nodes, std::span<Edge* const> inputs) {
+  return Extractor(nodes, inputs).finish();
+}
+
+}  // namespace lissom

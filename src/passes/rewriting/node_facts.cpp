@@ -1,0 +1,115 @@
+#include "passes/rewriting/node_facts.h"
+
+#include <algorithm>
+
+#include "base/convert.h"
+#include "ops/core/inference.h"
+#include "ops/core/step_list.h"
+
+namespace lissom {
+namespace {
+
+class LoadInference final : public Inference {
+ public:
+  explicit LoadInference(const Node& applied) : Inference(applied) {
+    for (size_t i = 0; i < input_count(); ++i) {
+      if (has_input(i)) inputs_[i] = node.inputs[i]->facts;
+    }
+  }
+
+  void store() {
+    apply_rule(false);
+    for (size_t i = 0; i < output_count(); ++i) {
+      if (has_output(i)) node.outputs[i]->facts = std::move(outputs_[i]);
+    }
+  }
+
+  std::optional<Tensor> peek_tensor(size_t input) override {
+    if (!has_input(input) || !node.inputs[input]->constant) return std::nullopt;
+    const Tensor& tensor = node.inputs[input]->constant->tensor;
+    return node.inputs[input]->constant->file ? converted(tensor, tensor.type()) : tensor;
+  }
+
+ private:
+  void demand(size_t /*input*/) override {}
+};
+
+std::string describe_inputs(const Node& node) {
+  std::string list;
+  for (const Edge* input : node.inputs.slice(0, node.inputs.size() - node.capture_count)) {
+    if (!input) {
+      append_item(list, "none");
+    } else if (input->facts.dims) {
+      append_item(list, format_text("{}{}", input->facts.type, *input->facts.dims));
+    } else {
+      append_item(list, input->facts.type == ElementType::undefined ? "?" : name_of(input->facts.type));
+    }
+  }
+  return list;
+}
+
+/// The edge's elements, if its rule has given them as numbers.
+std::shared_ptr<Constant> from_facts(const Facts& facts) {
+  if (!facts.values || !facts.dims) return nullptr;
+  const std::optional<Shape> values = to_numbers(*facts.values);
+  const std::optional<Shape> shape = to_numbers(*facts.dims);
+  return values && shape ? Constant::of(Tensor::of<int64_t>(*shape, *values)) : nullptr;
+}
+
+std::vector<std::shared_ptr<Constant>> evaluate(const Node& node) {
+  int64_t input_bytes = 0;
+  for (const Edge* input : node.inputs) {
+    if (input) input_bytes += static_cast<int64_t>(input->constant->tensor.byte_size());
+  }
+  // A folded result stays in memory for good, so it may outgrow its inputs only by a change of type.
+  const int64_t limit = (int64_t{1} << 20) + 4 * input_bytes;
+  StepList list(1, limit);
+  std::vector<Operand> operands;
+  for (const Edge* input : node.inputs) {
+    if (input && !(operands.empty() && node.op->traits.reads_unaligned)) input->constant->align();
+    operands.push_back(input ? list.add_constant(input->constant->tensor) : Operand());
+  }
+  const Bound bound = list.bind(node, operands);
+  if (!list.steps.empty()) return {};
+
+  std::vector<std::shared_ptr<Constant>> constants(bound.results.size());
+  for (size_t i = 0; i < constants.size(); ++i) {
+    const Operand& result = bound.results[i];
+    if (!node.outputs[i]) continue;
+    if (result.kind != ValueKind::tensor) return {};
+    // A broadcast costs nothing as a view, so only a small one is written out.
+    constexpr int64_t small_broadcast = 4096;
+    const int64_t bytes = result.size() * static_cast<int64_t>(size_of(result.type));
+    const auto stored = static_cast<int64_t>(list.buffers[result.ref.buffer].value.tensor().byte_size());
+    if (bytes > std::max(stored, small_broadcast)) return {};
+    const Tensor elements = *list.elements(result);
+    constants[i] =
+        Constant::of(result.type == ElementType::string || bytes < stored ? elements.clone() : elements);
+  }
+  return constants;
+}
+
+}  // namespace
+
+void infer(const Node& node) {
+  try {
+    LoadInference(node).store();
+  } catch (const Error& error) {
+    const ErrorCode code =
+        error.code() == ErrorCode::invalid_argument ? ErrorCode::invalid_graph : error.code();
+    throw blamed(node, describe_inputs(node), code, error.what());
+  }
+}
+
+std::vector<std::shared_ptr<Constant>> fold(const Node& node) {
+  if (node.outputs.size() == 1 && node.outputs[0]) {
+    if (std::shared_ptr<Constant> constant = from_facts(node.outputs[0]->facts)) return {std::move(constant)};
+  }
+  const bool constant_inputs =
+      std::ranges::all_of(node.inputs, [](const Edge* edge) { return !edge || edge->constant; });
+  if (!constant_inputs || node.op->traits.random || node.op->traits.expands_weights || node.has_subgraphs())
+    return {};
+  return evaluate(node);
+}
+
+}  // namespace lissom

@@ -1,0 +1,222 @@
+#include "passes/rewriting/rewriter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/check.h"
+#include "ops/core/schema.h"
+#include "passes/rewriting/equality.h"
+#include "passes/rewriting/extract.h"
+#include "passes/rewriting/node_facts.h"
+
+namespace lissom {
+
+struct Rewriter::Context {
+  struct Entry {
+    const Rewrite* rewrite;
+    Formula formula;
+  };
+
+  const std::vector<const Entry*>& entries_for(const Node& node) const {
+    const auto [found, added] = by_operator.try_emplace(node.op);
+    for (size_t i = 0; added && i < entries.size(); ++i) {
+      if (entries[i].formula.may_start_at(node.type)) found->second.push_back(&entries[i]);
+    }
+    return found->second;
+  }
+
+  const Sweep& work;
+  const Options& options;
+  std::vector<Entry> entries;
+  mutable std::unordered_map<const Operator*, std::vector<const Entry*>> by_operator;
+};
+
+void sweep(Graph& graph, const Sweep& work, const Options& options) {
+  Rewriter::Context context{.work = work, .options = options};
+  for (const std::span<const Rewrite> family : work.rewrites) {
+    for (const Rewrite& rewrite : family) context.entries.push_back({&rewrite, Formula(rewrite.formula)});
+  }
+  Rewriter(graph, context, false).run();
+}
+
+void Rewriter::run() {
+  std::vector<std::unique_ptr<Node>> nodes;
+  nodes.swap(graph_.nodes);
+  for (auto& node : nodes) visit(std::move(node));
+  for (Edge*& output : graph_.outputs) output = canonical(output);
+  // A removed node has no outputs, so this frees it.
+  graph_.prune();
+}
+
+void Rewriter::visit(std::unique_ptr<Node> owned) {
+  Node& node = *owned;
+  if (node.op) {
+    for (Edge*& input : node.inputs) input = canonical(input);
+    visit_subgraphs(node);
+    if (context_.work.keeps_facts || learn(node, context_.work.folds)) {
+      while (node.op && rewrite(node)) {
+      }
+      if (node.op && context_.work.merges_equal_nodes) merge_with_equal(node);
+    }
+  }
+  graph_.nodes.push_back(std::move(owned));
+}
+
+void Rewriter::visit_subgraphs(Node& node) {
+  for_each_subgraph(node, [&](Graph& subgraph) {
+    for (size_t back = 1; back <= node.capture_count; ++back) {
+      const Edge& outer = *node.inputs[node.inputs.size() - back];
+      Edge& inner = *subgraph.inputs[subgraph.inputs.size() - back];
+      inner.facts = outer.facts;
+      inner.constant = outer.constant;
+    }
+    Rewriter(subgraph, context_, true).run();
+  });
+}
+
+/// Infers the node's facts, and folds it if it can. Returns whether it is still there, and valid.
+bool Rewriter::learn(Node& node, bool folds) {
+  std::vector<std::shared_ptr<Constant>> constants;
+  try {
+    infer(node);
+    if (folds) constants = fold(node);
+  } catch (const Error&) {
+    if (!conditional_) throw;
+    return false;
+  }
+  if (constants.empty()) return true;
+  for (size_t i = 0; i < constants.size(); ++i) {
+    if (constants[i]) make_constant(*node.outputs[i], std::move(constants[i]));
+  }
+  remove(node);
+  return false;
+}
+
+bool Rewriter::rewrite(Node& node) {
+  return std::ranges::any_of(context_.entries_for(node), [&](const Context::Entry* entry) {
+    const std::string label(context_.options.on_rewrite ? node.label() : "");
+    Declined declined = nullptr;
+    const bool done = entry->formula.match(node, [&](const Match& match) {
+      current_ = entry->rewrite;
+      declined = entry->rewrite->apply(match, *this);
+      return declined == applied;
+    });
+    if (context_.options.on_rewrite && (done || declined)) {
+      context_.options.on_rewrite(entry->rewrite->name, label, done ? "" : declined);
+    }
+    return done;
+  });
+}
+
+void Rewriter::merge_with_equal(Node& node) {
+  if (node.op->traits.random || node.has_subgraphs()) return;
+  const uint64_t hash = hash_of(node);
+  for (auto [seen, end] = seen_nodes_.equal_range(hash); seen != end; ++seen) {
+    const Node& earlier = *seen->second;
+    if (!computes_the_same(earlier, node)) continue;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i]) forward(node.outputs[i], earlier.outputs[i]);
+    }
+    return remove(node);
+  }
+  seen_nodes_.emplace(hash, &node);
+}
+
+/// What an edge has been replaced with. Equal small constants become one, so that their readers can merge.
+Edge* Rewriter::canonical(Edge* edge) {
+  if (!edge) return nullptr;
+  while (edge->id < forwards_.size() && forwards_[edge->id]) edge = forwards_[edge->id];
+  if (!edge->constant || !context_.work.merges_equal_nodes || !is_comparable(edge->constant->tensor))
+    return edge;
+  const uint64_t hash = hash_of(edge->constant->tensor);
+  for (auto [seen, end] = seen_constants_.equal_range(hash); seen != end; ++seen) {
+    if (seen->second == edge) return edge;
+    if (!equal(seen->second->constant->tensor, edge->constant->tensor)) continue;
+    forward(edge, seen->second);
+    return seen->second;
+  }
+  seen_constants_.emplace(hash, edge);
+  return edge;
+}
+
+void Rewriter::forward(Edge* from, Edge* to) {
+  forwards_.resize(graph_.edges.size());
+  forwards_[from->id] = to;
+  to->uses += std::exchange(from->uses, 0);
+}
+
+/// Takes back one use of each edge, and removes the nodes that this leaves unread, so that the counts of
+/// uses stay true during the sweep.
+void Rewriter::drop_inputs(const Edges& inputs) {
+  Edges dropped = inputs;
+  while (!dropped.empty()) {
+    Edge* edge = dropped.back();
+    dropped.pop_back();
+    if (!edge || --edge->uses > 0 || !edge->producer) continue;
+    Node& producer = *edge->producer;
+    if (std::ranges::any_of(producer.outputs, [](const Edge* output) { return output && output->uses; }))
+      continue;
+    dropped.append(producer.inputs);
+    producer.inputs.clear();
+    remove(producer);
+  }
+}
+
+void Rewriter::remove(Node& node) {
+  for (Edge* output : node.outputs) {
+    if (output) output->producer = nullptr;
+  }
+  const Edges inputs = std::move(node.inputs);
+  node = Node();
+  drop_inputs(inputs);
+}
+
+Node Rewriter::make_declared(std::string_view type, Edges inputs, Edges outputs,
+                             Attributes attributes) const {
+  if (!has_word(current_->emits, type))
+    fail(ErrorCode::fail, "the rewrite '{}' does not list {}", current_->name, type);
+  return make_node(type, std::move(inputs), std::move(outputs), std::move(attributes));
+}
+
+Edge* Rewriter::add(std::string_view type, Edges inputs, Attributes attributes) {
+  Edge* output = graph_.add_edge();
+  learn(*graph_.add_node(make_declared(type, std::move(inputs), {output}, std::move(attributes))), true);
+  return output;
+}
+
+Declined Rewriter::replace(const Match& match, Edge* edge) {
+  Node& root = match.root();
+  for (const Edge* other : root.outputs.from(1)) {
+    if (other && other->uses) return "another output of the node is used";
+  }
+  forward(root.outputs[0], edge);
+  remove(root);
+  return applied;
+}
+
+void Rewriter::become(Node& root, Node replacement) {
+  for (Edge* input : replacement.inputs) {
+    if (input) ++input->uses;
+  }
+  replacement.name = root.label();
+  const Edges old_inputs = std::move(root.inputs);
+  root = std::move(replacement);
+  drop_inputs(old_inputs);
+}
+
+Declined Rewriter::substitute(const Match& match, std::string_view type, Edges inputs,
+                              Attributes attributes) {
+  become(match.root(), make_declared(type, std::move(inputs), match.root().outputs, std::move(attributes)));
+  return applied;
+}
+
+Declined Rewriter::fuse(const Match& match, std::string_view type, Edges inputs, Attributes attributes) {
+  if (!is_self_contained(match.nodes())) return "an intermediate result is used elsewhere";
+  Node fused = make_declared(type, std::move(inputs), {match.root().outputs[0]}, std::move(attributes));
+  fused.unfused = extract(match.nodes(), fused.inputs);
+  if (!fused.unfused) return "the fused node would not take all that its parts read";
+  become(match.root(), std::move(fused));
+  return applied;
+}
+
+}  // namespace lissom

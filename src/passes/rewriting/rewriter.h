@@ -1,0 +1,91 @@
+// Applying rewrites to a graph, in one sweep whose time is linear in its nodes.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.h"
+#include "lissom/options.h"
+#include "passes/rewriting/formula.h"
+
+namespace lissom {
+
+class Rewriter;
+
+/// Null if a rewrite was applied, and otherwise the reason why it was not.
+using Declined = const char*;
+inline constexpr Declined applied = nullptr;
+
+struct Rewrite {
+  const char* name;
+  const char* formula;
+  /// Checks what the formula cannot say. Then either changes nothing and declines, or ends with one call
+  /// of Rewriter::replace, substitute or fuse.
+  Declined (*apply)(const Match&, Rewriter&);
+  /// The operators that it may add, so that a reduced build keeps them.
+  const char* emits = "";
+};
+
+/// What a sweep does at each node, besides inferring its facts.
+struct Sweep {
+  std::vector<std::span<const Rewrite>> rewrites;
+  bool folds = false;
+  bool merges_equal_nodes = false;
+  /// For a sweep that only fuses: the facts of an earlier one still hold.
+  bool keeps_facts = false;
+};
+
+/// Visits the nodes of the graph and of its subgraphs in order, then prunes them.
+void sweep(Graph& graph, const Sweep& work, const Options& options);
+
+/// What a rewrite may do to the graph. Operators are named as for make_node.
+class Rewriter {
+ public:
+  Edge* constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
+
+  /// Adds a node with one output before the root. It is folded at once if it can be.
+  Edge* add(std::string_view type, Edges inputs, Attributes attributes = {});
+
+  /// The root's readers read another edge instead.
+  Declined replace(const Match& match, Edge* edge);
+
+  /// The root becomes another node that gives the same result, or the same error, for all inputs.
+  Declined substitute(const Match& match, std::string_view type, Edges inputs, Attributes attributes = {});
+
+  /// The matched nodes become one, which falls back on them if its guards fail or its rule objects.
+  /// Declines if other nodes need an intermediate result.
+  Declined fuse(const Match& match, std::string_view type, Edges inputs, Attributes attributes = {});
+
+ private:
+  friend void sweep(Graph& graph, const Sweep& work, const Options& options);
+  struct Context;
+
+  Rewriter(Graph& graph, const Context& context, bool conditional)
+      : graph_(graph), context_(context), conditional_(conditional) {}
+
+  void run();
+  void visit(std::unique_ptr<Node> owned);
+  void visit_subgraphs(Node& node);
+  bool learn(Node& node, bool folds);
+  bool rewrite(Node& node);
+  void merge_with_equal(Node& node);
+  Edge* canonical(Edge* edge);
+  void forward(Edge* from, Edge* to);
+  void drop_inputs(const Edges& inputs);
+  void remove(Node& node);
+  Node make_declared(std::string_view type, Edges inputs, Edges outputs, Attributes attributes) const;
+  void become(Node& root, Node replacement);
+
+  Graph& graph_;
+  const Context& context_;
+  bool conditional_;             // the graph may never run, so its faults are not errors yet
+  std::vector<Edge*> forwards_;  // by Edge::id: what an edge has been replaced with
+  std::unordered_multimap<uint64_t, Node*> seen_nodes_;
+  std::unordered_multimap<uint64_t, Edge*> seen_constants_;
+  const Rewrite* current_ = nullptr;
+};
+
+}  // namespace lissom

@@ -1,0 +1,44 @@
+#include "passes/simplify/simplify.h"
+
+#include "passes/rewriting/rewriter.h"
+
+namespace lissom {
+namespace {
+
+Declined keep_x(const Match& match, Rewriter& graph) { return graph.replace(match, match["x"]); }
+
+/// For arithmetic with a neutral number, whose types are checked only while the node is there.
+Declined keep_typed_x(const Match& match, Rewriter& graph) {
+  if (match["x"]->facts.type == ElementType::undefined) return "the type is not known";
+  return keep_x(match, graph);
+}
+
+Declined keep_x_of_same_type(const Match& match, Rewriter& graph) {
+  if (match["x"]->facts.type != match.root().outputs[0]->facts.type) return "the type may change";
+  return keep_typed_x(match, graph);
+}
+
+Declined keep_x_of_same_shape(const Match& match, Rewriter& graph) {
+  const std::optional<Dims>& dims = match["x"]->facts.dims;
+  if (!dims || dims != match.root().outputs[0]->facts.dims) return "the shape may change";
+  return keep_x(match, graph);
+}
+
+constexpr Rewrite no_ops[] = {
+    {"identity", "Identity(x)", keep_x},
+    {"times one", "x * 1", keep_typed_x},
+    {"divided by one", "x / 1", keep_typed_x},
+    {"cast to the same type", "Cast|CastLike(x, ...)", keep_x_of_same_type},
+    {"reshape to the same shape", "Reshape|Expand|Flatten(x, ...)", keep_x_of_same_shape},
+    {"concatenation of one", "Concat(x)", keep_x_of_same_shape},
+};
+
+}  // namespace
+
+void infer_facts(Graph& graph, const Options& options) { sweep(graph, {}, options); }
+
+void simplify(Graph& graph, const Options& options) {
+  sweep(graph, {.rewrites = {no_ops}, .folds = true, .merges_equal_nodes = true}, options);
+}
+
+}  // namespace lissom

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <forward_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "lissom/options.h"
+#include "runtime/plan_cache.h"
+
+namespace lissom {
+
+/// Runs one graph, for one caller at a time, with plans and an arena that it keeps between runs.
+class Executor final : public Run {
+ public:
+  Executor(const Graph& graph, int threads);
+  ~Executor();
+
+  /// `outputs` is as for Session::run_into. Tensors must be aligned, and outputs must not overlap inputs.
+  void execute(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options);
+
+  void set_value(Ref output, Value value) override;
+  std::string_view keep_text(std::string_view text) override;
+  void call(const Graph& graph, std::span<const Value> inputs, std::span<Value> outputs) override;
+
+ private:
+  const Value* held_value(uint32_t buffer) const override;
+
+  void walk(const RunOptions& options);
+  Segment& first_segment();
+  Segment& next_segment(Segment& parent);
+  void enter(Segment& segment, const Segment* parent);
+  void grow_arena(int64_t bytes, const Segment* parent);
+  void provide_output(uint32_t index);
+  void run_steps(std::vector<StepProfile>* profile);
+  void collect_outputs();
+  void end_run();
+
+  const Graph& graph_;
+  int threads_;
+  PlanCache plans_;
+  std::string key_;
+  std::shared_ptr<void> arena_;
+  int64_t arena_bytes_ = 0;
+  std::unordered_map<const Graph*, std::unique_ptr<Executor>> subgraphs_;
+
+  // The state of the current run.
+  Segment* segment_ = nullptr;
+  std::span<const Value> inputs_;
+  std::span<Value> outputs_;
+  std::vector<Value> dynamic_values_;
+  std::forward_list<std::string> texts_;
+  std::chrono::steady_clock::time_point start_;
+};
+
+}  // namespace lissom

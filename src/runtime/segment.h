@@ -1,0 +1,71 @@
+// A plan: the steps for one set of input shapes, as a tree of segments.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ops/core/step_list.h"
+
+namespace lissom {
+
+/// How far binding has come in one graph: the model's, or one spliced into it.
+struct Frame {
+  struct Live {
+    Operand operand;
+    uint32_t uses_left = 0;
+  };
+
+  const Graph* graph = nullptr;
+  size_t next_node = 0;
+  std::unordered_map<uint32_t, Live> live;  // by Edge::id
+};
+
+/// Where binding stopped because it had to see computed values, and all that it needs to go on.
+struct Suspension {
+  std::vector<Frame> frames;
+  /// The buffers that the frames' operands refer to.
+  std::vector<Buffer> buffers;
+  /// Edges of the innermost frame whose elements steer what follows.
+  std::vector<uint32_t> steering_edges;
+  /// The numbers of the dynamic values whose types and shapes do.
+  std::vector<uint32_t> pending_values;
+};
+
+/// A buffer whose address is known only when a run begins.
+struct Slot {
+  uint32_t buffer = 0;
+  Storage storage = Storage::input;
+  uint32_t index = 0;
+};
+
+/// Steps that run without a decision between them. Most plans are one segment. Where shapes or branches
+/// depend on computed values, a segment ends, and what the run then shows picks one of its children.
+struct Segment {
+  Segment(int threads, int64_t evaluation_limit) : list(threads, evaluation_limit) {}
+
+  /// What picked it: the inputs' types and shapes, or what its parent's suspension looked at.
+  std::string key;
+  StepList list;
+  int64_t arena_bytes = 0;
+
+  /// The address of each buffer. Those in the arena hold while it stays at `arena`.
+  std::vector<std::byte*> bases;
+  const std::byte* arena = nullptr;
+  std::vector<Slot> slots;
+
+  /// The last segment has the graph's outputs, and any other has a suspension.
+  std::vector<Operand> outputs;
+  std::unique_ptr<Suspension> suspension;
+  std::vector<Operand> steering;  // the suspension's steering edges, contiguous, in this segment's buffers
+  std::vector<std::unique_ptr<Segment>> children;
+
+  size_t footprint = 0;   // roughly, its bytes
+  uint64_t last_run = 0;  // never before a child's
+};
+
+}  // namespace lissom

@@ -1,0 +1,174 @@
+#include "lissom/session.h"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+#include "base/cpu.h"
+#include "format/onnx_reader.h"
+#include "lissom/system.h"
+#include "passes/pipeline.h"
+#include "runtime/executor.h"
+#include "runtime/signature.h"
+
+namespace lissom {
+namespace {
+
+bool is_aligned(const Value& value) {
+  if (value.kind() != ValueKind::tensor) return true;
+  const size_t alignment = std::clamp<size_t>(size_of(value.tensor().type()), 1, 8);
+  return (reinterpret_cast<uintptr_t>(value.tensor().data()) & (alignment - 1)) == 0;
+}
+
+bool overlap(const Value& a, const Value& b) {
+  if (a.kind() != ValueKind::tensor || b.kind() != ValueKind::tensor) return false;
+  const auto start_a = reinterpret_cast<uintptr_t>(a.tensor().data());
+  const auto start_b = reinterpret_cast<uintptr_t>(b.tensor().data());
+  return start_a < start_b + b.tensor().byte_size() && start_b < start_a + a.tensor().byte_size();
+}
+
+/// Whether a caller who writes to the value could change an input, a constant or another output.
+bool is_shared(const Value& value) {
+  return value.kind() != ValueKind::tensor || value.tensor().owner().use_count() != 1;
+}
+
+void list_operators(const Graph& graph, std::vector<std::string>& operators) {
+  for (const auto& node : graph.nodes) {
+    operators.push_back(node->type);
+    for_each_subgraph(*node, [&](const Graph& subgraph) { list_operators(subgraph, operators); });
+  }
+}
+
+}  // namespace
+
+struct Session::State {
+  State(Model read, const Options& options) : model(std::move(read)) {
+    check(options.threads >= 0, "the number of threads cannot be {}", options.threads);
+    threads = options.threads ? std::min(options.threads, max_threads) : default_thread_count();
+    active_isa();  // a bad LISSOM_ISA is reported here, and not as the fault of some node
+    declare_inputs(model.graph, options);
+    compile(model, options);
+    complete_outputs(model.graph);
+  }
+
+  size_t required_inputs() const { return model.graph.declared_inputs.size() - model.input_defaults.size(); }
+
+  /// Returns the inputs themselves if they are complete and aligned, and otherwise such a copy in `store`.
+  std::span<const Value> checked_inputs(std::span<const Value> inputs, std::vector<Value>& store) const {
+    const std::vector<ValueInfo>& declared = model.graph.declared_inputs;
+    check(inputs.size() <= declared.size(), "{} inputs were given, but the model has {}", inputs.size(),
+          declared.size());
+    if (inputs.size() < declared.size() || !model.input_defaults.empty() ||
+        !std::ranges::all_of(inputs, is_aligned)) {
+      store.resize(declared.size());
+      for (size_t i = 0; i < store.size(); ++i) {
+        if (i < inputs.size()) store[i] = is_aligned(inputs[i]) ? inputs[i] : inputs[i].clone();
+        if (i >= required_inputs() && store[i].kind() == ValueKind::none) {
+          store[i] = model.input_defaults[i - required_inputs()]->tensor;
+        }
+      }
+      inputs = store;
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) check_input(declared[i], inputs[i]);
+    return inputs;
+  }
+
+  void execute(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
+    std::unique_ptr<Executor> executor;
+    if (const std::lock_guard lock(mutex); !idle.empty()) {
+      executor = std::move(idle.back());
+      idle.pop_back();
+    }
+    if (!executor) executor = std::make_unique<Executor>(model.graph, threads);
+    std::optional<BusyPeriod> busy;
+    if (threads > 1) busy.emplace();
+    executor->execute(inputs, outputs, options);
+    const std::lock_guard lock(mutex);
+    idle.push_back(std::move(executor));
+  }
+
+  Model model;
+  int threads = 1;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
+};
+
+Session::Session(const std::string& path, const Options& options)
+    : state_(std::make_shared<State>(read_onnx_file(path), options)) {}
+
+Session::Session(std::span<const std::byte> bytes, const Options& options)
+    : state_(std::make_shared<State>(read_onnx_bytes(bytes, options.external_data_folder), options)) {}
+
+std::span<const ValueInfo> Session::inputs() const {
+  return std::span(state_->model.graph.declared_inputs).first(state_->required_inputs());
+}
+
+std::span<const ValueInfo> Session::overridable_inputs() const {
+  return std::span(state_->model.graph.declared_inputs).subspan(state_->required_inputs());
+}
+
+std::span<const ValueInfo> Session::outputs() const { return state_->model.graph.declared_outputs; }
+
+const Metadata& Session::metadata() const { return state_->model.metadata; }
+
+size_t Session::input_index(std::string_view name) const {
+  return index_of(state_->model.graph.declared_inputs, name, "input");
+}
+
+size_t Session::output_index(std::string_view name) const { return index_of(outputs(), name, "output"); }
+
+std::vector<Value> Session::run(const std::vector<Feed>& feeds, const RunOptions& options) const {
+  std::vector<Value> values(state_->model.graph.declared_inputs.size());
+  for (const Feed& feed : feeds) {
+    Value& value = values[input_index(feed.name)];
+    check(value.kind() == ValueKind::none, "input '{}' is given twice", feed.name);
+    value = feed.value;
+  }
+  std::vector<Value> results(outputs().size());
+  run_into(values, results, options);
+  return results;
+}
+
+void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
+                       const RunOptions& options) const {
+  check(results.size() == outputs().size(), "there is room for {} outputs, but the model has {}",
+        results.size(), outputs().size());
+  std::vector<Value> completed;
+  inputs = state_->checked_inputs(inputs, completed);
+
+  // Steps write outputs while later ones still read inputs, so an input that is also an output is copied.
+  SmallVector<bool, 16> given(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    given[i] = results[i].kind() == ValueKind::tensor;
+    if (!given[i]) {
+      results[i] = {};
+      continue;
+    }
+    check(is_aligned(results[i]), "the tensor given for output '{}' is not aligned to its elements",
+          outputs()[i].name);
+    for (size_t j = 0; j < inputs.size(); ++j) {
+      if (!overlap(results[i], inputs[j])) continue;
+      if (completed.empty()) completed.assign(inputs.begin(), inputs.end());
+      completed[j] = completed[j].clone();
+      inputs = completed;
+    }
+  }
+
+  state_->execute(inputs, results, options);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!given[i] && is_shared(results[i])) results[i] = results[i].clone();
+  }
+}
+
+std::vector<std::string> Session::operators() const {
+  std::vector<std::string> operators;
+  list_operators(state_->model.graph, operators);
+  return operators;
+}
+
+void Session::trim() const {
+  const std::lock_guard lock(state_->mutex);
+  state_->idle.clear();
+}
+
+}  // namespace lissom

@@ -1,0 +1,111 @@
+#include "runtime/signature.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+
+namespace lissom {
+namespace {
+
+std::string describe(const std::vector<Dimension>& shape) {
+  std::string text;
+  for (const Dimension& dimension : shape) {
+    if (!text.empty()) text += ',';
+    text += dimension.size >= 0      ? format_text("{}", dimension.size)
+            : dimension.name.empty() ? "?"
+                                     : dimension.name;
+  }
+  return '[' + text + ']';
+}
+
+void check_shape(std::string_view name, const std::vector<Dimension>& declared, const Shape& shape) {
+  if (shape.size() != declared.size()) {
+    fail(ErrorCode::invalid_argument, "input '{}' has rank {} (shape {}), but the model takes rank {} ({})",
+         name, shape.size(), shape, declared.size(), describe(declared));
+  }
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (declared[axis].size < 0 || declared[axis].size == shape[axis]) continue;
+    fail(ErrorCode::invalid_argument, "input '{}' has size {} on axis {} (shape {}), but the model takes {}",
+         name, shape[axis], axis, shape, describe(declared));
+  }
+}
+
+/// `whole` is false for the items of a sequence, whose declared shapes are only examples.
+void check_value(std::string_view name, const ValueType& type, const Value& value, bool whole) {
+  if (type.kind == ValueKind::none) return;
+  if (type.kind == ValueKind::optional) {
+    if (value.kind() != ValueKind::none && type.contained) check_value(name, *type.contained, value, whole);
+    return;
+  }
+  const auto require = [&](bool matches, std::string_view found) {
+    if (matches) return;
+    fail(ErrorCode::invalid_argument, "input '{}' has type {}, but the model takes {}", name, found,
+         to_string(type));
+  };
+  const auto require_element = [&](ElementType declared, const Tensor& tensor) {
+    require(declared == ElementType::undefined || declared == tensor.type(), name_of(tensor.type()));
+  };
+  check(value.kind() != ValueKind::none, "input '{}' is missing", name);
+  require(value.kind() == type.kind, name_of(value.kind()));
+  if (type.kind == ValueKind::tensor) {
+    require_element(type.element, value.tensor());
+    if (whole && type.shape) check_shape(name, *type.shape, value.shape());
+  } else if (type.kind == ValueKind::map) {
+    require_element(type.element, value.map_keys());
+    if (type.contained) require_element(type.contained->element, value.map_values());
+  } else if (type.contained) {
+    for (const Value& item : value.items()) check_value(name, *type.contained, item, false);
+  }
+}
+
+}  // namespace
+
+void declare_inputs(Graph& graph, const Options& options) {
+  for (size_t i = 0; i < graph.declared_inputs.size(); ++i) {
+    ValueType& type = graph.declared_inputs[i].type;
+    Facts& facts = graph.inputs[i]->facts;
+    if (type.kind != ValueKind::tensor) continue;
+    facts = {.kind = ValueKind::tensor, .type = type.element};
+    if (!type.shape) continue;
+    facts.dims.emplace();
+    for (Dimension& dimension : *type.shape) {
+      for (const auto& [name, size] : options.dimensions) {
+        check(size >= 0, "the dimension '{}' cannot be fixed at {}", name, size);
+        if (dimension.size < 0 && dimension.name == name) dimension = {.size = size};
+      }
+      // Equal names prove nothing: models run with a mask and ids that declare one batch and have two.
+      facts.dims->push_back(dimension.size >= 0 ? Dim(dimension.size) : Dim::unknown());
+    }
+  }
+}
+
+void complete_outputs(Graph& graph) {
+  for (size_t i = 0; i < graph.declared_outputs.size(); ++i) {
+    ValueType& type = graph.declared_outputs[i].type;
+    const Facts& facts = graph.outputs[i]->facts;
+    if (facts.kind != ValueKind::tensor || (type.kind != ValueKind::tensor && type.kind != ValueKind::none))
+      continue;
+    type.kind = ValueKind::tensor;
+    if (facts.type != ElementType::undefined) type.element = facts.type;
+    if (!facts.dims) continue;
+    if (!type.shape || type.shape->size() != facts.dims->size()) type.shape.emplace(facts.dims->size());
+    for (size_t axis = 0; axis < facts.dims->size(); ++axis) {
+      if ((*facts.dims)[axis].known()) (*type.shape)[axis] = {.size = (*facts.dims)[axis].value()};
+    }
+  }
+}
+
+void check_input(const ValueInfo& declared, const Value& value) {
+  check_value(declared.name, declared.type, value, true);
+}
+
+size_t index_of(std::span<const ValueInfo> declared, std::string_view name, const char* role) {
+  const auto found = std::ranges::find(declared, name, &ValueInfo::name);
+  if (found != declared.end()) return found - declared.begin();
+  std::string names;
+  for (const ValueInfo& info : declared) append_item(names, format_text("'{}'", info.name));
+  fail(ErrorCode::invalid_argument, "the model has no {} '{}': its {}s are {}", role, name, role,
+       names.empty() ? "none" : names);
+}
+
+}  // namespace lissom
