@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -27,6 +28,27 @@ void relax() {
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   __asm__ volatile("yield");
+#endif
+}
+
+/// The calling thread's CPU, or -1 if the system does not tell.
+int current_cpu() {
+#if defined(__linux__)
+  return sched_getcpu();
+#else
+  return -1;
+#endif
+}
+
+/// Moves the calling thread off a CPU if it is there and may run on another. It is not pinned afterwards.
+/// Linux often wakes a thread on its waker's CPU, and can leave both there while other CPUs idle.
+void leave_cpu([[maybe_unused]] int cpu) {
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (cpu < 0 || current_cpu() != cpu || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 #endif
 }
 
@@ -94,6 +116,7 @@ class Worker {
   bool offer(Loop* loop) {
     void* idle = nullptr;
     if (!mailbox_.compare_exchange_strong(idle, loop)) return false;
+    caller_cpu_.store(current_cpu(), std::memory_order_relaxed);
     if (asleep_.load()) wake();
     return true;
   }
@@ -113,6 +136,8 @@ class Worker {
       const std::lock_guard lock(mutex_);
     }
     alarm_.notify_one();
+    // If the worker was woken on this CPU, it must run before it can move.
+    std::this_thread::yield();
   }
 
   void wait() {
@@ -137,6 +162,7 @@ class Worker {
   [[noreturn]] void serve() {
     for (;;) {
       wait();
+      leave_cpu(caller_cpu_.load(std::memory_order_relaxed));
       void* offered = mailbox_.load();
       if (!offered || !mailbox_.compare_exchange_strong(offered, this)) continue;
       auto* loop = static_cast<Loop*>(offered);
@@ -148,6 +174,7 @@ class Worker {
 
   alignas(64) std::atomic<void*> mailbox_{nullptr};  // null, an offered Loop, or `this` while working
   std::atomic<bool> asleep_{false};
+  std::atomic<int> caller_cpu_{-1};
   const std::atomic<int>& busy_periods_;
   std::mutex mutex_;
   std::condition_variable alarm_;
