@@ -24,7 +24,7 @@ struct Lookahead {
   uint32_t bytes;
 };
 
-inline constexpr int max_lookaheads = 3;
+inline constexpr int max_lookaheads = 4;
 
 /// out[row][column + j] = the sum over taps and k of a[tap][row][first + k] * panel[tap * depth + k][j].
 /// How the rows and columns are grouped into calls does not change a sum.

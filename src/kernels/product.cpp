@@ -83,6 +83,19 @@ Product::Product(Isa isa, ProductShape shape, int threads)
   };
   if (std::any_of(shape_.taps.begin(), shape_.taps.end(), is_padded)) zeros_.resize(shape_.depth);
   cut(threads);
+  find_leading_taps();
+}
+
+void Product::find_leading_taps() {
+  if (shape_.taps.empty() || shape_.a_steps[3] > 4 * shape_.depth) return;
+  const int64_t furthest = std::ranges::max_element(shape_.taps, {}, &Tap::offset)->offset;
+  leading_offsets_.push_back(furthest);
+  // A window that moves down by two lines of the image also enters the line before its last.
+  const int64_t half_line = shape_.grid[3] * shape_.a_steps[3] / 2;
+  const auto earlier = std::find_if(shape_.taps.rbegin(), shape_.taps.rend(),
+                                    [&](const Tap& tap) { return furthest - tap.offset > half_line; });
+  if (earlier != shape_.taps.rend() && furthest - earlier->offset < shape_.a_steps[2])
+    leading_offsets_.push_back(earlier->offset);
 }
 
 void Product::cut(int threads) {
@@ -168,19 +181,16 @@ void Product::run_block(const ProductData& data, int64_t row_block, int64_t colu
   // Once B is in cache, it is the next block's rows that come from afar.
   Lookahead lookaheads[max_lookaheads];
   if (b_stays_ && row_block > 0) {
-    const auto add = [&](Address first, int64_t step, int64_t used) {
-      if (step <= 0 || step > 2 * used) return;
-      const int64_t bytes = rows * step * int64_t{sizeof(float)};
-      lookaheads[product.lookahead_count++] = {first + static_cast<Address>(bytes),
-                                               static_cast<uint32_t>(bytes / (end - begin))};
+    const GridVector next = GridRange(shape_.grid, first_row + rows, 0).start();
+    const auto add = [&](const float* array, const GridVector& steps, int64_t offset) {
+      if (steps[3] <= 0 || steps[3] > resident_b_size / rows) return;
+      const auto bytes = static_cast<uint32_t>(rows * steps[3] / (end - begin) * sizeof(float));
+      const Address start = static_cast<Address>(offset_at(next, steps) + offset) * sizeof(float);
+      lookaheads[product.lookahead_count++] = {reinterpret_cast<Address>(array) + start, bytes};
     };
-    if (!shape_.taps.empty()) {
-      const int64_t offset = offset_at(range.start(), shape_.a_steps) + shape_.taps.back().offset;
-      add(reinterpret_cast<Address>(data.a) + static_cast<Address>(offset) * sizeof(float), shape_.a_steps[3],
-          shape_.depth);
-    }
-    add(out[0], shape_.out_steps[3], shape_.columns);
-    if (residual) add(residual[0], shape_.residual_steps[3], shape_.columns);
+    for (const int64_t offset : leading_offsets_) add(data.a, shape_.a_steps, offset);
+    add(data.out, shape_.out_steps, 0);
+    if (residual) add(data.residual, shape_.residual_steps, 0);
     product.lookaheads = lookaheads;
   }
   for (int64_t panel = begin; panel < end; ++panel) {

@@ -73,6 +73,7 @@ class Product {
 
  private:
   void cut(int threads);
+  void find_leading_taps();
   ProductData repeated(ProductData data, int64_t index) const;
   void run_block(const ProductData& data, int64_t row_block, int64_t column_group, std::byte* scratch) const;
   void run_panel(const ProductData& data, PanelProduct product, float* packing_space) const;
@@ -83,6 +84,7 @@ class Product {
   const PanelKernels* kernels_;
   ProductShape shape_;
   std::vector<float> zeros_;
+  SmallVector<int64_t, 2> leading_offsets_;  // of the taps that are first to read their rows
   int64_t repeat_count_;
   int64_t panels_;
   int64_t column_groups_ = 1;
