@@ -1,5 +1,7 @@
 #include "passes/simplify/simplify.h"
 
+#include <algorithm>
+
 #include "passes/rewriting/rewriter.h"
 
 namespace lissom {
@@ -24,12 +26,25 @@ Declined keep_x_of_same_shape(const Match& match, Rewriter& graph) {
   return keep_x(match, graph);
 }
 
+/// Expand's rule takes sizes that it does not know to fit, so the node must stay to check them.
+Declined keep_x_unexpanded(const Match& match, Rewriter& graph) {
+  const Edge& sizes = *match["sizes"];
+  const std::optional<Dims>& dims = match["x"]->facts.dims;
+  const std::optional<Dims>& values = sizes.facts.values;
+  bool proven = sizes.constant || (dims && values && values->size() <= dims->size());
+  for (size_t i = 1; proven && dims && values && i <= std::min(values->size(), dims->size()); ++i) {
+    proven = *(values->end() - i) == 1 || *(values->end() - i) == *(dims->end() - i);
+  }
+  return proven ? keep_x_of_same_shape(match, graph) : "the sizes may not fit";
+}
+
 constexpr Rewrite no_ops[] = {
     {"identity", "Identity(x)", keep_x},
     {"times one", "x * 1", keep_typed_x},
     {"divided by one", "x / 1", keep_typed_x},
     {"cast to the same type", "Cast|CastLike(x, ...)", keep_x_of_same_type},
-    {"reshape to the same shape", "Reshape|Expand|Flatten(x, ...)", keep_x_of_same_shape},
+    {"reshape to the same shape", "Reshape|Flatten(x, ...)", keep_x_of_same_shape},
+    {"expansion to the same shape", "Expand(x, sizes)", keep_x_unexpanded},
     {"concatenation of one", "Concat(x)", keep_x_of_same_shape},
 };
 
