@@ -40,6 +40,10 @@ struct BlockKernels {
   BlockFunction binary[8];     // by Binary; min and max keep a NaN from either side
   BlockFunction multiply_add;  // a * b + c
 
+  /// Between f16 and f32, as `convert` does. Null in a set that has no instructions for it.
+  BlockFunction widen_f16;
+  BlockFunction narrow_f16;
+
   // These give booleans, and are indexed by Comparison.
   BlockFunction compare_f32[3];
   BlockFunction compare_i32[3];

@@ -53,6 +53,50 @@ void multiply_add(const Block& block) {
   map_vectors<0, 1, 2>(block, [](Floats a, Floats b, Floats c) { return fma(a, b, c); });
 }
 
+#if LISSOM_AVX2 || LISSOM_AVX512
+constexpr int f16_group = 8;
+LISSOM_INLINE void widen_group(void* floats, const void* halves) {
+  _mm256_storeu_ps(static_cast<float*>(floats),
+                   _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(halves))));
+}
+LISSOM_INLINE void narrow_group(void* halves, const void* floats) {
+  _mm_storeu_si128(
+      static_cast<__m128i*>(halves),
+      _mm256_cvtps_ph(_mm256_loadu_ps(static_cast<const float*>(floats)), _MM_FROUND_TO_NEAREST_INT));
+}
+#elif LISSOM_NEON
+constexpr int f16_group = 4;
+LISSOM_INLINE void widen_group(void* floats, const void* halves) {
+  store(static_cast<float*>(floats),
+        vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(static_cast<const uint16_t*>(halves)))));
+}
+LISSOM_INLINE void narrow_group(void* halves, const void* floats) {
+  vst1_u16(static_cast<uint16_t*>(halves), vreinterpret_u16_f16(vcvt_f16_f32(load(floats))));
+}
+#endif
+
+#if LISSOM_AVX2 || LISSOM_AVX512 || LISSOM_NEON
+template <class To, class From, void convert_group(void*, const void*)>
+void convert_groups(const Block& block) {
+  auto* to = static_cast<To*>(block.result);
+  const auto* from = static_cast<const From*>(block.arguments[0]);
+  int64_t left = block.count;
+  for (; left >= f16_group; left -= f16_group, to += f16_group, from += f16_group) convert_group(to, from);
+  if (left == 0) return;
+  From last[f16_group] = {};
+  To converted[f16_group];
+  __builtin_memcpy(last, from, left * sizeof(From));
+  convert_group(converted, last);
+  __builtin_memcpy(to, converted, left * sizeof(To));
+}
+
+constexpr BlockFunction widen_f16 = convert_groups<float, uint16_t, widen_group>;
+constexpr BlockFunction narrow_f16 = convert_groups<uint16_t, float, narrow_group>;
+#else
+constexpr BlockFunction widen_f16 = nullptr;
+constexpr BlockFunction narrow_f16 = nullptr;
+#endif
+
 /// For loops that mix element sizes, which the compiler vectorises well given groups of a fixed length.
 template <class Body>
 LISSOM_INLINE void for_each_index(int64_t count, Body body) {
@@ -170,6 +214,8 @@ constexpr BlockKernels table = {
     .binary = {nullptr, binary<Binary::add>, binary<Binary::sub>, binary<Binary::mul>, binary<Binary::div>,
                binary<Binary::min>, binary<Binary::max>, binary<Binary::prelu>},
     .multiply_add = multiply_add,
+    .widen_f16 = widen_f16,
+    .narrow_f16 = narrow_f16,
     .compare_f32 = {compare<float, Comparison::equal>, compare<float, Comparison::less>,
                     compare<float, Comparison::less_or_equal>},
     .compare_i32 = {compare<int32_t, Comparison::equal>, compare<int32_t, Comparison::less>,

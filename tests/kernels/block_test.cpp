@@ -55,6 +55,29 @@ TEST_P(BlockTest, ArithmeticInPlace) {
   }
 }
 
+TEST_P(BlockTest, HalfPrecisionAgreesWithConvert) {
+  const BlockKernels& table = kernels<BlockKernels>(GetParam());
+  for (const int64_t count : lengths) {
+    for (const float range : {1e-4f, 1.0f, 1e5f}) {
+      const std::vector<float> x = random_floats(count, -range, range);
+      std::vector<uint16_t> halves(count), expected_halves(count);
+      std::vector<float> back(count), expected_back(count);
+      convert(expected_halves.data(), ElementType::f16, x.data(), ElementType::f32, count);
+      convert(expected_back.data(), ElementType::f32, expected_halves.data(), ElementType::f16, count);
+      for (int64_t i = 0; i < count; ++i) {
+        const bool overflows = std::fabs(x[i]) >= 65520;
+        ASSERT_TRUE(
+            close(expected_back[i], overflows ? x[i] * HUGE_VAL : x[i], std::fabs(x[i]) * 0x1p-11 + 0x1p-25));
+      }
+      if (!table.narrow_f16) continue;
+      table.narrow_f16({halves.data(), {x.data()}, count, {}});
+      table.widen_f16({back.data(), {halves.data()}, count, {}});
+      ASSERT_EQ(halves, expected_halves);
+      ASSERT_EQ(back, expected_back);
+    }
+  }
+}
+
 template <class T>
 void expect_comparisons(const BlockFunction (&functions)[3], const std::vector<T>& a,
                         const std::vector<T>& b) {

@@ -13,6 +13,15 @@ void convert_block(const Block& block) {
           block.settings.conversion);
 }
 
+BlockFunction conversion(ElementType from, ElementType to) {
+  using enum ElementType;
+  const BlockKernels& table = kernels<BlockKernels>();
+  const BlockFunction fast = from == f16 && to == f32   ? table.widen_f16
+                             : from == f32 && to == f16 ? table.narrow_f16
+                                                        : nullptr;
+  return fast ? fast : convert_block;
+}
+
 bool same_view(const Operand& a, const Operand& b) {
   return a.ref == b.ref && a.type == b.type && a.shape == b.shape && a.strides == b.strides;
 }
@@ -76,7 +85,8 @@ Term Program::emit(BlockFunction function, ElementType type, std::initializer_li
 
 Term Program::convert(Term term, ElementType type, ConvertOptions options) {
   if (term.type() == type) return term;
-  const Term result = emit(convert_block, type, {term}, cost::scalar / 2, {.conversion = options});
+  const Term result =
+      emit(conversion(term.type(), type), type, {term}, cost::scalar / 2, {.conversion = options});
   if (type == lane_type(term.type())) entries_[result.index].value = value_of(term);
   return result;
 }
