@@ -1,5 +1,18 @@
 #include "passes/lower/lower.h"
 
+#include "passes/lower/elementwise_regions.h"
+#include "passes/lower/rewrites.h"
+
 namespace lissom {
-void lower(Graph&, const Options&) {}
+
+void lower(Graph& graph, const Options& options) {
+  // Whole functions come first, or a product would take the first node of one into its epilogue.
+  sweep(graph,
+        {.rewrites = {activation_rewrites(), normalization_rewrites(), attention_rewrites()},
+         .keeps_facts = true},
+        options);
+  sweep(graph, {.rewrites = {epilogue_rewrites()}, .keeps_facts = true}, options);
+  fuse_elementwise_regions(graph);
+}
+
 }  // namespace lissom

@@ -5,11 +5,14 @@
 //                                 one element; sums and products match in any order and grouping
 //   d:(x - mean:ReduceMean(x))    "name:" also names the edge that its term matches
 //   Conv|ConvTranspose(x, ...)    either operator, with any further inputs
+//   MatMul(q, k)[ + mask]         with or without what is in brackets, tried in that order
 //
 // A number matches a constant of rank above 0 only if `x` is known to have at least that rank.
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,7 +25,8 @@ class Match;
 
 class Formula {
  public:
-  explicit Formula(std::string_view text);
+  /// One formula for each choice of the text's optional parts.
+  static std::vector<Formula> parse(const std::string& text);
 
   /// Calls `accept` for each way in which the formula matches the node's first output, until it returns true.
   bool match(Node& root, FunctionRef<bool(const Match&)> accept) const;
@@ -43,7 +47,8 @@ class Formula {
     SmallVector<uint8_t, 6> operands;  // other terms; of a sum or product, all its addends or factors
   };
 
-  std::vector<Term> terms_;  // the last is the whole
+  std::unique_ptr<std::string> text_;  // that the terms refer to
+  std::vector<Term> terms_;            // the last is the whole
 };
 
 /// One way in which a formula matches.

@@ -98,6 +98,19 @@ class FormulaParser {
   std::vector<Term>& terms_;
 };
 
-Formula::Formula(std::string_view text) { const FormulaParser parser(text, terms_); }
+std::vector<Formula> Formula::parse(const std::string& text) {
+  const size_t open = text.find('[');
+  if (open == std::string::npos) {
+    std::vector<Formula> one(1);
+    one[0].text_ = std::make_unique<std::string>(text);
+    const FormulaParser parser(*one[0].text_, one[0].terms_);
+    return one;
+  }
+  const size_t close = text.find(']');
+  std::vector<Formula> formulas = parse(std::string(text).erase(close, 1).erase(open, 1));
+  for (Formula& without : parse(std::string(text).erase(open, close + 1 - open)))
+    formulas.push_back(std::move(without));
+  return formulas;
+}
 
 }  // namespace lissom

@@ -34,7 +34,10 @@ struct Rewriter::Context {
 void sweep(Graph& graph, const Sweep& work, const Options& options) {
   Rewriter::Context context{.work = work, .options = options};
   for (const std::span<const Rewrite> family : work.rewrites) {
-    for (const Rewrite& rewrite : family) context.entries.push_back({&rewrite, Formula(rewrite.formula)});
+    for (const Rewrite& rewrite : family) {
+      for (Formula& formula : Formula::parse(rewrite.formula))
+        context.entries.push_back({&rewrite, std::move(formula)});
+    }
   }
   Rewriter(graph, context, false).run();
 }
@@ -204,9 +207,10 @@ void Rewriter::become(Node& root, Node replacement) {
   drop_inputs(old_inputs);
 }
 
-Declined Rewriter::substitute(const Match& match, std::string_view type, Edges inputs,
-                              Attributes attributes) {
-  become(match.root(), make_declared(type, std::move(inputs), match.root().outputs, std::move(attributes)));
+Declined Rewriter::reconnect(const Match& match, Edges inputs) {
+  Node node = match.root();
+  node.inputs = std::move(inputs);
+  become(match.root(), std::move(node));
   return applied;
 }
 

@@ -23,7 +23,7 @@ struct Rewrite {
   const char* name;
   const char* formula;
   /// Checks what the formula cannot say. Then either changes nothing and declines, or ends with one call
-  /// of Rewriter::replace, substitute or fuse.
+  /// of Rewriter::replace, reconnect or fuse.
   Declined (*apply)(const Match&, Rewriter&);
   /// The operators that it may add, so that a reduced build keeps them.
   const char* emits = "";
@@ -52,8 +52,8 @@ class Rewriter {
   /// The root's readers read another edge instead.
   Declined replace(const Match& match, Edge* edge);
 
-  /// The root becomes another node that gives the same result, or the same error, for all inputs.
-  Declined substitute(const Match& match, std::string_view type, Edges inputs, Attributes attributes = {});
+  /// The root reads other inputs, from which it computes the same.
+  Declined reconnect(const Match& match, Edges inputs);
 
   /// The matched nodes become one, which falls back on them if its guards fail or its rule objects.
   /// Declines if other nodes need an intermediate result.

@@ -1,0 +1,39 @@
+// Attention, matched by its core. The transposes and reshapes around it are views, and need no matching.
+#include <cmath>
+
+#include "passes/lower/rewrites.h"
+
+namespace lissom {
+namespace {
+
+Declined attend(const Match& match, Rewriter& graph) {
+  if (!may_be_f32(match["x"])) return not_f32;
+  if (match["k"]->constant || match["v"]->constant) return "a constant operand is better packed once";
+  const Edge* scores = match["scores"];
+  const int64_t axis = match.node("p").integer("axis");
+  const auto rank = static_cast<int64_t>(least_rank(match["p"]));
+  if (axis != -1 && (rank == 0 || axis != rank - 1)) return "the softmax may not be over the last axis alone";
+
+  const std::optional<double> factor = match["factor"] ? scalar_beside(match["factor"], scores) : 1;
+  const std::optional<double> divisor = match["divisor"] ? scalar_beside(match["divisor"], scores) : 1;
+  if (!factor || !divisor || !std::isnormal(static_cast<float>(*factor / *divisor)))
+    return "the scale is not one constant";
+  return graph.fuse(
+      match, "lissom::FusedAttention", {match["x"], match["k"], match["v"], match["mask"]},
+      {{"scale", static_cast<float>(*factor / *divisor)}, {"zero_nan", match["undefined"] != nullptr}});
+}
+
+constexpr Rewrite rewrites[] = {
+    {"attention", "MatMul(p:Softmax(scores:MatMul(x, k)[ * factor][ / divisor][ + mask]), v)", attend,
+     "lissom::FusedAttention"},
+    {"attention",
+     "MatMul(Where(undefined:IsNaN(p:Softmax(scores:MatMul(x, k)[ * factor][ / divisor][ + mask])), 0, p), "
+     "v)",
+     attend, "lissom::FusedAttention"},
+};
+
+}  // namespace
+
+std::span<const Rewrite> attention_rewrites() { return rewrites; }
+
+}  // namespace lissom

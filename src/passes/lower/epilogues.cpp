@@ -1,0 +1,195 @@
+// Folds what follows a product into its epilogue: activation(product * scale + bias + residual).
+#include <algorithm>
+#include <cmath>
+
+#include "base/convert.h"
+#include "kernels/vector_operation.h"
+#include "ops/core/operator.h"
+#include "passes/lower/rewrites.h"
+
+namespace lissom {
+namespace {
+
+/// A matrix product or a convolution, fused already or not, in the terms of the fused operators.
+struct Product {
+  const char* fused_type = nullptr;
+  Edges inputs;  // data, weights, bias, scale, residual
+  Attributes attributes;
+  int64_t channels = 0;
+  size_t axes_after_channels = 0;
+  size_t least_rank = 0;  // of the result
+
+  Edge*& bias() { return inputs[2]; }
+  Edge*& scale() { return inputs[3]; }
+  Edge*& residual() { return inputs[4]; }
+};
+
+using Column = std::vector<double>;
+
+/// A constant with one value for each channel, or one for all, as a value for each.
+std::optional<Column> per_channel(const Edge* edge, int64_t channels, size_t axes_after, size_t result_rank) {
+  if (!edge->constant || edge->facts.type != ElementType::f32) return std::nullopt;
+  const Tensor& tensor = edge->constant->tensor;
+  const size_t rank = tensor.rank();
+  const bool along_channels =
+      rank > axes_after && tensor.shape()[rank - 1 - axes_after] == channels && tensor.size() == channels;
+  if (rank > result_rank || (tensor.size() != 1 && !along_channels)) return std::nullopt;
+  Column values(tensor.size());
+  convert(values.data(), ElementType::f64, tensor.data(), tensor.type(), tensor.size());
+  values.resize(channels, values[0]);
+  return values;
+}
+
+std::optional<Column> per_channel(const Edge* edge, const Product& product) {
+  return per_channel(edge, product.channels, product.axes_after_channels, product.least_rank);
+}
+
+Declined describe_matrix_product(const Node& node, const Shape& weights, Product& product) {
+  if (weights.size() != 2) return "the weights are not a matrix";
+  const bool transposed = node.has("transB") && node.integer("transB") != 0;
+  product.fused_type = "lissom::FusedMatMul";
+  product.attributes = {{"transB", transposed}};
+  product.channels = weights[transposed ? 0 : 1];
+  product.least_rank = std::max<size_t>(least_rank(node.inputs[0]), 1);
+  if (node.type != "Gemm") return applied;
+  const Edge* c = product.bias();
+  const bool c_is_bias = !c || (node.real("beta") == 1 && per_channel(c, product) &&
+                                c->constant->tensor.size() == product.channels);
+  const bool plain = node.real("alpha") == 1 && node.integer("transA") == 0 && product.least_rank == 2;
+  return plain && c_is_bias ? applied : "the Gemm is not a plain product with a bias";
+}
+
+Declined describe_convolution(const Node& node, const Shape& weights, Product& product) {
+  const bool transposed = node.type.ends_with("Transpose");
+  const int64_t groups = node.integer("group");
+  if (weights.size() < 3 || groups < 1 || (transposed && groups > weights[0]))
+    return "the weights are not filters";
+  product.fused_type = transposed ? "lissom::FusedConvTranspose" : "lissom::FusedConv";
+  product.attributes = node.attributes;
+  std::erase_if(product.attributes, [](const Attribute& a) {
+    return a.name == "activation" || a.name == "alpha" || a.name == "beta";
+  });
+  product.channels = transposed ? weights[1] * groups : weights[0];
+  product.axes_after_channels = weights.size() - 2;
+  product.least_rank = weights.size();
+  return applied;
+}
+
+Declined describe(const Node& node, Product& product) {
+  const Edge* weights = node.inputs[1];
+  if (!weights->constant || weights->constant->tensor.size() == 0) return "the weights are not constant";
+  if (weights->facts.type != ElementType::f32) return not_f32;
+  if (node.has("activation") && node.integer("activation") != 0)
+    return "the product has an activation already";
+  product.inputs = node.inputs;
+  product.inputs.resize(5, nullptr);
+  const bool convolves = node.type.find("Conv") != std::string::npos;
+  return (convolves ? describe_convolution : describe_matrix_product)(node, weights->constant->tensor.shape(),
+                                                                      product);
+}
+
+Declined fuse(const Match& match, Rewriter& graph, Product& product) {
+  return graph.fuse(match, product.fused_type, std::move(product.inputs), std::move(product.attributes));
+}
+
+/// Makes the product give `result * factor + offset`. Either column may be empty.
+Declined fuse_affine(const Match& match, Rewriter& graph, Product& product, const Column& factor,
+                     const Column& offset) {
+  if (product.residual() && !factor.empty()) return "the residual would be scaled too";
+  const auto column_of = [&](const Edge* edge, double absent) {
+    return edge ? per_channel(edge, product.channels, 0, 2) : Column(product.channels, absent);
+  };
+  std::optional<Column> scale = column_of(product.scale(), 1), bias = column_of(product.bias(), 0);
+  if (!scale || !bias) return "the bias is not constant";
+  Tensor scales(ElementType::f32, {product.channels}), biases(ElementType::f32, {product.channels});
+  for (int64_t i = 0; i < product.channels; ++i) {
+    const double multiplier = factor.empty() ? 1 : factor[i];
+    const float new_scale = scales.values<float>()[i] = static_cast<float>((*scale)[i] * multiplier);
+    const float new_bias = biases.values<float>()[i] =
+        static_cast<float>((*bias)[i] * multiplier + (offset.empty() ? 0 : offset[i]));
+    if (!std::isfinite(new_scale) || !std::isfinite(new_bias)) return "a folded constant would not be finite";
+  }
+  if (!factor.empty()) product.scale() = graph.constant(std::move(scales));
+  if (product.bias() || !offset.empty()) product.bias() = graph.constant(std::move(biases));
+  return fuse(match, graph, product);
+}
+
+Declined fuse_arithmetic(const Match& match, Rewriter& graph) {
+  Product product;
+  if (const Declined reason = describe(match.node("p"), product)) return reason;
+  const std::string& op = match.root().type;
+  Edge* other = match["other"];
+  if (std::optional<Column> column = per_channel(other, product)) {
+    for (double& value : *column) value = op == "Sub" ? -value : op == "Div" ? 1 / value : value;
+    const bool scales = op == "Mul" || op == "Div";
+    return fuse_affine(match, graph, product, scales ? *column : Column(), scales ? Column() : *column);
+  }
+  if (op != "Add") return "the other operand is not a constant for each channel";
+  if (product.residual()) return "the product has a residual already";
+  const std::optional<Dims>&own = match["p"]->facts.dims, &added = other->facts.dims;
+  if (other == match["p"] || (own && added && !may_equal(*own, *added)))
+    return "the addend is no residual of the same shape";
+  product.residual() = other;
+  return fuse(match, graph, product);
+}
+
+Declined fuse_batch_normalization(const Match& match, Rewriter& graph) {
+  Product product;
+  if (const Declined reason = describe(match.node("p"), product)) return reason;
+  const Node& node = match.root();
+  const bool training =
+      node.outputs.size() > 1 || (node.has("training_mode") && node.integer("training_mode") != 0);
+  const bool rank_known = product.axes_after_channels > 0 || least_rank(match["p"]) > 0;
+  if (training || !rank_known || product.least_rank != product.axes_after_channels + 2) {
+    return "it is not an inference over the product's channels";
+  }
+  Column parameters[4];  // scale, bias, mean, variance
+  for (size_t i = 0; i < 4; ++i) {
+    const Edge* edge = node.inputs[i + 1];
+    std::optional<Column> column = per_channel(edge, product.channels, 0, 1);
+    if (!column || edge->constant->tensor.size() != product.channels) return "a parameter is not constant";
+    parameters[i] = std::move(*column);
+  }
+  auto& [factor, offset, mean, variance] = parameters;
+  for (int64_t i = 0; i < product.channels; ++i) {
+    factor[i] /= std::sqrt(variance[i] + node.real("epsilon"));
+    offset[i] -= mean[i] * factor[i];
+  }
+  return fuse_affine(match, graph, product, factor, offset);
+}
+
+Declined fuse_activation(const Match& match, Rewriter& graph) {
+  Product product;
+  if (const Declined reason = describe(match.node("p"), product)) return reason;
+  const Node& node = match.root();
+  VectorOperation operation;
+  if (!node.op->as_vector_operation || !node.op->as_vector_operation(node, operation) ||
+      operation.binary != Binary::none) {
+    return "it is not one vector operation";
+  }
+  product.attributes.emplace_back("activation", static_cast<int>(operation.unary.function));
+  product.attributes.emplace_back("alpha", operation.unary.alpha);
+  product.attributes.emplace_back("beta", operation.unary.beta);
+  return fuse(match, graph, product);
+}
+
+#define PRODUCT "p:MatMul|Gemm|Conv|ConvTranspose|FusedMatMul|FusedConv|FusedConvTranspose(x, ...)"
+constexpr const char* fused = "lissom::FusedMatMul lissom::FusedConv lissom::FusedConvTranspose";
+
+constexpr Rewrite rewrites[] = {
+    {"bias or residual", PRODUCT " + other", fuse_arithmetic, fused},
+    {"scale", PRODUCT " * other", fuse_arithmetic, fused},
+    {"bias or scale", "Sub|Div(" PRODUCT ", other)", fuse_arithmetic, fused},
+    {"batch normalisation", "BatchNormalization(" PRODUCT ", ...)", fuse_batch_normalization, fused},
+    {"activation",
+     "Activation|Relu|Clip|LeakyRelu|Sigmoid|HardSigmoid|HardSwish|Swish|Gelu|Tanh|Softplus|Exp(" PRODUCT
+     ", ...)",
+     fuse_activation, fused},
+};
+#undef PRODUCT
+
+}  // namespace
+
+std::span<const Rewrite> epilogue_rewrites() { return rewrites; }
+
+}  // namespace lissom

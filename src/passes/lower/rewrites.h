@@ -1,0 +1,30 @@
+// The families of rewrites that lowering applies, and what they share.
+#pragma once
+
+#include <span>
+
+#include "passes/rewriting/rewriter.h"
+
+namespace lissom {
+
+std::span<const Rewrite> activation_rewrites();
+std::span<const Rewrite> normalization_rewrites();
+std::span<const Rewrite> attention_rewrites();
+std::span<const Rewrite> epilogue_rewrites();
+
+/// Fused operators compute in f32. If the type is not known, their guards settle it at bind.
+inline bool may_be_f32(const Edge* edge) {
+  return edge->facts.type == ElementType::f32 || edge->facts.type == ElementType::undefined;
+}
+
+inline constexpr Declined not_f32 = "the type is not float";
+
+/// The rank, or 0 if it is not known.
+inline size_t least_rank(const Edge* edge) { return edge->facts.dims ? edge->facts.dims->size() : 0; }
+
+/// The value of a constant with one element, if broadcasting it against `other` cannot raise the rank.
+inline std::optional<double> scalar_beside(const Edge* constant, const Edge* other) {
+  return least_rank(constant) <= least_rank(other) ? scalar_value(constant) : std::nullopt;
+}
+
+}  // namespace lissom
