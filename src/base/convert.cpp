@@ -108,14 +108,19 @@ void narrow(void* target, ElementType type, const void* lanes, int64_t count, Co
     case i16:
     case u16: return map<uint16_t, Lane>(target, lanes, count, via_int32);
     case i8:
-    case u8:
+    case u8: return map<uint8_t, Lane>(target, lanes, count, via_int32);
     case i4:
     case u4:
     case i2:
-    case u2:
-      return map<uint8_t, Lane>(target, lanes, count, [&, mask = (1u << bit_width(type)) - 1](Lane value) {
-        return via_int32(value) & mask;
+    case u2: {
+      const int span = 1 << bit_width(type);
+      const int lowest = type == i4 || type == i2 ? -span / 2 : 0;
+      return map<uint8_t, Lane>(target, lanes, count, [&](Lane value) {
+        const auto whole = static_cast<int32_t>(via_int32(value));
+        return std::is_integral_v<Lane> || (whole >= lowest && whole < lowest + span) ? whole & (span - 1)
+                                                                                      : 0;
       });
+    }
     default: break;
   }
   const SmallFloat codec(type, options);

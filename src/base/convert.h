@@ -20,7 +20,8 @@ struct ConvertOptions {
 ///
 /// Floats are rounded once, to the nearest even. An integer keeps its low bits. A float becomes an integer
 /// by truncation, and NaN gives 0; it is clamped to the target's range, widened to hold all of int32
-/// (int64 for u64), and then keeps its low bits.
+/// (int64 for u64), and then keeps its low bits. Beyond the range of a 4- or 2-bit integer it gives 0, as
+/// in ONNX's reference.
 void convert(void* target, ElementType target_type, const void* source, ElementType source_type,
              int64_t count, ConvertOptions options = {});
 

@@ -9,18 +9,29 @@ namespace {
 /// A NaN that this loses still reaches the sum.
 constexpr auto larger = [](Floats a, Floats b) { return max(a, b); };
 
-/// Returns the sum of e^(x - top), and stores the terms unless the target is null.
+// The logarithm of the sum keeps the maximum's own term, 1, apart, so that tiny other terms are not lost.
+
+LISSOM_INLINE Floats is_top(Floats shifted) { return select(shifted == 0.0f, splat(1), Floats{}); }
+LISSOM_INLINE Floats term_below_top(Floats shifted) { return exp_nonpositive(shifted) - is_top(shifted); }
+
+__attribute__((noinline)) Floats log_of_sum(Floats top_count, Floats others) {
+  const Floats excess = top_count - 1.0f + others;
+  const Floats sum = excess + 1.0f;
+  return log(sum) + (excess - (sum - 1.0f)) / sum;
+}
+
+/// Stores e^(x - top), and returns the sum.
 LISSOM_INLINE float exponentiate(float* target, const float* source, int64_t count, float top) {
   Floats sum{};
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes) {
     const Floats term = exp_nonpositive(load(source + i) - top);
-    if (target) store(target + i, term);
+    store(target + i, term);
     sum += term;
   }
   if (const int64_t rest = count - i) {
     const Floats term = exp_nonpositive(padded(load_partial(source + i, rest) - top, rest, -100));
-    if (target) store_partial(target + i, term, rest);
+    store_partial(target + i, term, rest);
     sum += term;
   }
   return reduce_sum(sum);
@@ -42,14 +53,25 @@ LISSOM_INLINE void one_strip(float* target, const float* source, int64_t rows, i
   Floats top = splat(-infinity);
   for (int64_t at = 0; at < end; at += stride) top = max(top, load_up_to(source + at, width));
   Floats sum{};
-  for (int64_t at = 0; at < end; at += stride) {
-    const Floats shifted = load_up_to(source + at, width) - top;
-    const Floats term = exp_nonpositive(shifted);
-    store_up_to(target + at, logarithm ? shifted : term, width);
-    sum += term;
+  Floats scale = splat(1);
+  Floats shift{};
+  if (logarithm) {
+    Floats top_count{};
+    for (int64_t at = 0; at < end; at += stride) {
+      const Floats shifted = load_up_to(source + at, width) - top;
+      store_up_to(target + at, shifted, width);
+      top_count += is_top(shifted);
+      sum += term_below_top(shifted);
+    }
+    shift = -log_of_sum(top_count, sum);
+  } else {
+    for (int64_t at = 0; at < end; at += stride) {
+      const Floats term = exp_nonpositive(load_up_to(source + at, width) - top);
+      store_up_to(target + at, term, width);
+      sum += term;
+    }
+    scale /= sum;
   }
-  const Floats scale = logarithm ? splat(1) : 1.0f / sum;
-  const Floats shift = logarithm ? -log(sum) : Floats{};
   for (int64_t at = 0; at < end; at += stride) {
     store_up_to(target + at, fma(load_up_to(target + at, width), scale, shift), width);
   }
@@ -88,6 +110,19 @@ void each_short_row(const SoftmaxTile& tile) {
   }
 }
 
+LISSOM_INLINE void log_softmax_row(float* target, const float* source, int64_t count, float top) {
+  Floats top_count{};
+  Floats others{};
+  for (int64_t i = 0; i < count; i += lanes) {
+    const Floats shifted =
+        padded(load_up_to(source + i, count - i) - top, lesser<int64_t>(count - i, lanes), -100);
+    top_count += is_top(shifted);
+    others += term_below_top(shifted);
+  }
+  const Floats shift = log_of_sum(splat(reduce_sum(top_count)), splat(reduce_sum(others)));
+  map_row(target, source, count, [=](Floats x) { return x - top - shift; });
+}
+
 __attribute__((flatten)) void each_row(const SoftmaxTile& given) {
   const SoftmaxTile tile = given;
   if (tile.columns <= lanes) return each_short_row(tile);
@@ -101,19 +136,16 @@ __attribute__((flatten)) void each_row(const SoftmaxTile& given) {
     for (int64_t row = 0; row < rows; ++row) {
       tops[row] = fold_row(source + row * tile.stride, tile.columns, -infinity, as_is, larger);
     }
-    for (int64_t row = 0; row < rows; ++row) {
-      const int64_t at = row * tile.stride;
-      sums[row] = exponentiate(tile.logarithm ? nullptr : target + at, source + at, tile.columns, tops[row]);
-    }
-    for (int64_t row = 0; row < rows; ++row) {
-      const int64_t at = row * tile.stride;
+    for (int64_t row = 0, at = 0; row < rows; ++row, at += tile.stride) {
       if (tile.logarithm) {
-        map_row(target + at, source + at, tile.columns,
-                [top = tops[row], shift = log(splat(sums[row]))](Floats x) { return x - top - shift; });
+        log_softmax_row(target + at, source + at, tile.columns, tops[row]);
       } else {
-        map_row(target + at, target + at, tile.columns,
-                [scale = 1 / sums[row]](Floats x) { return x * scale; });
+        sums[row] = exponentiate(target + at, source + at, tile.columns, tops[row]);
       }
+    }
+    for (int64_t row = 0, at = 0; row < rows && !tile.logarithm; ++row, at += tile.stride) {
+      map_row(target + at, target + at, tile.columns,
+              [scale = 1 / sums[row]](Floats x) { return x * scale; });
     }
   }
 }

@@ -134,18 +134,18 @@ LISSOM_INLINE Floats erf(Floats x) {
   return clamp(x * above / below, -1, 1);
 }
 
-/// x * P(N < x) for a standard normal N, within 3e-7 * |x|. It needs no division, because the logarithm of
-/// the tail P(N < -|x|) is nearly a parabola.
+/// x * P(N < x) for a standard normal N, within 4e-7 * |x|, and within 0.05% down to -5. It needs no
+/// division, because the logarithm of the tail P(N < -|x|) is nearly a parabola.
 LISSOM_INLINE Floats gelu(Floats x) {
   using namespace exponential;
-  const Floats distance = min(splat(16), abs(x));
-  const Floats log2_tail = polynomial(distance, -1.0f, -1.1511168f, -0.45908272f, -0.052926738f, 0.007724043f,
-                                      -6.4775767e-4f, 1.7755168e-5f);
+  const Floats distance = min(splat(13), abs(x));
+  const Floats log2_tail = polynomial(distance, -1.0f, -1.1511257f, -0.45900834f, -0.05311382f, 0.0079147145f,
+                                      -7.3010917e-4f, 3.0143188e-5f);
   const Floats rounded = log2_tail + rounder;
   const Floats rest = log2_tail - (rounded - rounder);
   const Floats power =
       polynomial(rest, 1.0f, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264726f);
-  return fma(-distance, scaled(power, rounded, log2_tail, -125), max(Floats{}, x));
+  return fma(-distance, scaled(power, rounded, log2_tail, -100), max(Floats{}, x));
 }
 
 /// x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))).

@@ -35,7 +35,7 @@ const Function functions[] = {
     {{Unary::gelu},
      [](double x) { return x == -HUGE_VAL ? 0 : x / 2 * std::erfc(-x / std::numbers::sqrt2); },
      0,
-     3e-7,
+     4e-7,
      1e-44},
     {{Unary::gelu_tanh},
      [](double x) { return x * sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x)); },
@@ -102,6 +102,13 @@ TEST_P(UnaryTest, SaturatesExactly) {
   EXPECT_EQ(applied(GetParam(), {Unary::sigmoid}, far), (std::vector<float>{0, 0, 1, 1}));
   EXPECT_EQ(applied(GetParam(), {Unary::gelu}, far), (std::vector<float>{0, 0, 20, 1e30f}));
   EXPECT_EQ(applied(GetParam(), {Unary::exp}, {0, -1e30f}), (std::vector<float>{1, 0}));
+}
+
+TEST_P(UnaryTest, GeluKeepsItsDigitsInTheTail) {
+  const std::vector<float> x = random_floats(1000, -5, -1);
+  const std::vector<float> y = applied(GetParam(), {Unary::gelu}, x);
+  for (size_t i = 0; i < x.size(); ++i)
+    ASSERT_NEAR(y[i] / (x[i] / 2 * std::erfc(-x[i] / std::numbers::sqrt2)), 1, 5e-4);
 }
 
 TEST_P(UnaryTest, AResultDoesNotDependOnItsPlaceInATile) {

@@ -90,6 +90,7 @@ test_beyond_the_range = table(
     cast([np.nan, -0.0, 1e-40], bool, [True, False, True]),
     cast([200, -129, 2**40 + 1], np.int8, [-56, 127, 1]),
     cast([256, 2**40], bool, [True, True]),
+    cast([7.9, 8.0, -9.0], ml_dtypes.int4, [7, 0, 0]),
     cast([7, 8, -9], ml_dtypes.int4, [7, -8, 7]),
 )
 

@@ -36,6 +36,11 @@ test_softmax = table(
     Case("Hardmax", [[[[1.0, 3.0], [3.0, 2.0]]]], opset=11, expected=[[[[0.0, 1.0], [0.0, 0.0]]]]),
     Case("Softmax", [[[1e4, 1e4, -np.inf], [-np.inf] * 3]], expected=[[[0.5, 0.5, 0], [np.nan] * 3]]),
     Case("LogSoftmax", [[0.0, -1000.0]], expected=[[0.0, -1000.0]]),
+    (
+        Case("LogSoftmax", [x], expected=(x - np.log1p((count - 1) * np.exp(-40.0))).astype(x.dtype), atol=0)
+        for count in (3, 50)
+        for x in [np.array([0] + [-40] * (count - 1), dtype) for dtype in FLOATS]
+    ),
     Case("Softmax", [X], {"axis": 4}, error="axis 4"),
 )
 

@@ -1,6 +1,7 @@
 #include "kernels/softmax.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/arithmetic.h"
@@ -34,10 +35,17 @@ void bind_as_formula(Binding& binding, const AxisSet& axes, bool logarithm) {
   Program program(binding);
   const Term shifted =
       program.input(0) - program.read(reduce(binding, Reduction::max, binding.strided_input(0), axes));
-  const Operand terms = program.evaluate(apply(Unary::exp, shifted));
-  const Term sum = program.read(reduce(binding, Reduction::sum, terms, axes));
-  program.write_output(0, logarithm ? shifted - program.read(program.evaluate(apply(Unary::log, sum)))
-                                    : program.read(terms) / sum);
+  const auto sum = [&](Term x) {
+    return program.read(reduce(binding, Reduction::sum, program.evaluate(x), axes));
+  };
+  const Term terms = program.read(program.evaluate(apply(Unary::exp, shifted)));
+  if (!logarithm) return program.write_output(0, terms / sum(terms));
+  // As in the kernel, the maximum's own term stays apart.
+  const Term tops = program.convert(compare(Comparison::equal, shifted, number(0, shifted)), f64);
+  const Term excess = sum(tops) + -1.0 + sum(terms - tops);
+  const Term log_sum = program.emit(scalar_function<double>(f64, [](double x) { return std::log1p(x); }), f64,
+                                    {excess}, cost::scalar_function);
+  program.write_output(0, shifted - program.read(program.evaluate(log_sum)));
 }
 
 void bind_softmax(Binding& binding, bool logarithm) {
