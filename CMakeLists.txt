@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(lissom VERSION 0.1.0 LANGUAGES CXX)
 
+option(LISSOM_BUILD_TOOLS "Build lissom-run" ${PROJECT_IS_TOP_LEVEL})
 option(LISSOM_BUILD_TESTS "Build the C++ tests, which need GoogleTest" OFF)
 option(LISSOM_BUILD_PYTHON "Build the Python module, which needs nanobind and numpy" ${LISSOM_BUILD_TESTS})
 option(LISSOM_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
@@ -10,6 +11,11 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEV
 endif()
 
 include(cmake/Engine.cmake)
+include(cmake/Install.cmake)
+
+if(LISSOM_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
 
 if(LISSOM_BUILD_PYTHON AND (SKBUILD OR NOT CMAKE_CROSSCOMPILING))
   add_subdirectory(python)

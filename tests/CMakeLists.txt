@@ -14,3 +14,10 @@ foreach(folder IN LISTS folders)
     add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   endif()
 endforeach()
+
+target_compile_definitions(api_test PRIVATE LISSOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# The example is compiled here so that it meets the same warnings and linters as the rest.
+add_executable(classify ${PROJECT_SOURCE_DIR}/examples/cpp/classify.cpp)
+lissom_configure(classify)
+target_link_libraries(classify PRIVATE lissom::lissom)
