@@ -24,7 +24,9 @@ struct WindowAxis {
   };
   /// The values of k at which an output position reads from `low` up to `high`, for a positive dilation.
   Range taps_within(int64_t position, int64_t low, int64_t high) const;
-  /// How many values an average at an output position divides by.
+  /// How many values an average at an output position divides by. With `counts_padding`, ONNX's reference
+  /// also counts what `ceil_mode` lets hang over the padding. PyTorch does not, and exported models rely on
+  /// that, so the windows that it has, the undilated ones, follow it.
   int64_t divisor(int64_t position, bool counts_padding) const;
 };
 

@@ -75,7 +75,7 @@ def random_geometries(make, count):
 test_conv = table(
     random_geometries(conv, 60),
     conv([1, 3, 20, 21], [24, 3, 7, 7], strides=[2, 2], pads=[3, 3, 3, 3]),
-    conv([1, 70, 9, 9], [80, 70, 3, 3], pads=[1, 1, 1, 1], kernel_shape=[3, 3]),
+    conv([1, 70, 9, 9], [80, 70, 3, 3], strides=[1, 2], pads=[1, 1, 1, 1], kernel_shape=[3, 3]),
     conv([1, 20, 30, 1], [8, 20, 5, 1]),
     conv([2, 20, 1, 1], [8, 20, 1, 1]),
     conv([1, 2, 1, 1], [3, 2, 1, 1], pads=[1, 0, 0, 2], strides=[2, 1]),
@@ -140,4 +140,14 @@ test_conv_transpose = table(
         {"output_padding": [1]},
         error="output_padding must be less",
     ),
+)
+
+
+# Constant filters of these sizes take Winograd's method, which rounds even whole numbers.
+test_wide_3x3 = table(
+    Case("Conv", [random(*x), random(*w) / 8, random(w[0])], attributes, atol=1e-5)
+    for x, w, attributes in [
+        ([2, 24, 13, 18], [40, 24, 3, 3], {"pads": [1, 1, 1, 1]}),
+        ([1, 17, 20, 21], [65, 17, 3, 3], {"pads": [0, 2, 1, 0]}),
+    ]
 )

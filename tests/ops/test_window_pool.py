@@ -96,6 +96,13 @@ test_average_pool = table(
         expected=line(3, 9, 6),
         name="padding counts, but not the overhang",
     ),
+    Case(
+        "AveragePool",
+        [line(3, 6, 9, 12)],
+        {"kernel_shape": [2], "strides": [2], "dilations": [2], "ceil_mode": 1, "count_include_pad": 1},
+        expected=line(6, 4.5),
+        name="the overhang of a dilated window counts",
+    ),
 )
 
 test_lp_pool = table(

@@ -60,13 +60,16 @@ GELU = "d = Div(x, root2) e = Erf(d) p = Add(e, one) "
     GELU + "m = Mul(x, p) y = Mul(m, half)",
     GELU + "m = Mul(half, x) y = Mul(p, m)",
     GELU + "m = Mul(p, half) y = Mul(x, m)",
-    "c = Pow(x, three) k = Mul(c, c1) s = Add(x, k) i = Mul(c2, s) t = Tanh(i) p = Add(t, one) h = Mul(x, half) y = Mul(h, p)",
-    "a = Mul(c1, x) b = Mul(x, a) k = Mul(x, b) s = Add(x, k) i = Mul(c2, s) t = Tanh(i) p = Add(one, t) h = Mul(half, p) y = Mul(x, h)",
+    "c = Pow(x, three) k = Mul(c, c1) s = Add(x, k) i = Mul(c2, s) t = Tanh(i) "
+    "p = Add(t, one) h = Mul(x, half) y = Mul(h, p)",
+    "a = Mul(c1, x) b = Mul(x, a) k = Mul(x, b) s = Add(x, k) i = Mul(c2, s) "
+    "t = Tanh(i) p = Add(one, t) h = Mul(half, p) y = Mul(x, h)",
     "s = Sigmoid(x) y = Mul(s, x)",
     "k = Mul(x, root2) s = Sigmoid(k) y = Mul(x, s)",
     "g = HardSigmoid<alpha=0.3, beta=0.4>(x) y = Mul(x, g)",
     "a = Add(x, three) c = Clip(a, zero, six) m = Mul(x, c) y = Div(m, six)",
-    "s = Shape(x) z = ConstantOfShape(s) m = Max(z, x) d = Sub(z, x) a = Abs(d) n = Neg(a) e = Exp(n) p = Add(one, e) l = Log(p) y = Add(m, l)",
+    "s = Shape(x) z = ConstantOfShape(s) m = Max(z, x) d = Sub(z, x) a = Abs(d) "
+    "n = Neg(a) e = Exp(n) p = Add(one, e) l = Log(p) y = Add(m, l)",
 ])  # fmt: skip
 def test_activations(nodes):
     check(nodes, "Activation")
@@ -110,8 +113,8 @@ def test_other_axes_are_no_layer_normalisation():
 
 
 def test_rms_normalisation():
-    nodes = "p = Pow(x, two) v = ReduceMean<axes=[-1]>(p) e = Add(v, epsilon) r = Sqrt(e) i = Div(one, r) n = Mul(x, i) y = Mul(g, n)"
-    check(nodes, "RMSNormalization", g=random(8))
+    root = "p = Pow(x, two) v = ReduceMean<axes=[-1]>(p) e = Add(v, epsilon) r = Sqrt(e) "
+    check(root + "i = Div(one, r) n = Mul(x, i) y = Mul(g, n)", "RMSNormalization", g=random(8))
 
 
 HEADS = {"x": (2, 3, 5, 4), "k": (2, 3, 4, 7), "v": (2, 3, 7, 6)}

@@ -81,6 +81,27 @@ class Convolution {
     emit_stencil(op_, shape, x_.ref, weights_, y_.ref, finish_);
   }
 
+  void bind_winograd() {
+    x_ = f32_pixels(op_, x_);
+    const auto strides = [](const Operand& image) {
+      return image ? ImageStrides{image.strides[0], image.strides[2], image.strides[3]} : ImageStrides{};
+    };
+    const WindowAxis &down = window_[0], &across = window_[1];
+    const WinogradShape shape{.batch = y_.shape[0],
+                              .inputs = x_.shape[1],
+                              .outputs = y_.shape[1],
+                              .input_height = down.input,
+                              .input_width = across.input,
+                              .height = down.output,
+                              .width = across.output,
+                              .pad_top = down.pad_begin,
+                              .pad_left = across.pad_begin,
+                              .input_strides = strides(x_),
+                              .out_strides = strides(y_),
+                              .residual_strides = strides(finish_.residual)};
+    emit_winograd(op_, shape, x_.ref, weights_, y_.ref, finish_);
+  }
+
   void bind_direct() {
     const size_t axis = axes_.line_axis();
     WindowAxis& line = window_[axis];
@@ -212,6 +233,7 @@ void bind_convolution(Binding& op) {
   if (!filters || !computes_in_f32(op.type(0))) return bind_plain_convolution(op, window, transposed);
   Convolution convolution(op, *filters, window);
   if (transposed) return convolution.bind_transposed();
+  if (filters->is_winograd()) return convolution.bind_winograd();
   filters->is_depthwise() ? convolution.bind_depthwise() : convolution.bind_direct();
 }
 

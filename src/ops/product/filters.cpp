@@ -8,6 +8,7 @@
 #include "base/convert.h"
 #include "kernels/dispatch.h"
 #include "kernels/strided_copy.h"
+#include "kernels/winograd.h"
 #include "ops/product/geometry.h"
 
 namespace lissom {
@@ -15,6 +16,17 @@ namespace {
 
 /// With fewer outputs for each input channel than this, repeating the channel beats a narrow product.
 constexpr int64_t min_product_outputs = 8;
+
+bool all_ones(std::span<const int64_t> numbers) {
+  return std::ranges::count(numbers, 1) == std::ssize(numbers);
+}
+
+/// The pixels of one image. If they are not known, a guess from how networks trade pixels for channels.
+int64_t likely_pixels(const Node& node, int64_t channels) {
+  const std::optional<Dims>& dims = node.inputs[0]->facts.dims;
+  const std::optional<Shape> sizes = dims && dims->size() == 4 ? to_numbers(dims->from(2)) : std::nullopt;
+  return sizes ? element_count(*sizes) : (int64_t{1} << 23) / channels / channels;
+}
 
 }  // namespace
 
@@ -39,12 +51,17 @@ std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool 
     if (stride < 1 || dilation < 1) return {};
     filters.periods_.push_back(transposed ? stride / std::gcd(stride, dilation) : 1);
   }
+  const bool is_plain_3x3 = !transposed && groups == 1 && filters.kernel_ == Shape{3, 3} &&
+                            all_ones(strides) && all_ones(dilations);
+  filters.winograd_ = is_plain_3x3 && node.inputs[1]->constant &&
+                      winograd_pays(filters.inputs_, filters.outputs_, likely_pixels(node, filters.inputs_));
   return filters;
 }
 
 int64_t Filters::matrix_size(int64_t taps) const { return packed_size(isa_, taps * inputs_, outputs_); }
 
 int64_t Filters::size() const {
+  if (winograd_) return winograd_packed_size(isa_, inputs_, outputs_);
   return checked_multiply(groups_, depthwise_ ? taps_ * outputs_ : matrix_size(taps_));
 }
 
@@ -66,7 +83,9 @@ int64_t Filters::class_offset(const Shape& first_tap) const {
 
 void Filters::pack(float* packed, const void* weights) const {
   const auto* bytes = static_cast<const char*>(weights);
-  if (depthwise_) {
+  if (winograd_) {
+    pack_winograd(isa_, packed, weights, inputs_, outputs_);
+  } else if (depthwise_) {
     const int64_t channels = groups_ * outputs_;
     StridedCopy(sizeof(float), {channels, taps_}, {1, channels}, {taps_, 1}).run(packed, weights);
   } else if (!transposed_) {
@@ -107,8 +126,8 @@ void Filters::pack_class(float* packed, const char* weights, const Shape& first_
 
 std::shared_ptr<const void> Filters::prepare(Preparation& op) const {
   const Tensor& weights = *op.constant(1);
-  const std::string layout =
-      format_text("filters {} {} {} {} {}", name_of(isa_), weights.shape(), groups_, transposed_, periods_);
+  const std::string layout = format_text("filters {} {} {} {} {} {}", name_of(isa_), winograd_,
+                                         weights.shape(), groups_, transposed_, periods_);
   return op.pack(1, layout, checked_multiply(size(), sizeof(float)), [&](void* packed) {
     const Tensor floats = weights.type() == ElementType::f32 ? weights : converted(weights, ElementType::f32);
     pack(static_cast<float*>(packed), floats.data());

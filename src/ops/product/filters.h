@@ -10,12 +10,12 @@
 
 namespace lissom {
 
-/// Where the weights of a convolution lie once packed. It depends on the node's attributes and on the
-/// weights' shape, never on the image.
+/// Where the weights of a convolution lie once packed. It depends only on what is known at load, so one
+/// form serves images of all sizes.
 ///
 /// Depthwise weights are [taps][outputs]. Others are a packed matrix [taps * inputs][outputs] for each group.
 /// In a transposed convolution, only every so many taps meet at one output pixel: each such class of taps
-/// has its own matrices.
+/// has its own matrices. Constant 3 x 3 filters are transformed for Winograd's method where that pays.
 class Filters {
  public:
   /// Empty if the vector kernels do not take these weights, or if they are invalid.
@@ -23,6 +23,7 @@ class Filters {
 
   /// Whether every output channel is made from one input channel, by the stencil kernels.
   bool is_depthwise() const { return depthwise_; }
+  bool is_winograd() const { return winograd_; }
   int64_t groups() const { return groups_; }
   // The channels of one group.
   int64_t inputs() const { return inputs_; }
@@ -50,6 +51,7 @@ class Filters {
   Isa isa_;
   bool transposed_;
   bool depthwise_;
+  bool winograd_;
   int64_t groups_, inputs_, outputs_, taps_;
   Shape kernel_;
   Shape periods_;

@@ -110,6 +110,23 @@ void emit_product(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, R
       flops);
 }
 
+void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights weights, Ref out,
+                   const Finish& finish) {
+  const int threads = op.threads_for(shape.nanoseconds());
+  Winograd winograd(active_isa(), shape, threads);
+  const int64_t bytes = winograd.scratch_bytes();
+  const Ref scratch = op.scratch(checked_multiply(bytes, threads));
+  op.step(
+      [=, winograd = std::move(winograd), rest = FinishRefs(finish)](Run& run) {
+        const ProductData data{run.data<float>(input), weights.data(run), run.data<float>(out),
+                               run.data<float>(rest.residual), rest.epilogue(run)};
+        run.parallel_for(threads, winograd.task_count(), [&](int64_t task, int worker) {
+          winograd.run(data, task, task + 1, run.data(scratch) + worker * bytes);
+        });
+      },
+      shape.flops());
+}
+
 void emit_stencil(Binding& op, const StencilShape& shape, Ref input, Weights weights, Ref out,
                   const Finish& finish) {
   Stencil stencil(active_isa(), shape);

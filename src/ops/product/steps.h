@@ -5,6 +5,7 @@
 
 #include "kernels/product.h"
 #include "kernels/stencil.h"
+#include "kernels/winograd.h"
 #include "ops/core/binding.h"
 
 namespace lissom {
@@ -55,6 +56,9 @@ struct ProductPart {
 
 /// Runs the parts side by side, so that they find their common rows in cache. None may be empty.
 void emit_product(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, Ref out, const Finish& finish);
+
+void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights weights, Ref out,
+                   const Finish& finish);
 
 void emit_stencil(Binding& op, const StencilShape& shape, Ref input, Weights weights, Ref out,
                   const Finish& finish);

@@ -1,0 +1,191 @@
+#include "kernels/winograd.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "kernels/dispatch.h"
+#include "kernels/flush_subnormals.h"
+
+namespace lissom {
+namespace {
+
+constexpr int64_t filter_taps = 9;
+constexpr int64_t line_floats = 16;  // in a cache line
+
+/// The floats of transformed tiles that one block may hold, so that they stay in the second-level cache.
+constexpr int64_t block_size = 64 << 10;
+
+/// Points that lie an odd number of cache lines apart do not compete for the same sets.
+int64_t odd_lines(int64_t floats) { return (ceil_div(floats, line_floats) | 1) * line_floats; }
+
+}  // namespace
+
+bool winograd_pays(int64_t inputs, int64_t outputs, int64_t pixels) {
+  // In multiply-adds: transforming a channel of a tile costs 300, and fetching a weight 10.
+  const auto pairs = static_cast<double>(inputs) * static_cast<double>(outputs);
+  const double tiles = static_cast<double>(pixels) / (winograd_outputs * winograd_outputs);
+  const double direct = static_cast<double>(pixels) * filter_taps * pairs;
+  const double transformed =
+      tiles * 300 * static_cast<double>(inputs + outputs) + (tiles + 10) * winograd_points * pairs;
+  return transformed < 0.7 * direct;
+}
+
+int64_t winograd_packed_size(Isa isa, int64_t inputs, int64_t outputs) {
+  return packed_size(isa, checked_multiply(winograd_points, inputs), outputs);
+}
+
+/// The result is, for each panel of outputs, one panel [inputs][outputs] for each point.
+void pack_winograd(Isa isa, float* packed, const void* weights, int64_t inputs, int64_t outputs) {
+  const PanelKernels& panels = kernels<PanelKernels>(isa);
+  std::vector<float> taps(
+      packed_size(isa, filter_taps * inputs, std::min<int64_t>(outputs, panels.panel_width)));
+  for (int64_t column = 0; column < outputs; column += panels.panel_width) {
+    const int64_t columns = std::min<int64_t>(outputs - column, panels.panel_width);
+    const int64_t filter = filter_taps * inputs, size = packed_size(isa, inputs, columns);
+    panels.pack(taps.data(), {static_cast<const char*>(weights) + 4 * column * filter, 1, filter},
+                filter_taps, inputs, columns);
+    kernels<WinogradKernels>(isa).transform_filters(packed, size, taps.data(), size);
+    packed += winograd_points * size;
+  }
+}
+
+int64_t WinogradShape::tiles_across() const { return ceil_div(width, winograd_outputs); }
+int64_t WinogradShape::tiles_down() const { return ceil_div(height, winograd_outputs); }
+
+double WinogradShape::flops() const {
+  return 2.0 * filter_taps * static_cast<double>(batch * height * width * outputs) *
+         static_cast<double>(inputs);
+}
+
+double WinogradShape::nanoseconds() const { return flops() / 250; }
+
+Winograd::Winograd(Isa isa, const WinogradShape& shape, int threads)
+    : isa_(isa),
+      panels_(&kernels<PanelKernels>(isa)),
+      transforms_(&kernels<WinogradKernels>(isa)),
+      shape_(shape),
+      zeros_(shape.inputs),
+      input_width_(round_up(shape.inputs, panels_->lanes)),
+      sum_width_(std::min<int64_t>(round_up(shape.outputs, panels_->lanes), panels_->panel_width)) {
+  // Each block fetches all the weights, so it has enough tiles to pay for that even if they spill.
+  const int64_t fitting = block_size / (winograd_points * (input_width_ + sum_width_));
+  const int64_t wanted = std::clamp<int64_t>(fitting / 24 * 24, 24, 48);
+  blocks_ = std::max<int64_t>((shape.tiles() + wanted / 2) / wanted, 1);
+  const int64_t panel_count = ceil_div(shape.outputs, panels_->panel_width);
+  if (blocks_ < 4 * threads && blocks_ % threads != 0) {
+    if (panel_count >= threads) {
+      panel_groups_ = threads;
+    } else {
+      blocks_ = std::min(round_up(blocks_, threads), shape.tiles());
+    }
+  }
+  block_tiles_ = ceil_div(shape.tiles(), blocks_);
+  input_stride_ = odd_lines(block_tiles_ * input_width_);
+  sum_stride_ = odd_lines(block_tiles_ * sum_width_);
+}
+
+int64_t Winograd::scratch_bytes() const {
+  return winograd_points * (input_stride_ + sum_stride_) * int64_t{sizeof(float)} +
+         round_up(2 * block_tiles_ * int64_t{sizeof(Address)}, 64);
+}
+
+void Winograd::run(const ProductData& data, int64_t begin, int64_t end, std::byte* scratch) const {
+  const FlushSubnormals flush;
+  for (int64_t task = begin; task < end; ++task) run_block(data, task % blocks_, task / blocks_, scratch);
+}
+
+Winograd::Corner Winograd::corner_of(int64_t tile) const {
+  const int64_t line = tile / shape_.tiles_across();
+  return {line / shape_.tiles_down(), line % shape_.tiles_down() * winograd_outputs,
+          tile % shape_.tiles_across() * winograd_outputs};
+}
+
+void Winograd::advance(Corner& corner) const {
+  corner.x += winograd_outputs;
+  if (corner.x >= shape_.width) corner = {corner.n, corner.y + winograd_outputs, 0};
+  if (corner.y >= shape_.height) corner = {corner.n + 1, 0, 0};
+}
+
+void Winograd::run_block(const ProductData& data, int64_t block, int64_t panel_group,
+                         std::byte* scratch) const {
+  const int64_t first_tile = block * shape_.tiles() / blocks_;
+  const int64_t tiles = (block + 1) * shape_.tiles() / blocks_ - first_tile;
+  auto* const inputs = reinterpret_cast<float*>(scratch);
+  float* const sums = inputs + winograd_points * input_stride_;
+  auto* const input_rows = reinterpret_cast<Address*>(sums + winograd_points * sum_stride_);
+  Address* const sum_rows = input_rows + tiles;
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    input_rows[tile] = reinterpret_cast<Address>(inputs + tile * input_width_);
+    sum_rows[tile] = reinterpret_cast<Address>(sums + tile * sum_width_);
+  }
+  transform_inputs(data, corner_of(first_tile), tiles, inputs);
+
+  const int64_t width = panels_->panel_width, panel_count = ceil_div(shape_.outputs, width);
+  const int64_t end = std::min(shape_.outputs, (panel_group + 1) * panel_count / panel_groups_ * width);
+  for (int64_t column = panel_group * panel_count / panel_groups_ * width; column < end; column += width) {
+    const int64_t columns = std::min(end - column, width), size = packed_size(isa_, shape_.inputs, columns);
+    Lookahead next{.bytes = static_cast<uint32_t>(size * sizeof(float))};
+    PanelProduct product{.rows = tiles,
+                         .columns = columns,
+                         .depth = shape_.inputs,
+                         .a = input_rows,
+                         .panel = data.b + winograd_points * shape_.inputs * column,
+                         .out = sum_rows,
+                         .lookaheads = &next,
+                         .lookahead_count = 1};
+    for (int point = 0; point < winograd_points; ++point) {
+      next.start = reinterpret_cast<Address>(product.panel + size);
+      panels_->multiply(product);
+      product.panel += size;
+      product.first += input_stride_;
+      product.column += sum_stride_;
+    }
+    transform_outputs(data, corner_of(first_tile), tiles, sums, column, columns);
+  }
+}
+
+void Winograd::transform_inputs(const ProductData& data, Corner corner, int64_t tiles, float* points) const {
+  for (int64_t tile = 0; tile < tiles; ++tile, advance(corner)) {
+    const float* pixels[winograd_points];
+    const float** next = pixels;
+    for (int64_t y = corner.y - shape_.pad_top; next != std::end(pixels); ++y) {
+      for (int64_t x = corner.x - shape_.pad_left, end = x + winograd_inputs; x < end; ++x) {
+        const bool inside = y >= 0 && y < shape_.input_height && x >= 0 && x < shape_.input_width;
+        *next++ = inside ? data.a + shape_.input_strides.at(corner.n, y, x) : zeros_.data();
+      }
+    }
+    transforms_->transform_input(points + tile * input_width_, input_stride_, pixels, shape_.inputs);
+  }
+}
+
+void Winograd::transform_outputs(const ProductData& data, Corner corner, int64_t tiles, const float* points,
+                                 int64_t column, int64_t columns) const {
+  int64_t strip_start = corner.x;  // of the tiles side by side whose activation is still due
+  for (int64_t tile = 0; tile < tiles; ++tile, advance(corner)) {
+    const int64_t height = std::min<int64_t>(shape_.height - corner.y, winograd_outputs);
+    const int64_t width = std::min<int64_t>(shape_.width - corner.x, winograd_outputs);
+    WinogradTarget target{};
+    for (int64_t y = 0; y < height; ++y) {
+      for (int64_t x = 0; x < width; ++x) {
+        const int64_t pixel = y * winograd_outputs + x;
+        target.out[pixel] = data.out + shape_.out_strides.at(corner.n, corner.y + y, corner.x + x);
+        if (data.residual)
+          target.residual[pixel] =
+              data.residual + shape_.residual_strides.at(corner.n, corner.y + y, corner.x + x);
+      }
+    }
+    transforms_->transform_output(target, column, points + tile * sum_width_, sum_stride_, columns,
+                                  data.epilogue);
+
+    const bool ends_strip = tile + 1 == tiles || corner.x + width == shape_.width;
+    if (!ends_strip || activates_in_registers(data.epilogue.activation)) continue;
+    for (int64_t y = corner.y; y < corner.y + height; ++y) {
+      finish_activation(isa_, data.epilogue.activation,
+                        data.out + shape_.out_strides.at(corner.n, y, strip_start) + column,
+                        corner.x + width - strip_start, columns, shape_.out_strides.pixel);
+    }
+    strip_start = 0;
+  }
+}
+
+}  // namespace lissom

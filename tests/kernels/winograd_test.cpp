@@ -1,0 +1,83 @@
+#include "kernels/winograd.h"
+
+#include <gtest/gtest.h>
+
+#include "kernels/product_support.h"
+
+namespace lissom {
+namespace {
+
+WindowAxis three_taps(Dice& dice) {
+  WindowAxis axis{.input = dice.between(1, 23),
+                  .kernel = 3,
+                  .pad_begin = dice.between(1, 2),
+                  .pad_end = dice.between(1, 3)};
+  if (axis.input >= 3 && dice.toss()) axis.pad_begin = axis.pad_end = 0;
+  axis.output = axis.input + axis.pad_begin + axis.pad_end - 2;
+  return axis;
+}
+
+ImageStrides image_strides(const GridVector& strides) { return {strides[0], strides[2], strides[3]}; }
+
+TEST(Winograd, MatchesADirectConvolutionOnAnyThreadCount) {
+  Dice dice;
+  for (int trial = 0; trial < 40; ++trial) {
+    const GridWindow window = {WindowAxis{}, three_taps(dice), three_taps(dice)};
+    const int64_t batch = dice.between(1, 2), inputs = dice.between(1, 35);
+    const int64_t outputs = dice.one_of({1, 7, 16, 24, 65, 70});
+    const int64_t pixels = batch * window[1].output * window[2].output;
+    const int64_t pixel_stride = inputs + dice.between(0, 2);
+    const Ending ending(dice, pixels, outputs);
+    const WinogradShape shape{
+        batch,
+        inputs,
+        outputs,
+        window[1].input,
+        window[2].input,
+        window[1].output,
+        window[2].output,
+        window[1].pad_begin,
+        window[2].pad_begin,
+        image_strides(pixel_strides(window, &WindowAxis::input, pixel_stride)),
+        image_strides(pixel_strides(window, &WindowAxis::output, outputs)),
+        image_strides(pixel_strides(window, &WindowAxis::output, ending.residual_stride))};
+    const std::vector<float> x = dice.fractions(batch * shape.input_strides.image),
+                             w = dice.fractions(outputs * inputs * 9);
+
+    std::vector<float> expected;
+    for (int64_t i = 0; i < pixels * outputs; ++i) {
+      double sum = 0;
+      for_each_tap(window, i / outputs, [&](int64_t tap, int64_t source) {
+        for (int64_t c = 0; c < inputs; ++c)
+          sum += x[source * pixel_stride + c] * w[(i % outputs * inputs + c) * 9 + tap];
+      });
+      expected.push_back(ending.applied(static_cast<float>(sum), i / outputs, i % outputs));
+    }
+    for (const Isa isa : available_isas()) {
+      const std::shared_ptr<void> packed =
+          allocate(winograd_packed_size(isa, inputs, outputs) * sizeof(float));
+      pack_winograd(isa, static_cast<float*>(packed.get()), w.data(), inputs, outputs);
+      const auto convolve = [&](int threads) {
+        std::vector<float> out(expected.size(), 12345);
+        run_tasks(Winograd(isa, shape, threads),
+                  ProductData{x.data(), static_cast<float*>(packed.get()), out.data(),
+                              Ending::or_null(ending.residual), ending.epilogue()});
+        return out;
+      };
+      const std::vector<float> out = convolve(1);
+      for (size_t i = 0; i < out.size(); ++i)
+        ASSERT_NEAR(out[i], expected[i], 2e-4) << name_of(isa) << " in trial " << trial;
+      ASSERT_EQ(convolve(2), out);
+      ASSERT_EQ(convolve(5), out);
+    }
+  }
+}
+
+TEST(Winograd, PaysOnlyWithEnoughChannelsAndPixels) {
+  EXPECT_TRUE(winograd_pays(64, 64, int64_t{56} * 56));
+  EXPECT_FALSE(winograd_pays(3, 64, int64_t{224} * 224));
+  EXPECT_FALSE(winograd_pays(512, 512, int64_t{7} * 7));
+}
+
+}  // namespace
+}  // namespace lissom
