@@ -21,7 +21,6 @@ const char* describe_foreign_file(std::span<const std::byte> bytes) {
   }
   if (zip) return "a zip archive: unpack it first";
   if (has_at(0, "\x1f\x8b") || has_at(0, "BZh")) return "a compressed archive: unpack it first";
-  if (has_at(4, "ORTM")) return "in ONNX Runtime's .ort format";
   if (has_at(4, "TFL3")) return "a TensorFlow Lite model: convert it to ONNX";
   if (has_at(0, "GGUF")) return "a GGUF file: use the model's ONNX export";
   if (has_at(0, "\x89HDF")) return "an HDF5 or Keras file: convert it to ONNX";

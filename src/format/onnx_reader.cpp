@@ -9,6 +9,7 @@
 #include "format/graph_builder.h"
 #include "format/onnx_tensor.h"
 #include "format/onnx_type.h"
+#include "format/ort_reader.h"
 
 namespace lissom {
 namespace {
@@ -220,11 +221,13 @@ class ModelDecoder {
   TensorDecoder tensors_;
 };
 
-Model read(Bytes bytes, ModelDecoder decoder, std::string_view source) {
+Model read(Bytes bytes, const std::shared_ptr<const MappedFile>& file, ExternalData external,
+           std::string_view source) {
+  const bool ort = is_ort_format(bytes);
   try {
-    return decoder.decode(bytes);
+    return ort ? decode_ort_model(bytes, file) : ModelDecoder(file, std::move(external)).decode(bytes);
   } catch (const Error& error) {
-    const bool malformed = error.code() == ErrorCode::invalid_protobuf;
+    const bool malformed = !ort && error.code() == ErrorCode::invalid_protobuf;
     if (const char* foreign = malformed ? describe_foreign_file(bytes) : nullptr) {
       fail(error.code(), "cannot load {}: it is no ONNX model, but {}", source, foreign);
     }
@@ -237,13 +240,13 @@ Model read(Bytes bytes, ModelDecoder decoder, std::string_view source) {
 
 Model read_onnx_file(const std::string& path) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-  Model model = read(file->bytes(), {file, ExternalData::beside(path)}, format_text("'{}'", path));
+  Model model = read(file->bytes(), file, ExternalData::beside(path), format_text("'{}'", path));
   file->release(file->bytes());  // all but the large tensors has been copied
   return model;
 }
 
 Model read_onnx_bytes(std::span<const std::byte> bytes, const std::string& external_data_folder) {
-  return read(bytes, {nullptr, ExternalData::in_folder(external_data_folder)}, "the model");
+  return read(bytes, nullptr, ExternalData::in_folder(external_data_folder), "the model");
 }
 
 }  // namespace lissom

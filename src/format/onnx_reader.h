@@ -1,4 +1,4 @@
-// ONNX files to Models. The reader knows the format, but no operator.
+// ONNX files, and .ort files by their signature, to Models. The reader knows the format, but no operator.
 #pragma once
 
 #include <cstddef>

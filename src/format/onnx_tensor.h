@@ -8,6 +8,7 @@
 #include "format/external_data.h"
 #include "format/named_graph.h"
 #include "format/protobuf.h"
+#include "format/tensor_storage.h"
 
 namespace lissom {
 
@@ -31,8 +32,7 @@ class TensorDecoder {
   ExternalData external_;
   /// Exporters repeat a few short lists of sizes thousands of times. These are decoded once, and shared.
   std::unordered_map<std::string_view, NamedConstant> short_lists_;
-  /// What sparse tensors may still take once dense: their size in the file does not bound that.
-  uint64_t dense_budget_ = uint64_t{1} << 30;
+  uint64_t dense_budget_ = max_dense_bytes;
 };
 
 /// Decodes a StringStringEntryProto.

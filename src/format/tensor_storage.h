@@ -11,6 +11,8 @@
 namespace lissom {
 
 inline constexpr size_t max_stored_rank = 64;
+/// What a model's sparse tensors may take once dense: their size in the file does not bound that.
+inline constexpr uint64_t max_dense_bytes = uint64_t{1} << 30;
 
 /// The bytes that `count` elements take in a file, where types narrower than a byte are packed.
 uint64_t stored_size(ElementType type, int64_t count);
