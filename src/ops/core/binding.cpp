@@ -45,8 +45,9 @@ void Binding::bind() {
 bool Binding::settle_without_steps() {
   for (size_t i = 0; i < output_count(); ++i) {
     const Facts& facts = outputs_[i];
-    if (has_output(i) && !(facts.dims && (facts.values || std::ranges::count(*facts.dims, Dim(0)) > 0)))
-      return false;
+    if (!has_output(i)) continue;
+    if (!facts.dims || !std::ranges::all_of(*facts.dims, &Dim::known)) return false;
+    if (!facts.values && std::ranges::count(*facts.dims, Dim(0)) == 0) return false;
   }
   for (size_t i = 0; i < output_count(); ++i) {
     if (!has_output(i)) continue;
