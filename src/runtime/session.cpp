@@ -15,6 +15,8 @@ namespace lissom {
 namespace {
 
 bool is_aligned(const Value& value) {
+  if (value.kind() == ValueKind::sequence) return std::ranges::all_of(value.items(), is_aligned);
+  if (value.kind() == ValueKind::map) return is_aligned(value.map_keys()) && is_aligned(value.map_values());
   if (value.kind() != ValueKind::tensor) return true;
   const size_t alignment = std::clamp<size_t>(size_of(value.tensor().type()), 1, 8);
   return (reinterpret_cast<uintptr_t>(value.tensor().data()) & (alignment - 1)) == 0;
