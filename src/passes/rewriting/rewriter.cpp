@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "ops/control/body.h"
 #include "ops/core/schema.h"
 #include "passes/rewriting/equality.h"
 #include "passes/rewriting/extract.h"
@@ -73,6 +74,7 @@ void Rewriter::visit_subgraphs(Node& node) {
       inner.facts = outer.facts;
       inner.constant = outer.constant;
     }
+    describe_body_inputs(node, subgraph);
     Rewriter(subgraph, context_, true).run();
   });
 }

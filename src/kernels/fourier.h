@@ -1,0 +1,36 @@
+// The discrete Fourier transform of any length, in n log n.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace lissom {
+
+struct Complex {
+  double real = 0;
+  double imaginary = 0;
+};
+
+/// Stockham's self-sorting passes for a length of small factors, and for any other Bluestein's convolution
+/// on top of them.
+class Fourier {
+ public:
+  explicit Fourier(int64_t length);
+
+  /// The elements that `transform` needs.
+  int64_t work_size() const { return 2 * size_; }
+  /// Takes the signal at the start of `work`, and returns where in it the spectrum lies.
+  const Complex* transform(Complex* work) const;
+
+ private:
+  Complex* run_passes(Complex* data, Complex* spare) const;
+
+  int64_t length_;
+  int64_t size_;  // of the passes
+  std::vector<int64_t> radices_;
+  std::vector<Complex> roots_;  // exp(-2 pi i k / size)
+  std::vector<Complex> chirp_;  // exp(-pi i k^2 / length), for Bluestein
+  std::vector<Complex> chirp_spectrum_;
+};
+
+}  // namespace lissom

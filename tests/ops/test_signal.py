@@ -1,0 +1,93 @@
+import ml_dtypes
+import numpy as np
+
+from support import Case, random, table
+
+
+def as_complex(x):
+    return x[..., 0] + (1j * x[..., 1] if x.shape[-1] == 2 else 0)
+
+
+def as_parts(z, dtype=np.float64):
+    return np.stack([z.real, z.imag], -1).astype(dtype)
+
+
+def dft(length, parts=2, inverse=0):
+    x = random(2, length, parts, dtype=np.float64)
+    expected = as_parts((np.fft.ifft if inverse else np.fft.fft)(as_complex(x)))
+    return Case("DFT", [x], {"inverse": inverse}, expected=expected, atol=1e-11)
+
+
+X = random(3, 6, 5, 2, dtype=np.float64)
+REAL = X[..., :1]
+
+test_dft = table(
+    [dft(length) for length in (1, 2, 3, 4, 5, 8, 9, 30, 31, 37, 49, 74, 400, 512, 1001, 10007)],
+    [dft(length, parts, 1) for length in (6, 41) for parts in (1, 2)],
+    [
+        Case("DFT", [X, n, axis], expected=as_parts(np.fft.fft(as_complex(X), n, axis % 4)))
+        for n, axis in [(None, 0), (4, 1), (9, -3), (7, 2)]
+    ],
+    Case("DFT", [X], opset=17, expected=as_parts(np.fft.fft(as_complex(X), axis=1))),
+    [
+        Case("DFT", [REAL, n], {"onesided": 1}, expected=as_parts(np.fft.rfft(REAL[..., 0], n)))
+        for n in (None, 8)
+    ],
+    [
+        Case("DFT", [X, n], {"onesided": 1, "inverse": 1}, expected=np.fft.irfft(as_complex(X), n)[..., None])
+        for n in (None, 9, 4, 13)
+    ],
+    [
+        Case("DFT", [x], expected=as_parts(np.fft.fft(as_complex(x.astype(np.float64))), x.dtype))
+        for x in map(X.astype, (np.float32, np.float16, ml_dtypes.bfloat16))
+    ],
+    Case("DFT", [X[:, :, :0], 2], expected=np.zeros((3, 6, 2, 2))),
+    Case("DFT", [X, None, -1], error="real and imaginary"),
+    Case("DFT", [X, 0], error="must be positive"),
+    Case("DFT", [X], {"onesided": 1}, error="needs a real signal"),
+    Case("DFT", [random(4, 3)], error="1 or 2 parts"),
+)
+
+
+def stft(signal, step, window=None, length=None, onesided=1):
+    size = length or (signal.shape[1] if window is None else len(window))
+    samples = signal if signal.ndim == 2 else as_complex(signal)
+    frames = np.lib.stride_tricks.sliding_window_view(samples, size, 1)[:, ::step]
+    spectra = np.fft.fft(frames * (1 if window is None else window))
+    expected = as_parts(spectra[..., : size // 2 + 1] if onesided else spectra)
+    return Case("STFT", [signal, step, window, length], {"onesided": onesided}, expected=expected)
+
+
+SIGNAL = random(2, 50, 2, dtype=np.float64)
+WINDOW = random(12, dtype=np.float64)
+
+test_stft = table(
+    stft(SIGNAL[..., :1], 5, WINDOW),
+    stft(SIGNAL[..., 0], 5, WINDOW, 12),
+    stft(SIGNAL[..., :1], 7, length=9),
+    stft(SIGNAL[..., :1], 2**62),
+    stft(SIGNAL, 3, WINDOW, onesided=0),
+    Case("STFT", [SIGNAL[..., :1], 0, WINDOW], error="frame_step must be positive"),
+    Case("STFT", [SIGNAL[..., :1], 1, WINDOW, 10], error="frame_length"),
+    Case("STFT", [SIGNAL[..., :1], 1, None, 51], error="does not fit"),
+)
+
+WINDOWS = ("HannWindow", "HammingWindow", "BlackmanWindow")
+
+test_tables = table(
+    [
+        Case(op, [np.int32(9)], {"periodic": periodic}, opset)
+        for op in WINDOWS
+        for periodic in (0, 1)
+        for opset in (17, None)
+    ],
+    Case("HannWindow", [8], {"output_datatype": 11, "periodic": 0}, expected=np.hanning(8)),
+    Case("HammingWindow", [8], {"alpha": 0.6, "beta": 0.3}),
+    Case("BlackmanWindow", [0], expected=np.zeros(0, np.float32)),
+    Case("HannWindow", [-1], error="negative"),
+    Case("HannWindow", [4], {"output_datatype": 8}, error="cannot be of type string"),
+    Case("MelWeightMatrix", [80, 400, 16000, 0.0, 8000.0]),
+    Case("MelWeightMatrix", [10, 63, 8000, 130.0, 4000.0], {"output_datatype": 11}),
+    Case("MelWeightMatrix", [8, 16, 8000, 0.0, 90000.0], error="beyond half"),
+    Case("MelWeightMatrix", [8, 16, 0, 0.0, 10.0], error="no range"),
+)
