@@ -26,7 +26,8 @@ int64_t trailing_axes(const Node& reduction, const Edge* x) {
 
 Declined normalize(const Match& match, Rewriter& graph) {
   Edge* x = match["x"];
-  if (!may_be_f32(x)) return not_f32;
+  // RMSNormalization takes any type and returns that of its scale, so no guard would notice another one.
+  if (!may_be_f32(x) || !may_be_f32(match["epsilon"])) return not_f32;
   const int64_t axes = trailing_axes(match.node("variance"), x);
   if (axes == 0 || (match["mean"] && trailing_axes(match.node("mean"), x) != axes)) {
     return "the means are not over the same trailing axes";
