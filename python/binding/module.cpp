@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include "convert.h"
+#include "declarations.h"
 #include "lissom/lissom.h"
 
 namespace lissom::python {
@@ -200,6 +201,8 @@ NB_MODULE(_engine, module) {
              "The threads that a session uses unless told otherwise.");
   module.def("allocated_bytes", allocated_bytes,
              "The bytes now held in outputs, arenas and packed weights, over all sessions.");
+
+  define_declarations(module);
 
   nb::class_<RunControl>(module, "RunControl")
       .def(nb::init<>())

@@ -41,9 +41,9 @@ void bind_constant(Binding& op) { op.set_output(0, op.constant(constant_value(op
 extern const Operator op_Identity = {
     .name = "Identity",
     .versions = "1 13 14 16 19 21 23 24 25",
-    .inputs = "input:V",
-    .outputs = "output:V",
-    .types = "V=any",
+    .inputs = "input:T@..13 input:V@14..",
+    .outputs = "output:T@..13 output:V@14..",
+    .types = "T=any@..13 V=any@14..",
     .infer = infer_identity,
     .bind = bind_identity,
 };

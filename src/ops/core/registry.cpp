@@ -1,7 +1,7 @@
+#include "ops/core/registry.h"
+
 #include <algorithm>
 #include <array>
-
-#include "ops/core/operator.h"
 
 namespace lissom {
 
@@ -9,20 +9,28 @@ namespace lissom {
 #include "ops/operators.def"
 #undef LISSOM_OPERATOR
 
-const Operator* find_operator(std::string_view domain, std::string_view name) {
+namespace {
+
+std::string_view operator_name(const Operator* op) { return op->name; }
+
+}  // namespace
+
+std::span<const Operator* const> all_operators() {
   static const auto by_name = [] {
     std::array operators{
 #define LISSOM_OPERATOR(identifier) &op_##identifier,
 #include "ops/operators.def"
 #undef LISSOM_OPERATOR
     };
-    std::ranges::sort(operators, {}, [](const Operator* op) { return std::string_view(op->name); });
+    std::ranges::sort(operators, {}, operator_name);
     return operators;
   }();
-  auto found = std::ranges::lower_bound(by_name, name, {},
-                                        [](const Operator* op) { return std::string_view(op->name); });
-  for (; found != by_name.end() && (*found)->name == name; ++found) {
-    if ((*found)->domain == domain) return *found;
+  return by_name;
+}
+
+const Operator* find_operator(std::string_view domain, std::string_view name) {
+  for (const Operator* op : std::ranges::equal_range(all_operators(), name, {}, operator_name)) {
+    if (op->domain == domain) return op;
   }
   return nullptr;
 }
