@@ -14,7 +14,7 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_C
 	-DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python -DLISSOM_BUILD_PYTHON=ON $(CMAKE_ARGS)
 CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o -name '*.cpp')
 
-.PHONY: help run build build-tests configure-tests test test-models test-install bench lint tidy format \
+.PHONY: help run build build-tests configure-tests test test-models test-decoders test-graphs test-install docs bench lint tidy format \
 	sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
@@ -43,13 +43,22 @@ test: build-tests ## run the tests, with the real models that need only a downlo
 	$(BIN)/python -m pytest -q $(ARGS)
 
 test-models: build .venv/test.txt ## compare all real models with ONNX Runtime (installs PyTorch)
-	$(BIN)/python -m pytest -q tests/models -m "" $(ARGS)
+	$(BIN)/python -m pytest -q tests/models --ignore tests/models/test_generation.py -m "" $(ARGS)
+
+test-decoders: build .venv/test.txt ## generate text with distilgpt2 and t5-small (installs PyTorch)
+	$(BIN)/python -m pytest -q tests/models/test_generation.py -m "" $(ARGS)
+
+test-graphs: build .venv/test.txt ## check many random graphs [GRAPHS=20000 SEED=1]
+	LISSOM_GRAPHS=$(or $(GRAPHS),20000) LISSOM_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -q tests/graphs $(ARGS)
 
 test-install: build .venv/test.txt ## install with pip and with CMake, and use the results elsewhere
 	bash tests/install/check.sh
 
 bench: build .venv/test.txt .venv/bench.txt ## compare speed and memory with other engines [CASES=...]
 	@$(BIN)/python -m bench $(CASES) $(ARGS)
+
+docs: build ## write docs/operators.md from the operators' declarations
+	$(BIN)/python -m lissom.operators > build/operators.md && mv build/operators.md docs/operators.md
 
 lint: .venv/lint.txt ## check formatting, lint and types
 	@$(BIN)/clang-format --dry-run -Werror $(CXX_FILES)

@@ -51,7 +51,7 @@ class Case:
             if self.recipe:
                 self.save_feeds(self.recipe(self.model))
             else:
-                _call(_export_python(), "-m", "bench.exports", self.name)
+                call(environment("corpus"), "-m", "bench.exports", self.name)
         return self
 
     def save_feeds(self, feeds: Feeds) -> None:
@@ -59,19 +59,19 @@ class Case:
         (self.folder / "partial.npz").replace(self.folder / "feeds.npz")
 
 
-def _call(*command: str | Path) -> None:
-    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "LISSOM_CACHE": str(CACHE)}
-    subprocess.run(command, check=True, cwd=ROOT, env=environment, stdout=sys.__stderr__)
+def call(*command: str | Path) -> None:
+    variables = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "LISSOM_CACHE": str(CACHE)}
+    subprocess.run(command, check=True, cwd=ROOT, env=variables, stdout=sys.__stderr__)
 
 
-def _export_python() -> Path:
-    """The interpreter of the exporters' environment, which is made when first needed."""
-    folder, wanted = CACHE / "corpusenv", ROOT / "requirements" / "corpus.txt"
+def environment(name: str) -> Path:
+    """The interpreter of the exporters in requirements/NAME.txt, which are installed when first needed."""
+    folder, wanted = CACHE / f"{name}env", ROOT / "requirements" / f"{name}.txt"
     python, installed = folder / "bin" / "python", folder / "installed.txt"
     if not installed.exists() or installed.read_text() != wanted.read_text():
         print(f"installing the exporters (about 6 GB) into {folder}", file=sys.stderr)
-        _call(sys.executable, "-m", "venv", folder)
-        _call(python, "-m", "pip", "install", "--quiet", "-r", wanted)
+        call(sys.executable, "-m", "venv", folder)
+        call(python, "-m", "pip", "install", "--quiet", "-r", wanted)
         shutil.copy(wanted, installed)
     return python
 
@@ -86,7 +86,7 @@ def _from_wheel(requirement: str, file: str, target: Path) -> None:
     """Takes one file from a package, without installing it."""
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--quiet", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check"]
-        _call(sys.executable, "-m", "pip", "download", *flags, "--dest", folder, requirement)
+        call(sys.executable, "-m", "pip", "download", *flags, "--dest", folder, requirement)
         with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
             target.write_bytes(wheel.read(file))
 
