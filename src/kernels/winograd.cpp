@@ -15,10 +15,9 @@ constexpr int64_t line_floats = 16;  // in a cache line
 /// The floats of transformed tiles that one block may hold, so that they stay in the second-level cache.
 constexpr int64_t block_size = 64 << 10;
 
-/// Points that lie an odd number of cache lines apart do not compete for the same sets.
-int64_t odd_lines(int64_t floats) { return (ceil_div(floats, line_floats) | 1) * line_floats; }
-
 }  // namespace
+
+int64_t winograd_point_stride(int64_t floats) { return (ceil_div(floats, line_floats) | 1) * line_floats; }
 
 bool winograd_pays(int64_t inputs, int64_t outputs, int64_t pixels) {
   // In multiply-adds: transforming a channel of a tile costs 300, and fetching a weight 10.
@@ -53,7 +52,7 @@ int64_t WinogradShape::tiles_across() const { return ceil_div(width, winograd_ou
 int64_t WinogradShape::tiles_down() const { return ceil_div(height, winograd_outputs); }
 
 double WinogradShape::flops() const {
-  return 2.0 * filter_taps * static_cast<double>(batch * height * width * outputs) *
+  return 2.0 * static_cast<double>(taps) * static_cast<double>(batch * height * width * outputs) *
          static_cast<double>(inputs);
 }
 
@@ -80,8 +79,8 @@ Winograd::Winograd(Isa isa, const WinogradShape& shape, int threads)
     }
   }
   block_tiles_ = ceil_div(shape.tiles(), blocks_);
-  input_stride_ = odd_lines(block_tiles_ * input_width_);
-  sum_stride_ = odd_lines(block_tiles_ * sum_width_);
+  input_stride_ = winograd_point_stride(block_tiles_ * input_width_);
+  sum_stride_ = winograd_point_stride(block_tiles_ * sum_width_);
 }
 
 int64_t Winograd::scratch_bytes() const {

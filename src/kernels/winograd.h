@@ -21,6 +21,9 @@ int64_t winograd_packed_size(Isa isa, int64_t inputs, int64_t outputs);
 /// From [outputs][inputs][3][3], at any alignment.
 void pack_winograd(Isa isa, float* packed, const void* weights, int64_t inputs, int64_t outputs);
 
+/// Room for `floats` at each point: an odd number of cache lines, so that points do not compete for sets.
+int64_t winograd_point_stride(int64_t floats);
+
 /// In floats. The channels of a pixel are consecutive.
 struct ImageStrides {
   int64_t image = 0, row = 0, pixel = 0;
@@ -35,6 +38,8 @@ struct WinogradShape {
   int64_t height, width;
   int64_t pad_top, pad_left;
   ImageStrides input_strides, out_strides, residual_strides;
+  int64_t taps = 9;
+  int64_t dilation = 1;  // for WinogradLine
 
   int64_t tiles_across() const;
   int64_t tiles_down() const;

@@ -1,7 +1,7 @@
 #include "kernels/winograd_tile.h"
 
 #include "kernels/dispatch.h"
-#include "kernels/simd.h"
+#include "kernels/winograd_store.h"
 
 namespace lissom::LISSOM_ISA {
 namespace {
@@ -90,11 +90,7 @@ void transform_input(float* points, int64_t stride, const float* const* pixels, 
 
 void transform_output(const WinogradTarget& target, int64_t first, const float* points, int64_t stride,
                       int64_t count, const Epilogue& epilogue) {
-  const bool clamps = epilogue.activation.function == Unary::clamp;
-  const Floats low = splat(clamps ? epilogue.activation.alpha : -__builtin_inff());
-  const Floats high = splat(clamps ? epilogue.activation.beta : __builtin_inff());
   for (int64_t i = 0; i < count; i += lanes) {
-    const int64_t channel = first + i, left = count - i;
     Floats columns[inputs][outputs];
     for (int x = 0; x < inputs; ++x) {
       Floats line[inputs];
@@ -102,22 +98,14 @@ void transform_output(const WinogradTarget& target, int64_t first, const float* 
       for (int y = 0; y < inputs; ++y) line[y] = load(points + (y * inputs + x) * stride + i);
       output_line(columns[x], line);
     }
-    const Floats scale = epilogue.scale ? load_up_to(epilogue.scale + channel, left) : splat(1);
-    const Floats bias = epilogue.bias ? load_up_to(epilogue.bias + channel, left) : splat(0);
+    const WinogradStore finish(epilogue, first + i, count - i);
     for (int y = 0; y < outputs; ++y) {
       Floats line[inputs], row[outputs];
       LISSOM_UNROLL
       for (int x = 0; x < inputs; ++x) line[x] = columns[x][y];
       output_line(row, line);
       LISSOM_UNROLL
-      for (int x = 0; x < outputs; ++x) {
-        float* out = target.out[y * outputs + x];
-        if (!out) continue;
-        Floats value = fma(row[x], scale, bias);
-        if (const float* residual = target.residual[y * outputs + x])
-          value += load_up_to(residual + channel, left);
-        store_up_to(out + channel, min(high, max(low, value)), left);
-      }
+      for (int x = 0; x < outputs; ++x) finish(target, y * outputs + x, row[x]);
     }
   }
 }

@@ -144,10 +144,14 @@ test_conv_transpose = table(
 
 
 # Constant filters of these sizes take Winograd's method, which rounds even whole numbers.
-test_wide_3x3 = table(
+test_winograd = table(
     Case("Conv", [random(*x), random(*w) / 8, random(w[0])], attributes, atol=1e-5)
     for x, w, attributes in [
         ([2, 24, 13, 18], [40, 24, 3, 3], {"pads": [1, 1, 1, 1]}),
         ([1, 17, 20, 21], [65, 17, 3, 3], {"pads": [0, 2, 1, 0]}),
+        ([2, 40, 300], [33, 40, 7], {"pads": [9, 2], "dilations": [3]}),
+        ([1, 32, 150, 2], [32, 32, 5, 1], {"pads": [2, 0, 2, 0]}),
+        ([1, 32, 2, 150], [32, 32, 1, 5], {"auto_pad": "SAME_UPPER"}),
+        ([1, 32, 2, 150], [32, 32, 1, 5], {"pads": [1, 0, 0, 0]}),
     ]
 )

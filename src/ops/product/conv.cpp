@@ -83,23 +83,32 @@ class Convolution {
 
   void bind_winograd() {
     x_ = f32_pixels(op_, x_);
-    const auto strides = [](const Operand& image) {
-      return image ? ImageStrides{image.strides[0], image.strides[2], image.strides[3]} : ImageStrides{};
+    // The kernels see rows of pixels. A filter that lies along one axis lies along those rows.
+    const bool is_line = filters_.method() == Filters::Method::winograd_line;
+    const size_t across = is_line ? filters_.line_axis() : 1, down = 1 - across;
+    const bool has_rows = window_.size() == 2;
+    const auto strides = [&](const Operand& image) {
+      if (!image) return ImageStrides{};
+      return ImageStrides{image.strides[0], has_rows ? image.strides[2 + down] : 0,
+                          image.strides[2 + across]};
     };
-    const WindowAxis &down = window_[0], &across = window_[1];
+    const WindowAxis rows = has_rows ? window_[down] : WindowAxis{}, columns = window_[across];
     const WinogradShape shape{.batch = y_.shape[0],
                               .inputs = x_.shape[1],
                               .outputs = y_.shape[1],
-                              .input_height = down.input,
-                              .input_width = across.input,
-                              .height = down.output,
-                              .width = across.output,
-                              .pad_top = down.pad_begin,
-                              .pad_left = across.pad_begin,
+                              .input_height = rows.input,
+                              .input_width = columns.input,
+                              .height = rows.output,
+                              .width = columns.output,
+                              .pad_top = rows.pad_begin,
+                              .pad_left = columns.pad_begin,
                               .input_strides = strides(x_),
                               .out_strides = strides(y_),
-                              .residual_strides = strides(finish_.residual)};
-    emit_winograd(op_, shape, x_.ref, weights_, y_.ref, finish_);
+                              .residual_strides = strides(finish_.residual),
+                              .taps = rows.kernel * columns.kernel,
+                              .dilation = columns.dilation};
+    (is_line ? emit_winograd<WinogradLine> : emit_winograd<Winograd>)(op_, shape, x_.ref, weights_, y_.ref,
+                                                                      finish_);
   }
 
   void bind_direct() {
@@ -233,8 +242,11 @@ void bind_convolution(Binding& op) {
   if (!filters || !computes_in_f32(op.type(0))) return bind_plain_convolution(op, window, transposed);
   Convolution convolution(op, *filters, window);
   if (transposed) return convolution.bind_transposed();
-  if (filters->is_winograd()) return convolution.bind_winograd();
-  filters->is_depthwise() ? convolution.bind_depthwise() : convolution.bind_direct();
+  switch (filters->method()) {
+    case Filters::Method::direct: return convolution.bind_direct();
+    case Filters::Method::depthwise: return convolution.bind_depthwise();
+    default: return convolution.bind_winograd();
+  }
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "base/convert.h"
 #include "kernels/dispatch.h"
 #include "kernels/strided_copy.h"
-#include "kernels/winograd.h"
+#include "kernels/winograd_line.h"
 #include "ops/product/geometry.h"
 
 namespace lissom {
@@ -21,11 +21,12 @@ bool all_ones(std::span<const int64_t> numbers) {
   return std::ranges::count(numbers, 1) == std::ssize(numbers);
 }
 
-/// The pixels of one image. If they are not known, a guess from how networks trade pixels for channels.
-int64_t likely_pixels(const Node& node, int64_t channels) {
+/// The product of some spatial sizes of a convolution's input, if they are known at load.
+std::optional<int64_t> known_pixels(const Node& node, size_t first_axis, size_t axes) {
   const std::optional<Dims>& dims = node.inputs[0]->facts.dims;
-  const std::optional<Shape> sizes = dims && dims->size() == 4 ? to_numbers(dims->from(2)) : std::nullopt;
-  return sizes ? element_count(*sizes) : (int64_t{1} << 23) / channels / channels;
+  if (!dims || dims->size() < 2 + first_axis + axes) return std::nullopt;
+  const std::optional<Shape> sizes = to_numbers(dims->slice(2 + first_axis, 2 + first_axis + axes));
+  return sizes ? std::optional(element_count(*sizes)) : std::nullopt;
 }
 
 }  // namespace
@@ -40,8 +41,6 @@ std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool 
   filters.groups_ = groups;
   filters.inputs_ = transposed ? weights[0] / groups : weights[1];
   filters.outputs_ = transposed ? weights[1] : weights[0] / groups;
-  filters.depthwise_ =
-      !transposed && groups > 1 && filters.inputs_ == 1 && filters.outputs_ < min_product_outputs;
   filters.kernel_ = weights.from(2);
   filters.taps_ = element_count(filters.kernel_);
   const std::span<const int64_t> strides = node.integers("strides"), dilations = node.integers("dilations");
@@ -51,18 +50,42 @@ std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool 
     if (stride < 1 || dilation < 1) return {};
     filters.periods_.push_back(transposed ? stride / std::gcd(stride, dilation) : 1);
   }
-  const bool is_plain_3x3 = !transposed && groups == 1 && filters.kernel_ == Shape{3, 3} &&
-                            all_ones(strides) && all_ones(dilations);
-  filters.winograd_ = is_plain_3x3 && node.inputs[1]->constant &&
-                      winograd_pays(filters.inputs_, filters.outputs_, likely_pixels(node, filters.inputs_));
+  filters.method_ = filters.choose_method(node);
   return filters;
+}
+
+Filters::Method Filters::choose_method(const Node& node) const {
+  using enum Method;
+  if (transposed_) return direct;
+  if (groups_ > 1) return inputs_ == 1 && outputs_ < min_product_outputs ? depthwise : direct;
+  if (!node.inputs[1]->constant || !all_ones(node.integers("strides"))) return direct;
+  const std::span<const int64_t> dilations = node.integers("dilations"), pads = node.integers("pads");
+
+  if (kernel_ == Shape{3, 3} && all_ones(dilations)) {
+    // Networks trade pixels for channels in about this ratio.
+    const int64_t likely_pixels = (int64_t{1} << 23) / inputs_ / inputs_;
+    return winograd_pays(inputs_, outputs_, known_pixels(node, 0, 2).value_or(likely_pixels)) ? winograd
+                                                                                              : direct;
+  }
+
+  const size_t axis = line_axis(), across = 1 - axis;
+  if (kernel_.size() > 2 || kernel_[axis] != taps_) return direct;
+  if (kernel_.size() == 2 && pads.size() == 4 && (pads[across] != 0 || pads[across + 2] != 0)) return direct;
+  // A line of unknown length may be a short chunk of a stream: risk that only on weights that stay in cache.
+  constexpr int64_t cached_weights = 256 << 10, long_line = 4096, largest_dilation = 64;
+  const int64_t length =
+      known_pixels(node, axis, 1).value_or(inputs_ * outputs_ * taps_ <= cached_weights ? long_line : 1);
+  const int64_t dilation = axis < dilations.size() ? dilations[axis] : 1;
+  const bool fills_tiles = dilation <= largest_dilation && length >= 16 * dilation;
+  return fills_tiles && winograd_line_pays(inputs_, outputs_, taps_, length) ? winograd_line : direct;
 }
 
 int64_t Filters::matrix_size(int64_t taps) const { return packed_size(isa_, taps * inputs_, outputs_); }
 
 int64_t Filters::size() const {
-  if (winograd_) return winograd_packed_size(isa_, inputs_, outputs_);
-  return checked_multiply(groups_, depthwise_ ? taps_ * outputs_ : matrix_size(taps_));
+  if (method_ == Method::winograd) return winograd_packed_size(isa_, inputs_, outputs_);
+  if (method_ == Method::winograd_line) return winograd_line_packed_size(isa_, inputs_, outputs_, taps_);
+  return checked_multiply(groups_, method_ == Method::depthwise ? taps_ * outputs_ : matrix_size(taps_));
 }
 
 int64_t Filters::class_taps(size_t axis, int64_t first_tap) const {
@@ -83,9 +106,11 @@ int64_t Filters::class_offset(const Shape& first_tap) const {
 
 void Filters::pack(float* packed, const void* weights) const {
   const auto* bytes = static_cast<const char*>(weights);
-  if (winograd_) {
+  if (method_ == Method::winograd) {
     pack_winograd(isa_, packed, weights, inputs_, outputs_);
-  } else if (depthwise_) {
+  } else if (method_ == Method::winograd_line) {
+    pack_winograd_line(isa_, packed, weights, inputs_, outputs_, taps_);
+  } else if (method_ == Method::depthwise) {
     const int64_t channels = groups_ * outputs_;
     StridedCopy(sizeof(float), {channels, taps_}, {1, channels}, {taps_, 1}).run(packed, weights);
   } else if (!transposed_) {
@@ -126,8 +151,9 @@ void Filters::pack_class(float* packed, const char* weights, const Shape& first_
 
 std::shared_ptr<const void> Filters::prepare(Preparation& op) const {
   const Tensor& weights = *op.constant(1);
-  const std::string layout = format_text("filters {} {} {} {} {} {}", name_of(isa_), winograd_,
-                                         weights.shape(), groups_, transposed_, periods_);
+  const std::string layout =
+      format_text("filters {} {} {} {} {} {}", name_of(isa_), static_cast<int>(method_), weights.shape(),
+                  groups_, transposed_, periods_);
   return op.pack(1, layout, checked_multiply(size(), sizeof(float)), [&](void* packed) {
     const Tensor floats = weights.type() == ElementType::f32 ? weights : converted(weights, ElementType::f32);
     pack(static_cast<float*>(packed), floats.data());

@@ -15,15 +15,22 @@ namespace lissom {
 ///
 /// Depthwise weights are [taps][outputs]. Others are a packed matrix [taps * inputs][outputs] for each group.
 /// In a transposed convolution, only every so many taps meet at one output pixel: each such class of taps
-/// has its own matrices. Constant 3 x 3 filters are transformed for Winograd's method where that pays.
+/// has its own matrices. Constant filters are transformed for Winograd's method where that pays.
 class Filters {
  public:
   /// Empty if the vector kernels do not take these weights, or if they are invalid.
   static std::optional<Filters> of(const Node& node, const Shape& weights, bool transposed);
 
-  /// Whether every output channel is made from one input channel, by the stencil kernels.
-  bool is_depthwise() const { return depthwise_; }
-  bool is_winograd() const { return winograd_; }
+  enum class Method {
+    direct,
+    depthwise,  // every output channel is made from one input channel, by the stencil kernels
+    winograd,
+    winograd_line,
+  };
+
+  Method method() const { return method_; }
+  /// For `winograd_line`: the spatial axis along which the filter lies.
+  size_t line_axis() const { return kernel_.size() == 2 && kernel_[0] == 1 ? 1 : 0; }
   int64_t groups() const { return groups_; }
   // The channels of one group.
   int64_t inputs() const { return inputs_; }
@@ -43,6 +50,7 @@ class Filters {
  private:
   Filters() = default;
 
+  Method choose_method(const Node& node) const;
   int64_t size() const;
   int64_t class_taps(size_t axis, int64_t first_tap) const;
   void pack(float* packed, const void* weights) const;
@@ -50,8 +58,7 @@ class Filters {
 
   Isa isa_;
   bool transposed_;
-  bool depthwise_;
-  bool winograd_;
+  Method method_;
   int64_t groups_, inputs_, outputs_, taps_;
   Shape kernel_;
   Shape periods_;

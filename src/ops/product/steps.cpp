@@ -110,10 +110,11 @@ void emit_product(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, R
       flops);
 }
 
+template <class Plan>
 void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights weights, Ref out,
                    const Finish& finish) {
   const int threads = op.threads_for(shape.nanoseconds());
-  Winograd winograd(active_isa(), shape, threads);
+  Plan winograd(active_isa(), shape, threads);
   const int64_t bytes = winograd.scratch_bytes();
   const Ref scratch = op.scratch(checked_multiply(bytes, threads));
   op.step(
@@ -126,6 +127,9 @@ void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights w
       },
       shape.flops());
 }
+
+template void emit_winograd<Winograd>(Binding&, const WinogradShape&, Ref, Weights, Ref, const Finish&);
+template void emit_winograd<WinogradLine>(Binding&, const WinogradShape&, Ref, Weights, Ref, const Finish&);
 
 void emit_stencil(Binding& op, const StencilShape& shape, Ref input, Weights weights, Ref out,
                   const Finish& finish) {

@@ -5,7 +5,7 @@
 
 #include "kernels/product.h"
 #include "kernels/stencil.h"
-#include "kernels/winograd.h"
+#include "kernels/winograd_line.h"
 #include "ops/core/binding.h"
 
 namespace lissom {
@@ -57,6 +57,8 @@ struct ProductPart {
 /// Runs the parts side by side, so that they find their common rows in cache. None may be empty.
 void emit_product(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, Ref out, const Finish& finish);
 
+/// `Plan` is Winograd or WinogradLine.
+template <class Plan>
 void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights weights, Ref out,
                    const Finish& finish);
 
