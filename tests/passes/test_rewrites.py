@@ -195,3 +195,16 @@ def test_matrix_epilogues():
 def test_elementwise_regions_end_at_shared_results():
     check("a = Exp(x) b = Add(a, z) c = Mul(b, a) y = Tanh(c)", "Elementwise", {"x": (3, 1), "z": (3, 700)})
     check("a = Exp(x) b = Neg(a) s = Softmax(b) c = Mul(b, s) y = Tanh(c)", "Elementwise Softmax Elementwise")
+
+
+SIZES = "s = Shape<start={}, end={}>(x) t = Concat<axis=0>(s, k) y = Reshape(x, t)"
+
+
+def test_a_reshape_to_the_inputs_own_sizes_needs_no_arithmetic():
+    check(SIZES.format(0, 2), "Reshape", k=np.array([2, -1]))
+    check(SIZES.format(1, 2), "Shape Concat Reshape", k=np.array([2, -1]))
+
+
+def test_equal_sizes_are_computed_once():
+    nodes = "n = Neg(x) a = Shape(x) b = Shape(n) c = Shape(z) s = Concat<axis=0>(a, b, c) y = Cast<to=1>(s)"
+    check(nodes, "Shape Shape Concat Cast", {"x": (2, 3), "z": (2, 4)})

@@ -32,6 +32,12 @@ std::optional<std::string_view> bytes_of(const Node& node, const Attribute& attr
   }
 }
 
+/// The facts of a node whose one result is a list of sizes, known as symbols. How it gets them is irrelevant.
+const Facts* sizes_of(const Node& node) {
+  const Edge* output = node.outputs.size() == 1 ? node.outputs[0] : nullptr;
+  return output && output->facts.values && output->facts.dims ? &output->facts : nullptr;
+}
+
 bool has_equal(const Node& other, const Node& node, const Attribute& attribute) {
   const Attribute* counterpart = other.find_attribute(attribute.name);
   if (!counterpart || counterpart->kind() != attribute.kind()) return false;
@@ -57,6 +63,10 @@ bool equal(const Tensor& a, const Tensor& b) {
 }
 
 uint64_t hash_of(const Node& node) {
+  if (const Facts* sizes = sizes_of(node)) {
+    return mix(std::hash<std::string_view>()(bytes_of(sizes->values->data(), sizes->values->size())),
+               sizes->dims->size());
+  }
   uint64_t hash = reinterpret_cast<uintptr_t>(node.op);
   for (const Edge* input : node.inputs) hash = mix(hash, reinterpret_cast<uintptr_t>(input));
   for (const Attribute& attribute : node.attributes) {  // in any order
@@ -72,6 +82,8 @@ uint64_t hash_of(const Node& node) {
 }
 
 bool computes_the_same(const Node& a, const Node& b) {
+  if (const Facts *x = sizes_of(a), *y = sizes_of(b); x && y)
+    return x->dims == y->dims && x->values == y->values;
   const auto alike = [](const Edge* x, const Edge* y) { return !x == !y; };
   return a.schema == b.schema && a.inputs == b.inputs && std::ranges::equal(a.outputs, b.outputs, alike) &&
          a.attributes.size() == b.attributes.size() &&

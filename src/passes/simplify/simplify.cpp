@@ -38,13 +38,30 @@ Declined keep_x_unexpanded(const Match& match, Rewriter& graph) {
   return proven ? keep_x_of_same_shape(match, graph) : "the sizes may not fit";
 }
 
-constexpr Rewrite no_ops[] = {
+/// Exporters compute a target such as [batch, length, 12, 32] from the input's own shape, with a dozen nodes.
+Declined copy_own_sizes(const Match& match, Rewriter& graph) {
+  const std::optional<Dims>&dims = match["x"]->facts.dims, &target = match["shape"]->facts.values;
+  const Node& node = match.root();
+  if (!dims || !target || match["shape"]->constant) return "the target is not computed from known sizes";
+  if (node.has("allowzero") && node.integer("allowzero") != 0) return "0 would not copy a size";
+  Shape sizes;
+  for (const Dim size : *target) {
+    const bool own = sizes.size() < dims->size() && size == (*dims)[sizes.size()];
+    if (!size.known() && !own) return "a size is not that of the same axis";
+    sizes.push_back(size.known() ? size.value() : 0);
+  }
+  return graph.reconnect(match,
+                         {match["x"], graph.constant(Tensor::of<int64_t>({std::ssize(sizes)}, sizes))});
+}
+
+constexpr Rewrite rewrites[] = {
     {"identity", "Identity(x)", keep_x},
     {"times one", "x * 1", keep_typed_x},
     {"divided by one", "x / 1", keep_typed_x},
     {"cast to the same type", "Cast|CastLike(x, ...)", keep_x_of_same_type},
     {"reshape to the same shape", "Reshape|Flatten(x, ...)", keep_x_of_same_shape},
     {"expansion to the same shape", "Expand(x, sizes)", keep_x_unexpanded},
+    {"reshape to own sizes", "Reshape(x, shape)", copy_own_sizes},
     {"concatenation of one", "Concat(x)", keep_x_of_same_shape},
 };
 
@@ -53,7 +70,7 @@ constexpr Rewrite no_ops[] = {
 void infer_facts(Graph& graph, const Options& options) { sweep(graph, {}, options); }
 
 void simplify(Graph& graph, const Options& options) {
-  sweep(graph, {.rewrites = {no_ops}, .folds = true, .merges_equal_nodes = true}, options);
+  sweep(graph, {.rewrites = {rewrites}, .folds = true, .merges_equal_nodes = true}, options);
 }
 
 }  // namespace lissom
