@@ -12,6 +12,7 @@ endif()
 
 include(cmake/Engine.cmake)
 include(cmake/Install.cmake)
+add_subdirectory(src/ort)
 
 if(LISSOM_BUILD_TOOLS)
   add_subdirectory(tools)

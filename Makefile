@@ -30,7 +30,7 @@ endif
 
 build: .venv/run.txt ## build the engine, the Python module and lissom-run in build/dev
 	@$(CONFIGURE) -B build/dev
-	@$(CMAKE) --build build/dev -j $(JOBS) --target _engine lissom-run
+	@$(CMAKE) --build build/dev -j $(JOBS) --target _engine lissom-run onnxruntime
 
 configure-tests: .venv/test.txt
 	@$(CONFIGURE) -B build/dev -DLISSOM_BUILD_TESTS=ON
@@ -98,7 +98,7 @@ sanitize-thread: .venv/test.txt
 	$(call sanitized,build/tsan,thread,libtsan.so,tests/python/test_threads.py)
 
 clean: ## remove the builds
-	rm -rf build python/lissom/*.so
+	rm -rf build python/lissom/*.so python/lissom/lib
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

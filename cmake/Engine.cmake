@@ -37,6 +37,8 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 set(flags_neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
+file(GLOB abi_sources ${PROJECT_SOURCE_DIR}/src/ort/*.cpp)
+list(REMOVE_ITEM sources ${abi_sources})
 set(isa_sources ${sources})
 list(FILTER isa_sources INCLUDE REGEX "\\.isa\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "\\.isa\\.cpp$")

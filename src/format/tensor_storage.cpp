@@ -75,6 +75,21 @@ std::shared_ptr<Constant> constant_from_stored(ElementType type, const Shape& sh
   return Constant::of(std::move(tensor));
 }
 
+void pack_elements(const Tensor& tensor, std::byte* packed) {
+  const int bits = bit_width(tensor.type());
+  unsigned pending = 0;
+  int pending_bits = 0;
+  for (const uint8_t element : std::span(static_cast<const uint8_t*>(tensor.data()), tensor.byte_size())) {
+    pending |= unsigned{element} << pending_bits;
+    pending_bits += bits;
+    if (pending_bits < 8) continue;
+    *packed++ = static_cast<std::byte>(pending);
+    pending >>= 8;
+    pending_bits -= 8;
+  }
+  if (pending_bits) *packed = static_cast<std::byte>(pending);
+}
+
 Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor& indices) {
   const bool flat = indices.shape() == Shape{values.size()};
   check(flat || indices.shape() == Shape{values.size(), static_cast<int64_t>(shape.size())},

@@ -23,6 +23,9 @@ std::shared_ptr<Constant> constant_from_stored(ElementType type, const Shape& sh
                                                std::span<const std::byte> bytes,
                                                const std::shared_ptr<const MappedFile>& file);
 
+/// Packs a tensor whose type is narrower than a byte into stored_size() bytes.
+void pack_elements(const Tensor& tensor, std::byte* packed);
+
 /// Zeros, but for `values` at `indices`, which are flat positions [n] or coordinates [n, rank].
 Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor& indices);
 

@@ -1,6 +1,8 @@
 #include "lissom/session.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
 
@@ -32,6 +34,17 @@ bool overlap(const Value& a, const Value& b) {
 /// Whether a caller who writes to the value could change an input, a constant or another output.
 bool is_shared(const Value& value) {
   return value.kind() != ValueKind::tensor || value.tensor().owner().use_count() != 1;
+}
+
+/// Lets a program that runs another learn that Lissom did its work.
+void report_session(std::string_view source) {
+  const char* path = std::getenv("LISSOM_REPORT");
+  std::FILE* file = path ? std::fopen(path, "a") : nullptr;
+  if (!file) return;
+  std::string line(source);
+  std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' '; }, '?');
+  std::fprintf(file, "%s\n", line.c_str());
+  std::fclose(file);
 }
 
 void list_operators(const Graph& graph, std::vector<std::string>& operators) {
@@ -96,10 +109,14 @@ struct Session::State {
 };
 
 Session::Session(const std::string& path, const Options& options)
-    : state_(std::make_shared<State>(read_onnx_file(path), options)) {}
+    : state_(std::make_shared<State>(read_onnx_file(path), options)) {
+  report_session(path);
+}
 
 Session::Session(std::span<const std::byte> bytes, const Options& options)
-    : state_(std::make_shared<State>(read_onnx_bytes(bytes, options.external_data_folder), options)) {}
+    : state_(std::make_shared<State>(read_onnx_bytes(bytes, options.external_data_folder), options)) {
+  report_session(format_text("({} bytes in memory)", bytes.size()));
+}
 
 std::span<const ValueInfo> Session::inputs() const {
   return std::span(state_->model.graph.declared_inputs).first(state_->required_inputs());

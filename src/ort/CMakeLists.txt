@@ -1,0 +1,34 @@
+# ONNX Runtime's C ABI: lissom_ort holds the table, and the shared library libonnxruntime exports it.
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/exports\\.cpp$")
+add_library(lissom_ort STATIC ${sources})
+lissom_configure_internal(lissom_ort)
+target_compile_options(lissom_ort PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+target_link_libraries(lissom_ort PUBLIC lissom::lissom PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(onnxruntime SHARED exports.cpp)
+lissom_configure_internal(onnxruntime)
+target_link_libraries(onnxruntime PRIVATE lissom_ort)
+set_target_properties(onnxruntime PROPERTIES SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+if(APPLE)
+  target_link_options(onnxruntime PRIVATE LINKER:-dead_strip "LINKER:-exported_symbol,_Ort*")
+else()
+  # Clients close the library while its workers sleep, so it must stay mapped.
+  target_link_options(onnxruntime PRIVATE LINKER:--gc-sections LINKER:-z,nodelete
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endif()
+
+# The library belongs to the Python package too, which python/CMakeLists.txt puts in the same places.
+if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build/dev")
+  set_target_properties(onnxruntime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/lissom/lib)
+else()
+  set_target_properties(onnxruntime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/lissom/lib)
+endif()
+
+if(SKBUILD)
+  install(TARGETS onnxruntime LIBRARY DESTINATION lissom/lib COMPONENT python)
+else()
+  # A folder of its own, so that installing Lissom never replaces ONNX Runtime for a whole system.
+  install(TARGETS onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/lissom)
+endif()

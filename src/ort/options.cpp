@@ -1,0 +1,119 @@
+#include "ort/options.h"
+
+#include <algorithm>
+
+// Packed weights are shared between sessions without one.
+struct OrtPrepackedWeightsContainer {};
+
+namespace lissom::ort {
+namespace {
+
+void add_entry(OrtKeyValuePairs& config, const char* key, const char* value) {
+  check(*key, "a configuration key cannot be empty");
+  config.set(key, value);
+}
+
+}  // namespace
+
+void CreateSessionOptions(OrtSessionOptions** out) { *out = new OrtSessionOptions; }
+void ReleaseSessionOptions(OrtSessionOptions* options) { delete options; }
+
+void CloneSessionOptions(const OrtSessionOptions* options, OrtSessionOptions** out) {
+  *out = new OrtSessionOptions(*options);
+}
+
+void SetSessionGraphOptimizationLevel(OrtSessionOptions* options, GraphOptimizationLevel level) {
+  check((level >= ORT_DISABLE_ALL && level <= ORT_ENABLE_LAYOUT) || level == ORT_ENABLE_ALL,
+        "an optimisation level is 0, 1, 2, 3 or 99, not {}", +level);
+  options->engine.rewrite = level != ORT_DISABLE_ALL;
+}
+
+void SetIntraOpNumThreads(OrtSessionOptions* options, int threads) {
+  options->engine.threads = std::max(threads, 0);
+}
+
+void DisablePerSessionThreads(OrtSessionOptions* options) { options->own_threads = false; }
+
+void AddFreeDimensionOverrideByName(OrtSessionOptions* options, const char* name, int64_t size) {
+  options->engine.dimensions.emplace_back(name, size);
+}
+
+void SessionOptionsSetLoadCancellationFlag(OrtSessionOptions* options, bool cancel) {
+  __atomic_store_n(&options->load_cancelled, cancel, __ATOMIC_RELAXED);
+}
+
+void SetSessionLogId(OrtSessionOptions* options, const char* id) { options->logger.id = id; }
+
+void SetSessionLogSeverityLevel(OrtSessionOptions* options, int level) {
+  options->log_level = level == -1 ? std::nullopt : std::optional(logging_level(level));
+}
+
+void SetUserLoggingFunction(OrtSessionOptions* options, OrtLoggingFunction function, void* state) {
+  options->logger.function = function;
+  options->logger.state = state;
+}
+
+void AddSessionConfigEntry(OrtSessionOptions* options, const char* key, const char* value) {
+  add_entry(options->config, key, value);
+}
+
+void HasSessionConfigEntry(const OrtSessionOptions* options, const char* key, int* out) {
+  *out = options->config.find(key) != nullptr;
+}
+
+void GetSessionConfigEntry(const OrtSessionOptions* options, const char* key, char* out, size_t* size) {
+  const char* value = options->config.find(key);
+  check(value, "the options have no entry '{}'", key);
+  copy_out(value, out, size);
+}
+
+void GetSessionOptionsConfigEntries(const OrtSessionOptions* options, OrtKeyValuePairs** out) {
+  *out = new OrtKeyValuePairs(options->config);
+}
+
+void SetSessionExecutionMode(OrtSessionOptions* options, ExecutionMode mode) {
+  check(mode == ORT_SEQUENTIAL || mode == ORT_PARALLEL, "an execution mode is 0 or 1, not {}", +mode);
+  options->mode = mode;
+}
+
+void GetSessionExecutionMode(const OrtSessionOptions* options, ExecutionMode* out) { *out = options->mode; }
+void EnableMemPattern(OrtSessionOptions* options) { options->memory_pattern = true; }
+void DisableMemPattern(OrtSessionOptions* options) { options->memory_pattern = false; }
+void GetMemPatternEnabled(const OrtSessionOptions* options, int* out) { *out = options->memory_pattern; }
+
+// Memory is always planned, results are always deterministic, and the one pool makes its own threads.
+void EnableCpuMemArena(OrtSessionOptions*) {}
+void DisableCpuMemArena(OrtSessionOptions*) {}
+void SetDeterministicCompute(OrtSessionOptions*, bool) {}
+void SetInterOpNumThreads(OrtSessionOptions*, int) {}
+void SetSessionLogVerbosityLevel(OrtSessionOptions*, int) {}
+void SessionOptionsSetCustomCreateThreadFn(OrtSessionOptions*, OrtCustomCreateThreadFn) {}
+void SessionOptionsSetCustomThreadCreationOptions(OrtSessionOptions*, void*) {}
+void SessionOptionsSetCustomJoinThreadFn(OrtSessionOptions*, OrtCustomJoinThreadFn) {}
+
+void CreatePrepackedWeightsContainer(OrtPrepackedWeightsContainer** out) {
+  *out = new OrtPrepackedWeightsContainer;
+}
+
+void ReleasePrepackedWeightsContainer(OrtPrepackedWeightsContainer* container) { delete container; }
+
+void CreateRunOptions(OrtRunOptions** out) { *out = new OrtRunOptions; }
+void ReleaseRunOptions(OrtRunOptions* options) { delete options; }
+void RunOptionsSetTerminate(OrtRunOptions* options) { options->terminate = true; }
+void RunOptionsUnsetTerminate(OrtRunOptions* options) { options->terminate = false; }
+void RunOptionsSetRunTag(OrtRunOptions* options, const char* tag) { options->tag = tag; }
+void RunOptionsGetRunTag(const OrtRunOptions* options, const char** out) { *out = options->tag.c_str(); }
+void RunOptionsSetRunLogSeverityLevel(OrtRunOptions* options, int level) { options->log_level = level; }
+void RunOptionsGetRunLogSeverityLevel(const OrtRunOptions* options, int* out) { *out = options->log_level; }
+void RunOptionsSetRunLogVerbosityLevel(OrtRunOptions* options, int level) { options->verbosity = level; }
+void RunOptionsGetRunLogVerbosityLevel(const OrtRunOptions* options, int* out) { *out = options->verbosity; }
+
+void AddRunConfigEntry(OrtRunOptions* options, const char* key, const char* value) {
+  add_entry(options->config, key, value);
+}
+
+const char* GetRunConfigEntry(const OrtRunOptions* options, const char* key) {
+  return options->config.find(key);
+}
+
+}  // namespace lissom::ort
