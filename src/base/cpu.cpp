@@ -70,4 +70,16 @@ Isa active_isa() {
   return isa;
 }
 
+bool has_vnni() {
+#if defined(LISSOM_HAS_AVX512)
+  static const bool found = [] {
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && has_all(c, bit_AVX512VNNI);
+  }();
+  return found;
+#else
+  return false;
+#endif
+}
+
 }  // namespace lissom

@@ -17,4 +17,7 @@ std::vector<Isa> available_isas();
 /// The best available set, or the one that LISSOM_ISA names. Throws if that one is not available.
 Isa active_isa();
 
+/// Whether the CPU has AVX-512's dot products of bytes. They need the `avx512` set too.
+bool has_vnni();
+
 }  // namespace lissom

@@ -11,7 +11,7 @@ void lower(Graph& graph, const Options& options) {
         {.rewrites = {activation_rewrites(), normalization_rewrites(), attention_rewrites()},
          .keeps_facts = true},
         options);
-  sweep(graph, {.rewrites = {epilogue_rewrites()}, .keeps_facts = true}, options);
+  sweep(graph, {.rewrites = {epilogue_rewrites(), quantized_rewrites()}, .keeps_facts = true}, options);
   fuse_elementwise_regions(graph);
 }
 

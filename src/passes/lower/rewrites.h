@@ -11,6 +11,7 @@ std::span<const Rewrite> activation_rewrites();
 std::span<const Rewrite> normalization_rewrites();
 std::span<const Rewrite> attention_rewrites();
 std::span<const Rewrite> epilogue_rewrites();
+std::span<const Rewrite> quantized_rewrites();
 
 /// Fused operators compute in f32. If the type is not known, their guards settle it at bind.
 inline bool may_be_f32(const Edge* edge) {

@@ -1,0 +1,235 @@
+#include "kernels/few_bit_panel.h"
+
+#include "kernels/dispatch.h"
+#include "kernels/simd_bytes.h"
+
+namespace lissom::LISSOM_ISA {
+namespace {
+
+constexpr int cache_line = 64;
+constexpr int prefetch_distance = 4096;
+
+LISSOM_INLINE void prefetch_row(const void* row) {
+  LISSOM_UNROLL
+  for (int i = 0; i < 4 * panel_width; i += cache_line)
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(row) + prefetch_distance + i));
+}
+
+void write(const FewBitPanelProduct& product, const float* sums, int64_t first_row, int64_t rows) {
+  const int64_t columns = product.columns, stride = product.out_stride;
+  for (int64_t j = 0; j < columns; j += lanes) {
+    const Floats bias = product.bias ? load_up_to(product.bias + j, columns - j) : Floats{};
+    float* out = product.out + first_row * stride + j;
+    for (int64_t r = 0; r < rows; ++r)
+      store_up_to(out + r * stride, load(sums + r * panel_width + j) + bias, columns - j);
+  }
+}
+
+// Activations in 8 bits. Shifting and masking a word gives one code from each of its bytes: a plane.
+
+/// Brings together the activations that meet one plane.
+void order_by_planes(uint8_t* codes, int64_t count, int bits) {
+  using Sixteen = uint8_t __attribute__((vector_size(16)));
+  for (int64_t k = 0; k < count && bits < 8; k += 16) {
+    Sixteen x;
+    __builtin_memcpy(&x, codes + k, 16);
+    x = bits == 4 ? __builtin_shufflevector(x, x, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15)
+                  : __builtin_shufflevector(x, x, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    __builtin_memcpy(codes + k, &x, 16);
+  }
+}
+
+void round_row(uint8_t* codes, ActivationBlock* blocks, const float* row, const FewBitFormat& format) {
+  const int64_t size = format.block_size, count = format.blocks;
+  const int32_t middle = 1 << (format.bits - 1);
+  for (int64_t block = 0; block < count; ++block) {
+    const float* values = row + block * size;
+    // As integers, magnitudes keep their order, and NaN is the largest. It then spreads through the scale.
+    const auto larger = [](Floats a, Floats b) {
+      return from_bits(bits_of(a) > bits_of(b) ? bits_of(a) : bits_of(b));
+    };
+    Floats magnitudes{};
+    for (int64_t k = 0; k < size; k += lanes) magnitudes = larger(magnitudes, abs(load(values + k)));
+    const float largest = reduce_lanes(magnitudes, larger);
+    const float inverse = largest > 0x1p-120f ? 127 / largest : 0;
+    Floats sums{};
+    for (int64_t k = 0; k < size; k += lanes) {
+      const Ints rounded = to_codes(load(values + k) * inverse, Floats{}, -128);
+      store_bytes(codes + block * size + k, rounded, lanes);
+      sums += to_floats(rounded);
+    }
+    const float sum = reduce_sum(sums);
+    blocks[block] = {largest / 127, -middle * static_cast<int32_t>(sum), sum};
+  }
+  order_by_planes(codes, count * size, format.bits);
+}
+
+template <ByteDot dot, int rows>
+[[gnu::noinline, gnu::flatten]] void multiply_tile(float* __restrict totals,
+                                                   const FewBitPanelProduct& product, const uint8_t* a,
+                                                   const ActivationBlock* terms) {
+  const int bits = product.format.bits;
+  const int64_t blocks = product.format.blocks, stride = blocks * product.format.block_size;
+  const int64_t block_words = product.format.block_size * bits / 32;
+  const Bits mask = ((1u << bits) - 1) * 0x01010101 - Bits{};
+  const uint32_t* codes = product.panel.codes;
+  const float* scales = product.panel.scales;
+  const float* zeros = product.panel.zeros;
+  for_tile<rows>([&](int r, int v) { store(totals + r * panel_width + v * lanes, Floats{}); });
+  for (int64_t block = 0; block < blocks; ++block, ++terms, scales += panel_width) {
+    Bits sums[rows][panel_vectors];
+    for_tile<rows>([&](int r, int v) { sums[r][v] = splat_quad(&terms[r * blocks].start); });
+    prefetch_row(scales);
+    for (int64_t word = block_words; word > 0; --word, codes += panel_width) {
+      prefetch_row(codes);
+      Bits shift{};
+      for (int done = 0; done < 8; done += bits, shift += bits, a += 4) {
+        // Reloading a word for each plane is cheaper than the registers that keeping it takes.
+        const uint32_t* words = codes;
+        __asm__ volatile("" : "+r"(words));
+        Bits plane[panel_vectors];
+        for_tile<1>([&](int, int v) {
+          const Bits all = load_bits(words + v * lanes);
+          plane[v] = (has_fma ? all >> shift : all >> done) & mask;
+        });
+        for_tile<rows>([&](int r, int v) {
+          sums[r][v] = add_dots<dot>(sums[r][v], plane[v], splat_quad(a + r * stride));
+        });
+      }
+    }
+    for_tile<rows>([&](int r, int v) {
+      float* total = totals + r * panel_width + v * lanes;
+      const Floats scale = load(scales + v * lanes) * terms[r * blocks].scale;
+      store(total, fma(to_floats(as_signed(sums[r][v])), scale, load(total)));
+    });
+    if (!zeros) continue;
+    for (int v = 0; v < panel_width; v += lanes, zeros += lanes) {
+      const Floats offset = load(zeros) * load(scales + v);
+      for (int r = 0; r < rows; ++r) {
+        float* total = totals + r * panel_width + v;
+        store(total, fma(offset, splat(-terms[r * blocks].sum * terms[r * blocks].scale), load(total)));
+      }
+    }
+  }
+}
+
+template <ByteDot dot>
+void multiply_with(const FewBitPanelProduct& product, const uint8_t* codes, const ActivationBlock* terms) {
+  constexpr int tallest = tile_rows(dot);
+  const int64_t blocks = product.format.blocks;
+  for (int64_t row = 0; row < product.rows;) {
+    const int64_t rest = product.rows - row;
+    const int rows = rest >= tallest ? tallest : rest >= 2 ? 2 : 1;
+    const auto multiply = rows == tallest ? multiply_tile<dot, tallest>
+                          : rows == 2     ? multiply_tile<dot, 2>
+                                          : multiply_tile<dot, 1>;
+    alignas(cache_line) float totals[tallest * panel_width];
+    multiply(totals, product, codes + row * blocks * product.format.block_size, terms + row * blocks);
+    write(product, totals, row, rows);
+    row += rows;
+  }
+}
+
+void multiply_rounded(const FewBitPanelProduct& product, const uint8_t* codes, const ActivationBlock* terms,
+                      ByteDot dot) {
+  if (dot == ByteDot::vnni && supported(dot) == dot)
+    return multiply_with<supported(ByteDot::vnni)>(product, codes, terms);
+  if (dot != ByteDot::widening && product.format.bits < 8)
+    return multiply_with<supported(ByteDot::pairwise)>(product, codes, terms);
+  multiply_with<ByteDot::widening>(product, codes, terms);
+}
+
+// Activations in f32.
+
+/// Code number `i` of each word, less the middle code.
+LISSOM_INLINE Floats centred_code(Bits words, int i, int bits) {
+  const int shift = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? (i * bits) ^ 24 : i * bits;
+#if LISSOM_AVX512
+  if (__builtin_constant_p(bits) && bits <= 4) {
+    const Floats table = to_floats((lane_indices() & ((1 << bits) - 1)) - (1 << (bits - 1)));
+    return _mm512_maskz_permutexvar_ps(0xffff, reinterpret_cast<__m512i>(words >> shift), table);
+  }
+#endif
+  return to_floats((as_signed(words >> shift) & ((1 << bits) - 1)) - (1 << (bits - 1)));
+}
+
+template <int bits>
+[[gnu::noinline, gnu::flatten]] void multiply_row(float* result, const FewBitPanelProduct& product,
+                                                  const float* a) {
+  constexpr int word_codes = 32 / bits, chains = 4 / panel_vectors;
+  const int64_t size = product.format.block_size;
+  const uint32_t* codes = product.panel.codes;
+  const float* scales = product.panel.scales;
+  const float* zeros = product.panel.zeros;
+  Floats totals[panel_vectors] = {};
+  for (int64_t block = product.format.blocks; block > 0; --block, scales += panel_width) {
+    Floats sums[chains][panel_vectors] = {};
+    if (zeros) {
+      Floats all{};
+      for (int64_t k = 0; k < size; k += lanes) all += load(a + k);
+      const float sum = reduce_sum(all);
+      for_tile<1>([&](int, int v) { sums[0][v] = load(zeros + v * lanes) * -sum; });
+      zeros += panel_width;
+    }
+    prefetch_row(scales);
+    for (const float* end = a + size; a < end; a += word_codes, codes += panel_width) {
+      prefetch_row(codes);
+      LISSOM_UNROLL
+      for (int i = 0; i < word_codes; ++i) {
+        for_tile<1>([&](int, int v) {
+          Floats& sum = sums[i % chains][v];
+          sum = fma(centred_code(load_bits(codes + v * lanes), i, bits), splat(a[i]), sum);
+        });
+      }
+    }
+    for_tile<chains>(
+        [&](int chain, int v) { totals[v] = fma(sums[chain][v], load(scales + v * lanes), totals[v]); });
+  }
+  for_tile<1>([&](int, int v) { store(result + v * lanes, totals[v]); });
+}
+
+void multiply_floats(const FewBitPanelProduct& product, const float* a) {
+  const FewBitFormat& format = product.format;
+  const auto multiply = format.bits == 2   ? multiply_row<2>
+                        : format.bits == 4 ? multiply_row<4>
+                                           : multiply_row<8>;
+  for (int64_t row = 0; row < product.rows; ++row) {
+    float totals[panel_width];
+    multiply(totals, product, a + row * format.blocks * format.block_size);
+    write(product, totals, row, 1);
+  }
+}
+
+void decode(float* target, const FewBitPanelProduct& product, int64_t first, int64_t end) {
+  const int bits = product.format.bits, word_codes = 32 / bits;
+  const int block_shift = __builtin_ctzll(static_cast<uint64_t>(product.format.block_size));
+  const FewBitWeights panel = product.panel;
+  const uint32_t* codes = panel.codes + first / word_codes * panel_width;
+  for (int64_t k = first; k < end;
+       k += word_codes, codes += panel_width, target += word_codes * panel_width) {
+    prefetch_row(codes);
+    for (int j = 0; j < panel_width; j += lanes) {
+      const int64_t at = (k >> block_shift) * panel_width + j;
+      const Floats scale = load(panel.scales + at), zero = panel.zeros ? load(panel.zeros + at) : Floats{};
+      const Bits words = load_bits(codes + j);
+      for (int i = 0; i < word_codes; ++i)
+        store(target + i * panel_width + j, (centred_code(words, i, bits) - zero) * scale);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lissom::LISSOM_ISA
+
+namespace lissom {
+
+template <>
+const FewBitPanelKernels& compiled_kernels<FewBitPanelKernels, Isa::LISSOM_ISA>() {
+  using namespace LISSOM_ISA;
+  static constexpr FewBitPanelKernels table = {panel_width,     round_row, multiply_rounded,
+                                               multiply_floats, decode,    LISSOM_ISA::write};
+  return table;
+}
+
+}  // namespace lissom

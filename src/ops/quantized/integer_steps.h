@@ -1,0 +1,38 @@
+// Emitting the steps that run the 8-bit product.
+#pragma once
+
+#include "kernels/integer_product.h"
+#include "ops/core/binding.h"
+#include "ops/core/preparation.h"
+
+namespace lissom {
+
+/// The parts of IntegerFinish, each of which may be absent. They are row-major, with scales in f32. A zero
+/// or a scale has one element, or one for each row (of A) or column (of B) of each repeat.
+struct IntegerTerms {
+  Operand a_zero, a_scale;
+  Operand b_zero, b_scale;
+  Operand y_zero, y_scale;
+  Operand bias;  // i32 or f32, for each column of each repeat
+  Operand residual;
+  float factor = 1;
+  UnaryOperation activation;
+};
+
+/// Packed matrices that `prepare` has made, or else that lie in a buffer.
+struct IntegerWeights {
+  const std::byte* prepared = nullptr;
+  Ref ref;
+  bool is_signed = true;
+};
+
+/// Packs an input if it is a constant matrix of bytes, stored as [columns, depth] if `transposed`.
+std::shared_ptr<const void> prepare_integer_matrix(Preparation& op, size_t input, bool transposed);
+
+/// Emits a step that packs each matrix of an operand [count, depth, columns].
+IntegerWeights pack_matrices(Binding& op, const Operand& matrices);
+
+void emit_integer_product(Binding& op, IntegerProductShape shape, const Operand& a, const IntegerWeights& b,
+                          const IntegerTerms& terms, const Operand& out);
+
+}  // namespace lissom

@@ -1,0 +1,326 @@
+// The matrix products of 8-bit operands.
+
+#include <algorithm>
+
+#include "ops/product/steps.h"
+#include "ops/quantized/integer_steps.h"
+#include "ops/quantized/terms.h"
+
+namespace lissom {
+namespace {
+
+using enum ElementType;
+
+bool is_byte(ElementType type) { return type == i8 || type == u8; }
+
+/// The axes of a factor that are not those of its matrices.
+template <class List>
+auto batch_of(const List& factor) {
+  return factor.slice(0, factor.size() - std::min<size_t>(factor.size(), 2));
+}
+
+/// The shape of A times B as [batch..., rows, columns], where a vector counts as one row or column.
+Dims stacked_dims(const Dims& a, const Dims& b) {
+  check(!a.empty() && !b.empty(), "the factors must have rank 1 or more");
+  const Dim depth = b[batch_of(b).size()];
+  check(may_equal(a.back(), depth), "A has {} columns, but B has {} rows", a.back(), depth);
+  Dims stack = broadcast(batch_of(a), batch_of(b));
+  stack.push_back(a.size() > 1 ? a[a.size() - 2] : 1);
+  stack.push_back(b.size() > 1 ? b.back() : 1);
+  return stack;
+}
+
+/// Checks that each input holds one value, or one for each row (or else column) of a stack of matrices.
+void check_spread(const Inference& op, std::initializer_list<size_t> inputs, Dims stack, bool by_row) {
+  stack[stack.size() - (by_row ? 1 : 2)] = 1;
+  for (const size_t input : inputs) {
+    if (!op.has_input(input) || may_equal(product(op.dims(input)), 1)) continue;
+    Dims dims = op.dims(input);
+    if (by_row && dims.size() == 1) dims.push_back(1);
+    check(may_broadcast_to(dims, stack), "{} must have one element or one for each {}, not the shape {}",
+          input_name(op, input), by_row ? "row" : "column", op.dims(input));
+  }
+}
+
+/// The rule of a product whose first factor is the first input.
+void infer_product(Inference& op, size_t b, std::initializer_list<size_t> by_row,
+                   std::initializer_list<size_t> by_column) {
+  const Dims stack = stacked_dims(op.dims(0), op.dims(b));
+  check_spread(op, by_row, stack, true);
+  check_spread(op, by_column, stack, false);
+  Dims result(batch_of(stack));
+  if (op.rank(0) > 1) result.push_back(stack[stack.size() - 2]);
+  if (op.rank(b) > 1) result.push_back(stack.back());
+  op.set_dims(0, std::move(result));
+}
+
+/// A vector of values for the rows as a column, so that it broadcasts against the matrix.
+Operand as_column(Binding& op, const Operand& values) {
+  return values && values.rank() == 1 ? op.reshaped(values, {values.size(), 1}) : values;
+}
+
+/// Brings zeros, scales or biases into the form that IntegerTerms asks for.
+void spread_over(Binding& op, Operand& values, const Shape& shape, bool may_be_single = true) {
+  if (!values) return;
+  if (!is_byte(values.type) && values.type != i32) values = op.converted(values, f32);
+  if (values.size() == 1) values = op.reshaped(values, {});
+  if (values.rank() > 0 || !may_be_single) values = op.arranged(values.expanded(shape));
+}
+
+/// Multiplies as MatMul does, into a row-major result. The terms may be as the rules above accept them.
+void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Operand& out) {
+  const Shape stack = *to_numbers(stacked_dims(to_dims(a.shape), to_dims(b.shape)));
+  const size_t last = stack.size() - 1;
+  const int64_t depth = a.shape.back(), columns = stack[last], batch = element_count(batch_of(stack));
+  const auto with_matrix = [&](int64_t height, int64_t width) {
+    Shape shape = stack;
+    shape[last - 1] = height;
+    shape[last] = width;
+    return shape;
+  };
+  const auto varies = [&](const Operand& values) {
+    return values && element_count(batch_of(values.shape)) > 1;
+  };
+
+  IntegerProductShape shape{.depth = depth, .columns = columns, .out_stride = columns};
+  shape.repeats_b = varies(b);
+  if (shape.repeats_b || varies(terms.b_zero) || varies(terms.b_scale)) shape.repeats = batch;
+  shape.grid[3] = batch / shape.repeats * stack[last - 1];
+  a = op.reshaped(a.expanded(with_matrix(stack[last - 1], depth)), {shape.repeats, shape.grid[3], depth});
+  if (depth > 1 && a.strides[2] != 1) a = op.arranged(a);
+  shape.a_repeat = a.strides[0];
+  shape.a_steps[3] = a.strides[1];
+  shape.out_repeat = shape.grid[3] * columns;
+
+  for (Operand* values : {&terms.a_zero, &terms.a_scale}) {
+    *values = as_column(op, *values);
+    spread_over(op, *values, with_matrix(stack[last - 1], 1));
+  }
+  Shape by_column = shape.repeats > 1 ? with_matrix(1, columns) : Shape(stack.size(), 1);
+  by_column.back() = columns;
+  spread_over(op, terms.b_zero, by_column);
+  spread_over(op, terms.b_scale, by_column);
+  spread_over(op, terms.bias, by_column, false);
+  spread_over(op, terms.y_scale, {});
+
+  IntegerWeights weights{op.prepared<std::byte>(), {}, b.type == i8};
+  if (!weights.prepared) {
+    if (shape.repeats_b) b = b.expanded(with_matrix(depth, columns));
+    weights = pack_matrices(op, op.reshaped(b, {shape.repeats_b ? batch : 1, depth, columns}));
+  }
+  emit_integer_product(op, std::move(shape), a, weights, terms, out);
+}
+
+template <size_t input>
+std::shared_ptr<const void> prepare_matrix(Preparation& op) {
+  return prepare_integer_matrix(op, input, is_set(op.node, "transB"));
+}
+
+// MatMulInteger
+
+void infer_matmul_integer(Inference& op) { infer_product(op, 1, {2}, {3}); }
+
+void bind_matmul_integer(Binding& op) {
+  multiply(op, op.strided_input(0), op.strided_input(1),
+           {.a_zero = op.strided_input(2), .b_zero = op.strided_input(3)}, op.output(0));
+}
+
+// QLinearMatMul and QGemm
+
+IntegerTerms qlinear_terms(Binding& op, size_t y_scale) {
+  return {.a_zero = op.strided_input(2),
+          .a_scale = op.strided_input(1),
+          .b_zero = op.strided_input(5),
+          .b_scale = op.strided_input(4),
+          .y_zero = op.strided_input(y_scale + 1),
+          .y_scale = op.strided_input(y_scale)};
+}
+
+void infer_qlinear_matmul(Inference& op) {
+  infer_product(op, 3, {1, 2}, {4, 5});
+  check_per_tensor(op, 6);
+}
+
+std::shared_ptr<const void> prepare_qlinear_matmul(Preparation& op) {
+  const Edges& inputs = op.node.inputs;
+  return is_byte(inputs[0]->facts.type) && is_byte(inputs[7]->facts.type) ? prepare_matrix<3>(op) : nullptr;
+}
+
+void bind_qlinear_matmul(Binding& op) {
+  const Operand &a = op.strided_input(0), &b = op.strided_input(3);
+  const IntegerTerms terms = qlinear_terms(op, 6);
+  if (is_byte(a.type) && is_byte(b.type) && is_byte(op.output_type(0)))
+    return multiply(op, a, b, terms, op.output(0));
+  const Operand left = dequantize(op, a, {as_column(op, terms.a_scale), as_column(op, terms.a_zero)});
+  const Operand column = b.rank() == 1 ? as_column(op, b) : b;
+  const Operand real = op.call("MatMul", {left, dequantize(op, column, {terms.b_scale, terms.b_zero})});
+  quantize_output(op, op.reshaped(real, op.output_shape(0)), per_tensor(op, 6));
+}
+
+void infer_qgemm(Inference& op) {
+  Dims a = op.dims(0), b = op.dims(3);
+  check(a.size() == 2 && b.size() == 2, "A and B must have rank 2, not {} and {}", a.size(), b.size());
+  if (is_set(op.node, "transA")) std::swap(a[0], a[1]);
+  if (is_set(op.node, "transB")) std::swap(b[0], b[1]);
+  Dims result = stacked_dims(a, b);
+  check_per_tensor(op, 1);
+  check_spread(op, {4, 5}, result, false);
+  if (op.has_input(6)) check_broadcasts_to(op.dims(6), result, "C");
+  check_per_tensor(op, 7);
+  check(op.has_input(7) == op.has_input(8), "y_scale and y_zero_point must be given together");
+  op.set_type(0, op.has_input(8) ? op.type(8) : f32);
+  op.set_dims(0, std::move(result));
+}
+
+void bind_qgemm(Binding& op) {
+  const auto factor = [&](size_t input, const char* flag) {
+    return is_set(op.node, flag) ? op.strided_input(input).transposed(Shape{1, 0}) : op.strided_input(input);
+  };
+  const Operand a = factor(0, "transA"), b = factor(3, "transB"), &c = op.strided_input(6);
+  IntegerTerms terms = qlinear_terms(op, 7);
+  terms.factor = op.node.real("alpha");
+  if (!c || c.rank() < 2 || c.shape[0] == 1) {
+    terms.bias = c;
+    return multiply(op, a, b, terms, op.output(0));
+  }
+  const Operand sums = op.temporary(i32, op.output_shape(0));
+  multiply(op, a, b, {.a_zero = terms.a_zero, .b_zero = terms.b_zero}, sums);
+  Program program(op);
+  const Term total = program.convert(program.convert(program.read(sums), i64) + program.input(6), f32);
+  const auto scale = [&](const Operand& values) {
+    return program.read(op.reshaped(values, {values.size()}));
+  };
+  const Term real = total * (scale(terms.a_scale) * terms.factor * scale(terms.b_scale));
+  program.write_output(0, terms.y_scale ? quantized(op, real, per_tensor(op, 7), op.output_type(0)) : real);
+}
+
+// MatMulIntegerToFloat and DynamicQuantizeMatMul
+
+void infer_to_float(Inference& op) { infer_product(op, 1, {2, 4}, {3, 5, 6}); }
+
+IntegerTerms to_float_terms(Binding& op) {
+  return {.a_zero = op.strided_input(4),
+          .a_scale = op.strided_input(2),
+          .b_zero = op.strided_input(5),
+          .b_scale = op.strided_input(3),
+          .bias = op.strided_input(6)};
+}
+
+void bind_to_float(Binding& op) {
+  multiply(op, op.strided_input(0), op.strided_input(1), to_float_terms(op), op.output_as(0, f32));
+}
+
+void infer_dynamic_matmul(Inference& op) { infer_product(op, 1, {}, {2, 3, 4}); }
+
+void bind_dynamic_matmul(Binding& op) {
+  const std::vector<Operand> a = op.call("DynamicQuantizeLinear", {&op.strided_input(0), 1}, {}, 3);
+  multiply(op, a[0], op.strided_input(1),
+           {.a_zero = a[2],
+            .a_scale = a[1],
+            .b_zero = op.strided_input(3),
+            .b_scale = op.strided_input(2),
+            .bias = op.strided_input(4)},
+           op.output(0));
+}
+
+// FusedMatMulInteger: MatMulIntegerToFloat by one matrix, with a residual and an activation.
+
+void infer_fused(Inference& op) {
+  if (!op.guard(op.rank(0) > 0 && op.rank(1) == 2)) return;
+  infer_product(op, 1, {4}, {5});
+  const Dims& result = *op.output_facts(0).dims;
+  Dims row(result.size(), 1);
+  bool fits = !op.has_input(2) || may_broadcast_to(op.dims(2), row);
+  row.back() = result.back();
+  fits &= may_broadcast_to(op.dims(3), row) && (!op.has_input(6) || may_broadcast_to(op.dims(6), row));
+  op.guard(fits && (!op.has_input(7) || may_equal(op.dims(7), result)));
+}
+
+void bind_fused(Binding& op) {
+  IntegerTerms terms = to_float_terms(op);
+  for (Operand* values : {&terms.b_scale, &terms.bias}) {
+    if (*values && values->rank() > 1) *values = op.reshaped(*values, {values->size()});
+  }
+  terms.residual = op.input(7);
+  terms.activation = {static_cast<Unary>(op.node.integer("activation")), op.node.real("alpha"),
+                      op.node.real("beta")};
+  multiply(op, op.strided_input(0), op.strided_input(1), std::move(terms), op.output(0));
+}
+
+}  // namespace
+
+#define BYTES "int8|uint8"
+#define EIGHT_BITS BYTES "|float8e4m3fn|float8e4m3fnuz|float8e5m2|float8e5m2fnuz"
+
+extern const Operator op_MatMulInteger = {
+    .name = "MatMulInteger",
+    .versions = "10",
+    .inputs = "A:T1 B:T2 a_zero_point:T1? b_zero_point:T2?",
+    .outputs = "Y:T3",
+    .types = "T1=" BYTES " T2=" BYTES " T3=int32",
+    .infer = infer_matmul_integer,
+    .bind = bind_matmul_integer,
+    .prepare = prepare_matrix<1>,
+};
+
+extern const Operator op_QLinearMatMul = {
+    .name = "QLinearMatMul",
+    .versions = "10 21",
+    .inputs = "a:T1 a_scale:TS a_zero_point:T1 b:T2 b_scale:TS b_zero_point:T2 y_scale:TS y_zero_point:T3",
+    .outputs = "y:T3",
+    .types = "TS=float|float16|bfloat16 T1=" EIGHT_BITS " T2=" EIGHT_BITS " T3=" EIGHT_BITS,
+    .infer = infer_qlinear_matmul,
+    .bind = bind_qlinear_matmul,
+    .prepare = prepare_qlinear_matmul,
+    .calls = "MatMul",
+};
+
+extern const Operator op_ms_QGemm = {
+    .name = "QGemm",
+    .domain = microsoft_domain,
+    .inputs =
+        "A:TA a_scale:T a_zero_point:TA B:TB b_scale:T b_zero_point:TB C:TC? y_scale:T? y_zero_point:TYZ?",
+    .outputs = "Y:TY",
+    .types = "T=float TA=" BYTES " TB=" BYTES " TC=int32 TYZ=" BYTES " TY=float|" BYTES,
+    .attributes = "alpha:float=1 transA:int=0 transB:int=0",
+    .infer = infer_qgemm,
+    .bind = bind_qgemm,
+    .prepare = prepare_matrix<3>,
+};
+
+extern const Operator op_ms_MatMulIntegerToFloat = {
+    .name = "MatMulIntegerToFloat",
+    .domain = microsoft_domain,
+    .inputs = "A:T1 B:T2 a_scale:T3 b_scale:T3 a_zero_point:T1? b_zero_point:T2? bias:T3?",
+    .outputs = "Y:T3",
+    .types = "T1=" BYTES " T2=" BYTES " T3=float|float16",
+    .infer = infer_to_float,
+    .bind = bind_to_float,
+    .prepare = prepare_matrix<1>,
+};
+
+extern const Operator op_ms_DynamicQuantizeMatMul = {
+    .name = "DynamicQuantizeMatMul",
+    .domain = microsoft_domain,
+    .inputs = "A:T1 B:T2 b_scale:T1 b_zero_point:T2? bias:T1?",
+    .outputs = "Y:T1",
+    .types = "T1=float T2=" BYTES,
+    .infer = infer_dynamic_matmul,
+    .bind = bind_dynamic_matmul,
+    .prepare = prepare_matrix<1>,
+    .calls = "DynamicQuantizeLinear",
+};
+
+extern const Operator op_FusedMatMulInteger = {
+    .name = "FusedMatMulInteger",
+    .domain = internal_domain,
+    .inputs = "A:T1 B:T2 a_scale:T? b_scale:T a_zero_point:T1? b_zero_point:T2? bias:T? residual:T?",
+    .outputs = "Y:T",
+    .types = "T1=" BYTES " T2=" BYTES " T=float",
+    .attributes = "activation:int=0 alpha:float=0 beta:float=0",
+    .infer = infer_fused,
+    .bind = bind_fused,
+    .prepare = prepare_matrix<1>,
+};
+
+}  // namespace lissom

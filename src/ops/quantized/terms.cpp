@@ -1,0 +1,89 @@
+#include "ops/quantized/terms.h"
+
+#include "base/element_traits.h"
+#include "kernels/dispatch.h"
+#include "kernels/quantize.h"
+#include "ops/core/schema.h"
+
+namespace lissom {
+namespace {
+
+using enum ElementType;
+
+constexpr TypeSet bytes{i8, u8};
+
+/// A scale or a zero in f32, converted once and not for each element that it applies to.
+Term parameter(Binding& op, Program& program, const Operand& operand) {
+  return operand ? program.read(op.converted(operand, f32)) : program.constant(0, f32);
+}
+
+}  // namespace
+
+std::string_view input_name(const Inference& op, size_t input) {
+  const std::vector<Parameter>& inputs = op.node.schema->inputs;
+  return inputs[std::min(input, inputs.size() - 1)].name;
+}
+
+void check_single(const Inference& op, size_t input) {
+  if (!op.has_input(input)) return;
+  check(may_equal(product(op.dims(input)), 1), "{} must have one element, not the shape {}",
+        input_name(op, input), op.dims(input));
+}
+
+void check_per_tensor(const Inference& op, size_t scale) {
+  check_single(op, scale);
+  check_single(op, scale + 1);
+}
+
+Quantization per_tensor(Binding& op, size_t scale) {
+  const auto scalar = [&](size_t i) {
+    return op.has_input(i) ? op.reshaped(op.strided_input(i), {}) : Operand();
+  };
+  return {scalar(scale), scalar(scale + 1)};
+}
+
+Term dequantized(Binding& op, Program& program, const Operand& codes, const Quantization& by) {
+  const Term x = program.read(codes), scale = parameter(op, program, by.scale);
+  if (bytes.contains(codes.type)) {
+    return program.emit(kernels<QuantizeKernels>().dequantize, f32,
+                        {x, scale, parameter(op, program, by.zero)}, 2 * cost::vector);
+  }
+  const Term wide = program.convert(x, f32);
+  return (by.zero ? wide - parameter(op, program, by.zero) : wide) * scale;
+}
+
+Term quantized(Binding& op, Term values, const Quantization& by, ElementType type) {
+  Program& program = *values.program;
+  const Term scale = parameter(op, program, by.scale);
+  if (!bytes.contains(type)) return quantized_quotient(op, values / scale, by.zero, type);
+  return program.emit(kernels<QuantizeKernels>().quantize, type,
+                      {values, scale, parameter(op, program, by.zero)}, cost::vector_function);
+}
+
+Term quantized_quotient(Binding& op, Term quotient, const Operand& zero, ElementType type,
+                        ConvertOptions options) {
+  Program& program = *quotient.program;
+  const auto shifted = [&](Term x) {
+    return zero ? x + program.convert(parameter(op, program, zero), x.type()) : x;
+  };
+  if (types::narrow_floats.contains(type)) {
+    // The zero of an 8-bit float is 0, and adding it would only lose the sign of -0.
+    return program.convert(bit_width(type) == 8 ? quotient : shifted(quotient), type, options);
+  }
+  const auto count = static_cast<float>(1 << bit_width(type));
+  const float lowest = TypeSet{i2, i4, i8, i16}.contains(type) ? -count / 2 : 0;
+  const Term rounded = shifted(apply(Unary::round, quotient));
+  return program.convert(apply({Unary::clamp, lowest, lowest + count - 1}, rounded), type);
+}
+
+Operand dequantize(Binding& op, const Operand& codes, const Quantization& by) {
+  Program program(op);
+  return program.evaluate(dequantized(op, program, codes, by));
+}
+
+void quantize_output(Binding& op, const Operand& values, const Quantization& by) {
+  Program program(op);
+  program.write_output(0, quantized(op, program.read(values), by, op.output_type(0)));
+}
+
+}  // namespace lissom

@@ -1,0 +1,36 @@
+// Quantising and dequantising inside element-wise programs.
+#pragma once
+
+#include "ops/elementwise/formula.h"
+
+namespace lissom {
+
+/// Real values are (code - zero) * scale. Both operands broadcast against the codes; the zero may be absent.
+struct Quantization {
+  Operand scale;
+  Operand zero;
+};
+
+/// The node's inputs `scale` and `scale + 1`, which hold one element each, as scalars.
+Quantization per_tensor(Binding& op, size_t scale);
+/// The rule for such inputs.
+void check_per_tensor(const Inference& op, size_t scale);
+/// Throws unless the input is absent or may hold one element.
+void check_single(const Inference& op, size_t input);
+/// The input's name in the operator's schema.
+std::string_view input_name(const Inference& op, size_t input);
+
+/// In f32.
+Term dequantized(Binding& op, Program& program, const Operand& codes, const Quantization& by);
+/// From f32.
+Term quantized(Binding& op, Term values, const Quantization& by, ElementType type);
+/// The same from values that have been divided by the scale.
+Term quantized_quotient(Binding& op, Term quotient, const Operand& zero, ElementType type,
+                        ConvertOptions options = {});
+
+// The same as steps of their own.
+Operand dequantize(Binding& op, const Operand& codes, const Quantization& by);
+/// Makes the first output.
+void quantize_output(Binding& op, const Operand& values, const Quantization& by);
+
+}  // namespace lissom
