@@ -209,6 +209,9 @@ std::string to_bytes(nb::handle text) {
 Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::object>& borrowed) {
   if (PyArray_Check(object.ptr())) return array_tensor(object, borrowed);
   if (object.is_none()) return {};
+  if (const nb::object content = nb::getattr(object, "_ort_content", nb::handle()); content.is_valid()) {
+    return to_value(content, declared, borrowed);  // of an OrtValue
+  }
   static const ValueType undeclared;
   const ValueType& contained = declared.contained ? *declared.contained : undeclared;
   if (declared.kind == ValueKind::optional) return to_value(object, contained, borrowed);
@@ -223,6 +226,18 @@ Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::obj
     return Value::sequence(std::move(items));
   }
   return to_tensor(object, declared.element, borrowed);
+}
+
+Tensor to_buffer(nb::handle object) {
+  if (!PyArray_Check(object.ptr()) || !PyArray_ISCARRAY(as_array(object))) {
+    refuse("an output's buffer must be a dense array that can be written");
+  }
+  std::vector<nb::object> borrowed;
+  Tensor tensor = array_tensor(object, borrowed);
+  if (tensor.size() > 0 && tensor.data() != PyArray_DATA(as_array(object))) {
+    refuse("an output of " + std::string(name_of(tensor.type())) + " cannot be written to a buffer");
+  }
+  return tensor;
 }
 
 nb::object to_object(const Value& value) {

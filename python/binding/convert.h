@@ -24,6 +24,9 @@ std::string to_bytes(nb::handle text);
 /// which must outlive the value. `declared` gives lists and dicts their meaning; checking is left to the run.
 Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::object>& borrowed);
 
+/// A view of an array that a run may write to. The caller keeps the array alive.
+Tensor to_buffer(nb::handle object);
+
 /// An array, list, dict or None. Numeric arrays share the value's memory.
 nb::object to_object(const Value& value);
 

@@ -96,6 +96,15 @@ class Runner {
     return list_of(wanted, [&](size_t position) { return to_object(outputs[position]); });
   }
 
+  /// Writes some outputs to the arrays in `buffers`, and returns all, with None for those.
+  nb::list run_into(nb::handle feeds, const nb::dict& buffers, const RunControl* control) const {
+    std::vector<Value> outputs(session_.outputs().size());
+    for (const auto [name, array] : buffers) outputs[output_position(name)] = to_buffer(array);
+    outputs = execute(feeds, {.cancel = control ? &control->terminate : nullptr}, std::move(outputs));
+    for (const auto [name, array] : buffers) outputs[output_position(name)] = {};
+    return list_of(outputs, to_object);
+  }
+
   nb::list profile(nb::handle feeds) const {
     std::vector<StepProfile> steps;
     execute(feeds, {.profile = &steps});
@@ -105,7 +114,6 @@ class Runner {
     });
   }
 
- private:
   // A str caches its hash, so a dict finds it quicker than the session would; the session words the error.
   size_t input_position(nb::handle name) const {
     PyObject* found = PyDict_GetItem(input_positions_.ptr(), name.ptr());
@@ -116,6 +124,7 @@ class Runner {
     return found ? PyLong_AsSize_t(found) : session_.output_index(to_bytes(name));
   }
 
+ private:
   /// Raises ONNX Runtime's ValueError if the feeds lack an input that the model needs.
   void require_inputs(const nb::dict& feeds) const {
     nb::list missing;
@@ -129,13 +138,14 @@ class Runner {
     throw nb::python_error();
   }
 
-  std::vector<Value> execute(nb::handle mapping, const RunOptions& options) const {
+  std::vector<Value> execute(nb::handle mapping, const RunOptions& options,
+                             std::vector<Value> outputs = {}) const {
     const auto feeds = PyDict_CheckExact(mapping.ptr()) ? nb::borrow<nb::dict>(mapping)
                                                         : nb::borrow<nb::dict>(nb::dict().type()(mapping));
     std::vector<nb::object> borrowed;
     borrowed.reserve(feeds.size());
     std::vector<Value> inputs(inputs_.size());
-    std::vector<Value> outputs(session_.outputs().size());
+    outputs.resize(session_.outputs().size());
     try {
       for (const auto [name, object] : feeds) {
         const size_t position = input_position(name);
@@ -221,5 +231,8 @@ NB_MODULE(_engine, module) {
       .def("operators", [](const Runner& runner) { return list_of(runner.session().operators(), to_str); })
       .def("trim", [](const Runner& runner) { runner.session().trim(); })
       .def("run", &Runner::run, "names"_a.none(), "feeds"_a, "control"_a.none())
+      .def("run_into", &Runner::run_into, "feeds"_a, "buffers"_a, "control"_a.none())
+      .def("input_index", &Runner::input_position)
+      .def("output_index", &Runner::output_position)
       .def("profile", &Runner::profile, "feeds"_a);
 }

@@ -1,5 +1,7 @@
 """What ONNX Runtime's clients ask of the process as a whole."""
 
+from lissom import _engine
+
 CPU_PROVIDER = "CPUExecutionProvider"
 _WARNING = 2
 _default_severity = _WARNING
@@ -15,6 +17,19 @@ def get_all_providers() -> list[str]:
 
 def get_device() -> str:
     return "CPU"
+
+
+def get_version_string() -> str:
+    """The release of ONNX Runtime whose API Lissom offers."""
+    return "1.32.0"
+
+
+def get_build_info() -> str:
+    return f"Lissom {_engine.version()}, instruction set {_engine.instruction_set()}"
+
+
+def preload_dlls(*arguments: object, **keywords: object) -> None:
+    """Changes nothing: Lissom needs no CUDA libraries."""
 
 
 def set_default_logger_severity(severity: int) -> None:

@@ -1,14 +1,23 @@
 """InferenceSession, and the records that it returns."""
 
+import contextlib
+import copy
+import functools
 import os
+import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from lissom import _engine
 from lissom.environment import CPU_PROVIDER, shows_warnings
+from lissom.io_binding import IOBinding
 from lissom.options import GraphOptimizationLevel, RunOptions, SessionOptions
+from lissom.values import OrtValue
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 
@@ -85,6 +94,10 @@ class InferenceSession:
         # Streaming clients ask for these on every call.
         self._inputs = [NodeArg(*fields) for fields in self._session.inputs()]
         self._outputs = [NodeArg(*fields) for fields in self._session.outputs()]
+        if report := os.environ.get("LISSOM_REPORT"):
+            _report(
+                report, self._model_path or f"a model of {len(os.fsencode(path_or_bytes))} bytes in memory"
+            )
 
     def run(
         self,
@@ -98,6 +111,47 @@ class InferenceSession:
         are read in place; nested lists and scalars are converted to the input's type.
         """
         return self._session.run(output_names, input_feed, run_options)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        outputs = self.run(output_names, input_dict_ort_values, run_options)
+        positions = map(self._session.output_index, output_names) if output_names else range(len(outputs))
+        return [OrtValue(output, self._outputs[i].type) for output, i in zip(outputs, positions, strict=True)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._run(self, run_options)
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Returns at once. Another thread calls `callback(outputs, user_data, error)`, with an empty list
+        and the message if the run fails. The input arrays must not change until then.
+        """
+        names, feeds = copy.copy(output_names), dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, error = self.run(names, feeds, run_options), ""
+            except Exception as failure:
+                outputs, error = [], str(failure)
+            try:
+                callback(outputs, user_data, error)
+            except Exception:
+                sys.excepthook(*sys.exc_info())
+
+        _background(os.getpid()).submit(work)
 
     def get_inputs(self) -> list[NodeArg]:
         return self._inputs.copy()
@@ -145,6 +199,20 @@ class InferenceSession:
     def trim(self) -> None:
         """Frees the plans and working memory that earlier runs left for later ones."""
         self._session.trim()
+
+
+@functools.cache
+def _background(process: int) -> "ThreadPoolExecutor":
+    """The threads of run_async. A forked child has none of its parent's, and so gets its own."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_engine.default_thread_count(), "lissom")
+
+
+def _report(file: str, model: str | bytes) -> None:
+    """Adds a line to the list that `lissom exec --verbose` prints, as the C library does."""
+    with contextlib.suppress(OSError), open(file, "ab") as report:
+        report.write(os.fsencode(model).replace(b"\n", b" ") + b"\n")
 
 
 def _check_providers(providers: Providers | None) -> None:

@@ -1,4 +1,4 @@
-"""The command line: `lissom run`, `lissom profile`."""
+"""The command line: `lissom run`, `profile`, `exec`, `lib` and `shim`."""
 
 import sys
 import warnings
@@ -8,13 +8,18 @@ import typer
 
 import lissom
 from lissom.cli import terminal
+from lissom.cli.execute import execute, lib
 from lissom.cli.feeds import InputError
 from lissom.cli.profile import profile
 from lissom.cli.run import run
+from lissom.cli.shim import shim
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run)
 app.command()(profile)
+app.command("exec", context_settings={"allow_interspersed_args": False})(execute)
+app.command()(lib)
+app.command()(shim)
 
 
 def _show_version(asked: bool) -> None:
@@ -29,7 +34,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and instruction set.")
     ] = False,
 ) -> None:
-    """Run and profile ONNX models."""
+    """Run and profile ONNX models, or run other programs with Lissom in ONNX Runtime's place."""
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
+_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold", "lissom": "bold"}
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,25 @@
+"""The files with which Lissom takes ONNX Runtime's place."""
+
+from pathlib import Path
+
+import lissom
+
+PACKAGE = Path(lissom.__file__).absolute().parent
+
+
+def built_file(name: str) -> Path:
+    path = PACKAGE / "lib" / name
+    if not path.is_file():
+        raise FileNotFoundError(f"this installation of Lissom lacks {path}: it is built on Linux only")
+    return path
+
+
+def c_library() -> Path:
+    return built_file("libonnxruntime.so.1")
+
+
+def standin_files() -> dict[str, Path]:
+    """The files of a package named onnxruntime, by their paths inside it."""
+    folder = PACKAGE / "standin"
+    sources = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*.py"))}
+    return sources | {"capi/libonnxruntime.so.1": c_library()}

@@ -1,0 +1,3 @@
+"""onnxruntime.backend"""
+
+from lissom.backend import *  # noqa: F403

@@ -1,0 +1,243 @@
+"""OrtValue, and the descriptions of memory that go with it. All values live on the CPU, as numpy arrays."""
+
+import ctypes
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+# In the order of ONNX's numbers, from 1: ONNX's name, and numpy's or ml_dtypes' where that differs.
+_ELEMENT_TYPES = """
+    float:float32 uint8 int8 uint16 int16 int32 int64 string:object bool float16 double:float64 uint32 uint64
+    complex64 complex128 bfloat16 float8e4m3fn:float8_e4m3fn float8e4m3fnuz:float8_e4m3fnuz
+    float8e5m2:float8_e5m2 float8e5m2fnuz:float8_e5m2fnuz uint4 int4 float4e2m1:float4_e2m1fn
+    float8e8m0:float8_e8m0fnu uint2 int2 float6e2m3:float6_e2m3fn float6e3m2:float6_e3m2fn
+"""
+_ONNX_NAMES = [entry.split(":")[0] for entry in _ELEMENT_TYPES.split()]
+_NUMPY_NAMES = [entry.split(":")[-1] for entry in _ELEMENT_TYPES.split()]
+_FIRST_NARROW_TYPE = 16
+_DLPACK_CPU = (1, 0)
+
+
+def dtype_of(element_type: int | DTypeLike) -> np.dtype[Any]:
+    """For one of ONNX's numbers, or anything that numpy takes for a type."""
+    if not isinstance(element_type, int):
+        return np.dtype(element_type)
+    if not 1 <= element_type <= len(_NUMPY_NAMES):
+        raise ValueError(f"{element_type} is not the number of an ONNX element type")
+    name = _NUMPY_NAMES[element_type - 1]
+    if element_type < _FIRST_NARROW_TYPE:
+        return np.dtype(name)
+    import ml_dtypes
+
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
+
+
+def _number_of(dtype: np.dtype[Any]) -> int:
+    name = "object" if dtype.kind in "OSUT" else dtype.name
+    if name not in _NUMPY_NAMES:
+        raise ValueError(f"ONNX has no element type for numpy's {name}")
+    return _NUMPY_NAMES.index(name) + 1
+
+
+def require_cpu(device_type: str) -> None:
+    if device_type.lower() != "cpu":
+        raise RuntimeError(f"there is no device '{device_type}': Lissom keeps all values on 'cpu'")
+
+
+def array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> NDArray[Any]:
+    """Memory that the caller owns, and must keep alive."""
+    dtype, sizes = dtype_of(element_type), [operator.index(size) for size in shape]
+    if dtype.kind in "OSUT":
+        raise ValueError("strings cannot be bound by their address")
+    if min(sizes, default=1) <= 0:
+        return np.empty(sizes, dtype)
+    if not address:
+        raise ValueError(f"the buffer for the shape {sizes} is a null pointer")
+    memory = (ctypes.c_char * (math.prod(sizes) * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype).reshape(sizes)
+
+
+class OrtValue:
+    """A tensor that shares its memory with numpy, or a sequence, map or empty optional that a run gave."""
+
+    __slots__ = ("_declared_type", "_ort_content")
+
+    def __init__(self, content: Any, declared_type: str = "") -> None:
+        self._ort_content = content  # the engine reads this attribute of a feed
+        self._declared_type = declared_type
+
+    @classmethod
+    def ortvalue_from_numpy(
+        cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+    ) -> Self:
+        """Shares the array's memory if that is dense and in the machine's byte order, or else copies it."""
+        require_cpu(device_type)
+        if not isinstance(numpy_obj, np.ndarray):
+            raise TypeError(f"expected a numpy array, not {type(numpy_obj)}")
+        _number_of(numpy_obj.dtype)
+        native = numpy_obj.dtype if numpy_obj.dtype.isnative else numpy_obj.dtype.newbyteorder()
+        return cls(np.require(np.asarray(numpy_obj), native, ["C", "A"]))
+
+    @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], onnx_element_type: int) -> Self:
+        """Reads the array's bits as another type of the same size."""
+        dtype = dtype_of(onnx_element_type)
+        if dtype.itemsize != data.itemsize:
+            raise ValueError(f"elements of {data.dtype} cannot be read as {dtype}, whose size differs")
+        return cls.ortvalue_from_numpy(data.view(dtype))
+
+    @classmethod
+    def ortvalue_from_shape_and_type(
+        cls,
+        shape: Sequence[int],
+        element_type: int | DTypeLike,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
+        memory_info: "OrtMemoryInfo | None" = None,
+    ) -> Self:
+        """A tensor of zeros, or of empty strings."""
+        dtype = dtype_of(element_type)
+        array = np.full(shape, "", object) if dtype.kind in "OSUT" else np.zeros(shape, dtype)
+        return cls.ortvalue_from_numpy(array, device_type)
+
+    @classmethod
+    def from_dlpack(cls, data: Any) -> Self:
+        """Shares the memory of a tensor of another library, or of its DLPack capsule."""
+        return cls.ortvalue_from_numpy(
+            np.from_dlpack(data if hasattr(data, "__dlpack__") else _Capsule(data))
+        )
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return (
+            np.array(self.numpy(), dtype, copy=copy) if copy is not None else np.asarray(self.numpy(), dtype)
+        )
+
+    def __repr__(self) -> str:
+        return f"OrtValue({self._ort_content!r})"
+
+    def numpy(self) -> NDArray[Any]:
+        """The tensor itself: no copy."""
+        if not isinstance(self._ort_content, np.ndarray):
+            raise RuntimeError(f"the value is no tensor, but {self.data_type()}")
+        return self._ort_content
+
+    def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
+        """Overwrites the tensor with as many elements of the same type."""
+        target, source = self.numpy(), np.asarray(data)
+        if source.size != target.size or _number_of(source.dtype) != self.element_type():
+            raise RuntimeError(f"{source.dtype}{source.shape} cannot overwrite {target.dtype}{target.shape}")
+        target[...] = source.reshape(target.shape)
+
+    def shape(self) -> list[int]:
+        return list(self.numpy().shape)
+
+    def data_type(self) -> str:
+        """ONNX's spelling, such as "tensor(float)"."""
+        return f"tensor({_ONNX_NAMES[self.element_type() - 1]})" if self.is_tensor() else self._declared_type
+
+    def element_type(self) -> int:
+        """The number in onnx.TensorProto.DataType."""
+        return _number_of(self.numpy().dtype)
+
+    def data_ptr(self) -> int:
+        return self.numpy().ctypes.data
+
+    def tensor_size_in_bytes(self) -> int:
+        return self.numpy().nbytes
+
+    def device_name(self) -> str:
+        return "cpu"
+
+    def has_value(self) -> bool:
+        return self._ort_content is not None
+
+    def is_tensor(self) -> bool:
+        return isinstance(self._ort_content, np.ndarray)
+
+    def is_tensor_sequence(self) -> bool:
+        return isinstance(self._ort_content, list) and "seq(tensor(" in self._declared_type
+
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+
+def content_of(value: OrtValue) -> Any:
+    if not isinstance(value, OrtValue):
+        raise TypeError(f"expected an OrtValue, not {type(value)}")
+    return value._ort_content
+
+
+@dataclass
+class _Capsule:
+    """numpy takes a DLPack capsule only from an object that offers it."""
+
+    capsule: Any
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+
+class OrtDevice:
+    """The CPU."""
+
+    @classmethod
+    def make(cls, ort_device_name: str, device_id: int, vendor_id: int = -1) -> Self:
+        require_cpu(ort_device_name)
+        return cls()
+
+    def device_id(self) -> int:
+        return 0
+
+    def device_type(self) -> int:
+        return 0
+
+
+class OrtAllocatorType(IntEnum):
+    INVALID = -1
+    ORT_DEVICE_ALLOCATOR = 0
+    ORT_ARENA_ALLOCATOR = 1
+
+
+class OrtMemType(IntEnum):
+    CPU_INPUT = -2
+    CPU_OUTPUT = -1
+    CPU = -1
+    DEFAULT = 0
+
+
+@dataclass(frozen=True)
+class OrtMemoryInfo:
+    name: str
+    allocator_type: OrtAllocatorType
+    device_id: int
+    mem_type: OrtMemType
+
+    def __post_init__(self) -> None:
+        require_cpu(self.name)
+
+
+class OrtArenaCfg:
+    """Changes nothing: Lissom sizes its arenas from a plan, and does not grow them by a policy."""
+
+    def __init__(self, *settings: Any) -> None: ...
+
+
+def create_and_register_allocator(memory_info: OrtMemoryInfo, arena_config: OrtArenaCfg | None) -> None:
+    """Changes nothing: all sessions share one allocator."""

@@ -1,0 +1,189 @@
+"""OrtValue, IOBinding, run_async and the example models. Most run on ONNX Runtime too, the oracle."""
+
+import gc
+import queue
+import threading
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import lissom
+from support import assert_same, model, ramp, random
+
+HEADER = '<ir_version: 10, opset_import: ["": 21]> test'
+TWO = model(
+    HEADER + "(float[N,3] x) => (float[N,3] neg, float[N,3] twice) { neg = Neg(x)  twice = Add(x, x) }"
+)
+X = random(2, 3)
+
+
+@pytest.fixture(params=[lissom, onnxruntime], ids=["lissom", "oracle"])
+def ort(request):
+    return request.param
+
+
+def load(ort, graph=TWO):
+    return ort.InferenceSession(graph.SerializeToString())
+
+
+def test_a_value_shares_its_array(ort):
+    array = X.copy()
+    value = ort.OrtValue.ortvalue_from_numpy(array)
+    assert (value.shape(), value.data_type(), value.element_type()) == ([2, 3], "tensor(float)", 1)
+    assert (value.data_ptr(), value.tensor_size_in_bytes()) == (array.ctypes.data, 24)
+    assert value.device_name() == "cpu"
+    assert value.is_tensor() and value.has_value()
+    assert not value.is_sparse_tensor() and not value.is_tensor_sequence()
+    value.update_inplace(X * 2)
+    assert_same([array, value.numpy(), np.asarray(value)], [X * 2] * 3)
+    assert ort.OrtValue.ortvalue_from_numpy(np.array(2)).shape() == []
+    with pytest.raises(RuntimeError):
+        value.update_inplace(ramp(7))
+
+
+@pytest.mark.parametrize("name", [name for name in onnx.TensorProto.DataType.keys() if name != "UNDEFINED"])  # noqa: SIM118
+def test_every_element_type(name):
+    number = onnx.TensorProto.DataType.Value(name)
+    value = lissom.OrtValue.ortvalue_from_shape_and_type([2], number)
+    assert (value.element_type(), value.data_type()) == (number, f"tensor({name.lower()})")
+    assert value.numpy().dtype == onnx.helper.tensor_dtype_to_np_dtype(number)
+
+
+def test_bits_as_another_type(ort):
+    bits = np.array([1.5, -2], ml_dtypes.bfloat16).view(np.uint16)
+    value = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, onnx.TensorProto.BFLOAT16)
+    session = load(ort, model(HEADER + "(bfloat16[2] x) => (float[2] y) { y = Cast<to = 1>(x) }"))
+    assert session.run(None, {"x": value})[0].tolist() == [1.5, -2]
+
+
+def test_dlpack_shares_memory_both_ways():
+    array = X.copy()
+    address = array.ctypes.data
+    theirs = onnxruntime.OrtValue.from_dlpack(lissom.OrtValue.from_dlpack(array))
+    values = [lissom.OrtValue.from_dlpack(theirs), lissom.OrtValue.from_dlpack(array.__dlpack__())]
+    del array, theirs
+    gc.collect()
+    for value in values:
+        assert value.data_ptr() == np.from_dlpack(value).ctypes.data == address
+        assert_same([value.numpy()], [X])
+
+
+def test_running_on_values(ort):
+    feeds = {"x": ort.OrtValue.ortvalue_from_numpy(X)}
+    assert_same(
+        [value.numpy() for value in load(ort).run_with_ort_values(["twice", "neg"], feeds)], [X * 2, -X]
+    )
+    assert_same(load(ort).run(None, feeds), [-X, X * 2])
+    with pytest.raises(Exception, match="INVALID_ARGUMENT"):
+        load(ort).run(None, {"x": ort.OrtValue.ortvalue_from_numpy(X.astype(np.int64))})
+
+
+def test_a_sequence_goes_from_one_session_to_another(ort):
+    split = load(ort, model(HEADER + "(float[2,3] x) => (seq(float) s) { s = SplitToSequence(x) }"))
+    count = load(ort, model(HEADER + "(seq(float[]) s) => (int64 n) { n = SequenceLength(s) }"))
+    (sequence,) = split.run_with_ort_values(None, {"x": ort.OrtValue.ortvalue_from_numpy(X)})
+    assert sequence.is_tensor_sequence() and sequence.data_type() == "seq(tensor(float))"
+    assert count.run_with_ort_values(None, {"s": sequence})[0].numpy() == 2
+
+
+def test_bound_memory_is_read_and_written_in_place(ort):
+    session, x, twice = load(ort), X.copy(), np.zeros_like(X)
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
+    binding.bind_output("twice", "cpu", 0, onnx.TensorProto.FLOAT, twice.shape, twice.ctypes.data)
+    binding.bind_output("neg")
+    for _ in range(2):
+        x += 1
+        binding.synchronize_inputs()
+        session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+        assert_same([twice, *binding.copy_outputs_to_cpu()], [x * 2, x * 2, -x])
+    assert binding.get_outputs()[0].data_ptr() == twice.ctypes.data
+
+
+def test_one_value_as_input_and_output():
+    session, state = load(lissom), lissom.OrtValue.ortvalue_from_numpy(X.copy())
+    binding = lissom.IOBinding(session)
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_ortvalue_output("neg", state)
+    binding.bind_output("twice")
+    session.run_with_iobinding(binding)
+    assert_same(binding.copy_outputs_to_cpu(), [-X, X * 2])
+
+
+@pytest.mark.parametrize("rows", [0, 1, 5])
+def test_binding_again(ort, rows):
+    session = load(ort)
+    binding = session.io_binding()
+    for x in (X, random(rows, 3)):
+        binding.clear_binding_inputs()
+        binding.clear_binding_outputs()
+        binding.bind_cpu_input("x", x)
+        binding.bind_output("neg")
+        session.run_with_iobinding(binding)
+        assert_same([value.numpy() for value in binding.get_outputs()], [-x])
+
+
+def test_bad_bindings():
+    session = load(lissom)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    with pytest.raises(RuntimeError, match="no output is bound"):
+        session.run_with_iobinding(binding)
+    with pytest.raises(ValueError, match="another session"):
+        load(lissom).run_with_iobinding(binding)
+    with pytest.raises(lissom.errors.InvalidArgument, match="twice"):
+        binding.bind_output("thrice")
+    with pytest.raises(RuntimeError, match="no device 'cuda'"):
+        binding.bind_output("neg", "cuda")
+    with pytest.raises(ValueError, match="null pointer"):
+        binding.bind_input("x", "cpu", 0, np.float32, [2, 3], 0)
+    frozen = X.copy()
+    frozen.flags.writeable = False
+    for buffer, message in [(ramp(1, 3), r"\[1,3\]"), (X.astype(np.int32), "int32"), (frozen, "be written")]:
+        binding.bind_ortvalue_output("neg", lissom.OrtValue.ortvalue_from_numpy(buffer))
+        with pytest.raises(lissom.errors.InvalidArgument, match=message):
+            session.run_with_iobinding(binding)
+
+
+def test_run_async():
+    session, done = load(lissom), queue.Queue()
+
+    def callback(outputs, index, error):
+        done.put((index, outputs, error, threading.get_ident()))
+
+    feeds = {}
+    for index in range(20):
+        feeds["x"] = X + index if index else ramp(4)
+        session.run_async(["neg"], feeds, callback, index)
+    del session
+    for _ in range(20):
+        index, outputs, error, thread = done.get(timeout=60)
+        assert thread != threading.get_ident()
+        assert_same(outputs, [-(X + index)] if index else [])
+        assert error == "" if index else "INVALID_ARGUMENT" in error
+
+
+@pytest.mark.parametrize("name", ["mul_1.onnx", "sigmoid.onnx", "logreg_iris.onnx"])
+def test_examples(name):
+    from onnxruntime.datasets import get_example
+
+    path = lissom.datasets.get_example(name)
+    ours, oracle = lissom.InferenceSession(path), onnxruntime.InferenceSession(path)
+    original = onnxruntime.InferenceSession(get_example(name))
+    for listed in ("get_inputs", "get_outputs"):
+        a, b = (
+            [(each.name, each.type) for each in getattr(session, listed)()] for session in (ours, original)
+        )
+        assert a == b
+    (wanted,) = original.get_inputs()
+    feeds = {wanted.name: random(*wanted.shape) + 4}
+    assert_same(ours.run(None, feeds), oracle.run(None, feeds))
+
+
+def test_an_unknown_example():
+    with pytest.raises(FileNotFoundError, match=r"there are logreg_iris\.onnx"):
+        lissom.datasets.get_example("../session.py")
