@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <ctime>
 
 #include "base/check.h"
 
@@ -27,12 +29,21 @@ struct Descriptor {
   }
 };
 
-timespec modification_time(const struct stat& status) {
+/// The time of the last change, unlike that of the last write, cannot be set back by a copy.
+std::string identity_of(const struct stat& status) {
 #if defined(__APPLE__)
-  return status.st_mtimespec;
+  const timespec changed = status.st_ctimespec;
 #else
-  return status.st_mtim;
+  const timespec changed = status.st_ctim;
 #endif
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  // Within one tick of the file system's clock, the file could change again and keep its time.
+  const double age = static_cast<double>(now.tv_sec - changed.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec - changed.tv_nsec);
+  const bool settled = age > (changed.tv_nsec == 0 ? 2 : 0.02);
+  static std::atomic<size_t> unsettled_files{0};
+  return format_text("{}:{}:{}:{}.{}:{}", status.st_dev, status.st_ino, status.st_size, changed.tv_sec, changed.tv_nsec,
+                     settled ? 0 : ++unsettled_files);
 }
 
 }  // namespace
@@ -48,9 +59,7 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
   check(static_cast<uintmax_t>(status.st_size) <= PTRDIFF_MAX, "'{}' is too large for this system", path);
 
   auto file = std::make_shared<MappedFile>();
-  const timespec modified = modification_time(status);
-  file->identity_ = format_text("{}:{}:{}:{}.{}", status.st_dev, status.st_ino, status.st_size,
-                                modified.tv_sec, modified.tv_nsec);
+  file->identity_ = identity_of(status);
   if (const auto size = static_cast<size_t>(status.st_size)) {
     const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor.number, 0);
     if (start == MAP_FAILED) fail_to_open(path);
