@@ -1,6 +1,5 @@
 """InferenceSession, and the records that it returns."""
 
-import contextlib
 import copy
 import functools
 import os
@@ -94,10 +93,6 @@ class InferenceSession:
         # Streaming clients ask for these on every call.
         self._inputs = [NodeArg(*fields) for fields in self._session.inputs()]
         self._outputs = [NodeArg(*fields) for fields in self._session.outputs()]
-        if report := os.environ.get("LISSOM_REPORT"):
-            _report(
-                report, self._model_path or f"a model of {len(os.fsencode(path_or_bytes))} bytes in memory"
-            )
 
     def run(
         self,
@@ -207,12 +202,6 @@ def _background(process: int) -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(_engine.default_thread_count(), "lissom")
-
-
-def _report(file: str, model: str | bytes) -> None:
-    """Adds a line to the list that `lissom exec --verbose` prints, as the C library does."""
-    with contextlib.suppress(OSError), open(file, "ab") as report:
-        report.write(os.fsencode(model).replace(b"\n", b" ") + b"\n")
 
 
 def _check_providers(providers: Providers | None) -> None:
