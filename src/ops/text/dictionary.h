@@ -1,0 +1,54 @@
+// Looking up strings and numbers.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lissom/tensor.h"
+
+namespace lissom {
+
+/// A hash table from bytes to numbers that are not negative.
+class Dictionary {
+ public:
+  static constexpr int64_t absent = -1;
+
+  Dictionary();
+  Dictionary(Dictionary&&) noexcept;
+  Dictionary& operator=(Dictionary&&) noexcept;
+  ~Dictionary();
+
+  int64_t size() const { return std::ssize(entries_); }
+  /// Adds the key, as `absent`, if it is new. The reference lasts until the next addition.
+  int64_t& operator[](std::string_view key);
+  int64_t find(std::string_view key) const;
+
+ private:
+  struct Entry {
+    size_t start;  // in keys_
+    size_t length;
+    int64_t value;
+  };
+
+  std::string_view key_of(const Entry& entry) const { return {keys_.data() + entry.start, entry.length}; }
+  size_t slot_of(std::string_view key) const;
+
+  std::string keys_;
+  std::vector<Entry> entries_;
+  std::vector<uint32_t> slots_;  // an entry's position plus 1, or 0
+};
+
+template <class T>
+std::string_view as_key(const T& plain) {
+  return {reinterpret_cast<const char*>(&plain), sizeof plain};
+}
+
+/// The type to which the elements of a type are widened to serve as keys: string, i64 or f64.
+ElementType key_type(ElementType type);
+/// The key of an element of a key type. All NaNs are one key, and so are both zeros.
+std::string_view key_at(const void* elements, ElementType type, int64_t index);
+/// The position of each element. If one repeats, the last counts.
+Dictionary positions_of(const Tensor& keys);
+
+}  // namespace lissom

@@ -1,0 +1,85 @@
+// Regular expressions in RE2's syntax, on UTF-8. A search takes time in proportion to the text's length times
+// the pattern's, since all ways to match advance together. Of the matches that start first, the longest wins.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace lissom {
+
+struct Regex {
+  /// Throws if the pattern is not valid.
+  explicit Regex(std::string_view pattern);
+
+  /// A part of a character class: a range, some general categories, or the pairs of bounds in `ascii`.
+  struct Member {
+    char32_t low = 1;
+    char32_t high = 0;
+    uint32_t categories = 0;
+    const char* ascii = "";
+    bool negated = false;
+  };
+
+  struct Class {
+    /// Without the help of `ascii`.
+    bool computes(std::span<const Member> members, char32_t character) const;
+
+    uint32_t first = 0;  // in `members`
+    uint32_t count = 0;
+    bool negated = false;
+    bool ignores_case = false;
+    uint64_t ascii[2] = {};  // the answers for the first 128 characters
+  };
+
+  enum class Code : uint8_t {
+    character,  // of the class `argument`
+    fork,       // to the next instruction, and to the one `argument` further on
+    jump,
+    text_start,
+    text_end,
+    line_start,
+    line_end,
+    word_boundary,
+    no_word_boundary,
+  };
+
+  struct Instruction {
+    Code code;
+    int32_t argument = 0;
+  };
+
+  std::vector<Member> members;
+  std::vector<Class> classes;
+  std::vector<Instruction> program;  // running off its end is a match
+};
+
+/// The working memory for one thread's searches.
+class Matcher {
+ public:
+  explicit Matcher(const Regex& regex);
+  ~Matcher();
+
+  bool matches_whole(std::string_view text);
+  /// The first match that starts at `from` or later.
+  std::optional<std::string_view> find(std::string_view text, size_t from, bool anchored = false);
+
+ private:
+  struct Thread {
+    size_t instruction;
+    size_t start;
+  };
+
+  void follow(Thread thread, std::string_view text, size_t position);
+
+  const Regex& regex_;
+  std::vector<Thread> current_;  // these two are in order of their starts
+  std::vector<Thread> next_;
+  std::vector<size_t> pending_;
+  std::vector<uint64_t> visited_;  // the last `round_` in which each instruction was reached
+  uint64_t round_ = 0;
+};
+
+}  // namespace lissom

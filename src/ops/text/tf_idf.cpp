@@ -1,0 +1,138 @@
+// TfIdfVectorizer counts n-grams by walking a trie over the numbers of their tokens.
+#include <algorithm>
+#include <array>
+
+#include "ops/core/attribute_lists.h"
+#include "ops/core/choice.h"
+#include "ops/text/dictionary.h"
+
+namespace lissom {
+namespace {
+
+enum class Weighting { counts, presence, weighted_counts };
+
+class Grams {
+ public:
+  explicit Grams(const Node& node)
+      : shortest_(node.integer("min_gram_length")),
+        longest_(node.integer("max_gram_length")),
+        skips_(node.integer("max_skip_count")),
+        weighting_(choice<Weighting>(node, "mode", "TF IDF TFIDF")),
+        weights_(node.reals("weights")) {
+    check(shortest_ >= 1 && shortest_ <= longest_ && skips_ >= 0,
+          "there are no n-grams of {} to {} tokens with {} skips", shortest_, longest_, skips_);
+    const Tensor pool = attribute_tensor(required_one_of(node, "pool_int64s pool_strings"));
+    type = pool.type();
+    tokens_ = positions_of(pool);
+    const std::span<const int64_t> starts = node.integers("ngram_counts");
+    const std::span<const int64_t> columns = node.integers("ngram_indexes");
+    size_t gram = 0;
+    for (int64_t length = 1; length <= std::ssize(starts); ++length) {
+      const int64_t begin = starts[length - 1],
+                    end = length < std::ssize(starts) ? starts[length] : pool.size();
+      check(begin >= 0 && begin <= end && end <= pool.size() && (end - begin) % length == 0,
+            "ngram_counts does not cut whole {}-grams from the pool", length);
+      for (int64_t start = begin; start < end; start += length, ++gram) {
+        check(gram < columns.size(), "the pool has more n-grams than the {} of ngram_indexes",
+              columns.size());
+        add(pool, start, length, columns[gram]);
+      }
+    }
+    for (const int64_t column : columns) {
+      check(column >= 0 && (weights_.empty() || column < std::ssize(weights_)),
+            "the n-gram index {} is negative, or has no weight", column);
+    }
+  }
+
+  void count_row(const std::byte* row, std::span<int64_t> tokens, std::span<float> counts) const {
+    const int64_t length = std::ssize(tokens);
+    for (int64_t i = 0; i < length; ++i) tokens[i] = tokens_.find(key_at(row, type, i));
+    std::ranges::fill(counts, 0.0f);
+    for (int64_t skip = 0; skip <= std::min(skips_, length); ++skip) {
+      // Skipping makes no new 1-grams.
+      const int64_t shortest = skip ? std::max<int64_t>(shortest_, 2) : shortest_;
+      for (int64_t start = 0; start < length; ++start) {
+        int64_t state = 0;
+        for (int64_t n = 1, at = start; n <= longest_ && at < length; ++n, at += skip + 1) {
+          state = edges_.find(as_key(std::array{state, tokens[at]}));
+          if (state == Dictionary::absent) break;
+          if (n >= shortest && columns_[state] >= 0) ++counts[columns_[state]];
+        }
+      }
+    }
+    for (size_t i = 0; weighting_ != Weighting::counts && i < counts.size(); ++i) {
+      if (counts[i] == 0) continue;
+      counts[i] = (weighting_ == Weighting::presence ? 1 : counts[i]) * (weights_.empty() ? 1 : weights_[i]);
+    }
+  }
+
+  ElementType type;
+
+ private:
+  void add(const Tensor& pool, int64_t start, int64_t length, int64_t column) {
+    int64_t state = 0;
+    for (int64_t i = start; i < start + length; ++i) {
+      int64_t& next = edges_[as_key(std::array{state, tokens_.find(key_at(pool.data(), type, i))})];
+      if (next == Dictionary::absent) {
+        next = std::ssize(columns_);
+        columns_.push_back(-1);
+      }
+      state = next;
+    }
+    columns_[state] = column;
+  }
+
+  int64_t shortest_;
+  int64_t longest_;
+  int64_t skips_;
+  Weighting weighting_;
+  std::span<const float> weights_;  // by column
+  Dictionary tokens_;
+  Dictionary edges_;   // from a state and a token to the next state
+  Shape columns_{-1};  // of the n-gram that ends in each state, if one does
+};
+
+void infer_tf_idf(Inference& op) {
+  Dims dims = op.dims(0);
+  check(dims.size() <= 2, "the input must have rank 1 or 2, not the shape {}", dims);
+  const std::span<const int64_t> columns = op.node.integers("ngram_indexes");
+  check(!columns.empty(), "ngram_indexes is empty");
+  if (!dims.empty()) dims.pop_back();
+  dims.push_back(Dim(std::ranges::max(columns)) + 1);
+  op.set_dims(0, std::move(dims));
+}
+
+void bind_tf_idf(Binding& op) {
+  std::shared_ptr<const Grams> grams = compiled<Grams>(op);
+  check(key_type(op.type(0)) == grams->type, "the pool holds {}", grams->type);
+  const Operand x = op.input_as(0, grams->type), y = op.output(0);
+  const int64_t length = x.rank() ? x.shape.back() : 1, width = y.shape.back(), rows = y.size() / width;
+  const int threads =
+      op.threads_for(60.0 * static_cast<double>(x.size()) + 0.5 * static_cast<double>(y.size()));
+  op.step([grams = std::move(grams), x = x.ref, y = y.ref, length, width, rows, threads,
+           tokens = op.temporary(ElementType::i64, {threads, length}).ref](Run& run) {
+    run.parallel_for(threads, rows, [&](int64_t row, int worker) {
+      grams->count_row(run.data(x) + row * length * size_of(grams->type),
+                       std::span(run.data<int64_t>(tokens) + worker * length, length),
+                       std::span(run.data<float>(y) + row * width, width));
+    });
+  });
+}
+
+}  // namespace
+
+extern const Operator op_TfIdfVectorizer = {
+    .name = "TfIdfVectorizer",
+    .versions = "9",
+    .inputs = "X:T",
+    .outputs = "Y:T1",
+    .types = "T=string|int32|int64 T1=float",
+    .attributes =
+        "max_gram_length:int max_skip_count:int min_gram_length:int mode:string ngram_counts:ints "
+        "ngram_indexes:ints pool_int64s:ints? pool_strings:strings? weights:floats?",
+    .infer = infer_tf_idf,
+    .bind = bind_tf_idf,
+    .prepare = prepare_as<Grams>,
+};
+
+}  // namespace lissom
