@@ -1,11 +1,14 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
 #include "kernels/flush_subnormals.h"
 #include "kernels/product.h"
+#include "kernels/unary.h"
+#include "kernels/vector_product.h"
 
 namespace lissom {
 namespace {
@@ -15,6 +18,7 @@ constexpr int64_t max_block_keys = 256;
 constexpr int64_t block_queries = 24;
 /// Each task packs the keys and values anew, which costs about as much as eight of its queries.
 constexpr int64_t max_task_queries = 768;
+constexpr int64_t max_unpacked_queries = 4;
 
 int64_t aligned_bytes(int64_t floats) { return round_up(checked_multiply(floats, 4), 64); }
 
@@ -41,6 +45,8 @@ Attention::Attention(Isa isa, const AttentionShape& shape, int threads)
       panels_(&kernels<PanelKernels>(isa)),
       softmax_(&kernels<RunningSoftmaxKernels>(isa)),
       shape_(shape),
+      packs_(shape.queries > max_unpacked_queries || shape.depth == 0 || shape.row_strides.k != 1 ||
+             shape.v_column_stride != 1),
       block_keys_(std::min(shape.keys, max_block_keys)),
       // An odd number of cache lines spreads the rows over the cache's sets.
       score_stride_(round_up(block_keys_, 16) | 16),
@@ -74,13 +80,17 @@ AttentionData Attention::operands_of(AttentionData data, int64_t repeat, int64_t
     data.v += count * strides.v;
     data.out += count * strides.out;
     if (data.mask) data.mask += count * strides.mask;
+    if (data.span) data.span += count * strides.span;
+    if (data.sink) data.sink += count * strides.sink;
+    data.position += count * strides.position;
   };
   for (size_t axis = shape_.repeats.size(); repeat > 0; repeat /= shape_.repeats[axis].count) {
     --axis;
     advance(shape_.repeats[axis].strides, repeat % shape_.repeats[axis].count);
   }
-  advance({.q = shape_.row_strides.q, .mask = shape_.row_strides.mask, .out = shape_.row_strides.out},
-          first_query);
+  AttentionStrides query_strides = shape_.row_strides;
+  query_strides.k = query_strides.v = 0;
+  advance(query_strides, first_query);
   return data;
 }
 
@@ -91,50 +101,111 @@ void Attention::attend(const AttentionData& data, int64_t queries, std::byte* sc
   auto* const states = reinterpret_cast<SoftmaxState*>(scratch + states_offset_);
   const AttentionStrides& strides = shape_.row_strides;
 
-  Address q_rows[block_queries], score_rows[block_queries], out_rows[block_queries];
-  for (int64_t key = 0; key < shape_.keys; key += block_keys_) {
-    const int64_t keys = std::min(block_keys_, shape_.keys - key);
-    if (shape_.depth > 0) {
-      pack_matrix(isa_, packed_keys,
-                  {data.k + key * shape_.k_column_stride, strides.k, shape_.k_column_stride}, 1, shape_.depth,
-                  keys);
-    }
-    pack_matrix(isa_, packed_values, {data.v + key * strides.v, strides.v, shape_.v_column_stride}, 1, keys,
-                shape_.columns);
+  const int64_t position = data.position + (data.span ? data.span->position : 0);
+  const auto first_seen = [&](int64_t query) { return position + query * strides.position - shape_.left; };
+  const auto end_seen = [&](int64_t query) { return position + query * strides.position + shape_.right + 1; };
+  const int64_t key_count = data.span ? data.span->count : shape_.keys;
+  const int64_t end_key = std::min(key_count, end_seen(queries - 1));
+  const auto block_at = [&](int64_t query, int64_t count) {
+    return ScoreBlock{.queries = count,
+                      .scores = scores,
+                      .score_stride = score_stride_,
+                      .scale = shape_.scale,
+                      .mask_stride = strides.mask,
+                      .states = states + query,
+                      .out = data.out + query * strides.out,
+                      .out_stride = strides.out,
+                      .out_columns = shape_.columns,
+                      .seen_step = strides.position};
+  };
+  // Unless every query starts with the first block of keys and ends with the last, none is special.
+  const bool is_regular = !data.span && !data.sink && shape_.left == unbounded && shape_.right == unbounded;
+  if (!is_regular) start_from_sinks(data, queries, states);
 
-    for (int64_t query = 0; query < queries; query += block_queries) {
-      const ScoreBlock block{.queries = std::min(block_queries, queries - query),
-                             .keys = keys,
-                             .scores = scores,
-                             .score_stride = score_stride_,
-                             .scale = shape_.scale,
-                             .mask = data.mask ? data.mask + query * strides.mask + key : nullptr,
-                             .mask_stride = strides.mask,
-                             .is_first = key == 0,
-                             .states = states + query,
-                             .out = data.out + query * strides.out,
-                             .out_stride = strides.out,
-                             .out_columns = shape_.columns};
-      for (int64_t i = 0; i < block.queries; ++i) {
-        q_rows[i] =
-            reinterpret_cast<Address>(data.q) + static_cast<Address>((query + i) * strides.q) * sizeof(float);
-        score_rows[i] = reinterpret_cast<Address>(scores + i * score_stride_);
-        out_rows[i] = reinterpret_cast<Address>(block.out + i * strides.out);
-      }
-      multiply({.rows = block.queries, .depth = shape_.depth, .a = q_rows, .out = score_rows}, packed_keys,
-               keys);
-      softmax_->weigh(block);
-      multiply({.rows = block.queries, .depth = keys, .a = score_rows, .out = out_rows, .resume = key > 0},
-               packed_values, shape_.columns);
-      if (key + keys == shape_.keys) softmax_->normalize(block, shape_.zero_nan);
+  const int64_t first_key = std::max<int64_t>(first_seen(0), 0) / block_keys_ * block_keys_;
+  for (int64_t key = first_key; key < end_key; key += block_keys_) {
+    const int64_t keys = std::min(block_keys_, key_count - key);
+    const float* const k = shape_.depth > 0 ? data.k + key * shape_.k_column_stride : nullptr;
+    const float* const v = data.v + key * strides.v;
+    if (packs_) {
+      if (k) pack_matrix(isa_, packed_keys, {k, strides.k, shape_.k_column_stride}, 1, shape_.depth, keys);
+      pack_matrix(isa_, packed_values, {v, strides.v, shape_.v_column_stride}, 1, keys, shape_.columns);
     }
+    for (int64_t query = 0; query < queries; query += block_queries) {
+      ScoreBlock block = block_at(query, std::min(block_queries, queries - query));
+      block.first_seen = first_seen(query) - key;
+      block.end_seen = end_seen(query) - key;
+      const int64_t needed = end_seen(query + block.queries - 1) - key;
+      if (needed <= 0 || block.first_seen >= keys) continue;
+      block.keys = std::min(keys, round_up(needed, panels_->panel_width));
+      block.mask = data.mask ? data.mask + query * strides.mask + key : nullptr;
+      block.is_first = is_regular && key == 0;
+      const float* const q = k ? data.q + query * strides.q : nullptr;
+      packs_ ? add_packed(block, q, packed_keys, packed_values, keys) : add_unpacked(block, q, k, v);
+      if (is_regular && key + keys == key_count) softmax_->normalize(block, shape_.zero_rows);
+    }
+  }
+  if (!is_regular) softmax_->normalize(block_at(0, queries), shape_.zero_rows);
+}
+
+void Attention::start_from_sinks(const AttentionData& data, int64_t queries, SoftmaxState* states) const {
+  for (int64_t i = 0; i < queries; ++i) {
+    const float sink = data.sink ? data.sink[i * shape_.row_strides.sink] : -HUGE_VALF;
+    states[i] = {sink, sink == -HUGE_VALF ? 0.0f : 1.0f};
+    std::fill_n(data.out + i * shape_.row_strides.out, shape_.columns, 0.0f);
   }
 }
 
-void Attention::multiply(PanelProduct product, const float* packed, int64_t columns) const {
+void Attention::weigh(ScoreBlock block) const {
+  if (shape_.softcap > 0) {
+    for (const UnaryOperation operation :
+         {UnaryOperation{Unary::affine, block.scale / shape_.softcap}, {Unary::tanh}}) {
+      kernels<UnaryKernels>(isa_).apply(operation, block.scores, score_stride_, block.scores, score_stride_,
+                                        block.queries, block.keys);
+    }
+    block.scale = shape_.softcap;
+  }
+  softmax_->weigh(block);
+}
+
+void Attention::add_packed(const ScoreBlock& block, const float* q, const float* keys, const float* values,
+                           int64_t packed_keys) const {
+  Address q_rows[block_queries], score_rows[block_queries], out_rows[block_queries];
+  for (int64_t i = 0; i < block.queries; ++i) {
+    q_rows[i] = reinterpret_cast<Address>(q) + static_cast<Address>(i * shape_.row_strides.q) * sizeof(float);
+    score_rows[i] = reinterpret_cast<Address>(block.scores + i * score_stride_);
+    out_rows[i] = reinterpret_cast<Address>(block.out + i * block.out_stride);
+  }
+  multiply({.rows = block.queries, .depth = shape_.depth, .a = q_rows, .out = score_rows}, keys, shape_.depth,
+           block.keys);
+  weigh(block);
+  multiply({.rows = block.queries,
+            .depth = block.keys,
+            .a = score_rows,
+            .out = out_rows,
+            .resume = !block.is_first},
+           values, packed_keys, shape_.columns);
+}
+
+void Attention::add_unpacked(const ScoreBlock& block, const float* q, const float* keys,
+                             const float* values) const {
+  const VectorProductKernels& products = kernels<VectorProductKernels>(isa_);
+  for (int64_t i = 0; i < block.queries; ++i) {
+    products.dot_rows(block.scores + i * score_stride_, q + i * shape_.row_strides.q,
+                      {keys, block.keys, shape_.depth, shape_.k_column_stride});
+  }
+  weigh(block);
+  for (int64_t i = 0; i < block.queries; ++i) {
+    products.sum_rows(block.out + i * block.out_stride, block.scores + i * score_stride_,
+                      {values, block.keys, shape_.columns, shape_.row_strides.v}, !block.is_first);
+  }
+}
+
+void Attention::multiply(PanelProduct product, const float* packed, int64_t packed_depth,
+                         int64_t columns) const {
   for (; product.column < columns; product.column += panels_->panel_width) {
     product.columns = std::min<int64_t>(columns - product.column, panels_->panel_width);
-    product.panel = packed + product.column * product.depth;
+    product.panel = packed + product.column * packed_depth;
     panels_->multiply(product);
   }
 }

@@ -10,10 +10,20 @@
 
 namespace lissom {
 
-/// One stride for each operand, in floats.
+/// One stride for each member of AttentionData, in its elements.
 struct AttentionStrides {
   int64_t q, k, v, mask, out;
+  int64_t span = 0, sink = 0, position = 0;
 };
+
+/// What is known of one sequence only when it runs.
+struct KeySpan {
+  int64_t position;  // of its first query among the keys
+  int64_t count;     // of its keys: later ones are never read
+};
+
+/// A side of a window that no sequence reaches.
+inline constexpr int64_t unbounded = int64_t{1} << 60;
 
 /// An axis of heads or of the batch. Heads that share keys and values are an axis where their strides are 0.
 struct AttentionRepeat {
@@ -29,8 +39,11 @@ struct AttentionShape {
   int64_t k_column_stride, v_column_stride;
   SmallVector<AttentionRepeat, 3> repeats;
   float scale = 1;
-  /// Whether a query whose softmax is NaN, as when all its keys are masked out, gives zeros.
-  bool zero_nan = false;
+  /// If positive, scaled products become softcap * tanh(product / softcap) before the mask is added.
+  float softcap = 0;
+  /// The query at position p sees the keys from p - left to p + right.
+  int64_t left = unbounded, right = unbounded;
+  ZeroRows zero_rows = ZeroRows::none;
 
   int64_t repeat_count() const;
   double flops() const;
@@ -44,6 +57,9 @@ struct AttentionData {
   const float* v;
   const float* mask;  // may be null
   float* out;
+  const KeySpan* span = nullptr;
+  const float* sink = nullptr;  // the score of one more key, whose value is zero
+  int64_t position = 0;         // of the first query, added to the span's
 };
 
 /// Attention cut into independent tasks, each some queries of one head.
@@ -61,12 +77,18 @@ class Attention {
  private:
   AttentionData operands_of(AttentionData data, int64_t repeat, int64_t first_query) const;
   void attend(const AttentionData& data, int64_t queries, std::byte* scratch) const;
-  void multiply(PanelProduct product, const float* packed, int64_t columns) const;
+  void start_from_sinks(const AttentionData& data, int64_t queries, SoftmaxState* states) const;
+  void weigh(ScoreBlock block) const;
+  void add_packed(const ScoreBlock& block, const float* q, const float* keys, const float* values,
+                  int64_t packed_keys) const;
+  void add_unpacked(const ScoreBlock& block, const float* q, const float* keys, const float* values) const;
+  void multiply(PanelProduct product, const float* packed, int64_t packed_depth, int64_t columns) const;
 
   Isa isa_;
   const PanelKernels* panels_;
   const RunningSoftmaxKernels* softmax_;
   AttentionShape shape_;
+  bool packs_;  // the keys and values, which does not pay for a few queries
   int64_t block_keys_;
   int64_t score_stride_;
   int64_t query_parts_;

@@ -26,13 +26,21 @@ struct ScoreBlock {
   float* out;  // the weighted sums of values so far
   int64_t out_stride;
   int64_t out_columns;
+
+  // Query i sees the keys from `first_seen + i * seen_step` up to `end_seen + i * seen_step`.
+  int64_t first_seen;
+  int64_t end_seen;
+  int64_t seen_step;
 };
+
+/// Which of the queries whose softmax is NaN give zeros instead.
+enum class ZeroRows : uint8_t { none, masked_out, all };
 
 struct RunningSoftmaxKernels {
   /// Turns products into weights, exp(scale * product + mask - maximum), and rescales `out` to match.
   void (*weigh)(const ScoreBlock&);
   /// Divides `out` by the sums of the weights, after the last block.
-  void (*normalize)(const ScoreBlock&, bool zero_nan);
+  void (*normalize)(const ScoreBlock&, ZeroRows zero_rows);
 };
 
 }  // namespace lissom

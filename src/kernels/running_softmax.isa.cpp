@@ -36,15 +36,34 @@ LISSOM_INLINE float make_scores(float* row, const float* mask, int64_t keys, flo
   return reduce_max(max(even, odd));
 }
 
+/// The same for a row of which only the keys from `first` up to `end` are seen.
+float make_seen_scores(float* row, const float* mask, int64_t keys, float scale, int64_t first, int64_t end) {
+  const auto within_row = [&](int64_t j) { return static_cast<int32_t>(j < 0 ? 0 : j > keys ? keys : j); };
+  const int32_t low = within_row(first), high = within_row(end);
+  Floats top = splat(-infinity);
+  for (int32_t j = 0; j < keys; j += lanes) {
+    const Floats product = load_up_to(row + j, keys - j);
+    const Floats score = mask ? fma(product, splat(scale), load_up_to(mask + j, keys - j)) : product * scale;
+    const Ints key = lane_indices() + j;
+    const Floats seen = select((key >= low) & (key < high), score, splat(-infinity));
+    store(row + j, seen);
+    top = max(top, seen);
+  }
+  return reduce_max(top);
+}
+
 // A NaN among the scores may be lost from the maximum, but it reaches the sum.
 void weigh(const ScoreBlock& original) {
   const ScoreBlock block = original;
   // Two passes over all rows, so that one row's reduction overlaps with the next row's work.
   for (int64_t i = 0; i < block.queries; ++i) {
     float* row = block.scores + i * block.score_stride;
-    const float top =
-        block.mask ? make_scores<true>(row, block.mask + i * block.mask_stride, block.keys, block.scale)
-                   : make_scores<false>(row, nullptr, block.keys, block.scale);
+    const float* mask = block.mask ? block.mask + i * block.mask_stride : nullptr;
+    const int64_t first = block.first_seen + i * block.seen_step, end = block.end_seen + i * block.seen_step;
+    const float top = first > 0 || end < block.keys
+                          ? make_seen_scores(row, mask, block.keys, block.scale, first, end)
+                      : mask ? make_scores<true>(row, mask, block.keys, block.scale)
+                             : make_scores<false>(row, nullptr, block.keys, block.scale);
     SoftmaxState& state = block.states[i];
     if (block.is_first) {
       state = {top, 0};
@@ -68,14 +87,15 @@ void weigh(const ScoreBlock& original) {
   }
 }
 
-void normalize(const ScoreBlock& block, bool zero_nan) {
+void normalize(const ScoreBlock& block, ZeroRows zero_rows) {
   for (int64_t i = 0; i < block.queries; ++i) {
     float* row = block.out + i * block.out_stride;
     const float sum = block.states[i].sum;
     if (sum > 0) {
       multiply_row(row, block.out_columns, splat(1 / sum));
     } else {
-      for (int64_t j = 0; j < block.out_columns; ++j) row[j] = zero_nan ? 0 : __builtin_nanf("");
+      const bool zero = zero_rows == ZeroRows::all || (zero_rows == ZeroRows::masked_out && sum == 0);
+      for (int64_t j = 0; j < block.out_columns; ++j) row[j] = zero ? 0 : __builtin_nanf("");
     }
   }
 }

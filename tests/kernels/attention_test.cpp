@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstring>
 
 #include "kernels/product_support.h"
 
@@ -21,7 +22,7 @@ struct Heads {
               .depth = depth,
               .keys = keys,
               .columns = columns,
-              .row_strides = {count * depth, 1, count * columns, keys, count * columns},
+              .row_strides = {count * depth, 1, count * columns, keys, count * columns, 0, 0, 1},
               .k_column_stride = count * depth,
               .v_column_stride = 1,
               .repeats = {{count, {depth, depth, columns, 0, columns}}},
@@ -40,6 +41,7 @@ struct Heads {
       std::vector<double> sums(shape.columns);
       double total = 0;
       for (int64_t key = 0; key < shape.keys; ++key) {
+        if (key < row / count - shape.left || key > row / count + shape.right) continue;
         const int64_t partner = key * count + row % count;
         double score = 0;
         for (int64_t d = 0; d < shape.depth; ++d)
@@ -50,7 +52,7 @@ struct Heads {
         for (int64_t j = 0; j < shape.columns; ++j) sums[j] += weight * v[partner * shape.columns + j];
       }
       for (const double sum : sums)
-        out.push_back(std::isnan(sum / total) && shape.zero_nan ? 0 : sum / total);
+        out.push_back(std::isnan(sum / total) && shape.zero_rows == ZeroRows::all ? 0 : sum / total);
     }
     return out;
   }
@@ -81,6 +83,22 @@ TEST(Attention, MatchesAPlainLoop) {
   }
 }
 
+TEST(Attention, SeesOnlyItsWindow) {
+  Dice dice;
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t queries = trial % 2 ? dice.between(1, 4) : dice.between(5, 330);
+    Heads heads(dice, queries, dice.between(1, 20), dice.between(1, 400), dice.between(1, 70));
+    if (dice.toss()) heads.mask = dice.whole_numbers(queries * heads.shape.keys);
+    if (dice.toss()) heads.shape.left = dice.between(0, 40);
+    heads.shape.right = dice.toss() ? 0 : dice.between(1, 300);
+    ASSERT_NO_FATAL_FAILURE(heads.check());
+    for (const Isa isa : available_isas()) {
+      const std::vector<float> one = heads.attend(isa, 1), five = heads.attend(isa, 5);
+      ASSERT_EQ(std::memcmp(one.data(), five.data(), one.size() * sizeof(float)), 0) << name_of(isa);
+    }
+  }
+}
+
 TEST(Attention, HandlesMaskedBlocksAndUndefinedRows) {
   Dice dice;
   constexpr int64_t keys = 600;
@@ -92,7 +110,7 @@ TEST(Attention, HandlesMaskedBlocksAndUndefinedRows) {
   heads.mask[3 * keys + 1] = NAN;
   heads.mask[4 * keys + 300] = INFINITY;
   heads.check();
-  heads.shape.zero_nan = true;
+  heads.shape.zero_rows = ZeroRows::all;
   heads.check();
 }
 

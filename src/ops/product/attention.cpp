@@ -1,8 +1,6 @@
 // FusedAttention: Softmax(scale * Q Kt + mask) V.
 
-#include "kernels/attention.h"
-
-#include "base/arithmetic.h"
+#include "ops/product/attention_step.h"
 #include "ops/product/steps.h"
 
 namespace lissom {
@@ -82,20 +80,8 @@ void bind_attention(Binding& op) {
   shape.k_column_stride = k.strides[last];
   shape.v_column_stride = v.strides[last];
   shape.scale = op.node.real("scale");
-  shape.zero_nan = op.node.integer("zero_nan") != 0;
-
-  const int threads = op.threads_for(shape.nanoseconds());
-  const Attention attention(active_isa(), shape, threads);
-  const Ref scratch = op.scratch(checked_multiply(attention.scratch_bytes(), threads));
-  op.step(
-      [=, q = q.ref, k = k.ref, v = v.ref, mask = mask.ref, out = out.ref](Run& run) {
-        const AttentionData data{run.data<float>(q), run.data<float>(k), run.data<float>(v),
-                                 run.data<float>(mask), run.data<float>(out)};
-        run.parallel_for(threads, attention.task_count(), [&](int64_t task, int worker) {
-          attention.run(data, task, task + 1, run.data(scratch) + worker * attention.scratch_bytes());
-        });
-      },
-      shape.flops());
+  shape.zero_rows = is_set(op.node, "zero_nan") ? ZeroRows::all : ZeroRows::none;
+  emit_attention(op, shape, {q.ref, k.ref, v.ref, mask.ref, out.ref});
 }
 
 }  // namespace
