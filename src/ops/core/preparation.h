@@ -31,6 +31,9 @@ class Preparation {
   std::shared_ptr<const void> pack(size_t input, std::string_view layout, size_t bytes,
                                    FunctionRef<void(void* packed)> fill);
 
+  /// The preparation of a node that does some of this one's work. See part.h.
+  Preparation of_part(const Node& part) const { return {part, packer_}; }
+
   /// The inputs given up so far.
   SmallVector<uint32_t, 4> packed_inputs;
 
