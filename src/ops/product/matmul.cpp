@@ -107,17 +107,7 @@ void multiply_stacks(Binding& op, const Operand& left, const Operand& out) {
 
 // MatMul
 
-void infer_matmul(Inference& op) {
-  const Dims &a = op.dims(0), &b = op.dims(1);
-  check(!a.empty() && !b.empty(), "the inputs must have rank 1 or more");
-  const size_t a_batch = a.size() - std::min<size_t>(a.size(), 2),
-               b_batch = b.size() - std::min<size_t>(b.size(), 2);
-  check(may_equal(a.back(), b[b_batch]), "A has {} columns, but B has {} rows", a.back(), b[b_batch]);
-  Dims result = broadcast(a.slice(0, a_batch), b.slice(0, b_batch));
-  if (a.size() > 1) result.push_back(a[a_batch]);
-  if (b.size() > 1) result.push_back(b.back());
-  op.set_dims(0, std::move(result));
-}
+void infer_matmul(Inference& op) { op.set_dims(0, matmul_dims(op.dims(0), op.dims(1))); }
 
 void bind_matmul(Binding& op) {
   const ElementType type = op.type(0);
@@ -224,6 +214,17 @@ void bind_fused_matmul(Binding& op) {
 }
 
 }  // namespace
+
+Dims matmul_dims(const Dims& a, const Dims& b) {
+  check(!a.empty() && !b.empty(), "the inputs must have rank 1 or more");
+  const size_t a_batch = a.size() - std::min<size_t>(a.size(), 2),
+               b_batch = b.size() - std::min<size_t>(b.size(), 2);
+  check(may_equal(a.back(), b[b_batch]), "A has {} columns, but B has {} rows", a.back(), b[b_batch]);
+  Dims result = broadcast(a.slice(0, a_batch), b.slice(0, b_batch));
+  if (a.size() > 1) result.push_back(a[a_batch]);
+  if (b.size() > 1) result.push_back(b.back());
+  return result;
+}
 
 extern const Operator op_MatMul = {
     .name = "MatMul",

@@ -21,6 +21,9 @@ bool is_set(const Node& node, const char* flag);
 /// False only if the shape is known not to broadcast to the target.
 bool may_broadcast_to(const Dims& shape, const Dims& target);
 
+/// The shape of a MatMul. Throws if the operands do not fit together.
+Dims matmul_dims(const Dims& a, const Dims& b);
+
 /// The operand in f32 and with consecutive elements along an axis: copied into `order` if they are not.
 Operand f32_rows(Binding& op, const Operand& operand, size_t axis, std::span<const int64_t> order = {});
 /// The same for the channels of an image.
