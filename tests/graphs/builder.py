@@ -9,19 +9,20 @@ from dataclasses import dataclass
 from random import Random
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 ONE = (1, 1)
-LARGEST_VALUE, MOST_ELEMENTS = 100, 6000
+LARGEST_VALUE = 100
 
 # With exact arguments of few bits, these round nothing.
 EXACT = (
-    "Abs Add Cast Clip Concat Conv Expand Flatten Gather Identity MatMul Max MaxPool Min Mul Neg Pad "
-    "ReduceMax ReduceMin ReduceSum Relu Reshape Slice Split Squeeze Sub Tile Transpose Unsqueeze Where"
+    "Abs Add Cast Clip Concat Conv DequantizeLinear Expand Flatten Gather Gemm Identity MatMul Max MaxPool "
+    "Min Mul Neg Pad ReduceMax ReduceMin ReduceSum Relu Reshape Slice Split Squeeze Sub Tile Transpose "
+    "Unsqueeze Where"
 )
 # These could turn a last-bit difference into a large one.
-JUMPS = "ArgMax Cast Ceil Equal Floor Greater Less NonZero Round Sign ThresholdedRelu TopK"
+JUMPS = "ArgMax Cast Ceil Equal Floor Greater Less NonZero QuantizeLinear Round Sign ThresholdedRelu TopK"
 STEEP_AT_ZERO = {"Div": 1, "Log": 0, "Reciprocal": 0, "Sqrt": 0, "Pow": 0}  # in this argument
 # What a slip may put in an operator's place.
 SIBLINGS = [
@@ -79,8 +80,11 @@ class Builder:
         self.dtype = np.dtype(np.float64 if self.chance(0.08) else np.float32)
         self.free = self.pick(0, 0.25, 0.5)  # the share of dimensions that change between runs
         self.empty = self.pick(0, 0, 0, 0.1)
+        self.large = self.chance(0.1)  # enough for whole tiles, several threads and Winograd's method
+        self.most_elements = 100_000 if self.large else 6000
         self.slips = 0
         self.count = 0
+        self.named = {}
         self.nodes, self.inputs, self.constants, self.values = [], [], [], []
         self.results, self.exposed = [], []  # of the motifs, and intermediates that are outputs too
 
@@ -95,6 +99,8 @@ class Builder:
     def size(self):
         if self.chance(self.empty):
             return 0
+        if self.large and self.chance(0.6):
+            return self.pick(6, 13, 16, 31, 32, 48, 64, 65, 100, 257)
         return self.pick(7, 8, 9, 16, 17, 24, 33) if self.chance(0.12) else self.pick(1, 2, 2, 3, 3, 4, 5)
 
     def dim(self, changes=True):
@@ -114,13 +120,17 @@ class Builder:
         self.count += 1
         return f"{prefix}{self.count}"
 
+    def _value(self, name, *fields):
+        self.named[name] = Value(name, *fields)
+        return self.named[name]
+
     def draw(self, shape, low=-6, high=6):
         """Quarters, so that sums are exact and ties are common."""
-        require(np.prod(shape) <= MOST_ELEMENTS)
+        require(np.prod(shape) <= self.most_elements)
         return np.asarray(self.numbers.integers(low, high + 1, shape) / 4, self.dtype)
 
     def feed(self, arrays):
-        value = Value(self._name("x"), arrays)
+        value = self._value(self._name("x"), arrays)
         hidden = self.pick(0, 0, 0, 0.5, 1)
         shape = [
             dim[0] if fixed(dim) and not self.chance(hidden) else self.pick("n", None) for dim in value.dims
@@ -139,7 +149,7 @@ class Builder:
         if self.chance(0.03):
             return self.feed([array, array])
         self.constants.append(numpy_helper.from_array(array, name := self._name("c")))
-        return Value(name, [array, array])
+        return self._value(name, [array, array])
 
     def integers(self, values):
         return self.constant(values, np.int64)
@@ -216,7 +226,7 @@ class Builder:
         if attributes.get("axes") is not None and self.opset >= AXES_AS_INPUT.get(name, 18):
             arguments.append(self.integers(attributes.pop("axes")))
         given = [each for each in arguments if each]
-        exact = all(each.exact for each in given)
+        exact = all(each.exact for each in given) and not (self.large and name == "Conv")
         require(exact or name not in JUMPS.split())
         if name in STEEP_AT_ZERO and not (name == "Pow" and arguments[1].arrays[0].min() >= 2):
             steep = arguments[STEEP_AT_ZERO[name]]
@@ -241,10 +251,11 @@ class Builder:
     def define(self, name, arrays, exact):
         arrays = [np.asarray(array) for array in arrays]
         require(
-            arrays[0].ndim == arrays[1].ndim <= 6 and max(array.size for array in arrays) <= MOST_ELEMENTS
+            arrays[0].ndim == arrays[1].ndim <= 6
+            and max(array.size for array in arrays) <= self.most_elements
         )
         real = arrays[0].dtype.kind == "f"
-        value = Value(
+        value = self._value(
             name, arrays, not real or (exact and not any((array * 64 % 1).any() for array in arrays)), True
         )
         if value.tame:
@@ -293,6 +304,33 @@ class Builder:
         )
         arrays = [results[0 if condition.arrays[run].item() else 1].arrays[run] for run in (0, 1)]
         return self.define(name, arrays, results[0].exact and results[1].exact)
+
+    def loop(self, trips, state, step):
+        """A Loop that applies `step` to its state. Returns the last state, and all of them stacked."""
+        counter, going, inner = (self._name("body") for _ in range(3))
+        with self._scope() as nodes:
+            result = step(Value(inner, state.arrays, exact=False, computed=True))
+            require(result.dims == state.dims)
+            results = [self.op("Identity", result).name for _ in range(2)]
+        nodes.append(helper.make_node("Identity", [going], [goes_on := self._name("body")]))
+        types = [TensorProto.INT64, TensorProto.BOOL, helper.np_dtype_to_tensor_dtype(state.dtype)]
+        inputs = map(helper.make_tensor_value_info, (counter, going, inner), types, ([], [], None))
+        outputs = map(helper.make_empty_tensor_value_info, [goes_on, *results])
+        body = helper.make_graph(nodes, self._name("loop"), list(inputs), list(outputs))
+        names = [self._name("v") for _ in range(2)]
+        arguments = [trips.name, self.constant(True).name, state.name]
+        self.nodes.append(helper.make_node("Loop", arguments, names, body=body))
+
+        evaluator = ReferenceEvaluator(body, opsets={"": self.opset})
+        histories = [[], []]
+        for run, history in enumerate(histories):
+            known = {name: value.arrays[run] for name, value in self.named.items()}
+            known |= {inner: state.arrays[run], going: np.array(True)}
+            for _ in range(trips.arrays[run].item()):
+                known[inner] = evaluator.run(None, known)[1]
+                history.append(known[inner])
+        last = self.define(names[0], [history[-1] for history in histories], exact=False)
+        return last, self.define(names[1], list(map(np.stack, histories)), exact=False)
 
     @contextmanager
     def _scope(self):

@@ -231,6 +231,23 @@ def conv(g):
     return epilogue(g, g.op("Conv", x, w, *bias, group=group, **attributes))
 
 
+def deep_conv(g):
+    """Sizes at which Winograd's method pays, in two dimensions or along a line."""
+    require(g.large)
+    kernel = g.pick([3, 3], [3, 3], [g.pick(3, 5, 7, 11)], [1, g.pick(3, 5)], [g.pick(3, 5), 1])
+    long = [g.random.randint(14, 30) if kernel == [3, 3] else g.random.randint(100, 300) for _ in range(2)]
+    sides = [
+        g.pick((long[0],) * 2, (long[1],) * 2, tuple(long)) if size > 1 else (g.pick(1, 2),) * 2
+        for size in kernel
+    ]
+    channels, maps = ((g.pick(32, 48, 64, 70),) * 2 for _ in range(2))
+    x = g.tensor([g.pick(ONE, ONE, (2, 1)), channels, *sides])
+    w = g.constant(g.draw([maps[0], channels[0], *kernel], -2, 2) / 8)
+    pads = [g.pick(size // 2, size // 2, 0, size - 1) for size in kernel * 2]
+    dilations = [g.pick(1, 1, 3) if len(kernel) == 1 else 1 for _ in kernel]
+    return epilogue(g, g.op("Conv", x, w, g.pick(None, g.weights([maps])), pads=pads, dilations=dilations))
+
+
 def conv_transpose(g):
     x = image(g)
     require(max(array.size for array in x.arrays) <= 64)  # onnx.reference takes long
@@ -281,6 +298,76 @@ def attention(g):
         weights = g.op("Where", g.op("IsNaN", weights), g.number(0), weights)
     y = g.op("MatMul", weights, operand(columns, g.dim()))
     return g.op("Transpose", y, perm=[0, 2, 1, 3]) if y.rank == 4 and g.chance(0.5) else y
+
+
+# Quantised products. Scales are powers of two, so that every step is exact.
+
+
+def byte_tensor(g, dims, dtype, fed=False):
+    arrays = [
+        (g.draw([dim[run] for dim in dims], 0, 9) * 4 - 4 * (dtype == np.int8)).astype(dtype)
+        for run in (0, 1)
+    ]
+    return g.feed(arrays) if fed or not all(map(fixed, dims)) else g.constant(arrays[0])
+
+
+def scales(g, dims):
+    require(all(map(fixed, dims)))
+    return g.constant(g.numbers.choice([0.125, 0.25, 0.5], [dim[0] for dim in dims]), np.float32)
+
+
+def requantised(g, x):
+    require(g.dtype == np.float32 and g.opset >= 19)  # onnx.reference has no earlier DequantizeLinear
+    parameters = (
+        scales(g, []),
+        g.pick(*[byte_tensor(g, [], dtype) for dtype in (np.uint8, np.int8)] * 3, None),
+    )
+    return g.op("DequantizeLinear", g.op("QuantizeLinear", x, *parameters), *parameters)
+
+
+def dequantised(g, dims, channel_axis):
+    """The real weights, and their scales."""
+    dtype, axis = g.pick(np.int8, np.int8, np.uint8), g.pick(channel_axis, channel_axis, g.axis(len(dims)))
+    along = g.pick([], [dims[axis]])
+    scale, zero = scales(g, along), g.pick(None, byte_tensor(g, along, dtype))
+    return g.op("DequantizeLinear", byte_tensor(g, dims, dtype), scale, zero, axis=axis), scale
+
+
+def static_quantisation(g):
+    name = g.pick("Conv", "Conv", "Gemm", "MatMul")
+    x = requantised(g, image(g) if name == "Conv" else g.some(2) if name == "Gemm" else g.some(1, 2, 3))
+    unit = g.named[g.nodes[-1].input[1]].arrays[0]
+    maps, attributes = (g.pick(1, 2, 3, 17),) * 2, {}
+    if name == "Conv":
+        kernel, attributes = window(g, x)
+        maps, attributes["group"] = g.pick((maps, 1), (maps, 1), (x.dims[1], x.dims[1][0]))
+        depth = x.dims[1][0] // attributes["group"]
+        w, scale = dequantised(g, [maps, *((size, size) for size in (depth, *kernel))], 0)
+    elif name == "Gemm" and g.chance(0.5):
+        attributes = {"transB": 1}
+        w, scale = dequantised(g, [maps, x.dims[-1]], 0)
+    else:
+        w, scale = dequantised(g, [x.dims[-1], maps], 1)
+    bias = None
+    if name != "MatMul" and g.chance(0.7):
+        units = g.constant(scale.arrays[0] * unit * g.pick(1, 1, 1, 2), np.float32)
+        bias = g.op("DequantizeLinear", byte_tensor(g, [maps], np.int32), units, axis=0)
+    y = g.op(name, x, w, *filter(None, [bias]), **attributes)
+    return requantised(g, y) if g.chance(0.8) else epilogue(g, y)
+
+
+def dynamic_quantisation(g):
+    require(g.dtype == np.float32)
+    rows = [g.dim() for _ in range(g.pick(0, 1, 1, 2))]
+    depth, columns = g.dim(changes=False), g.dim(changes=False)
+    a_type, b_type = g.pick(np.uint8, np.uint8, np.int8), g.pick(np.int8, np.uint8)
+    a, b = byte_tensor(g, [*rows, depth], a_type, fed=True), byte_tensor(g, [depth, columns], b_type)
+    zeros = byte_tensor(g, [], a_type, fed=True), byte_tensor(g, g.pick([], [columns]), b_type)
+    real = to_real(g, g.op("MatMulInteger", a, b, *(g.pick(zero, zero, None) for zero in zeros)))
+    real.computed = False  # the sums are large, but exact
+    a_scale = g.feed([g.draw(shape := g.pick((), (), (1,), (1, 1, 1, 1)), 1, 2) / 4, g.draw(shape, 1, 2) / 4])
+    b_scale = scales(g, g.pick([], [columns], [columns], [ONE, columns], [(2, 2), ONE], [(3, 3)]))
+    return epilogue(g, g.op("Mul", real, g.op("Mul", a_scale, b_scale) if g.chance(0.7) else b_scale))
 
 
 # Reductions.
@@ -442,6 +529,14 @@ def reshape(g):
     return g.op("Reshape", x, g.op("Concat", *sizes, axis=0), allowzero=zero)
 
 
+def shared_sizes(g):
+    """The sizes of a result beside those of its input, which symbols may or may not prove equal."""
+    x = g.some(1, 2, 3, 4)
+    y = g.pick(sliced, reshape, concat, spread, arithmetic, matmul, reduction, gather, branch, non_zero)(g)
+    sizes = [g.op("Shape", x), g.op("Shape", y), g.op("Unsqueeze", g.op("Size", g.pick(x, y)), axes=[0])]
+    return to_real(g, g.op("Concat", *g.random.sample(sizes, 3), axis=0))
+
+
 def size_arithmetic(g):
     x = g.some(1, 2, 3, 4)
     n = size_of(g, x, g.axis(x.rank))
@@ -508,8 +603,25 @@ def branch(g):
     return g.branch(condition, g.pick(*MOTIFS), g.pick(lambda g: x, *MOTIFS))
 
 
+def loop(g):
+    """Its body reads values from outside, and is too gentle to let errors grow."""
+    x = g.some(1, 2, 3)
+    outside = g.partner(x.dims, widens=False)
+
+    def step(state):
+        if g.chance(0.5):
+            state = g.op("MatMul", state, g.weights([x.dims[-1]] * 2, -1, 1))
+        if g.chance(0.3):
+            state = g.op("Reshape", g.op("Transpose", state), g.op("Shape", g.pick(x, state)))
+        return g.op("Tanh", g.op("Add", state, outside))
+
+    trips = g.pick(g.integers(2), g.feed([np.array(g.pick(1, 2, 3)) for _ in range(2)]))
+    return g.pick(*g.loop(trips, x, step))
+
+
 MOTIFS = [
     *[activation, chain, matmul, conv, attention, spelt_norm, reshape, transpose, sliced] * 2,
     *[selection, casts, gemm, one_hot_product, conv_transpose, pool, norm, reduction, concat, gated],
-    *[size_arithmetic, spread, gather, non_zero, twice, branch],
+    *[shared_sizes, size_arithmetic, spread, gather, non_zero, twice, branch, loop],
+    *[deep_conv, static_quantisation, static_quantisation, dynamic_quantisation],
 ]

@@ -51,6 +51,8 @@ def check(model, runs):
             session = load(model, rewrite, threads=1)
             answers = [session.run(None, feeds) for feeds, _ in runs]
             assert_same(session.run(None, runs[0][0]), answers[0], 0, 0)
+            if any(array.size > 4000 for array in runs[0][0].values()):
+                assert_same(load(model, rewrite, threads=2).run(None, runs[0][0]), answers[0], 0, 0)
             for outputs, (feeds, expected) in zip(answers, runs, strict=True):
                 try:
                     assert_close(outputs, expected)
