@@ -20,14 +20,14 @@ void infer_window(Inference& op) {
   op.set_dims(0, {read_size(op, 0)});
 }
 
-/// a - b cos x + c cos 2x.
+/// a + c cos 2x - b cos x, in the order that makes a peak exactly 1 for the integer types.
 void bind_cosine_sum(Binding& op, double a, double b, double c) {
   const int64_t size = op.output_shape(0)[0];
   const auto period = static_cast<double>(op.node.integer("periodic") ? size : size - 1);
   op.step([y = op.output_as(0, ElementType::f64).ref, size, period, a, b, c](Run& run) {
     for (int64_t i = 0; i < size; ++i) {
       const double angle = 2 * std::numbers::pi * static_cast<double>(i) / period;
-      run.data<double>(y)[i] = a - b * std::cos(angle) + c * std::cos(2 * angle);
+      run.data<double>(y)[i] = a + c * std::cos(2 * angle) - b * std::cos(angle);
     }
   });
 }
