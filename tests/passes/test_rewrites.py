@@ -208,3 +208,37 @@ def test_a_reshape_to_the_inputs_own_sizes_needs_no_arithmetic():
 def test_equal_sizes_are_computed_once():
     nodes = "n = Neg(x) a = Shape(x) b = Shape(n) c = Shape(z) s = Concat<axis=0>(a, b, c) y = Cast<to=1>(s)"
     check(nodes, "Shape Shape Concat Cast", {"x": (2, 3), "z": (2, 4)})
+
+
+def test_a_long_chain_does_not_nest_fallbacks_without_end():
+    chain = " ".join(f"v{i + 1} = Add(v{i}, half)" for i in range(20000))
+    graph = model(
+        f"(float[1,1] x) => (float[] v20000) {{ v0 = MatMul(x, w) {chain} }}", w=f32([[2]]), half=f32(0.5)
+    )
+    assert load(graph).run(None, {"x": f32([[1]])})[0] == 10002
+
+
+def test_half_precision_runs_in_single_precision_between_its_ends():
+    f16 = np.float16
+    graph = model(
+        """(int64[3] ids) => (float16[] y, float16[] t) {
+            e = Gather(table, ids) p = MatMul(e, w) a = Add(p, b) t = Transpose(a) s = Mul(t, big) y = Div(s, big) }""",
+        table=random(9, 8, dtype=f16), w=random(8, 4, dtype=f16), b=random(4, dtype=f16), big=np.array(60000, f16),
+    )  # fmt: skip
+    session = load(graph)
+    assert session.operators() == [
+        "Gather",
+        "Cast",
+        "FusedMatMul",
+        "Transpose",
+        "Cast",
+        "Elementwise",
+        "Cast",
+    ]
+    y, t = session.run(None, {"ids": np.array([0, 8, 3])})
+    assert y.dtype == t.dtype == f16
+    assert np.abs(t).max() > 1.1  # so that the product with `big` exceeds float16
+    np.testing.assert_allclose(y, t, rtol=1e-3)
+    np.testing.assert_allclose(
+        t, load(graph, rewrite=False).run(["t"], {"ids": np.array([0, 8, 3])})[0], atol=2e-3
+    )

@@ -83,7 +83,7 @@ void Inference::set_dims(size_t output, Dims dims) {
 void Inference::set_type(size_t output, ElementType type) {
   if (!has_output(output)) return;
   const Schema& schema = *node.schema;
-  const Parameter& parameter = schema.outputs[std::min(output, schema.outputs.size() - 1)];
+  const Parameter& parameter = schema.output(output);
   check(schema.constraints[parameter.constraint].tensors.contains(type),
         "the output '{}' cannot be of type {}", parameter.name, type);
   outputs_[output].kind = ValueKind::tensor;
@@ -106,7 +106,7 @@ void Inference::apply_rule(bool binding) {
     if (!has_input(i) || (inputs_[i].dims && type(i) != ElementType::undefined)) continue;
     if (!binding) return;
     const Schema& schema = *node.schema;
-    const Parameter& parameter = schema.inputs[std::min(i, schema.inputs.size() - 1)];
+    const Parameter& parameter = schema.input(i);
     check(kind(i) != ValueKind::none || schema.constraints[parameter.constraint].optionals,
           "the input '{}' is an optional without a value", parameter.name);
   }

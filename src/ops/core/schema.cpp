@@ -7,10 +7,6 @@
 namespace lissom {
 namespace {
 
-const Parameter& parameter_at(const std::vector<Parameter>& parameters, size_t position) {
-  return parameters[std::min(position, parameters.size() - 1)];
-}
-
 void check_arity(std::span<Edge* const> edges, const std::vector<Parameter>& parameters, const char* what) {
   const bool open_ended = !parameters.empty() && parameters.back().variadic;
   check(open_ended || edges.size() <= parameters.size(), "it has {} {}s, but the operator has at most {}",
@@ -91,7 +87,7 @@ void apply_type_constraints(const Node& node, std::span<const Facts> inputs, std
   SmallVector<ElementType, 16> bound(schema.constraints.size(), ElementType::undefined);
   for (size_t i = 0; i < inputs.size() - node.capture_count; ++i) {
     const Facts& input = inputs[i];
-    const Parameter& parameter = parameter_at(schema.inputs, i);
+    const Parameter& parameter = schema.input(i);
     const TypeConstraint& constraint = schema.constraints[parameter.constraint];
     check(admits(constraint, input), "the input '{}' cannot be of type {}", parameter.name,
           input.type == ElementType::undefined ? name_of(input.kind) : name_of(input.type));
@@ -102,7 +98,7 @@ void apply_type_constraints(const Node& node, std::span<const Facts> inputs, std
     type = input.type;
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const size_t index = parameter_at(schema.outputs, i).constraint;
+    const size_t index = schema.output(i).constraint;
     const TypeConstraint& constraint = schema.constraints[index];
     const bool always_tensor = !constraint.sequences && !constraint.maps && !constraint.optionals;
     if (!always_tensor && bound[index] == ElementType::undefined) continue;

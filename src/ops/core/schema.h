@@ -42,6 +42,10 @@ struct Schema {
   std::vector<Parameter> inputs;
   std::vector<Parameter> outputs;
   std::vector<AttributeRule> attributes;
+
+  // The parameter at a position in a node. A variadic one takes all the remaining positions.
+  const Parameter& input(size_t i) const { return i < inputs.size() ? inputs[i] : inputs.back(); }
+  const Parameter& output(size_t i) const { return i < outputs.size() ? outputs[i] : outputs.back(); }
 };
 
 /// Parsed on first use, and kept for the life of the process.

@@ -68,6 +68,13 @@ bool is_self_contained(std::span<Node* const> nodes) {
   return true;
 }
 
+int fusion_depth(const Node& node) {
+  if (!node.unfused) return 0;
+  int deepest = 0;
+  for (const auto& part : node.unfused->nodes) deepest = std::max(deepest, fusion_depth(*part));
+  return deepest + 1;
+}
+
 std::shared_ptr<Graph> extract(std::span<Node* const> nodes, std::span<Edge* const> inputs) {
   return Extractor(nodes, inputs).finish();
 }

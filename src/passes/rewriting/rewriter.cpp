@@ -217,6 +217,12 @@ Declined Rewriter::reconnect(const Match& match, Edges inputs) {
 }
 
 Declined Rewriter::fuse(const Match& match, std::string_view type, Edges inputs, Attributes attributes) {
+  // Fallbacks nest, and code that walks them recurses.
+  constexpr int deepest_fallback = 12;
+  if (std::ranges::any_of(match.nodes(),
+                          [](const Node* node) { return fusion_depth(*node) >= deepest_fallback; })) {
+    return "the node has been fused too often";
+  }
   if (!is_self_contained(match.nodes())) return "an intermediate result is used elsewhere";
   Node fused = make_declared(type, std::move(inputs), {match.root().outputs[0]}, std::move(attributes));
   fused.unfused = extract(match.nodes(), fused.inputs);
