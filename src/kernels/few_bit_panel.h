@@ -49,7 +49,9 @@ struct FewBitPanelKernels {
 
   /// Rounds a row to signed bytes, in the order in which the words give up their codes.
   void (*round_row)(uint8_t* codes, ActivationBlock* blocks, const float* row, const FewBitFormat&);
-  void (*multiply_rounded)(const FewBitPanelProduct&, const uint8_t* codes, const ActivationBlock*, ByteDot);
+  /// With room for a byte for each of the panel's codes in `planes`, it takes the words apart only once.
+  void (*multiply_rounded)(const FewBitPanelProduct&, const uint8_t* codes, const ActivationBlock*, ByteDot,
+                           uint32_t* planes);
 
   /// For a few rows in f32: each decodes the panel anew.
   void (*multiply_floats)(const FewBitPanelProduct&, const float* a);

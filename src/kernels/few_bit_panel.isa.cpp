@@ -65,34 +65,44 @@ void round_row(uint8_t* codes, ActivationBlock* blocks, const float* row, const 
   order_by_planes(codes, count * size, format.bits);
 }
 
-template <ByteDot dot, int rows>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(float* __restrict totals,
-                                                   const FewBitPanelProduct& product, const uint8_t* a,
-                                                   const ActivationBlock* terms) {
+LISSOM_INLINE Bits plane_mask(int bits) { return ((1u << bits) - 1) * 0x01010101 - Bits{}; }
+
+void split_planes(uint32_t* planes, const FewBitPanelProduct& product) {
   const int bits = product.format.bits;
+  const Bits mask = plane_mask(bits);
+  const uint32_t* codes = product.panel.codes;
+  for (int64_t word = product.format.blocks * product.format.block_size * bits / 32; word > 0;
+       --word, codes += panel_width) {
+    prefetch_row(codes);
+    for (int shift = 0; shift < 8; shift += bits, planes += panel_width) {
+      for_tile<1>([&](int, int v) {
+        reinterpret_cast<Bits*>(planes)[v] = load_bits(codes + v * lanes) >> shift & mask;
+      });
+    }
+  }
+}
+
+/// If `split`, each word of `codes` is a plane already.
+template <ByteDot dot, int rows, bool split>
+[[gnu::noinline, gnu::flatten]] void multiply_tile(float* __restrict totals,
+                                                   const FewBitPanelProduct& product, const uint32_t* codes,
+                                                   const uint8_t* a, const ActivationBlock* terms) {
+  const int bits = split ? 8 : product.format.bits;
   const int64_t blocks = product.format.blocks, stride = blocks * product.format.block_size;
   const int64_t block_words = product.format.block_size * bits / 32;
-  const Bits mask = ((1u << bits) - 1) * 0x01010101 - Bits{};
-  const uint32_t* codes = product.panel.codes;
+  const Bits mask = plane_mask(bits);
   const float* scales = product.panel.scales;
   const float* zeros = product.panel.zeros;
   for_tile<rows>([&](int r, int v) { store(totals + r * panel_width + v * lanes, Floats{}); });
   for (int64_t block = 0; block < blocks; ++block, ++terms, scales += panel_width) {
     Bits sums[rows][panel_vectors];
     for_tile<rows>([&](int r, int v) { sums[r][v] = splat_quad(&terms[r * blocks].start); });
-    prefetch_row(scales);
+    if (!split) prefetch_row(scales);
     for (int64_t word = block_words; word > 0; --word, codes += panel_width) {
-      prefetch_row(codes);
-      Bits shift{};
-      for (int done = 0; done < 8; done += bits, shift += bits, a += 4) {
-        // Reloading a word for each plane is cheaper than the registers that keeping it takes.
-        const uint32_t* words = codes;
-        __asm__ volatile("" : "+r"(words));
+      if (!split) prefetch_row(codes);
+      for (int shift = 0; shift < 8; shift += bits, a += 4) {
         Bits plane[panel_vectors];
-        for_tile<1>([&](int, int v) {
-          const Bits all = load_bits(words + v * lanes);
-          plane[v] = (has_fma ? all >> shift : all >> done) & mask;
-        });
+        for_tile<1>([&](int, int v) { plane[v] = load_bits(codes + v * lanes) >> shift & mask; });
         for_tile<rows>([&](int r, int v) {
           sums[r][v] = add_dots<dot>(sums[r][v], plane[v], splat_quad(a + r * stride));
         });
@@ -115,29 +125,34 @@ template <ByteDot dot, int rows>
 }
 
 template <ByteDot dot>
-void multiply_with(const FewBitPanelProduct& product, const uint8_t* codes, const ActivationBlock* terms) {
-  constexpr int tallest = tile_rows(dot);
+void multiply_with(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
+                   const uint32_t* planes) {
+  constexpr int tallest = tile_rows(dot), low = tallest / 2;
   const int64_t blocks = product.format.blocks;
   for (int64_t row = 0; row < product.rows;) {
     const int64_t rest = product.rows - row;
-    const int rows = rest >= tallest ? tallest : rest >= 2 ? 2 : 1;
-    const auto multiply = rows == tallest ? multiply_tile<dot, tallest>
-                          : rows == 2     ? multiply_tile<dot, 2>
-                                          : multiply_tile<dot, 1>;
+    const int rows = planes && rest >= tallest ? tallest : rest >= low ? low : 1;
+    const auto multiply = rows == tallest ? multiply_tile<dot, tallest, true>
+                          : rows == low   ? multiply_tile<dot, low, false>
+                                          : multiply_tile<dot, 1, false>;
     alignas(cache_line) float totals[tallest * panel_width];
-    multiply(totals, product, codes + row * blocks * product.format.block_size, terms + row * blocks);
+    multiply(totals, product, rows == tallest ? planes : product.panel.codes,
+             a + row * blocks * product.format.block_size, terms + row * blocks);
     write(product, totals, row, rows);
     row += rows;
   }
 }
 
-void multiply_rounded(const FewBitPanelProduct& product, const uint8_t* codes, const ActivationBlock* terms,
-                      ByteDot dot) {
+void multiply_rounded(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
+                      ByteDot dot, uint32_t* room) {
+  const bool has_bytes = product.format.bits == 8;
+  if (room && !has_bytes) split_planes(room, product);
+  const uint32_t* planes = has_bytes ? product.panel.codes : room;
   if (dot == ByteDot::vnni && supported(dot) == dot)
-    return multiply_with<supported(ByteDot::vnni)>(product, codes, terms);
-  if (dot != ByteDot::widening && product.format.bits < 8)
-    return multiply_with<supported(ByteDot::pairwise)>(product, codes, terms);
-  multiply_with<ByteDot::widening>(product, codes, terms);
+    return multiply_with<supported(ByteDot::vnni)>(product, a, terms, planes);
+  if (dot != ByteDot::widening && !has_bytes)
+    return multiply_with<supported(ByteDot::pairwise)>(product, a, terms, planes);
+  multiply_with<ByteDot::widening>(product, a, terms, planes);
 }
 
 // Activations in f32.

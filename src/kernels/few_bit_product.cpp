@@ -63,6 +63,8 @@ FewBitProduct::FewBitProduct(Isa isa, ByteDot dot, const FewBitShape& shape, int
 
 bool FewBitProduct::decodes() const { return !rounds_ && shape_.rows > few_rows; }
 
+bool FewBitProduct::splits_planes() const { return rounds_ && shape_.rows >= row_unit; }
+
 int64_t FewBitProduct::rounded_bytes() const {
   return rows_to_round() * (shape_.format.depth() + shape_.format.blocks * int64_t{sizeof(ActivationBlock)});
 }
@@ -83,6 +85,7 @@ void FewBitProduct::round(const FewBitData& data, int64_t begin, int64_t end) co
 }
 
 int64_t FewBitProduct::scratch_bytes() const {
+  if (splits_planes()) return shape_.format.depth() * kernels_->panel_width;
   if (!decodes()) return 0;
   return round_up(
       4 * (slice_depth + block_rows_) * kernels_->panel_width + 2 * block_rows_ * int64_t{sizeof(Address)},
@@ -126,7 +129,8 @@ void FewBitProduct::run(const FewBitData& data, int64_t task, std::byte* scratch
         .out = data.out + row * shape_.columns + column,
         .out_stride = shape_.columns};
     if (rounds_) {
-      kernels_->multiply_rounded(product, codes_of(data, row), blocks_of(data, row), dot_);
+      kernels_->multiply_rounded(product, codes_of(data, row), blocks_of(data, row), dot_,
+                                 splits_planes() ? reinterpret_cast<uint32_t*>(scratch) : nullptr);
     } else if (decodes()) {
       multiply_decoded(product, data.a + row * format.depth(), scratch);
     } else {

@@ -49,6 +49,7 @@ class FewBitProduct {
 
  private:
   bool decodes() const;
+  bool splits_planes() const;
   ActivationBlock* blocks_of(const FewBitData& data, int64_t row) const;
   uint8_t* codes_of(const FewBitData& data, int64_t row) const;
   void multiply_decoded(const FewBitPanelProduct& product, const float* a, std::byte* scratch) const;

@@ -191,8 +191,11 @@ test_nbits = table(
 )
 
 
-def requantized(op, inputs, real, attributes=None, tail=(0.02, u8(90))):
-    expected = saturate(real / np.float32(0.02), u8(90))
+RESULT = (0.02, u8(90))
+
+
+def requantized(op, inputs, real, attributes=None, tail=RESULT):
+    expected = saturate(real / RESULT[0], RESULT[1])
     return Case(op, [*inputs, *tail], attributes or {}, domain=MICROSOFT, expected=expected)
 
 
@@ -212,7 +215,7 @@ test_qlinear = table(
     requantized("QLinearSigmoid", A, 1 / (1 + np.exp(-X))),
     requantized("QLinearLeakyRelu", A, np.where(X < 0, X / 4, X), {"alpha": 0.25}),
     requantized("QLinearWhere", [MASK, *A, *B], np.where(MASK, X, Y)),
-    requantized("QLinearConcat", [0.02, u8(90), *A, *A], np.concatenate([X, X], 2), {"axis": -2}, tail=()),
+    requantized("QLinearConcat", [*RESULT, *A, *A], np.concatenate([X, X], 2), {"axis": -2}, tail=()),
     requantized("QLinearSoftmax", A, through("Softmax", X, {"axis": 1}), {"axis": 1, "opset": 13}),
     requantized(
         "QLinearSoftmax",
