@@ -1,0 +1,216 @@
+// Preparing numeric features, which lie along the last axis.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/core/attribute_lists.h"
+#include "ops/core/choice.h"
+#include "ops/elementwise/formula.h"
+#include "ops/shape/copy_batch.h"
+
+namespace lissom {
+namespace {
+
+/// Checks that an attribute has one value for all the features, or one for each.
+void check_per_feature(Inference& op, const Attribute* attribute) {
+  if (!attribute || length_of(*attribute) == 1) return;
+  const Dim features = op.rank(0) ? op.dims(0).back() : 1;
+  check(may_equal(features, length_of(*attribute)), "{} has {} entries for {} features", attribute->name,
+        length_of(*attribute), features);
+}
+
+Term per_feature(Binding& op, Term like, const Attribute& attribute) {
+  const Tensor values = converted(attribute_tensor(attribute), like.type());
+  return like.program->read(op.constant(values.size() == 1 ? values.reshaped({}) : values));
+}
+
+/// The first input as f32 if it is that, and else as f64.
+Term real_input(Binding& op, Program& program) {
+  return program.convert(program.input(0),
+                         op.type(0) == ElementType::f32 ? ElementType::f32 : ElementType::f64);
+}
+
+void bind_binarizer(Binding& op) {
+  Program program(op);
+  const Term x = real_input(op, program);
+  program.write_output(0, compare(Comparison::less, number(op.node.real("threshold"), x), x));
+}
+
+void infer_scaler(Inference& op) {
+  for (const char* name : {"offset", "scale"}) check_per_feature(op, one_of(op.node, name));
+  same_shape(op);
+}
+
+void bind_scaler(Binding& op) {
+  Program program(op);
+  Term x = real_input(op, program);
+  if (const Attribute* offset = one_of(op.node, "offset")) x = x - per_feature(op, x, *offset);
+  if (const Attribute* scale = one_of(op.node, "scale")) x = x * per_feature(op, x, *scale);
+  program.write_output(0, x);
+}
+
+const Attribute& imputed_values(const Node& node) {
+  return required_one_of(node, "imputed_value_floats imputed_value_int64s");
+}
+
+void infer_imputer(Inference& op) {
+  check_per_feature(op, &imputed_values(op.node));
+  same_shape(op);
+}
+
+void bind_imputer(Binding& op) {
+  Program program(op);
+  const Term x = program.input(0);
+  const Term imputed = per_feature(op, x, imputed_values(op.node));
+  const bool reals = element_type_in(imputed_values(op.node)) == ElementType::f32;
+  if (reals && std::isnan(op.node.real("replaced_value_float")))
+    return program.write_output(0, select(compare(Comparison::equal, x, x), x, imputed));
+  const Term replaced =
+      per_feature(op, x, *op.node.find_attribute(reals ? "replaced_value_float" : "replaced_value_int64"));
+  program.write_output(0, select(compare(Comparison::equal, x, replaced), imputed, x));
+}
+
+enum class Norm { greatest, absolute, euclidean };
+
+void bind_normalizer(Binding& op) {
+  const Operand x = op.input_as(0, ElementType::f64);
+  op.step([x = x.ref, y = op.output(0).ref, size = x.size(), length = x.rank() ? x.shape.back() : 1,
+           norm = choice<Norm>(op.node, "norm", "MAX L1 L2")](Run& run) {
+    for (int64_t start = 0; start < size; start += length) {
+      const std::span<const double> row(run.data<double>(x) + start, length);
+      double divisor = norm == Norm::greatest ? row[0] : 0;
+      for (const double value : row) {
+        divisor = norm == Norm::greatest
+                      ? std::max(divisor, value)
+                      : divisor + (norm == Norm::absolute ? std::abs(value) : value * value);
+      }
+      if (norm == Norm::euclidean) divisor = std::sqrt(divisor);
+      float* next = run.data<float>(y) + start;
+      for (const double value : row) *next++ = static_cast<float>(divisor == 0 ? value : value / divisor);
+    }
+  });
+}
+
+void infer_extractor(Inference& op) {
+  Dims dims = op.dims(0);
+  check(!dims.empty(), "the features need an axis");
+  dims.back() = product(op.dims(1));
+  if (dims.size() == 1) dims.insert(0, 1);
+  op.set_dims(0, std::move(dims));
+}
+
+void bind_extractor(Binding& op) {
+  const Operand indices = op.reshaped(op.strided_input(1), {op.strided_input(1).size()});
+  op.set_output(0,
+                op.reshaped(op.call("Gather", {op.input(0), indices}, {{"axis", -1}}), op.output_shape(0)));
+}
+
+/// An input as rows and features.
+Dims vectorizer_input(Inference& op, size_t input) {
+  const Dims& dims = op.dims(input);
+  return dims.size() < 2 ? Dims{1, product(dims)} : Dims{dims[0], product(dims.from(1))};
+}
+
+/// An input is cut or padded with zeros to its width.
+Dim vectorizer_width(Inference& op, size_t input) {
+  const std::span<const int64_t> widths = op.node.integers("inputdimensions");
+  if (widths.empty()) return vectorizer_input(op, input)[1];
+  check(widths.size() == op.input_count() && widths[input] >= 0, "inputdimensions {} does not suit {} inputs",
+        widths, op.input_count());
+  return widths[input];
+}
+
+void infer_vectorizer(Inference& op) {
+  Dims dims{vectorizer_input(op, 0)[0], 0};
+  for (size_t i = 0; i < op.input_count(); ++i)
+    dims = {merge(dims[0], vectorizer_input(op, i)[0], "the inputs' rows"),
+            dims[1] + vectorizer_width(op, i)};
+  op.set_dims(0, std::move(dims));
+}
+
+void bind_vectorizer(Binding& op) {
+  const Operand y = op.output(0);
+  CopyBatch batch;
+  int64_t start = 0;
+  for (size_t i = 0; i < op.input_count(); ++i) {
+    const Operand x(y.type, *to_numbers(vectorizer_input(op, i)), op.input_as(i, y.type).ref);
+    const int64_t width = vectorizer_width(op, i).value(), taken = std::min(width, x.shape[1]);
+    batch.add(y.sliced(1, start, taken), x.sliced(1, 0, taken));
+    batch.add(y.sliced(1, start + taken, width - taken), zero_of(op, y.type));
+    start += width;
+  }
+  batch.emit(op);
+}
+
+constexpr const char* feature_types = "T=float|double|int64|int32";
+
+}  // namespace
+
+extern const Operator op_ml_Binarizer = {
+    .name = "Binarizer",
+    .domain = ml_domain,
+    .inputs = "X:T",
+    .outputs = "Y:T",
+    .types = feature_types,
+    .attributes = "threshold:float=0",
+    .infer = same_shape,
+    .bind = bind_binarizer,
+};
+
+extern const Operator op_ml_Scaler = {
+    .name = "Scaler",
+    .domain = ml_domain,
+    .inputs = "X:T",
+    .outputs = "Y:float",
+    .types = feature_types,
+    .attributes = "offset:floats? scale:floats?",
+    .infer = infer_scaler,
+    .bind = bind_scaler,
+};
+
+extern const Operator op_ml_Imputer = {
+    .name = "Imputer",
+    .domain = ml_domain,
+    .inputs = "X:T",
+    .outputs = "Y:T",
+    .types = feature_types,
+    .attributes =
+        "imputed_value_floats:floats? imputed_value_int64s:ints? replaced_value_float:float=0 "
+        "replaced_value_int64:int=0",
+    .infer = infer_imputer,
+    .bind = bind_imputer,
+};
+
+extern const Operator op_ml_Normalizer = {
+    .name = "Normalizer",
+    .domain = ml_domain,
+    .inputs = "X:T",
+    .outputs = "Y:float",
+    .types = feature_types,
+    .attributes = "norm:string=MAX",
+    .infer = same_shape,
+    .bind = bind_normalizer,
+};
+
+extern const Operator op_ml_ArrayFeatureExtractor = {
+    .name = "ArrayFeatureExtractor",
+    .domain = ml_domain,
+    .inputs = "X:T Y:int64",
+    .outputs = "Z:T",
+    .types = "T=tensors",
+    .infer = infer_extractor,
+    .bind = bind_extractor,
+    .calls = "Gather",
+};
+
+extern const Operator op_ml_FeatureVectorizer = {
+    .name = "FeatureVectorizer",
+    .domain = ml_domain,
+    .inputs = "X:T1+",
+    .outputs = "Y:float",
+    .types = "T1~float|double|int64|int32",
+    .attributes = "inputdimensions:ints?",
+    .infer = infer_vectorizer,
+    .bind = bind_vectorizer,
+};
+
+}  // namespace lissom

@@ -1,0 +1,32 @@
+// What the classifiers and regressors share: rows of features go in, and rows of scores and labels come out.
+#pragma once
+
+#include <span>
+
+#include "ops/core/attribute_lists.h"
+
+namespace lissom {
+
+/// In the order of TreeEnsemble's numbers.
+enum class PostTransform : uint8_t { none, softmax, logistic, softmax_zero, probit };
+
+PostTransform post_transform_of(const Node& node);
+void transform_scores(PostTransform transform, std::span<double> scores);
+double logistic(double x);
+
+/// The position of the first highest score. They are compared as floats, which is how callers see them.
+int64_t best_class(std::span<const double> scores);
+
+/// The first input as rows and features. A list is one row.
+Dims feature_matrix(Inference& op);
+/// The same in row-major order and in `type`.
+Operand feature_rows(Binding& op, ElementType type);
+
+/// A classifier's labels, which are integers or strings.
+const Attribute& class_labels(const Node& node);
+/// Describes a classifier's labels and scores.
+void describe_classes(Inference& op, Dim scores);
+/// Makes the first output the labels at the positions in `classes`. The operator calls Gather.
+void emit_labels(Binding& op, const Operand& classes);
+
+}  // namespace lissom
