@@ -27,10 +27,10 @@ void rank_values(const Forest::Column& column, const double* values, uint32_t* r
 }
 
 /// Takes each lane from its node to a leaf. The lanes have a row each, or else share the first.
-template <bool own_rows>
-[[gnu::always_inline]] inline void walk(const Forest::Node* nodes, const uint32_t* ranks,
+[[gnu::always_inline]] inline void walk(const Forest::Node* nodes, const uint32_t* ranks, bool own_rows,
                                         uint32_t (&at)[lanes]) {
-  for (uint32_t arrived = 0; !arrived;) {
+  uint32_t arrived;
+  do {
     arrived = Forest::leaf_flag;
 #pragma GCC unroll 8
     for (int lane = 0; lane < lanes; ++lane) {
@@ -38,7 +38,7 @@ template <bool own_rows>
       at[lane] = node.child + (ranks[size_t{node.column} + (own_rows ? lane : 0)] > node.rank);
       arrived &= node.rank;
     }
-  }
+  } while (!arrived);
 }
 
 [[gnu::noinline]] void tally_extreme(Forest::Tally tally, const Forest::Vote* vote, double* scores) {
@@ -64,7 +64,7 @@ template <bool own_rows>
   for (uint32_t tree = 0; tree < forest.tree_count; ++tree) {
     for (int64_t group = 0; group < groups; ++group) {
       uint32_t at[lanes] = {tree, tree, tree, tree, tree, tree, tree, tree};
-      walk<true>(forest.nodes.data(), ranks + group * stride, at);
+      walk(forest.nodes.data(), ranks + group * stride, true, at);
 #pragma GCC unroll 8
       for (int lane = 0; lane < lanes; ++lane)
         tally_leaf(forest, at[lane], scores + (group * lanes + lane) * targets);
@@ -79,7 +79,7 @@ template <bool own_rows>
 #pragma GCC unroll 8
     for (int lane = 0; lane < lanes; ++lane)
       at[lane] = static_cast<uint32_t>(first + (lane < count ? lane : 0));
-    walk<false>(forest.nodes.data(), ranks, at);
+    walk(forest.nodes.data(), ranks, false, at);
 #pragma GCC unroll 8
     for (int lane = 0; lane < lanes; ++lane) {
       if (lane < count) tally_leaf(forest, at[lane], scores);
