@@ -89,6 +89,12 @@ warning, and its operators have their newest meaning.
 
 Lissom departs from the specification in one place. A backward Slice whose end is the largest int32 or int64
 runs to the start of the axis, as in ONNX Runtime, because exported models rely on it.
+
+Where the specification is silent or of no use:
+
+- A Loop with neither a trip count nor a condition ends when its body's condition is false.
+- StringNormalizer ignores `locale`, and uses Unicode's mappings of one character to one.
+- In a regular expression, `\\p` takes general categories such as `L` and `Nd`, but no scripts.
 """
 
 

@@ -43,6 +43,14 @@ def labels(prefix, integers="ints"):
 
 
 LINEAR = {"coefficients": [1.0, -1, 0.5, 0, 2, -1, 0.25, 0, 0]}
+UNIGRAMS = {
+    "mode": "TF",
+    "ngram_counts": [0],
+    "ngram_indexes": [0, 1],
+    "min_gram_length": 1,
+    "max_gram_length": 1,
+    "max_skip_count": 0,
+}
 
 OURS = [
     Case("BatchNormalization", [IMAGE, [1.0, 2], [0.5, 1], [1.0, 0], [1.0, 4]]),
@@ -112,6 +120,7 @@ OURS = [
     Case("Normalizer", [X], domain=ML),
     Case("OneHotEncoder", [X], {"cats_int64s": [1, 2, 4]}, domain=ML),
     Case("OneHotEncoder", [["b", "a"]], {"cats_strings": ["a", "b"]}, domain=ML),
+    Case("TfIdfVectorizer", [["b", "a", "b"]], UNIGRAMS | {"pool_strings": ["a", "b"]}),
     Case("Scaler", [X], {"offset": [1.0], "scale": [0.5]}, domain=ML),
     [
         Case(
@@ -147,6 +156,8 @@ TYPED_BY_ATTRIBUTES = {
     "ZipMap",
     "TreeEnsemble",
 }
+# These take strings if their attributes list strings, and numbers if not.
+STRINGS_BY_ATTRIBUTES = {"OneHotEncoder", "TfIdfVectorizer"}
 NAMES, NUMBERS = np.array(["a", "b"], object), np.array([3, 4])
 LISTS = {"strings": NAMES, "int64s": NUMBERS, "floats": NUMBERS.astype(np.float32)}
 TENSORS = [*LISTS.values(), *(NUMBERS.astype(dtype) for dtype in (np.int16, np.int32, np.float64))]
@@ -173,7 +184,7 @@ def _typed_by_attributes():
         ("STRING", np.array(["3", "4"], object)),
     ):
         for given in ({0: "3", 1: "4"}, {0: 3.0, 1: 4.0})[: 1 if to == "STRING" else 2]:
-            yield Case("CastMap", [given], {"cast_to": f"TO_{to}"}, domain=ML, expected=wanted)
+            yield Case("CastMap", [given], {"cast_to": f"TO_{to}"}, domain=ML, expected=wanted[None])
     for (kind, keys), values in itertools.product((("string", NAMES), ("int64", NUMBERS)), TENSORS):
         vocabulary = {f"{kind}_vocabulary": keys.tolist()}
         given = dict(zip(keys.tolist(), values, strict=True))

@@ -143,6 +143,12 @@ def retypings(template, schema, constraint, type_string):
     dtype = dtype_of(type_string)
     own = onnx.defs.get_schema(template.op, template.opset or 999, template.domain)
     names = {parameter.name for parameter in schema.inputs if parameter.type_str == constraint}
+    if (
+        names
+        and schema.name in templates.STRINGS_BY_ATTRIBUTES
+        and (dtype.kind == "O") != (template.inputs[0].dtype.kind in "OU")
+    ):
+        return
     if names:
         known = {parameter.name for parameter in schema.inputs} | {*schema.attributes, *RENAMED}
 

@@ -116,7 +116,9 @@ def test_dictionaries():
     "vectorizer", [text.CountVectorizer(), text.TfidfVectorizer(ngram_range=(1, 2))], ids=named
 )
 def test_text(vectorizer):
-    words = np.array("The quick brown fox, JUMPS over one lazy dog. Twice daily!".split())
+    words = np.array(
+        ["The", "quick", "brown", "fox,", "JUMPS", "over", "one", "lazy", "dog.", "Twice", "daily!"]
+    )
     lines = np.array([" ".join(words[(row * 2).astype(int) % len(words)]) for row in X], object)
     pipeline = make_pipeline(vectorizer, linear_model.LogisticRegression())
     check(

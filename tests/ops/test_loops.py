@@ -13,7 +13,8 @@ def body(text):
 
 
 SUM = body(
-    "(int64 i, bool c, float[] s) => (bool d, float[] t, float[2] y) { d = Identity(c)  t = Add(s, s)  y = Neg(s) }"
+    """(int64 i, bool c, float[] s) => (bool d, float[] t, float[2] y) {
+    d = Identity(c)  t = Add(s, s)  y = Neg(s) }"""
 )
 UNTIL_TWO = body("""(int64 i, bool c) => (bool d, int64 y) {
     two = Constant<value_int=2>()  d = Less(i, two)  y = Identity(i) }""")
@@ -139,7 +140,8 @@ test_sequence_map = table(
 
 def test_scan_of_nothing_has_the_shape_of_its_items():
     graph = model("""(float[2] s, float[N,2] x) => (float[] t, float[] y) {
-        t, y = Scan<num_scan_inputs=1, body=b (float[] p, float[] q) => (float[] r, float[] r) { r = Add(p, q) }>(s, x)
+        t, y = Scan<num_scan_inputs=1,
+                    body=b (float[] p, float[] q) => (float[] r, float[] r) { r = Add(p, q) }>(s, x)
     }""")
     assert_model(graph, {"s": ZEROS, "x": NO_ROWS}, [ZEROS, NO_ROWS])
 

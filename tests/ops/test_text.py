@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001 (Greek letters are meant)
 import random
 import re
 import sys
@@ -57,7 +58,7 @@ test_normalizer = table(
     Case("StringNormalizer", [WORDS], {"case_change_action": "TITLE"}, error="case_change_action"),
 )
 
-# Characters of Unicode 3.2 are the same in the tables as in any Python.
+# The characters of Unicode 3.2. Two of them got capitals after the version of the tables.
 OLD = [
     c
     for c in map(chr, range(sys.maxunicode // 8))
@@ -67,11 +68,7 @@ OLD = [
 
 @pytest.mark.parametrize(("action", "change"), [("LOWER", str.lower), ("UPPER", str.upper)])
 def test_every_letter_changes_case_as_in_python(action, change):
-    letters = [
-        c
-        for c in OLD
-        if len(change(c)) == 1 and ord(change(c)) < 0xA7C0 or c > "\uff00" and len(change(c)) == 1
-    ]
+    letters = [c for c in OLD if len(change(c)) == 1 and c not in "ƛɤ"]
     case = Case("StringNormalizer", [np.array(letters, object)], {"case_change_action": action})
     assert run(*case.build())[0].tolist() == list(map(change, letters))
 
@@ -109,14 +106,25 @@ test_regex = table(
     [
         Case("RegexFullMatch", [["a"]], {"pattern": pattern}, error=error)
         for pattern, error in [
-            ("(a", "not closed"), ("a)", "closes no group"), ("[a", "not closed"), ("*a", "nothing to repeat"),
-            ("a**", "nothing to repeat"), ("a{3,2}", "bounds"), ("a{1001}", "bounds"), ("[b-a]", "wrong order"),
-            (r"(a)\1", "back-references"), ("(?=a)", "look-around"), ("a\\", "too early"), (r"\y", "no such escape"),
-            (r"\p{Xx}", "categories"), ("[[:word2:]]", "no such class"), ("(" * 999, "too deeply"),
+            ("(a", "not closed"),
+            ("a)", "closes no group"),
+            ("[a", "not closed"),
+            ("*a", "nothing to repeat"),
+            ("a**", "nothing to repeat"),
+            ("a{3,2}", "bounds"),
+            ("a{1001}", "bounds"),
+            ("[b-a]", "wrong order"),
+            (r"(a)\1", "back-references"),
+            ("(?=a)", "look-around"),
+            ("a\\", "too early"),
+            (r"\y", "no such escape"),
+            (r"\p{Xx}", "categories"),
+            ("[[:word2:]]", "no such class"),
+            ("(" * 999, "too deeply"),
             ("((a{999}){999}){999}", "too large"),
         ]
     ],
-)  # fmt: skip
+)
 
 
 def random_pattern(chance, depth):

@@ -68,7 +68,8 @@ def by_name(trees, dtype, chance=None):
         chance.shuffle(nodes)
     result = columns(
         "nodes",
-        "treeids nodeids modes featureids values_as_tensor missing_value_tracks_true truenodeids falsenodeids",
+        "treeids nodeids modes featureids values_as_tensor missing_value_tracks_true "
+        "truenodeids falsenodeids",
         nodes,
     )
     result["nodes_values_as_tensor"] = np.array(result["nodes_values_as_tensor"], dtype)
