@@ -191,6 +191,17 @@ def test_a_cast_through_a_narrower_type_rounds(through, x, expected):
     check(nodes, {}, f32(expected), 13, x=f32(x))
 
 
+def test_a_cast_like_a_computed_half_rounds():
+    nodes = "like = Neg(h)  t = CastLike(x, like)  u = Add(t, like)  y = Cast<to = 1>(u)"
+    check(nodes, {"x": f32([2049, 2051]), "h": np.float16([2048])}, f32([0, 4]))
+
+
+def test_halves_are_quantised_by_a_division_of_halves():
+    """The quotient is 82.52, which as a half is 82.5."""
+    feeds = {"x": np.float16([8.25])}
+    check("y = QuantizeLinear(x, s, z)", feeds, np.int8([82]), 23, s=np.float16(0.1), z=np.int8(0))
+
+
 def test_sizes_cast_through_a_narrower_type_wrap():
     check("s = Shape(x)  t = Cast<to = 2>(s)  y = Cast<to = 7>(t)", {"x": ramp(257)}, [[1]])
 

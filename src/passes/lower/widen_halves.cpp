@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "ops/core/schema.h"
 
 namespace lissom {
@@ -36,6 +37,8 @@ class Widener {
   /// Whether the schema shows that the node means the same in f32: no result's type is left to its rule.
   static bool can_widen(const Node& node) {
     if (node.has_subgraphs() || node.op->traits.expands_weights) return false;
+    // In these a half says how to round.
+    if (has_word("CastLike QuantizeLinear", node.type)) return false;
     const Schema& schema = *node.schema;
     SmallVector<bool, 16> bound(schema.constraints.size(), false);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
