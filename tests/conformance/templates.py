@@ -221,7 +221,8 @@ CARRIERS = {
     "Scan": "y = Scan(x)<num_scan_inputs = 1, body = b(row) => (r) { r = Identity(row) }>",
     "SequenceEmpty": "e = SequenceEmpty<dtype = TYPE>()  s = SequenceInsert(e, x)  y = SequenceAt(s, zero)",
     "SequenceMap": """s = SequenceConstruct(x)
-        m = SequenceMap(s, x)<body = b(item, other) => (r) { r = Identity(item) }>  y = SequenceAt(m, zero)""",
+        m = SequenceMap(s, x)<body = b(item, other) => (r) { r = Identity(item) }>
+        y = SequenceAt(m, zero)""",
 }
 
 

@@ -1,7 +1,9 @@
 """Nodes of every operator with odd attributes, shapes and indices. Each runs or is refused by name."""
 
+import importlib
 import re
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -11,11 +13,26 @@ from onnx import helper
 
 import lissom
 from conformance import templates
-from support import Seq, run
+from lissom import operators
+from support import Case, Seq, run
 from support.cases import VARIANTS
 from support.values import as_value
 
+
+def tabled_cases():
+    """The valid cases of tests/ops, which also has the operators that ONNX does not define."""
+    for file in sorted((Path(__file__).parents[1] / "ops").glob("test_*.py")):
+        for name, test in vars(importlib.import_module(f"ops.{file.stem}")).items():
+            for mark in getattr(test, "pytestmark", []) if name.startswith("test_") else []:
+                if mark.name == "parametrize":
+                    yield from (case for case in mark.args[1] if isinstance(case, Case) and not case.error)
+
+
 TEMPLATES = templates.load()
+for each in tabled_cases():
+    if sum(getattr(value, "size", 0) for value in each.inputs) < 5000:
+        TEMPLATES[each.domain, each.op].append(each)
+
 SMALL = [-3, -2, -1, 0, 0, 1, 1, 2, 2, 3, 4, 5]
 HUGE = [2**62, 2**63 - 1, -(2**63)]  # too large to allocate, so that a run ends at once
 REALS = [0.0, -1.0, 0.5, 2.0, 1e30, np.inf, np.nan]
@@ -37,7 +54,7 @@ def odd_list(random, items, draw):
 
 def odd_attribute(random, rule, old):
     old = helper.get_attribute_value(old) if isinstance(old, onnx.AttributeProto) else old
-    match rule.type.name:
+    match kind := rule.kind.upper():
         case "INT":
             value = integer(random)
         case "FLOAT":
@@ -50,7 +67,9 @@ def odd_attribute(random, rule, old):
             value = odd_list(random, old or [], lambda _: b"")
         case _:
             return None
-    return helper.make_attribute(rule.name, value, attr_type=int(rule.type) if value == [] else None)
+    return helper.make_attribute(
+        rule.name, value, attr_type=getattr(onnx.AttributeProto, kind) if value == [] else None
+    )
 
 
 def resized(array, shape):
@@ -76,14 +95,14 @@ def odd_input(random, value):
 
 
 def odd_case(random, template):
-    schema = onnx.defs.get_schema(template.op, template.opset or 999, template.domain)
+    rules = operators.schema(template.op, template.opset or 999, template.domain).attributes
     inputs, attributes = list(map(as_value, template.inputs)), dict(template.attributes)
     for _ in range(random.choice([1, 1, 2])):
         how = random.choice(["attribute", "attribute", "input", "input", "size"])
         arrays = [i for i, value in enumerate(inputs) if isinstance(value, np.ndarray) and value.ndim]
-        if how == "attribute" and schema.attributes:
-            name = random.choice(sorted(schema.attributes))
-            attributes[name] = odd_attribute(random, schema.attributes[name], attributes.get(name))
+        if how == "attribute" and rules:
+            rule = random.choice(rules)
+            attributes[rule.name] = odd_attribute(random, rule, attributes.get(rule.name))
         elif how == "size" and arrays:  # the same in all inputs, which keeps most nodes valid
             old, new = random.choice(inputs[random.choice(arrays)].shape), random.choice([0, 0, 1, 2, 7])
             for i in arrays:
@@ -97,7 +116,10 @@ def odd_case(random, template):
 
 # A Loop would take its huge trip count at its word.
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(("domain", "name"), sorted(set(TEMPLATES) - {("", "Loop"), ("", "ImageDecoder")}))
+@pytest.mark.parametrize(
+    ("domain", "name"),
+    [key for key in sorted(TEMPLATES) if key[1] != "Loop" and operators.schema(key[1], 999, key[0])],
+)
 def test_odd_nodes(domain, name):
     random = Random(name)
     for _ in range(20):

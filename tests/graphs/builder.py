@@ -305,6 +305,12 @@ class Builder:
         arrays = [results[0 if condition.arrays[run].item() else 1].arrays[run] for run in (0, 1)]
         return self.define(name, arrays, results[0].exact and results[1].exact)
 
+    def item_of(self, items, position):
+        sequence, name = self._name("sequence"), self._name("v")
+        self.nodes.append(helper.make_node("SequenceConstruct", [item.name for item in items], [sequence]))
+        self.nodes.append(helper.make_node("SequenceAt", [sequence, self.integers(position).name], [name]))
+        return self.define(name, items[position].arrays, items[position].exact)
+
     def loop(self, trips, state, step):
         """A Loop that applies `step` to its state. Returns the last state, and all of them stacked."""
         counter, going, inner = (self._name("body") for _ in range(3))

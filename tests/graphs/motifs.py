@@ -5,6 +5,7 @@ The builder's slips turn them into near misses. A new rewrite gets a motif here.
 
 import math
 
+import ml_dtypes
 import numpy as np
 from onnx import TensorProto, helper
 
@@ -305,7 +306,9 @@ def attention(g):
 
 def byte_tensor(g, dims, dtype, fed=False):
     arrays = [
-        (g.draw([dim[run] for dim in dims], 0, 9) * 4 - 4 * (dtype == np.int8)).astype(dtype)
+        (g.draw([dim[run] for dim in dims], 0, 9) * 4 - 4 * (dtype in (np.int8, ml_dtypes.int4))).astype(
+            dtype
+        )
         for run in (0, 1)
     ]
     return g.feed(arrays) if fed or not all(map(fixed, dims)) else g.constant(arrays[0])
@@ -354,6 +357,24 @@ def static_quantisation(g):
         bias = g.op("DequantizeLinear", byte_tensor(g, [maps], np.int32), units, axis=0)
     y = g.op(name, x, w, *filter(None, [bias]), **attributes)
     return requantised(g, y) if g.chance(0.8) else epilogue(g, y)
+
+
+def quantised_weights(g):
+    require(g.dtype == np.float32 and g.opset >= 21)
+    x = g.some(1, 2, 3) if g.chance(0.5) else g.tensor([g.dim(), (g.pick(16, 40, 64, 128),) * 2])
+    dims, dtype = (
+        [x.dims[-1], g.dim(changes=False)],
+        g.pick(np.int8, np.uint8, ml_dtypes.int4, ml_dtypes.uint4),
+    )
+    axis, block = g.pick(0, 0, 1, -1, -2), g.pick(None, None, 2, 16, 32)
+    blocks = [
+        tuple(-(-size // (block or 1)) for size in dim) if i == axis % 2 else dim
+        for i, dim in enumerate(dims)
+    ]
+    along = blocks if block else g.pick([], [dims[axis]])
+    parameters = scales(g, along), g.pick(None, byte_tensor(g, along, dtype))
+    w = g.op("DequantizeLinear", byte_tensor(g, dims, dtype), *parameters, axis=axis, block_size=block)
+    return epilogue(g, g.op("MatMul", x, w))
 
 
 def dynamic_quantisation(g):
@@ -586,6 +607,12 @@ def non_zero(g):
     return g.op("GatherND", x, positions) if g.chance(0.6) else to_real(g, positions)
 
 
+def through_sequence(g):
+    """After this, nothing is known at load: not even the type."""
+    items = [g.some(), g.some()]
+    return g.item_of(items, g.pick(0, 1, -1))
+
+
 def twice(g):
     """Nodes that are equal, or differ in one attribute."""
     x = g.some()
@@ -622,6 +649,6 @@ def loop(g):
 MOTIFS = [
     *[activation, chain, matmul, conv, attention, spelt_norm, reshape, transpose, sliced] * 2,
     *[selection, casts, gemm, one_hot_product, conv_transpose, pool, norm, reduction, concat, gated],
-    *[shared_sizes, size_arithmetic, spread, gather, non_zero, twice, branch, loop],
-    *[deep_conv, static_quantisation, static_quantisation, dynamic_quantisation],
+    *[shared_sizes, size_arithmetic, spread, gather, non_zero, through_sequence, twice, branch, loop],
+    *[deep_conv, static_quantisation, static_quantisation, quantised_weights, dynamic_quantisation],
 ]
