@@ -3,12 +3,21 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "lissom/tensor.h"
+
 namespace lissom {
+
+class OperatorSource;
+
+using NamedSizes = std::vector<std::pair<std::string, int64_t>>;
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 /// How a session is made.
 struct Options {
@@ -19,7 +28,20 @@ struct Options {
   /// Where the external data of a model given as bytes lies. Without it such a model is refused.
   std::string external_data_folder;
   /// Fixes the inputs' free dimensions that have these names.
-  std::vector<std::pair<std::string, int64_t>> dimensions;
+  NamedSizes dimensions;
+  /// Fixes those that have these denotations, such as "DATA_BATCH", in either case of letters.
+  NamedSizes denoted_dimensions;
+  /// Each replaces the main graph's initializer of its name, if there is one, and must have its type and
+  /// shape. They are read in place, and external data that they replace need not exist.
+  NamedTensors initializers;
+  /// The contents of external data files, under the locations that the model gives. They are copied.
+  std::vector<std::pair<std::string, std::span<const std::byte>>> external_files;
+  /// Operators from load_custom_operators(). They may replace the engine's, but not in the default domain.
+  std::vector<std::shared_ptr<const OperatorSource>> custom_operators;
+  /// Where to save the model after folding and before fusion, as ONNX that any runtime can run.
+  std::string optimized_model_path;
+  /// If set, all runs are traced into a JSON file whose path starts with this. See Session::end_trace().
+  std::string trace_prefix;
   /// Receives each warning. Without it warnings go to standard error.
   std::function<void(std::string_view)> on_warning;
   /// Hears of each rewrite whose pattern matched at a node, with the reason if it then declined.

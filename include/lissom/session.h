@@ -56,6 +56,12 @@ class Session {
   /// The operator of each node that is left after rewrites, subgraphs included, in order.
   std::vector<std::string> operators() const;
 
+  /// Writes the trace that Options::trace_prefix asked for, stops tracing, and returns the file's path.
+  /// Without this call the file is written when the session ends. Empty if there is no trace.
+  std::string end_trace() const;
+  /// When the trace began, in nanoseconds since 1970, or else 0.
+  uint64_t trace_start_time() const;
+
   /// Frees the plans and working memory that earlier runs left for later ones.
   void trim() const;
 

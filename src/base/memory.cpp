@@ -7,12 +7,27 @@
 #include <cstdlib>
 
 #include "base/check.h"
+#include "base/memory_statistics.h"
 #include "lissom/system.h"
 
 namespace lissom {
 namespace {
 
 std::atomic<size_t> bytes_in_use{0};
+std::atomic<size_t> peak_bytes, total_bytes, largest_block, blocks, mappings, unmappings;
+
+void raise_to(std::atomic<size_t>& record, size_t value) {
+  size_t known = record.load(std::memory_order_relaxed);
+  while (known < value && !record.compare_exchange_weak(known, value, std::memory_order_relaxed)) {
+  }
+}
+
+void count_block(size_t bytes) {
+  raise_to(peak_bytes, bytes_in_use.fetch_add(bytes, std::memory_order_relaxed) + bytes);
+  raise_to(largest_block, bytes);
+  total_bytes.fetch_add(bytes, std::memory_order_relaxed);
+  blocks.fetch_add(1, std::memory_order_relaxed);
+}
 
 [[noreturn]] void out_of_memory(size_t bytes) {
   fail(ErrorCode::runtime_exception, "out of memory: cannot allocate {} bytes", bytes);
@@ -26,11 +41,15 @@ void* align_up(void* address, size_t alignment) {
 
 size_t allocated_bytes() { return bytes_in_use.load(std::memory_order_relaxed); }
 
+MemoryStatistics memory_statistics() {
+  return {peak_bytes, total_bytes, largest_block, blocks, mappings, unmappings};
+}
+
 std::shared_ptr<void> allocate(size_t bytes) {
   // Aligning by hand is several times quicker than glibc's aligned_alloc, and fragments less.
   void* block = bytes <= PTRDIFF_MAX ? std::malloc(bytes + memory_alignment - 1) : nullptr;
   if (!block) out_of_memory(bytes);
-  bytes_in_use.fetch_add(bytes, std::memory_order_relaxed);
+  count_block(bytes);
   return {align_up(block, memory_alignment), [block, bytes](void*) {
             std::free(block);
             bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
@@ -47,9 +66,11 @@ std::shared_ptr<void> allocate_pages(size_t bytes) {
 #if defined(MADV_HUGEPAGE)
   if (huge) madvise(start, bytes / huge_page_size * huge_page_size, MADV_HUGEPAGE);
 #endif
-  bytes_in_use.fetch_add(bytes, std::memory_order_relaxed);
+  count_block(bytes);
+  ++mappings;
   return {start, [block, mapped, bytes](void*) {
             munmap(block, mapped);
+            ++unmappings;
             bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
           }};
 }

@@ -53,8 +53,8 @@ void add_import(std::vector<OpsetImport>& imports, Bytes message) {
 
 class ModelDecoder {
  public:
-  ModelDecoder(std::shared_ptr<const MappedFile> file, ExternalData external)
-      : tensors_(std::move(file), std::move(external)) {}
+  ModelDecoder(std::shared_ptr<const MappedFile> file, ExternalData external, const Options& options)
+      : tensors_(std::move(file), std::move(external), options), denoted_(options.denoted_dimensions) {}
 
   Model decode(Bytes message) {
     Model model;
@@ -99,7 +99,7 @@ class ModelDecoder {
         case 2: graph.name = part.text(); break;
         case 5: graph.initializers.push_back(tensors_.dense(part.bytes())); break;
         case 10: description = part.text(); break;
-        case 11: graph.inputs.push_back(decode_value_info(part.bytes())); break;
+        case 11: graph.inputs.push_back(decode_value_info(part.bytes(), denoted_)); break;
         case 12: graph.outputs.push_back(decode_value_info(part.bytes())); break;
         case 15: graph.initializers.push_back(tensors_.sparse(part.bytes())); break;
         default: break;
@@ -219,13 +219,15 @@ class ModelDecoder {
   }
 
   TensorDecoder tensors_;
+  const NamedSizes& denoted_;
 };
 
 Model read(Bytes bytes, const std::shared_ptr<const MappedFile>& file, ExternalData external,
-           std::string_view source) {
+           const Options& options, std::string_view source) {
   const bool ort = is_ort_format(bytes);
   try {
-    return ort ? decode_ort_model(bytes, file) : ModelDecoder(file, std::move(external)).decode(bytes);
+    return ort ? decode_ort_model(bytes, file)
+               : ModelDecoder(file, std::move(external), options).decode(bytes);
   } catch (const Error& error) {
     const bool malformed = !ort && error.code() == ErrorCode::invalid_protobuf;
     if (const char* foreign = malformed ? describe_foreign_file(bytes) : nullptr) {
@@ -238,15 +240,15 @@ Model read(Bytes bytes, const std::shared_ptr<const MappedFile>& file, ExternalD
 
 }  // namespace
 
-Model read_onnx_file(const std::string& path) {
+Model read_onnx_file(const std::string& path, const Options& options) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-  Model model = read(file->bytes(), file, ExternalData::beside(path), format_text("'{}'", path));
+  Model model = read(file->bytes(), file, ExternalData::beside(path), options, format_text("'{}'", path));
   file->release(file->bytes());  // all but the large tensors has been copied
   return model;
 }
 
-Model read_onnx_bytes(std::span<const std::byte> bytes, const std::string& external_data_folder) {
-  return read(bytes, nullptr, ExternalData::in_folder(external_data_folder), "the model");
+Model read_onnx_bytes(std::span<const std::byte> bytes, const Options& options) {
+  return read(bytes, nullptr, ExternalData::in_folder(options.external_data_folder), options, "the model");
 }
 
 }  // namespace lissom

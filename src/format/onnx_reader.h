@@ -6,13 +6,14 @@
 #include <string>
 
 #include "graph/model.h"
+#include "lissom/options.h"
 
 namespace lissom {
 
 /// Large tensors stay in the mapping of the file, or of its external data.
-Model read_onnx_file(const std::string& path);
+Model read_onnx_file(const std::string& path, const Options& options = {});
 
 /// Keeps no reference to `bytes`. External data is refused unless its folder is given.
-Model read_onnx_bytes(std::span<const std::byte> bytes, const std::string& external_data_folder);
+Model read_onnx_bytes(std::span<const std::byte> bytes, const Options& options = {});
 
 }  // namespace lissom

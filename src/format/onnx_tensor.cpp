@@ -97,9 +97,12 @@ uint64_t parse_size(std::string_view text, const char* what) {
        "the tensor '{}': {}", name, error.what());
 }
 
+std::string_view without_dot(std::string_view path) { return path.substr(path.starts_with("./") ? 2 : 0); }
+
 }  // namespace
 
 struct TensorDecoder::Fields {
+  std::string_view name;
   Shape shape;
   int64_t type = 0;
   std::optional<Bytes> raw;
@@ -121,8 +124,8 @@ NamedConstant TensorDecoder::dense(Bytes message) {
   if (is_short) {
     if (const auto found = short_lists_.find(key); found != short_lists_.end()) return found->second;
   }
-  std::string_view name;
   Fields fields;
+  std::string_view& name = fields.name;
   for (ProtoMessage tensor(message); tensor.next();) {
     switch (tensor.field()) {
       case dims: append_dims(fields.shape, tensor); break;
@@ -169,11 +172,20 @@ std::shared_ptr<Constant> TensorDecoder::decode(const Fields& fields, Bytes mess
 }
 
 std::shared_ptr<Constant> TensorDecoder::decode_external(ElementType type, const Fields& fields) {
+  for (const auto& [name, replacement] : options_.initializers) {
+    if (name == fields.name && replacement.type() == type && replacement.shape() == fields.shape) {
+      return Constant::of(replacement);
+    }
+  }
   const uint64_t offset = parse_size(fields.offset, "offset");
   const uint64_t length =
       fields.length ? parse_size(*fields.length, "length") : stored_size(type, element_count(fields.shape));
-  const std::shared_ptr<const MappedFile>& file = external_.open(fields.location);
-  const Bytes bytes = file->bytes();
+  std::optional<Bytes> given;
+  for (const auto& [location, contents] : options_.external_files) {
+    if (without_dot(location) == without_dot(fields.location)) given = contents;
+  }
+  const std::shared_ptr<const MappedFile> file = given ? nullptr : external_.open(fields.location);
+  const Bytes bytes = given ? *given : file->bytes();
   if (offset > bytes.size() || length > bytes.size() - offset) {
     const char* foreign = describe_foreign_file(bytes);
     fail(ErrorCode::invalid_graph, "it needs {} bytes at offset {}, but '{}' has {} bytes: it is {}", length,

@@ -9,6 +9,7 @@
 #include "format/named_graph.h"
 #include "format/protobuf.h"
 #include "format/tensor_storage.h"
+#include "lissom/options.h"
 
 namespace lissom {
 
@@ -16,8 +17,8 @@ namespace lissom {
 class TensorDecoder {
  public:
   /// `file` is where the messages lie, or null if they do not outlive the reading.
-  TensorDecoder(std::shared_ptr<const MappedFile> file, ExternalData external)
-      : file_(std::move(file)), external_(std::move(external)) {}
+  TensorDecoder(std::shared_ptr<const MappedFile> file, ExternalData external, const Options& options)
+      : file_(std::move(file)), external_(std::move(external)), options_(options) {}
 
   NamedConstant dense(Bytes message);
   NamedConstant sparse(Bytes message);
@@ -30,6 +31,7 @@ class TensorDecoder {
 
   std::shared_ptr<const MappedFile> file_;
   ExternalData external_;
+  const Options& options_;
   /// Exporters repeat a few short lists of sizes thousands of times. These are decoded once, and shared.
   std::unordered_map<std::string_view, NamedConstant> short_lists_;
   uint64_t dense_budget_ = max_dense_bytes;

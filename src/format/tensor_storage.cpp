@@ -90,6 +90,20 @@ void pack_elements(const Tensor& tensor, std::byte* packed) {
   if (pending_bits) *packed = static_cast<std::byte>(pending);
 }
 
+Tensor stored_form(const Tensor& tensor) {
+  const size_t swapped = swapped_size(tensor.type());
+  const bool packed = bit_width(tensor.type()) < 8;
+  if (!packed && swapped == 1) return tensor;
+  Tensor stored(ElementType::u8, {static_cast<int64_t>(stored_size(tensor.type(), tensor.size()))});
+  const std::span bytes(static_cast<std::byte*>(stored.data()), stored.byte_size());
+  if (packed) pack_elements(tensor, bytes.data());
+  for (size_t i = 0; !packed && i < bytes.size(); i += swapped) {
+    const auto* number = static_cast<const std::byte*>(tensor.data()) + i;
+    std::reverse_copy(number, number + swapped, &bytes[i]);
+  }
+  return stored;
+}
+
 Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor& indices) {
   const bool flat = indices.shape() == Shape{values.size()};
   check(flat || indices.shape() == Shape{values.size(), static_cast<int64_t>(shape.size())},

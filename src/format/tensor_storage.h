@@ -26,6 +26,9 @@ std::shared_ptr<Constant> constant_from_stored(ElementType type, const Shape& sh
 /// Packs a tensor whose type is narrower than a byte into stored_size() bytes.
 void pack_elements(const Tensor& tensor, std::byte* packed);
 
+/// A tensor whose memory is the stored form of the numbers: the same one, where that needs no change.
+Tensor stored_form(const Tensor& tensor);
+
 /// Zeros, but for `values` at `indices`, which are flat positions [n] or coordinates [n, rank].
 Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor& indices);
 

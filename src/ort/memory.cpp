@@ -1,11 +1,11 @@
 #include "ort/memory.h"
 
-#include <atomic>
 #include <cstdlib>
 #include <forward_list>
 #include <mutex>
 
 #include "base/memory.h"
+#include "base/memory_statistics.h"
 #include "lissom/system.h"
 #include "ort/key_values.h"
 
@@ -20,25 +20,26 @@ struct Heap : OrtAllocator {
   explicit Heap(const OrtMemoryInfo& info)
       : OrtAllocator{ORT_API_VERSION, &take, &give_back, &describe, &take, &report}, memory(info) {}
 
-  static void* take(OrtAllocator* self, size_t size) {
+  static void* take(OrtAllocator*, size_t size) {
     void* block = nullptr;
-    if (size == 0 || posix_memalign(&block, memory_alignment, size) != 0) return nullptr;
-    static_cast<Heap*>(self)->allocations.fetch_add(1, std::memory_order_relaxed);
-    static_cast<Heap*>(self)->total_bytes.fetch_add(size, std::memory_order_relaxed);
-    return block;
+    return size > 0 && posix_memalign(&block, memory_alignment, size) == 0 ? block : nullptr;
   }
   static void give_back(OrtAllocator*, void* block) { std::free(block); }
   static const OrtMemoryInfo* describe(const OrtAllocator* self) {
     return &static_cast<const Heap*>(self)->memory;
   }
-  static OrtStatus* report(const OrtAllocator* self, OrtKeyValuePairs** out) try {
-    const auto& heap = *static_cast<const Heap*>(self);
+  /// What ONNX Runtime reports of a session's arena, but for all the memory that the engine has taken.
+  static OrtStatus* report(const OrtAllocator*, OrtKeyValuePairs** out) try {
+    const MemoryStatistics counts = memory_statistics();
+    const std::pair<const char*, size_t> entries[] = {{"InUse", allocated_bytes()},
+                                                      {"MaxInUse", counts.peak_bytes},
+                                                      {"TotalAllocated", counts.total_bytes},
+                                                      {"MaxAllocSize", counts.largest_block},
+                                                      {"NumAllocs", counts.blocks},
+                                                      {"NumArenaExtensions", counts.mappings},
+                                                      {"NumArenaShrinkages", counts.unmappings}};
     auto stats = std::make_unique<OrtKeyValuePairs>();
-    if (heap.memory.allocator_type == OrtArenaAllocator) {
-      stats->set("InUse", format_text("{}", allocated_bytes()).c_str());
-      stats->set("NumAllocs", format_text("{}", heap.allocations.load()).c_str());
-      stats->set("TotalAllocated", format_text("{}", heap.total_bytes.load()).c_str());
-    }
+    for (const auto& [key, count] : entries) stats->set(key, format_text("{}", count).c_str());
     *out = stats.release();
     return nullptr;
   } catch (...) {
@@ -46,8 +47,6 @@ struct Heap : OrtAllocator {
   }
 
   OrtMemoryInfo memory;
-  std::atomic<size_t> allocations = 0;
-  std::atomic<size_t> total_bytes = 0;
 };
 
 Heap& heap_for(const OrtMemoryInfo& memory) {

@@ -2,6 +2,13 @@
 
 #include <algorithm>
 
+#include "lissom/extensions.h"
+#include "ort/values.h"
+
+struct OrtLoraAdapter {
+  lissom::NamedTensors tensors;
+};
+
 // Packed weights are shared between sessions without one.
 struct OrtPrepackedWeightsContainer {};
 
@@ -12,6 +19,15 @@ void add_entry(OrtKeyValuePairs& config, const char* key, const char* value) {
   check(*key, "a configuration key cannot be empty");
   config.set(key, value);
 }
+
+void add_initializer(OrtSessionOptions& options, const char* name, Tensor tensor) {
+  NamedTensors& initializers = options.engine.initializers;
+  for (const auto& earlier : initializers)
+    check(earlier.first != name, "the initializer '{}' is given twice", name);
+  initializers.emplace_back(name, std::move(tensor));
+}
+
+const char* trace_prefix(const char* given) { return *given ? given : "onnxruntime_profile_"; }
 
 }  // namespace
 
@@ -37,6 +53,42 @@ void DisablePerSessionThreads(OrtSessionOptions* options) { options->own_threads
 void AddFreeDimensionOverrideByName(OrtSessionOptions* options, const char* name, int64_t size) {
   options->engine.dimensions.emplace_back(name, size);
 }
+
+void AddFreeDimensionOverride(OrtSessionOptions* options, const char* denotation, int64_t size) {
+  options->engine.denoted_dimensions.emplace_back(denotation, size);
+}
+
+void AddInitializer(OrtSessionOptions* options, const char* name, const OrtValue* value) {
+  add_initializer(*options, name, value->shared().tensor());
+}
+
+void AddExternalInitializers(OrtSessionOptions* options, const char* const* names,
+                             const OrtValue* const* values, size_t count) {
+  pointers(names, count, "names");
+  pointers(values, count, "values");
+  for (size_t i = 0; i < count; ++i)
+    add_initializer(*options, names[i], values[i]->borrowed().tensor().clone());
+}
+
+void AddExternalInitializersFromFilesInMemory(OrtSessionOptions* options, const char* const* names,
+                                              char* const* contents, const size_t* sizes, size_t count) {
+  pointers(names, count, "names");
+  pointers(contents, count, "contents");
+  array(sizes, count, "sizes");
+  for (size_t i = 0; i < count; ++i) {
+    options->engine.external_files.emplace_back(names[i], std::as_bytes(std::span(contents[i], sizes[i])));
+  }
+}
+
+void SetOptimizedModelFilePath(OrtSessionOptions* options, const char* path) {
+  options->engine.optimized_model_path = path ? path : "";
+}
+
+void EnableProfiling(OrtSessionOptions* options, const char* prefix) {
+  options->engine.trace_prefix = trace_prefix(prefix);
+}
+
+void DisableProfiling(OrtSessionOptions* options) { options->engine.trace_prefix.clear(); }
 
 void SessionOptionsSetLoadCancellationFlag(OrtSessionOptions* options, bool cancel) {
   __atomic_store_n(&options->load_cancelled, cancel, __ATOMIC_RELAXED);
@@ -107,6 +159,26 @@ void RunOptionsSetRunLogSeverityLevel(OrtRunOptions* options, int level) { optio
 void RunOptionsGetRunLogSeverityLevel(const OrtRunOptions* options, int* out) { *out = options->log_level; }
 void RunOptionsSetRunLogVerbosityLevel(OrtRunOptions* options, int level) { options->verbosity = level; }
 void RunOptionsGetRunLogVerbosityLevel(const OrtRunOptions* options, int* out) { *out = options->verbosity; }
+
+void RunOptionsEnableProfiling(OrtRunOptions* options, const char* prefix) {
+  options->trace_prefix = trace_prefix(prefix);
+}
+
+void RunOptionsDisableProfiling(OrtRunOptions* options) { options->trace_prefix.clear(); }
+
+void CreateLoraAdapter(const char* path, OrtAllocator*, OrtLoraAdapter** out) {
+  *out = new OrtLoraAdapter{read_adapter(path)};
+}
+
+void CreateLoraAdapterFromArray(const void* bytes, size_t size, OrtAllocator*, OrtLoraAdapter** out) {
+  *out = new OrtLoraAdapter{read_adapter({static_cast<const std::byte*>(bytes), size})};
+}
+
+void ReleaseLoraAdapter(OrtLoraAdapter* adapter) { delete adapter; }
+
+void RunOptionsAddActiveLoraAdapter(OrtRunOptions* options, const OrtLoraAdapter* adapter) {
+  for (const auto& tensor : adapter->tensors) options->adapters.push_back(tensor);
+}
 
 void AddRunConfigEntry(OrtRunOptions* options, const char* key, const char* value) {
   add_entry(options->config, key, value);

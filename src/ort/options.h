@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lissom/options.h"
 #include "ort/environment.h"
@@ -12,6 +13,7 @@
 struct OrtSessionOptions {
   lissom::Options engine;
   OrtKeyValuePairs config;
+  std::vector<const OrtCustomOpDomain*> domains;
   bool own_threads = true;
   bool load_cancelled = false;
 
@@ -26,6 +28,8 @@ struct OrtSessionOptions {
 
 struct OrtRunOptions {
   std::atomic<bool> terminate = false;
+  lissom::NamedTensors adapters;  // fed with the inputs
+  std::string trace_prefix;
   OrtKeyValuePairs config;
 
   // Kept only to be read back.

@@ -5,6 +5,7 @@
 #include "ort/options.h"
 #include "ort/session.h"
 #include "ort/values.h"
+#include "runtime/trace.h"
 
 using namespace lissom;
 using namespace lissom::ort;
@@ -45,6 +46,23 @@ bool is_at(std::span<const ValueInfo> declared, size_t position, const char* nam
   return position < declared.size() && declared[position].name == name;
 }
 
+void run_with(const OrtRunOptions& options, const Session& session, std::span<Value> inputs,
+              std::span<Value> outputs) {
+  for (const auto& [name, tensor] : options.adapters) inputs[session.input_index(name)] = tensor;
+  if (options.trace_prefix.empty()) {
+    session.run_into(inputs, outputs, {.cancel = &options.terminate});
+  } else {
+    Trace trace(options.trace_prefix);
+    std::vector<StepProfile> steps;
+    const Trace::Time start = Trace::now();
+    session.run_into(inputs, outputs, {.cancel = &options.terminate, .profile = &steps});
+    trace.add_run(start, steps);
+    trace.finish();
+  }
+  const char* shrunk = options.config.find("memory.enable_memory_arena_shrinkage");
+  if (shrunk && *shrunk) session.trim();
+}
+
 }  // namespace
 
 struct OrtIoBinding {
@@ -76,7 +94,7 @@ void OrtSession::run(const OrtRunOptions* options, std::span<const char* const> 
     if (outputs[i] && outputs[i]->is_plain_tensor()) results[positions[i]] = outputs[i]->borrowed();
   }
 
-  engine.run_into(feeds, results, {.cancel = options ? &options->terminate : nullptr});
+  options ? run_with(*options, engine, feeds, results) : engine.run_into(feeds, results);
 
   SmallVector<OrtValue*, 16> made(outputs.size());
   try {
@@ -99,7 +117,6 @@ void OrtSession::run(const OrtRunOptions* options, std::span<const char* const> 
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (made[i]) outputs[i] = made[i];
   }
-  if (options && options->config.find("memory.enable_memory_arena_shrinkage")) engine.trim();
 }
 
 namespace lissom::ort {

@@ -1,6 +1,7 @@
 // Creating sessions, and what they say about their models.
 #include "ort/session.h"
 
+#include "ort/custom_operators.h"
 #include "ort/memory.h"
 #include "ort/options.h"
 #include "ort/types.h"
@@ -42,6 +43,7 @@ OrtSession* new_session(const char* path, std::span<const std::byte> bytes, cons
   if (const char* folder = options.config.find("session.model_external_initializers_file_folder_path")) {
     engine.external_data_folder = folder;
   }
+  if (!options.domains.empty()) engine.custom_operators = {custom_operators(options, logger, engine.threads)};
   engine.on_warning = [&](std::string_view text) {
     logger.log(ORT_LOGGING_LEVEL_WARNING, std::string(text).c_str());
   };
@@ -85,6 +87,14 @@ void CreateSessionFromArrayWithPrepackedWeightsContainer(const OrtEnv* env, cons
 }
 
 void ReleaseSession(OrtSession* session) { delete session; }
+
+void SessionEndProfiling(OrtSession* session, OrtAllocator* allocator, char** out) {
+  *out = duplicate(allocator, session->engine.end_trace());
+}
+
+void SessionGetProfilingStartTimeNs(const OrtSession* session, uint64_t* out) {
+  *out = session->engine.trace_start_time();
+}
 
 void CreateAllocator(const OrtSession* session, const OrtMemoryInfo* memory, OrtAllocator** out) {
   OrtAllocator* shared = session->shares_allocators ? registered_allocator(*memory) : nullptr;

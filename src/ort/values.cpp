@@ -91,6 +91,12 @@ Value OrtValue::borrowed() const {
   return views.clone();
 }
 
+Value OrtValue::shared() const {
+  Value value = borrowed();
+  if (kind != ValueKind::tensor || !is_plain(type)) return value;
+  return size ? Tensor::view(type, shape, data, owner) : Tensor(type, shape);
+}
+
 void OrtValue::assign(const Tensor& source) {
   check(tensor().type == source.type() && shape == source.shape(), "a tensor {}{} cannot hold {}{}", type,
         shape, source.type(), source.shape());

@@ -21,6 +21,8 @@ struct OrtValue {
 
   /// The value for the engine. It may borrow from this.
   lissom::Value borrowed() const;
+  /// The same, but keeping alive whatever this does.
+  lissom::Value shared() const;
   /// Whether the engine can write to borrowed() in place.
   bool is_plain_tensor() const;
   /// Copies in the elements of a tensor of the same type and shape.

@@ -1,20 +1,24 @@
 #include "passes/pipeline.h"
 
+#include "passes/initializers.h"
 #include "passes/lower/lower.h"
 #include "passes/prepare.h"
 #include "passes/resolve.h"
+#include "passes/save.h"
 #include "passes/simplify/simplify.h"
 
 namespace lissom {
 
 void compile(Model& model, const Options& options) {
+  replace_initializers(model, options.initializers);
   resolve_operators(model, options);
   if (options.rewrite) {
     simplify(model.graph, options);
-    lower(model.graph, options);
   } else {
     infer_facts(model.graph, options);
   }
+  if (!options.optimized_model_path.empty()) save_model(model, options.optimized_model_path);
+  if (options.rewrite) lower(model.graph, options);
   prepare_constants(model);
 }
 

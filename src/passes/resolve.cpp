@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <map>
 
+#include "ops/core/operator_source.h"
 #include "ops/core/schema.h"
 #include "ops/core/step_list.h"
 
@@ -38,17 +39,24 @@ struct Findings {
   std::optional<Error> first_invalid;
 };
 
-void resolve_graph(Graph& graph, Findings& findings) {
+/// Rewrites know ONNX's own operators by name, so no other source may redefine those.
+bool resolve_node(Node& node, const Options& options) {
+  if (node.domain == internal_domain) return false;
+  const Operator* op = find_operator(node.domain, node.type);
+  for (const auto& source : options.custom_operators) {
+    if ((!op || !node.domain.empty()) && source->resolve(node)) return true;
+  }
+  if (op) resolve(node, *op);
+  return op != nullptr;
+}
+
+void resolve_graph(Graph& graph, const Options& options, Findings& findings) {
   graph.prune();
   for (const auto& node : graph.nodes) {
-    for_each_subgraph(*node, [&](Graph& subgraph) { resolve_graph(subgraph, findings); });
-    const Operator* op = node->domain == internal_domain ? nullptr : find_operator(node->domain, node->type);
-    if (!op) {
-      ++findings.missing[format_text("{}{}{}", node->domain, node->domain.empty() ? "" : "::", node->type)];
-      continue;
-    }
+    for_each_subgraph(*node, [&](Graph& subgraph) { resolve_graph(subgraph, options, findings); });
     try {
-      resolve(*node, *op);
+      if (resolve_node(*node, options)) continue;
+      ++findings.missing[format_text("{}{}{}", node->domain, node->domain.empty() ? "" : "::", node->type)];
     } catch (const Error& error) {
       if (!findings.first_invalid)
         findings.first_invalid = blamed(*node, {}, ErrorCode::invalid_graph, error.what());
@@ -61,7 +69,7 @@ void resolve_graph(Graph& graph, Findings& findings) {
 void resolve_operators(Model& model, const Options& options) {
   warn_of_newer_opsets(model, options);
   Findings findings;
-  resolve_graph(model.graph, findings);
+  resolve_graph(model.graph, options, findings);
   if (!findings.missing.empty()) {
     std::string list;
     for (const auto& [name, count] : findings.missing) {

@@ -12,6 +12,7 @@
 #include "passes/pipeline.h"
 #include "runtime/executor.h"
 #include "runtime/signature.h"
+#include "runtime/trace.h"
 
 namespace lissom {
 namespace {
@@ -57,13 +58,19 @@ void list_operators(const Graph& graph, std::vector<std::string>& operators) {
 }  // namespace
 
 struct Session::State {
-  State(Model read, const Options& options) : model(std::move(read)) {
+  State(FunctionRef<Model()> read, const char* reading, const Options& options) {
+    if (!options.trace_prefix.empty()) trace.emplace(options.trace_prefix);
+    const Trace::Time start = Trace::now();
+    model = read();
+    if (trace) trace->add_phase(reading, start);
+    const Trace::Time compiling = Trace::now();
     check(options.threads >= 0, "the number of threads cannot be {}", options.threads);
     threads = options.threads ? std::min(options.threads, max_threads) : default_thread_count();
     active_isa();  // a bad LISSOM_ISA is reported here, and not as the fault of some node
     declare_inputs(model.graph, options);
     compile(model, options);
     complete_outputs(model.graph);
+    if (trace) trace->add_phase("session_initialization", compiling);
   }
 
   size_t required_inputs() const { return model.graph.declared_inputs.size() - model.input_defaults.size(); }
@@ -102,19 +109,31 @@ struct Session::State {
     idle.push_back(std::move(executor));
   }
 
+  void execute_traced(std::span<const Value> inputs, std::span<Value> outputs, RunOptions options) {
+    std::vector<StepProfile> steps;
+    if (!options.profile) options.profile = &steps;
+    const size_t earlier = options.profile->size();
+    const Trace::Time start = Trace::now();
+    execute(inputs, outputs, options);
+    trace->add_run(start, std::span(*options.profile).subspan(earlier));
+  }
+
   Model model;
+  std::optional<Trace> trace;
   int threads = 1;
   std::mutex mutex;
   std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
 };
 
 Session::Session(const std::string& path, const Options& options)
-    : state_(std::make_shared<State>(read_onnx_file(path), options)) {
+    : state_(std::make_shared<State>([&] { return read_onnx_file(path, options); }, "model_loading_uri",
+                                     options)) {
   report_session(path);
 }
 
 Session::Session(std::span<const std::byte> bytes, const Options& options)
-    : state_(std::make_shared<State>(read_onnx_bytes(bytes, options.external_data_folder), options)) {
+    : state_(std::make_shared<State>([&] { return read_onnx_bytes(bytes, options); }, "model_loading_array",
+                                     options)) {
   report_session(format_text("({} bytes in memory)", bytes.size()));
 }
 
@@ -173,7 +192,11 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
     }
   }
 
-  state_->execute(inputs, results, options);
+  if (state_->trace && state_->trace->recording()) {
+    state_->execute_traced(inputs, results, options);
+  } else {
+    state_->execute(inputs, results, options);
+  }
   for (size_t i = 0; i < results.size(); ++i) {
     if (!given[i] && is_shared(results[i])) results[i] = results[i].clone();
   }
@@ -184,6 +207,10 @@ std::vector<std::string> Session::operators() const {
   list_operators(state_->model.graph, operators);
   return operators;
 }
+
+std::string Session::end_trace() const { return state_->trace ? state_->trace->finish() : ""; }
+
+uint64_t Session::trace_start_time() const { return state_->trace ? state_->trace->start_time() : 0; }
 
 void Session::trim() const {
   const std::lock_guard lock(state_->mutex);

@@ -34,8 +34,8 @@ Declined hard_swish(const Match& match, Rewriter& graph) {
 Declined broadcast_the_fill(const Match& match, Rewriter& graph) {
   const Edge* x = match["x"];
   const Node* shape = match["shape"]->producer;
-  const bool shape_of_x = shape && shape->type == "Shape" && shape->inputs[0] == x && !shape->has("end") &&
-                          (!shape->has("start") || shape->integer("start") == 0);
+  const bool shape_of_x = shape && shape->type == "Shape" && shape->domain.empty() && shape->inputs[0] == x &&
+                          !shape->has("end") && (!shape->has("start") || shape->integer("start") == 0);
   if (!shape_of_x && !(x->facts.dims && x->facts.dims == match["fill"]->facts.dims))
     return "the shapes may differ";
   const Node& fill = match.node("fill");

@@ -94,7 +94,7 @@ bool is_constant_like(const Edge* zero, const Tensor& scale) {
 /// The parameters must be single, or else run along `axis` of constant data.
 std::optional<Linear> linear_inputs(const Node* node, std::string_view type,
                                     std::optional<int64_t> axis = {}) {
-  if (!node || node->type != type || integer_or(*node, "block_size", 0) != 0 ||
+  if (!node || !node->op || node->op->name != type || integer_or(*node, "block_size", 0) != 0 ||
       integer_or(*node, "precision", 0) != 0)
     return std::nullopt;
   const Linear linear{node->inputs[0], node->inputs[1], input_or_null(*node, 2)};

@@ -1,0 +1,43 @@
+// The caller's operators (OrtCustomOp), as dynamic steps of the engine.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/node.h"
+#include "lissom/options.h"
+#include "ort/environment.h"
+#include "ort/key_values.h"
+#include "ort/values.h"
+
+namespace lissom::ort {
+
+/// What a kernel may ask about its session.
+struct KernelSettings {
+  OrtLogger logger;
+  OrtKeyValuePairs config;
+  int threads = 1;
+};
+
+/// The operators that the options' domains hold now.
+std::shared_ptr<const OperatorSource> custom_operators(const OrtSessionOptions& options,
+                                                       const OrtLogger& logger, int threads);
+
+}  // namespace lissom::ort
+
+/// What a kernel is made from. It lasts as long as the kernel.
+struct OrtKernelInfo {
+  const lissom::Node* node;
+  std::shared_ptr<const lissom::ort::KernelSettings> settings;
+  int since = 1;
+  std::vector<OrtValue> constants;  // one for each input: absent where that is no constant
+};
+
+/// One call of a kernel.
+struct OrtKernelContext {
+  const OrtKernelInfo& info;
+  std::vector<OrtValue> inputs;
+  std::span<const lissom::ElementType> output_types;
+  std::vector<OrtValue> outputs;  // absent until the kernel asks for them
+};
