@@ -9,11 +9,11 @@ if(NOT SKBUILD)
   set(keep_symbols NOSTRIP) # for profilers and debuggers
 endif()
 nanobind_add_module(_engine NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${keep_symbols}
-  binding/convert.cpp binding/declarations.cpp binding/module.cpp)
+  binding/convert.cpp binding/declarations.cpp binding/module.cpp binding/options.cpp)
 lissom_configure(_engine)
 target_compile_options(_engine PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_include_directories(_engine PRIVATE ${PROJECT_SOURCE_DIR}/src) # for the operators' declarations
-target_link_libraries(_engine PRIVATE lissom::lissom Python::NumPy)
+target_link_libraries(_engine PRIVATE lissom::lissom lissom::ort Python::NumPy)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(_engine PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 endif()

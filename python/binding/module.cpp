@@ -5,6 +5,7 @@
 #include "convert.h"
 #include "declarations.h"
 #include "lissom/lissom.h"
+#include "options.h"
 
 namespace lissom::python {
 namespace {
@@ -26,11 +27,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
             .attr("_from_engine")(static_cast<int>(error.code()), nb::bytes(text.data(), text.size()));
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
-}
-
-void warn(std::string_view text) {
-  const nb::gil_scoped_acquire gil;
-  nb::module_::import_("warnings").attr("warn")(to_str(text), "stacklevel"_a = 2);
 }
 
 template <class Items, class Convert>
@@ -182,13 +178,7 @@ Session load(const nb::bytes& model, bool is_path, const Options& options) {
                  : Session(std::as_bytes(std::span(content)), options);
 }
 
-void construct(Runner* runner, const nb::bytes& model, bool is_path, int threads, bool rewrite,
-               const nb::dict& dimensions, nb::handle external_data_folder, bool warns) {
-  Options options{
-      .threads = threads, .rewrite = rewrite, .external_data_folder = to_bytes(external_data_folder)};
-  for (const auto [name, size] : dimensions)
-    options.dimensions.emplace_back(to_bytes(name), nb::cast<int64_t>(size));
-  options.on_warning = warns ? warn : +[](std::string_view) {};
+void construct(Runner* runner, const nb::bytes& model, bool is_path, const Options& options) {
   new (runner) Runner(load(model, is_path, options));
 }
 
@@ -213,6 +203,7 @@ NB_MODULE(_engine, module) {
              "The bytes now held in outputs, arenas and packed weights, over all sessions.");
 
   define_declarations(module);
+  define_options(module);
 
   nb::class_<RunControl>(module, "RunControl")
       .def(nb::init<>())
@@ -221,8 +212,9 @@ NB_MODULE(_engine, module) {
           [](RunControl& control, bool terminate) { control.terminate = terminate; });
 
   nb::class_<Runner>(module, "Session")
-      .def("__init__", construct, "model"_a, "is_path"_a, "threads"_a, "rewrite"_a, "dimensions"_a,
-           "external_data_folder"_a, "warns"_a)
+      .def("__init__", construct, "model"_a, "is_path"_a, "options"_a)
+      .def("end_trace", [](const Runner& runner) { return to_str(runner.session().end_trace()); })
+      .def("trace_start_time", [](const Runner& runner) { return runner.session().trace_start_time(); })
       .def("inputs", [](const Runner& runner) { return list_of(runner.session().inputs(), describe); })
       .def("overridable_inputs",
            [](const Runner& runner) { return list_of(runner.session().overridable_inputs(), describe); })

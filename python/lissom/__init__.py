@@ -16,7 +16,14 @@ from lissom.environment import (
 )
 from lissom.errors import Error
 from lissom.io_binding import IOBinding
-from lissom.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
+from lissom.options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    LoraAdapter,
+    RunOptions,
+    SessionOptions,
+)
 from lissom.session import InferenceSession, ModelMetadata, NodeArg, StepProfile
 from lissom.values import (
     OrtAllocatorType,
@@ -37,6 +44,7 @@ __all__ = [
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "LoraAdapter",
     "ModelMetadata",
     "NodeArg",
     "OrtAllocatorType",

@@ -1,9 +1,16 @@
 """The settings of a session and of a run, as ONNX Runtime names them."""
 
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 from lissom import _engine
+from lissom.environment import shows_warnings
+from lissom.values import OrtValue
+
+_EXTERNAL_DATA_KEY = "session.model_external_initializers_file_folder_path"
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -36,10 +43,11 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     log_severity_level: int = -1
     """3 or more silences warnings. -1 follows set_default_logger_severity()."""
-
-    # These ask for files that Lissom does not write, so setting one gives a warning.
     enable_profiling: bool = False
+    """Traces every run into a JSON file. See InferenceSession.end_profiling()."""
+    profile_file_prefix: str = "onnxruntime_profile_"
     optimized_model_filepath: str = ""
+    """Where to save the model after folding and before fusion, as ONNX that any runtime can run."""
 
     # These steer parts of ONNX Runtime that Lissom has no need of, and change nothing.
     inter_op_num_threads: int = 0
@@ -52,14 +60,41 @@ class SessionOptions:
     use_per_session_threads: bool = True
     log_verbosity_level: int = 0
     logid: str = ""
-    profile_file_prefix: str = "onnxruntime_profile_"
 
     _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _denoted_dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    _external_files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
+    _libraries: list[_engine.CustomOperators] = field(default_factory=list, init=False, repr=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the inputs' free dimensions that have this name."""
         self._dimensions[name] = size
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        """Fixes the inputs' free dimensions that have this denotation, such as "DATA_BATCH"."""
+        self._denoted_dimensions[denotation] = size
+
+    def add_initializer(self, name: str, value: OrtValue) -> None:
+        """Replaces the model's initializer of this name, if it has one. Each session copies the value."""
+        self._initializers[name] = value.numpy()
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """The same for several, whose external data then need not exist."""
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """Gives the contents of the model's external data files."""
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._external_files[name] = bytes(buffer)[:length]
+
+    def register_custom_ops_library(self, path: str | os.PathLike[str]) -> None:
+        """Loads a library of custom operators that was built for ONNX Runtime."""
+        self._libraries.append(_engine.CustomOperators(os.fsencode(path)))
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Keys that Lissom does not know are kept, and change nothing."""
@@ -67,6 +102,32 @@ class SessionOptions:
 
     def get_session_config_entry(self, key: str) -> str:
         return _entry(self._entries, key, "SessionOptions")
+
+    def _for_engine(self) -> _engine.Options:
+        trace_prefix = self.profile_file_prefix or "onnxruntime_profile_"
+        return _engine.Options(
+            threads=self.intra_op_num_threads,
+            rewrite=self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            dimensions=self._dimensions,
+            denoted_dimensions=self._denoted_dimensions,
+            initializers=self._initializers,
+            external_files=self._external_files,
+            external_data_folder=self._entries.get(_EXTERNAL_DATA_KEY, ""),
+            custom_operators=self._libraries,
+            optimized_model_path=os.fsencode(self.optimized_model_filepath),
+            trace_prefix=os.fsencode(trace_prefix if self.enable_profiling else ""),
+            warns=shows_warnings(self.log_severity_level),
+        )
+
+
+class LoraAdapter:
+    """The tensors of an .onnx_adapter file. See RunOptions.add_active_adapter()."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[str, Any] = {}
+
+    def Load(self, path: str | os.PathLike[str]) -> None:
+        self._tensors = _engine.read_adapter(os.fsencode(path))
 
 
 class RunOptions(_engine.RunControl):
@@ -79,12 +140,22 @@ class RunOptions(_engine.RunControl):
         self.logid = ""
         self.only_execute_path_to_fetches = False
         self._entries: dict[str, str] = {}
+        self._adapters: dict[str, Any] = {}
+
+    def add_active_adapter(self, adapter: LoraAdapter) -> None:
+        """Feeds the adapter's tensors to each run with these options."""
+        self._adapters |= adapter._tensors
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key, "RunOptions")
+
+
+def with_adapters(feeds: Mapping[str, Any], options: RunOptions | None) -> Mapping[str, Any]:
+    adapters = getattr(options, "_adapters", None)
+    return {**feeds, **adapters} if adapters else feeds
 
 
 def _entry(entries: dict[str, str], key: str, owner: str) -> str:

@@ -10,17 +10,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from lissom import _engine
-from lissom.environment import CPU_PROVIDER, shows_warnings
+from lissom.environment import CPU_PROVIDER
 from lissom.io_binding import IOBinding
-from lissom.options import GraphOptimizationLevel, RunOptions, SessionOptions
+from lissom.options import RunOptions, SessionOptions, with_adapters
 from lissom.values import OrtValue
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
-
-_EXTERNAL_DATA_KEY = "session.model_external_initializers_file_folder_path"
 
 
 @dataclass(frozen=True)
@@ -75,20 +73,12 @@ class InferenceSession:
         if not isinstance(options, SessionOptions):
             raise TypeError(f"sess_options must be a lissom.SessionOptions, not {type(options)}")
         _check_providers(providers)
-        warns = shows_warnings(options.log_severity_level)
-        for name in ("enable_profiling", "optimized_model_filepath"):
-            if warns and getattr(options, name):
-                warnings.warn(f"Lissom ignores SessionOptions.{name}, and writes no file", stacklevel=2)
         self._sess_options = options
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._session = _engine.Session(
             model=os.fsencode(path_or_bytes),
             is_path=self._model_path is not None,
-            threads=options.intra_op_num_threads,
-            rewrite=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
-            dimensions=options._dimensions,
-            external_data_folder=options._entries.get(_EXTERNAL_DATA_KEY, ""),
-            warns=warns,
+            options=options._for_engine(),
         )
         # Streaming clients ask for these on every call.
         self._inputs = [NodeArg(*fields) for fields in self._session.inputs()]
@@ -105,6 +95,8 @@ class InferenceSession:
         A tensor is an array, a sequence a list, a map a dict, and an empty optional None. Dense arrays
         are read in place; nested lists and scalars are converted to the input's type.
         """
+        if run_options is not None:
+            input_feed = with_adapters(input_feed, run_options)
         return self._session.run(output_names, input_feed, run_options)
 
     def run_with_ort_values(
@@ -160,6 +152,13 @@ class InferenceSession:
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(**self._session.metadata())
+
+    def end_profiling(self) -> str:
+        """Writes the trace that `enable_profiling` asked for, and returns its path, or "" if it did not."""
+        return self._session.end_trace()
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._session.trace_start_time()
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
