@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from lissom.options import RunOptions
+from lissom.options import RunOptions, with_adapters
 from lissom.values import OrtValue, array_at, content_of, require_cpu
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class IOBinding:
         if not self._buffers:
             raise RuntimeError("no output is bound: call bind_output for each that you need")
         buffers = {name: buffer.numpy() for name, buffer in self._buffers.items() if buffer}
-        outputs = session._session.run_into(self._inputs, buffers, run_options)
+        outputs = session._session.run_into(with_adapters(self._inputs, run_options), buffers, run_options)
         self._results = {
             info.name: OrtValue(output, info.type)
             for info, output in zip(session._outputs, outputs, strict=True)

@@ -131,8 +131,8 @@ class Overload {
   }
 
   void compute(lissom::Run& run, std::span<const Operand> arguments, std::span<const Ref> results,
-               const Types& types) const {
-    OrtKernelContext context{*info_, {}, types, std::vector<OrtValue>(results.size())};
+               const Types& types, int threads) const {
+    OrtKernelContext context{*info_, threads, {}, types, std::vector<OrtValue>(results.size())};
     context.inputs.reserve(arguments.size());
     for (const Operand& argument : arguments) context.inputs.emplace_back(run.value(argument));
     call_out([&]() -> OrtStatus* {
@@ -212,15 +212,16 @@ void bind_custom(Binding& op) {
   const Types given = input_types(op);
   Overload& overload = definition.choose(given);
   overload.create(op.node, definition.settings);
+  constexpr double unknown_duration = 1e9;  // a kernel that asks for threads may have them all
   std::vector<Operand> arguments;
   for (size_t i = 0; i < op.input_count(); ++i) {
     arguments.push_back(op.kind(i) == ValueKind::tensor ? op.input(i) : op.strided_input(i));
   }
   SmallVector<Ref, 4> results;
   for (size_t i = 0; i < op.output_count(); ++i) results.push_back(op.dynamic_output(i));
-  op.step([&overload, arguments = std::move(arguments), results,
+  op.step([&overload, arguments = std::move(arguments), results, threads = op.threads_for(unknown_duration),
            types = overload.output_types(given, op.output_count())](lissom::Run& run) {
-    overload.compute(run, arguments, results, types);
+    overload.compute(run, arguments, results, types, threads);
   });
 }
 

@@ -37,6 +37,7 @@ struct OrtKernelInfo {
 /// One call of a kernel.
 struct OrtKernelContext {
   const OrtKernelInfo& info;
+  int threads;
   std::vector<OrtValue> inputs;
   std::span<const lissom::ElementType> output_types;
   std::vector<OrtValue> outputs;  // absent until the kernel asks for them

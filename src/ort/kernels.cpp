@@ -175,7 +175,7 @@ void KernelContext_ParallelFor(const OrtKernelContext* context, void (*task)(voi
   if (count == 0) return;
   batches = batches ? std::min(batches, count) : count;
   const auto bound = [&](size_t batch) { return count / batches * batch + std::min(batch, count % batches); };
-  parallel_for(context->info.settings->threads, static_cast<int64_t>(batches), [&](int64_t batch, int) {
+  parallel_for(context->threads, static_cast<int64_t>(batches), [&](int64_t batch, int) {
     for (size_t i = bound(batch), end = bound(batch + 1); i < end; ++i) task(state, i);
   });
 }

@@ -1,0 +1,214 @@
+/* A library of custom operators in the domain "test", which between them use each kind of call. */
+#include <lissom/ort_c_api.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FLOAT ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT
+#define INT64 ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64
+#define STRING ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING
+#define ANY ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED
+#define TRY(call)                  \
+  do {                             \
+    OrtStatus* status = ort->call; \
+    if (status) return status;     \
+  } while (0)
+
+static const OrtApi* ort;
+ORT_EXPORT int live_kernels;
+
+typedef struct {
+  ONNXTensorElementDataType type;
+  const int64_t* shape;
+  size_t rank;
+  size_t size;
+  void* data;
+  const OrtValue* value; /* null for an omitted input */
+} View;
+
+typedef struct Kernel Kernel;
+
+typedef struct {
+  OrtCustomOp op;
+  const char* name;
+  ONNXTensorElementDataType input, output;
+  size_t input_count;
+  OrtCustomOpInputOutputCharacteristic last_input;
+  OrtStatus* (*set_up)(Kernel*, const OrtKernelInfo*);
+  OrtStatus* (*compute)(const Kernel*, OrtKernelContext*);
+} Definition;
+
+struct Kernel {
+  const Definition* definition;
+  float factor;
+  OrtOp* inner;
+};
+
+static OrtStatus* view_of(const OrtValue* value, View* view) {
+  *view = (View){.value = value, .size = 1};
+  if (!value) return NULL;
+  TRY(GetTensorElementTypeAndShapeDataReference(value, &view->type, &view->shape, &view->rank));
+  for (size_t axis = 0; axis < view->rank; ++axis) view->size *= (size_t)view->shape[axis];
+  return ort->GetTensorMutableData((OrtValue*)value, &view->data);
+}
+
+static View input(OrtKernelContext* context, size_t index) {
+  const OrtValue* value = NULL;
+  View view;
+  if (ort->KernelContext_GetInput(context, index, &value) || view_of(value, &view)) abort();
+  return view;
+}
+
+static View output(OrtKernelContext* context, const int64_t* shape, size_t rank) {
+  OrtValue* value = NULL;
+  View view;
+  if (ort->KernelContext_GetOutput(context, 0, shape, rank, &value) || view_of(value, &view)) abort();
+  return view;
+}
+
+/* Scale<factor>(x, bias?), for floats in parallel and, as an overload, for integers. */
+
+static OrtStatus* read_factor(Kernel* kernel, const OrtKernelInfo* info) {
+  return ort->KernelInfoGetAttribute_float(info, "factor", &kernel->factor);
+}
+
+typedef struct {
+  View x, bias, y;
+  float factor;
+} Scaling;
+
+static void scale_one(void* state, size_t i) {
+  const Scaling* work = state;
+  const float bias = work->bias.value ? *(float*)work->bias.data : 0;
+  ((float*)work->y.data)[i] = ((float*)work->x.data)[i] * work->factor + bias;
+}
+
+static OrtStatus* scale_floats(const Kernel* kernel, OrtKernelContext* context) {
+  const View x = input(context, 0);
+  Scaling work = {x, input(context, 1), output(context, x.shape, x.rank), kernel->factor};
+  return ort->KernelContext_ParallelFor(context, scale_one, x.size, 4, &work);
+}
+
+static OrtStatus* scale_integers(const Kernel* kernel, OrtKernelContext* context) {
+  const View x = input(context, 0), y = output(context, x.shape, x.rank);
+  for (size_t i = 0; i < x.size; ++i) ((int64_t*)y.data)[i] = ((int64_t*)x.data)[i] * (int64_t)kernel->factor;
+  return NULL;
+}
+
+/* Stars(x): a string of n stars for each n up to x. Its shape depends on its input's value. */
+static OrtStatus* stars(const Kernel* kernel, OrtKernelContext* context) {
+  (void)kernel;
+  const int64_t count = *(int64_t*)input(context, 0).data;
+  if (count < 0) return ort->CreateStatus(ORT_INVALID_ARGUMENT, "too few stars");
+  const View y = output(context, &count, 1);
+  for (size_t i = 0; i < y.size; ++i) {
+    char* text;
+    TRY(GetResizedStringTensorElementBuffer((OrtValue*)y.value, i, i + 1, &text));
+    memset(text, '*', i + 1);
+  }
+  return NULL;
+}
+
+/* Last(x...): its last input, of any type of number. */
+static OrtStatus* last(const Kernel* kernel, OrtKernelContext* context) {
+  (void)kernel;
+  size_t count, bytes;
+  TRY(KernelContext_GetInputCount(context, &count));
+  const View x = input(context, count - 1);
+  TRY(GetTensorSizeInBytes(x.value, &bytes));
+  memcpy(output(context, x.shape, x.rank).data, x.data, bytes);
+  return NULL;
+}
+
+/* Leaky(x): calls the runtime's LeakyRelu. */
+
+static OrtStatus* create_leaky(Kernel* kernel, const OrtKernelInfo* info) {
+  const float alpha = 0.5f;
+  const char* constraint = "T";
+  const ONNXTensorElementDataType type = FLOAT;
+  OrtOpAttr* attribute;
+  TRY(CreateOpAttr("alpha", &alpha, 1, ORT_OP_ATTR_FLOAT, &attribute));
+  OrtStatus* status = ort->CreateOp(info, "LeakyRelu", "", 16, &constraint, &type, 1,
+                                    (const OrtOpAttr* const*)&attribute, 1, 1, 1, &kernel->inner);
+  ort->ReleaseOpAttr(attribute);
+  return status;
+}
+
+static OrtStatus* leaky(const Kernel* kernel, OrtKernelContext* context) {
+  const View x = input(context, 0);
+  OrtValue* y = (OrtValue*)output(context, x.shape, x.rank).value;
+  return ort->InvokeOp(context, kernel->inner, &x.value, 1, &y, 1);
+}
+
+/* Idle(x): forgets its output. */
+static OrtStatus* idle(const Kernel* kernel, OrtKernelContext* context) {
+  (void)kernel, (void)context;
+  return NULL;
+}
+
+static Definition definitions[] = {
+    {{0}, "Scale", FLOAT, FLOAT, 2, INPUT_OUTPUT_OPTIONAL, read_factor, scale_floats},
+    {{0}, "Scale", INT64, INT64, 2, INPUT_OUTPUT_OPTIONAL, read_factor, scale_integers},
+    {{0}, "Stars", INT64, STRING, 1, INPUT_OUTPUT_REQUIRED, NULL, stars},
+    {{0}, "Last", ANY, ANY, 1, INPUT_OUTPUT_VARIADIC, NULL, last},
+    {{0}, "Leaky", FLOAT, FLOAT, 1, INPUT_OUTPUT_REQUIRED, create_leaky, leaky},
+    {{0}, "Idle", FLOAT, FLOAT, 1, INPUT_OUTPUT_REQUIRED, NULL, idle},
+};
+
+#define OF(op) ((const Definition*)(op))
+static const char* name(const OrtCustomOp* op) { return OF(op)->name; }
+static const char* provider(const OrtCustomOp* op) { return (void)op, "CPUExecutionProvider"; }
+static size_t input_count(const OrtCustomOp* op) { return OF(op)->input_count; }
+static size_t output_count(const OrtCustomOp* op) { return (void)op, 1; }
+static int one(const OrtCustomOp* op) { return (void)op, 1; }
+static ONNXTensorElementDataType input_type(const OrtCustomOp* op, size_t i) {
+  return (void)i, OF(op)->input;
+}
+static ONNXTensorElementDataType output_type(const OrtCustomOp* op, size_t i) {
+  return (void)i, OF(op)->output;
+}
+
+static OrtCustomOpInputOutputCharacteristic input_kind(const OrtCustomOp* op, size_t i) {
+  return i + 1 == OF(op)->input_count ? OF(op)->last_input : INPUT_OUTPUT_REQUIRED;
+}
+
+static void destroy(void* kernel) {
+  ort->ReleaseOp(((Kernel*)kernel)->inner);
+  free(kernel);
+  --live_kernels;
+}
+
+static OrtStatus* create(const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo* info, void** out) {
+  (void)api;
+  Kernel* kernel = *out = calloc(1, sizeof *kernel);
+  kernel->definition = OF(op);
+  ++live_kernels;
+  OrtStatus* status = OF(op)->set_up ? OF(op)->set_up(kernel, info) : NULL;
+  if (status) destroy(kernel);
+  return status;
+}
+
+static OrtStatus* compute(void* kernel, OrtKernelContext* context) {
+  return ((Kernel*)kernel)->definition->compute(kernel, context);
+}
+
+ORT_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
+  ort = base->GetApi(ORT_API_VERSION);
+  OrtCustomOpDomain* domain;
+  TRY(CreateCustomOpDomain("test", &domain));
+  for (size_t i = 0; i < sizeof definitions / sizeof *definitions; ++i) {
+    definitions[i].op = (OrtCustomOp){.version = 16,
+                                      .GetName = name,
+                                      .GetExecutionProviderType = provider,
+                                      .GetInputType = input_type,
+                                      .GetInputTypeCount = input_count,
+                                      .GetOutputType = output_type,
+                                      .GetOutputTypeCount = output_count,
+                                      .KernelDestroy = destroy,
+                                      .GetInputCharacteristic = input_kind,
+                                      .GetVariadicInputMinArity = one,
+                                      .CreateKernelV2 = create,
+                                      .KernelComputeV2 = compute};
+    TRY(CustomOpDomain_Add(domain, &definitions[i].op));
+  }
+  return ort->AddCustomOpDomain(options, domain);
+}
