@@ -25,6 +25,12 @@ bool is_aligned(const Value& value) {
   return (reinterpret_cast<uintptr_t>(value.tensor().data()) & (alignment - 1)) == 0;
 }
 
+/// ONNX Runtime checks no shape where a scalar is declared, and its clients pass such as [1] there.
+bool stands_for_scalar(const Value& value, const ValueType& declared) {
+  return declared.shape && declared.shape->empty() && value.kind() == ValueKind::tensor &&
+         value.tensor().rank() > 0 && value.tensor().size() == 1;
+}
+
 bool overlap(const Value& a, const Value& b) {
   if (a.kind() != ValueKind::tensor || b.kind() != ValueKind::tensor) return false;
   const auto start_a = reinterpret_cast<uintptr_t>(a.tensor().data());
@@ -80,11 +86,15 @@ struct Session::State {
     const std::vector<ValueInfo>& declared = model.graph.declared_inputs;
     check(inputs.size() <= declared.size(), "{} inputs were given, but the model has {}", inputs.size(),
           declared.size());
-    if (inputs.size() < declared.size() || !model.input_defaults.empty() ||
-        !std::ranges::all_of(inputs, is_aligned)) {
+    bool ready = inputs.size() == declared.size() && model.input_defaults.empty();
+    for (size_t i = 0; ready && i < inputs.size(); ++i) {
+      ready = is_aligned(inputs[i]) && !stands_for_scalar(inputs[i], declared[i].type);
+    }
+    if (!ready) {
       store.resize(declared.size());
       for (size_t i = 0; i < store.size(); ++i) {
         if (i < inputs.size()) store[i] = is_aligned(inputs[i]) ? inputs[i] : inputs[i].clone();
+        if (stands_for_scalar(store[i], declared[i].type)) store[i] = store[i].tensor().reshaped({});
         if (i >= required_inputs() && store[i].kind() == ValueKind::none) {
           store[i] = model.input_defaults[i - required_inputs()]->tensor;
         }

@@ -150,3 +150,13 @@ def test_backend():
     assert_same(backend.prepare(SUM_AND_PRODUCT).run(list(FEEDS.values()))["product"], PRODUCT)
     assert_same(backend.run_model(SUM_AND_PRODUCT, FEEDS), [SUM, PRODUCT])
     assert_same(backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [SUM]), [-SUM])
+
+
+def test_one_element_stands_for_a_scalar():
+    """sherpa-onnx gives Silero its sample rate with the shape [1]."""
+    session = load(model("(int64 rate) => (int64 y) { y = Neg(rate) }"))
+    assert [session.run(None, {"rate": np.full(shape, 8)})[0].tolist() for shape in ([], [1], [1, 1])] == [
+        -8
+    ] * 3
+    with pytest.raises(ort.errors.InvalidArgument, match="takes rank 0"):
+        session.run(None, {"rate": np.array([8, 8])})
