@@ -14,7 +14,7 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_C
 	-DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python -DLISSOM_BUILD_PYTHON=ON $(CMAKE_ARGS)
 CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o -name '*.cpp')
 
-.PHONY: help run build build-tests configure-tests test test-models test-decoders test-graphs test-install docs bench lint tidy format \
+.PHONY: help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
 	sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
@@ -51,6 +51,9 @@ test-decoders: build .venv/test.txt ## generate text with distilgpt2 and t5-smal
 test-graphs: build .venv/test.txt ## check many random graphs [GRAPHS=20000 SEED=1]
 	LISSOM_GRAPHS=$(or $(GRAPHS),20000) LISSOM_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -q tests/graphs $(ARGS)
 
+test-clients: build .venv/test.txt ## run real clients of ONNX Runtime on Lissom (see docs/testing.md)
+	$(BIN)/python -m pytest -q tests/clients -m "" $(ARGS)
+
 test-install: build .venv/test.txt ## install with pip and with CMake, and use the results elsewhere
 	bash tests/install/check.sh
 
@@ -68,7 +71,7 @@ lint: .venv/lint.txt ## check formatting, lint and types
 	@$(MAKE) --no-print-directory tidy
 
 tidy: .venv/lint.txt configure-tests ## run only clang-tidy [FILES=...]
-	@printf '%s\n' $(or $(FILES),$(filter %.cpp,$(CXX_FILES))) | \
+	@printf '%s\n' $(or $(FILES),$(filter-out tests/clients/%,$(filter %.cpp,$(CXX_FILES)))) | \
 		xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy -p build/dev --quiet
 
 format: .venv/lint.txt ## format all code
@@ -91,7 +94,8 @@ endef
 
 sanitize-address: export ASAN_OPTIONS := allocator_may_return_null=1
 sanitize-address: .venv/test.txt
-	$(call sanitized,build/asan,address -fsanitize=undefined -fsanitize=float-cast-overflow,libasan.so,--ignore tests/models)
+	$(call sanitized,build/asan,address -fsanitize=undefined -fsanitize=float-cast-overflow,libasan.so,\
+		--ignore tests/models --ignore tests/clients --ignore tests/python/test_stand_in.py)
 
 sanitize-thread: export TSAN_OPTIONS := allocator_may_return_null=1:halt_on_error=1:die_after_fork=0
 sanitize-thread: .venv/test.txt

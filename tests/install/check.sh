@@ -26,6 +26,13 @@ for source in "$checkout" "git+file://$checkout"; do
   python -m venv --clear environment
   environment/bin/pip install --quiet --disable-pip-version-check --no-cache-dir "$source"
   environment/bin/lissom run "$minilm/model.onnx" "$minilm/feeds.npz" --output outputs.npz
+  test -f "$(environment/bin/lissom lib)"
+  XDG_CACHE_HOME=$work environment/bin/lissom exec --verbose -- environment/bin/python -c "
+import ctypes, onnxruntime
+ctypes.CDLL('/nowhere/libonnxruntime.so').OrtGetApiBase
+onnxruntime.InferenceSession(onnxruntime.datasets.get_example('mul_1.onnx'))" 2>&1 | grep 'loaded /'
+  environment/bin/pip install --quiet --disable-pip-version-check "$(environment/bin/lissom shim)"
+  environment/bin/python -c "import lissom, onnxruntime; assert onnxruntime.OrtValue is lissom.OrtValue"
   environment/bin/python -c "
 import pathlib, sys, numpy as np, lissom
 package = pathlib.Path(lissom.__file__).parent

@@ -1,0 +1,23 @@
+"""Real models give the same answers from the .ort files that ONNX Runtime's converter makes of them."""
+
+import pytest
+
+import lissom
+from bench import answers
+from bench.corpus import CASES
+from bench.engines import load_reference
+from support.ort_format import convert
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["silero-vad", "minilm-16", "magika", "ocr-read", pytest.param("zipformer", marks=pytest.mark.exported)],
+)
+def test_same_answers(name, tmp_path):
+    case = CASES[name].build()
+    expected = load_reference(case.model)(case.feeds())
+    for file in convert(case.model, tmp_path):
+        assert answers.fault(lissom.InferenceSession(file).run(None, case.feeds()), expected) is None, (
+            file.name
+        )
+        file.unlink()
