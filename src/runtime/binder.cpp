@@ -179,6 +179,12 @@ class Binder {
     suspension.frames = std::move(frames_);
   }
 
+  std::optional<uint32_t> updated_input(const Buffer& buffer) const {
+    const Buffer& earlier = list_.buffers[buffer.may_replace];
+    if (earlier.storage != Storage::input || earlier.last_step > buffer.written_by_step) return std::nullopt;
+    return earlier.index;
+  }
+
   void finish() {
     Segment& segment = *segment_;
     for (const Operand& output : segment.outputs) list_.buffers[output.ref.buffer].used = true;
@@ -200,7 +206,10 @@ class Binder {
         segment.bases[i] = address_of(buffer.value);
         segment.footprint += static_cast<size_t>(buffer.bytes);
       } else if (buffer.storage != Storage::arena) {
-        segment.slots.push_back({.buffer = i, .storage = buffer.storage, .index = buffer.index});
+        segment.slots.push_back({.buffer = i,
+                                 .storage = buffer.storage,
+                                 .index = buffer.index,
+                                 .updates_input = updated_input(buffer)});
       }
     }
   }

@@ -30,6 +30,13 @@ void append_elements(std::string& key, const Tensor& tensor) {
     key += format_text("{}:{}", text.size(), text);
 }
 
+bool overlap(const Value& a, const Value& b) {
+  if (a.kind() != ValueKind::tensor || b.kind() != ValueKind::tensor) return false;
+  const auto start_a = reinterpret_cast<uintptr_t>(a.tensor().data());
+  const auto start_b = reinterpret_cast<uintptr_t>(b.tensor().data());
+  return start_a < start_b + b.tensor().byte_size() && start_b < start_a + a.tensor().byte_size();
+}
+
 void list_origins(const Node& node, std::vector<std::string>& labels) {
   if (!node.unfused) return labels.push_back(std::string(node.label()));
   for (const auto& part : node.unfused->nodes) list_origins(*part, labels);
@@ -74,6 +81,7 @@ void Executor::walk(const RunOptions& options) {
 }
 
 void Executor::end_run() {
+  protected_inputs_.clear();
   dynamic_values_.clear();
   texts_.clear();
 }
@@ -110,6 +118,7 @@ void Executor::enter(Segment& segment, const Segment* parent) {
       if (buffer.storage == Storage::arena && buffer.used) segment.bases[i] = arena + buffer.offset;
     }
   }
+  if (!segment.suspension) protect_inputs(segment);
   for (const Slot& slot : segment.slots) {
     if (slot.storage == Storage::output) provide_output(slot.index);
     const Value& held = slot.storage == Storage::output  ? outputs_[slot.index]
@@ -140,11 +149,28 @@ void Executor::grow_arena(int64_t bytes, const Segment* parent) {
   arena_bytes_ = bytes;
 }
 
+/// Steps write outputs while later ones still read inputs, so an input that the caller also gave as an
+/// output is copied, unless the one operator that reads it is ready to update it in place.
+void Executor::protect_inputs(const Segment& last) {
+  for (const Slot& slot : last.slots) {
+    if (slot.storage != Storage::output || outputs_[slot.index].kind() != ValueKind::tensor) continue;
+    const Value& output = outputs_[slot.index];
+    for (uint32_t i = 0; i < inputs_.size(); ++i) {
+      if (!overlap(output, inputs_[i]) ||
+          (slot.updates_input == i && address_of(output) == address_of(inputs_[i])))
+        continue;
+      if (protected_inputs_.empty()) protected_inputs_.assign(inputs_.begin(), inputs_.end());
+      protected_inputs_[i] = protected_inputs_[i].clone();
+      inputs_ = protected_inputs_;
+    }
+  }
+}
+
 void Executor::provide_output(uint32_t index) {
   const Operand& result = segment_->outputs[index];
   Value& output = outputs_[index];
   if (output.kind() == ValueKind::none || result.type == ElementType::string) {
-    output = Tensor(result.type, result.shape);
+    output = recycler_.make(index, result.type, result.shape);
   } else {
     check_fits(graph_, index, output, result.type, result.shape);
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lissom/options.h"
+#include "runtime/output_recycler.h"
 #include "runtime/plan_cache.h"
 
 namespace lissom {
@@ -19,7 +20,7 @@ class Executor final : public Run {
   Executor(const Graph& graph, int threads);
   ~Executor();
 
-  /// `outputs` is as for Session::run_into. Tensors must be aligned, and outputs must not overlap inputs.
+  /// `outputs` is as for Session::run_into. Tensors must be aligned.
   void execute(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options);
 
   void set_value(Ref output, Value value) override;
@@ -34,6 +35,7 @@ class Executor final : public Run {
   Segment& next_segment(Segment& parent);
   void enter(Segment& segment, const Segment* parent);
   void grow_arena(int64_t bytes, const Segment* parent);
+  void protect_inputs(const Segment& last);
   void provide_output(uint32_t index);
   void run_steps(std::vector<StepProfile>* profile);
   void collect_outputs();
@@ -42,6 +44,7 @@ class Executor final : public Run {
   const Graph& graph_;
   int threads_;
   PlanCache plans_;
+  OutputRecycler recycler_;
   std::string key_;
   std::shared_ptr<void> arena_;
   int64_t arena_bytes_ = 0;
@@ -50,6 +53,7 @@ class Executor final : public Run {
   // The state of the current run.
   Segment* segment_ = nullptr;
   std::span<const Value> inputs_;
+  std::vector<Value> protected_inputs_;
   std::span<Value> outputs_;
   std::vector<Value> dynamic_values_;
   std::forward_list<std::string> texts_;

@@ -41,6 +41,7 @@ struct Slot {
   uint32_t buffer = 0;
   Storage storage = Storage::input;
   uint32_t index = 0;
+  std::optional<uint32_t> updates_input;  // of an output: the input whose memory it may be
 };
 
 /// Steps that run without a decision between them. Most plans are one segment. Where shapes or branches

@@ -31,13 +31,6 @@ bool stands_for_scalar(const Value& value, const ValueType& declared) {
          value.tensor().rank() > 0 && value.tensor().size() == 1;
 }
 
-bool overlap(const Value& a, const Value& b) {
-  if (a.kind() != ValueKind::tensor || b.kind() != ValueKind::tensor) return false;
-  const auto start_a = reinterpret_cast<uintptr_t>(a.tensor().data());
-  const auto start_b = reinterpret_cast<uintptr_t>(b.tensor().data());
-  return start_a < start_b + b.tensor().byte_size() && start_b < start_a + a.tensor().byte_size();
-}
-
 /// Whether a caller who writes to the value could change an input, a constant or another output.
 bool is_shared(const Value& value) {
   return value.kind() != ValueKind::tensor || value.tensor().owner().use_count() != 1;
@@ -184,7 +177,6 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
   std::vector<Value> completed;
   inputs = state_->checked_inputs(inputs, completed);
 
-  // Steps write outputs while later ones still read inputs, so an input that is also an output is copied.
   SmallVector<bool, 16> given(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     given[i] = results[i].kind() == ValueKind::tensor;
@@ -194,12 +186,6 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
     }
     check(is_aligned(results[i]), "the tensor given for output '{}' is not aligned to its elements",
           outputs()[i].name);
-    for (size_t j = 0; j < inputs.size(); ++j) {
-      if (!overlap(results[i], inputs[j])) continue;
-      if (completed.empty()) completed.assign(inputs.begin(), inputs.end());
-      completed[j] = completed[j].clone();
-      inputs = completed;
-    }
   }
 
   if (state_->trace && state_->trace->recording()) {

@@ -120,6 +120,7 @@ Operand updated_cache(Binding& op, size_t past_input, const Operand& heads, Ref 
   const int64_t past_rows = past ? past.shape[2] : 0, rows = std::max(past_rows, total);
   const Operand present = op.temporary(fresh.type, {fresh.shape[0], fresh.shape[1], rows, fresh.shape[3]});
   if (present.size() == 0) return present;
+  if (past) op.allow_in_place(present, past);
   const int threads = op.threads_for(0.2 * static_cast<double>(present.size()));
   op.step([=, past = past.ref, present = present.ref](Run& run) {
     const auto element = static_cast<int64_t>(size_of(fresh.type));

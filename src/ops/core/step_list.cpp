@@ -184,6 +184,7 @@ Bound StepList::bind_nested(const Node& node, std::span<const Operand> inputs) {
   if (repeatable && evaluate(first_step, first_buffer, inputs, bound.results)) return bound;
   for (const Operand& input : inputs) keep_alive(input);
   for (size_t i = first_buffer; i < buffers.size(); ++i) {
+    if (!buffers[i].used) buffers[i].written_by_step = static_cast<uint32_t>(steps.size() - 1);
     buffers[i].used = true;
     buffers[i].last_step = static_cast<uint32_t>(steps.size() - 1);
   }

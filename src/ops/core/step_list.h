@@ -33,6 +33,9 @@ struct Buffer {
   uint32_t last_step = 0;
   /// A buffer whose memory this one may take over, if that is last used in `first_step`.
   uint32_t may_replace = 0;
+  /// The last step of the operator that made it. A caller may give one tensor as this output and as the
+  /// input that it may replace, if no later step uses that.
+  uint32_t written_by_step = 0;
   int64_t bytes = 0;
   int64_t offset = -1;  // until planned
   Value value;          // of a constant
