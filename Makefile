@@ -14,7 +14,7 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_C
 	-DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python -DLISSOM_BUILD_PYTHON=ON $(CMAKE_ARGS)
 CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o -name '*.cpp')
 
-.PHONY: help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
+.PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
 	sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
@@ -62,6 +62,10 @@ bench: build .venv/test.txt .venv/bench.txt ## compare speed and memory with oth
 
 docs: build ## write docs/operators.md from the operators' declarations
 	$(BIN)/python -m lissom.operators > build/operators.md && mv build/operators.md docs/operators.md
+
+size: build ## check the stripped sizes against their budgets
+	@bash tools/check_size.sh build/dev/lissom-run 2200000
+	@bash tools/check_size.sh python/lissom/lib/libonnxruntime.so.1 2500000
 
 lint: .venv/lint.txt ## check formatting, lint and types
 	@$(BIN)/clang-format --dry-run -Werror $(CXX_FILES)
