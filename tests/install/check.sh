@@ -20,6 +20,7 @@ cmake -S "$checkout/examples/cpp" -B example -G Ninja -DCMAKE_PREFIX_PATH="$work
 cmake --build example
 example/classify "$checkout/examples/digits/digits.onnx" | grep -E '^1: (0\.9|1$)'
 prefix/bin/lissom-run "$checkout/examples/digits/digits.onnx" --runs 1
+test -f prefix/lib*/lissom/libonnxruntime.so -a -f prefix/include/lissom/ort_api.def
 
 for source in "$checkout" "git+file://$checkout"; do
   echo "== pip install $source"
