@@ -607,6 +607,14 @@ def non_zero(g):
     return g.op("GatherND", x, positions) if g.chance(0.6) else to_real(g, positions)
 
 
+def with_own_view(g):
+    """A step that worked in place would overwrite what its other operand has yet to read."""
+    x = g.op("CumSum", g.some(1, 2, 3), g.integers(0))
+    start, end, step = g.pick((-1, -(2**63), -1), (0, 1, 1))
+    view = g.op("Slice", x, *(g.integers([n]) for n in (start, end, g.axis(x.rank), step)))
+    return g.op("CumSum", g.op(g.pick("Add", "Sub", "Max"), *g.random.sample([x, view], 2)), g.integers(0))
+
+
 def through_sequence(g):
     """After this, nothing is known at load: not even the type."""
     items = [g.some(), g.some()]
@@ -649,6 +657,17 @@ def loop(g):
 MOTIFS = [
     *[activation, chain, matmul, conv, attention, spelt_norm, reshape, transpose, sliced] * 2,
     *[selection, casts, gemm, one_hot_product, conv_transpose, pool, norm, reduction, concat, gated],
-    *[shared_sizes, size_arithmetic, spread, gather, non_zero, through_sequence, twice, branch, loop],
+    *[
+        shared_sizes,
+        size_arithmetic,
+        spread,
+        gather,
+        non_zero,
+        with_own_view,
+        through_sequence,
+        twice,
+        branch,
+        loop,
+    ],
     *[deep_conv, static_quantisation, static_quantisation, quantised_weights, dynamic_quantisation],
 ]
