@@ -14,24 +14,19 @@ from support import assert_same
 CASES = node_cases.load(CACHE)
 EXCEPTIONS = tomllib.loads(Path(__file__).with_name("exceptions.toml").read_text())
 
-# While operators are missing, a case that loading refuses for this reason alone counts as skipped.
-NOT_YET_IMPLEMENTED = re.compile(r"unsupported operator", re.IGNORECASE)
-
-LEVELS = lissom.GraphOptimizationLevel
-
-
-def marked(name):
-    reasons = [reason for pattern, reason in EXCEPTIONS.items() if re.fullmatch(pattern, name)]
-    return pytest.param(name, marks=[pytest.mark.xfail(reason=reason, strict=True) for reason in reasons])
+LEVELS = {
+    "off": lissom.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "on": lissom.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
 
 
-def load(case, level):
-    try:
-        return lissom.InferenceSession(case.model, lissom.SessionOptions(graph_optimization_level=level))
-    except lissom.errors.NotImplemented as error:
-        if NOT_YET_IMPLEMENTED.search(error.reason):
-            pytest.skip(f"not yet implemented: {error.reason}")
-        raise
+def excuses(pattern, name, rewrites):
+    return re.fullmatch(pattern, name) or re.fullmatch(pattern, f"{name}-{rewrites}")
+
+
+def marked(name, rewrites):
+    reasons = [reason for pattern, reason in EXCEPTIONS.items() if excuses(pattern, name, rewrites)]
+    return pytest.param(name, rewrites, marks=[pytest.mark.xfail(reason=why, strict=True) for why in reasons])
 
 
 def relative_tolerance(case, expected):
@@ -39,19 +34,18 @@ def relative_tolerance(case, expected):
     return max(case.rtol, 2**-6) if str(getattr(expected, "dtype", "")) == "bfloat16" else case.rtol
 
 
-@pytest.mark.parametrize("name", [marked(name) for name in CASES])
-def test_node(name):
+@pytest.mark.parametrize(("name", "rewrites"), [marked(name, mode) for name in CASES for mode in LEVELS])
+def test_node(name, rewrites):
     case = CASES[name]
-    for level in (LEVELS.ORT_DISABLE_ALL, LEVELS.ORT_ENABLE_ALL):
-        print(level.name)  # shown if it fails
-        session = load(case, level)
-        names = [value.name for value in session.get_inputs()]
-        for inputs, outputs in case.data_sets:
-            results = session.run(None, dict(zip(names, inputs, strict=True)))
-            for result, expected in zip(results, outputs, strict=True):
-                assert_same(result, expected, relative_tolerance(case, expected), case.atol)
+    options = lissom.SessionOptions(graph_optimization_level=LEVELS[rewrites])
+    session = lissom.InferenceSession(case.model, options)
+    names = [value.name for value in session.get_inputs()]
+    for inputs, outputs in case.data_sets:
+        results = session.run(None, dict(zip(names, inputs, strict=True)))
+        for result, expected in zip(results, outputs, strict=True):
+            assert_same(result, expected, relative_tolerance(case, expected), case.atol)
 
 
 @pytest.mark.parametrize("pattern", EXCEPTIONS)
 def test_exception_names_a_case(pattern):
-    assert any(re.fullmatch(pattern, name) for name in CASES)
+    assert any(excuses(pattern, name, "off") for name in CASES)

@@ -242,3 +242,15 @@ def test_half_precision_runs_in_single_precision_between_its_ends():
     np.testing.assert_allclose(
         t, load(graph, rewrite=False).run(["t"], {"ids": np.array([0, 8, 3])})[0], atol=2e-3
     )
+
+
+@pytest.mark.parametrize(("axis", "fuses"), [(1, True), (-2, True), (2, False)])
+def test_softmax(axis, fuses):
+    core = "m = ReduceMax<axes=[1]>(x) d = Sub(x, m) e = Exp(d) t = ReduceSum(e, k) "
+    k = np.array([axis])
+    check(core + "y = Div(e, t)", "Softmax" if fuses else "ReduceMax Elementwise ReduceSum Div", k=k)
+    check(
+        core + "l = Log(t) y = Sub(d, l)",
+        "LogSoftmax" if fuses else "ReduceMax Sub Exp ReduceSum Elementwise",
+        k=k,
+    )

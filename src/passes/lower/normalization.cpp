@@ -1,5 +1,5 @@
-// Layer and RMS normalisation spelt out of reductions. The core is recognised first, and then takes in the
-// scale and the bias that follow it.
+// Softmax, and layer and RMS normalisation, spelt out of reductions. The core of a normalisation is
+// recognised first, and then takes in the scale and the bias that follow it.
 #include <algorithm>
 
 #include "base/convert.h"
@@ -8,20 +8,28 @@
 namespace lissom {
 namespace {
 
-/// How many trailing axes a reduction of `x` covers while keeping them, or 0 if it does anything else.
-int64_t trailing_axes(const Node& reduction, const Edge* x) {
+/// The axes of a reduction of `x` that keeps them, counted from the end. Empty if they are not known.
+Shape kept_axes(const Node& reduction, const Edge* x) {
+  if (!reduction.integer("keepdims")) return {};
   Shape axes = reduction.integers("axes");
   if (reduction.inputs.size() > 1) {
-    if (!reduction.inputs[1]->constant) return 0;
+    if (!reduction.inputs[1]->constant) return {};
     axes = converted(reduction.inputs[1]->constant->tensor, ElementType::i64).values<const int64_t>();
   }
   for (int64_t& axis : axes) {
     if (axis >= 0) axis -= static_cast<int64_t>(least_rank(x));
+    if (axis >= 0) return {};
   }
+  return axes;
+}
+
+/// How many trailing axes it covers, or 0 if it does anything else.
+int64_t trailing_axes(const Node& reduction, const Edge* x) {
+  const Shape axes = kept_axes(reduction, x);
   for (int64_t axis = -std::ssize(axes); axis < 0; ++axis) {
     if (std::ranges::find(axes, axis) == axes.end()) return 0;
   }
-  return reduction.integer("keepdims") ? std::ssize(axes) : 0;
+  return std::ssize(axes);
 }
 
 Declined normalize(const Match& match, Rewriter& graph) {
@@ -47,6 +55,13 @@ Declined take_parameter(const Match& match, Rewriter& graph) {
   return graph.fuse(match, core.type, {match["x"], match["scale"], match["bias"]}, core.attributes);
 }
 
+Declined softmax(const Match& match, Rewriter& graph) {
+  const Shape axes = kept_axes(match.node("most"), match["x"]);
+  if (axes.size() != 1 || axes != kept_axes(match.node("total"), match["x"]))
+    return "the reductions are not over the same one axis";
+  return graph.fuse(match, match["e"] ? "Softmax" : "LogSoftmax", {match["x"]}, {{"axis", axes[0]}});
+}
+
 constexpr const char* both = "LayerNormalization RMSNormalization";
 
 constexpr Rewrite rewrites[] = {
@@ -59,6 +74,9 @@ constexpr Rewrite rewrites[] = {
     {"RMS normalisation", "x * (1 / Sqrt(variance:ReduceMean(Pow(x, 2), ...) + epsilon))", normalize, both},
     {"RMS normalisation", "x * Reciprocal(Sqrt(variance:ReduceMean(Pow(x, 2), ...) + epsilon))", normalize,
      both},
+    {"softmax", "e:Exp(x - most:ReduceMax(x, ...)) / total:ReduceSum(e, ...)", softmax, "Softmax"},
+    {"log softmax", "d:(x - most:ReduceMax(x, ...)) - Log(total:ReduceSum(Exp(d), ...))", softmax,
+     "LogSoftmax"},
     {"normalisation's scale", "core:LayerNormalization|RMSNormalization(x, 1) * scale", take_parameter, both},
     {"normalisation's bias", "core:LayerNormalization(x, scale) + bias", take_parameter, both},
 };
