@@ -2,11 +2,14 @@
 
 import random as randomness
 import struct
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
+from onnxruntime.quantization import QuantType, quantize_static
 
 import lissom
 from support import assert_same, model, ramp, random, reference
@@ -93,6 +96,31 @@ def test_sparse_and_overridable_initializers(tmp_path):
         session = lissom.InferenceSession(file)
         assert_same(session.run(None, {"x": x}), [(x + dense) * ramp(3)])
         assert_same(session.run(None, {"x": x, "k": x[0]}), [(x + dense) * x[0]])
+
+
+@pytest.mark.parametrize("activations", [QuantType.QUInt8, QuantType.QInt8])
+def test_a_quantised_network(tmp_path, activations):
+    """The converter turns it into com.microsoft operators on channels-last codes."""
+    graph = model(
+        """<ir_version: 10, opset_import: ["": 17]> test (float[1,3,16,16] x) => (float[1,4] y) {
+            a = Conv<pads = [1, 1, 1, 1]>(x, w)  b = Relu(a)
+            c = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(b)
+            d = Conv<pads = [1, 1, 1, 1]>(c, v)  e = Add(c, d)
+            f = GlobalAveragePool(e)  g = Flatten(f)  y = Gemm(g, u)
+        }""",
+        w=random(8, 3, 3, 3),
+        v=random(8, 8, 3, 3),
+        u=random(8, 4),
+    )
+    image = {"x": random(1, 3, 16, 16)}
+    reader = SimpleNamespace(get_next=iter([image, None]).__next__)
+    quantize_static(graph, tmp_path / "q.onnx", reader, activation_type=activations, reduce_range=True)
+    for file in convert(tmp_path / "q.onnx", tmp_path):
+        (expected,) = onnxruntime.InferenceSession(file).run(None, image)
+        (actual,) = lissom.InferenceSession(file).run(None, image)
+        assert (
+            np.abs(actual - expected).max() < np.abs(expected).max() / 100
+        )  # two steps of the codes at most
 
 
 @pytest.mark.parametrize("version", [b"4", b"7"])

@@ -232,6 +232,15 @@ test_qlinear = table(
     ),
     requantized("QLinearGlobalAveragePool", A, X.mean((2, 3), keepdims=True)),
     requantized("QLinearGlobalAveragePool", A, X.mean((1, 2), keepdims=True), LAST),
+    Case(
+        "NhwcMaxPool",
+        [A[0]],
+        POOL,
+        domain=MICROSOFT,
+        expected=np.moveaxis(
+            through("MaxPool", np.moveaxis(A[0], 3, 1).astype(np.float32), POOL), 1, 3
+        ).astype(A[0].dtype),
+    ),
     requantized("QLinearReduceMean", A, X.mean((1, 3)), {"axes": [1, -1], "keepdims": 0}),
     Case(
         "QLinearSigmoid",

@@ -121,13 +121,11 @@ void bind_softmax(Binding& op) {
   quantize_output(op, op.reshaped(real, shape), per_tensor(op, 3));
 }
 
-// Averages.
+// Pools and means.
 
-void infer_pool(Inference& op) {
-  check_unary(op);
+void set_pooled_dims(Inference& op, bool channels_last) {
   Dims x = op.dims(0);
   check(x.size() >= 3, "the input must have rank 3 or more, not {}", x.size());
-  const bool channels_last = is_set(op.node, "channels_last");
   if (channels_last) std::rotate(x.begin() + 1, x.end() - 1, x.end());
   if (op.node.has("kernel_shape")) {
     x = windowed_dims(op.node, WindowUse::pooling, x, x[1], to_dims(op.node.integers("kernel_shape")));
@@ -136,6 +134,19 @@ void infer_pool(Inference& op) {
   }
   if (channels_last) std::rotate(x.begin() + 1, x.begin() + 2, x.end());
   op.set_dims(0, std::move(x));
+}
+
+void infer_pool(Inference& op) {
+  check_unary(op);
+  set_pooled_dims(op, is_set(op.node, "channels_last"));
+}
+
+/// The greatest code stands for the greatest value, so codes are pooled as they are.
+void bind_max_pool(Binding& op) {
+  const Operand x = op.strided_input(0);
+  const Operand pooled =
+      op.call("MaxPool", {x.transposed(channels_first_order(x.rank()))}, op.node.attributes);
+  op.set_output(0, pooled.transposed(channels_last_order(x.rank())));
 }
 
 void bind_pool(Binding& op) {
@@ -235,6 +246,17 @@ extern const Operator op_ms_QLinearGlobalAveragePool = qlinear({
     .infer = infer_pool,
     .bind = bind_pool,
     .calls = "GlobalAveragePool",
+});
+
+extern const Operator op_ms_NhwcMaxPool = qlinear({
+    .name = "NhwcMaxPool",
+    .inputs = "x:T",
+    .outputs = "y:T",
+    .attributes =
+        "auto_pad:string=NOTSET ceil_mode:int=0 dilations:ints? kernel_shape:ints pads:ints? strides:ints?",
+    .infer = [](Inference& op) { set_pooled_dims(op, true); },
+    .bind = bind_max_pool,
+    .calls = "MaxPool",
 });
 
 extern const Operator op_ms_QLinearReduceMean = qlinear({
