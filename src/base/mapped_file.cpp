@@ -39,11 +39,12 @@ std::string identity_of(const struct stat& status) {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);
   // Within one tick of the file system's clock, the file could change again and keep its time.
-  const double age = static_cast<double>(now.tv_sec - changed.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec - changed.tv_nsec);
+  const double age = static_cast<double>(now.tv_sec - changed.tv_sec) +
+                     1e-9 * static_cast<double>(now.tv_nsec - changed.tv_nsec);
   const bool settled = age > (changed.tv_nsec == 0 ? 2 : 0.02);
   static std::atomic<size_t> unsettled_files{0};
-  return format_text("{}:{}:{}:{}.{}:{}", status.st_dev, status.st_ino, status.st_size, changed.tv_sec, changed.tv_nsec,
-                     settled ? 0 : ++unsettled_files);
+  return format_text("{}:{}:{}:{}.{}:{}", status.st_dev, status.st_ino, status.st_size, changed.tv_sec,
+                     changed.tv_nsec, settled ? 0 : ++unsettled_files);
 }
 
 }  // namespace
