@@ -87,8 +87,11 @@ constraints; some are wider than ONNX's. `lissom.operators.schema(name, opset)` 
 A model with a newer IR version loads if it uses nothing unknown. One with a newer opset loads with a
 warning, and its operators have their newest meaning.
 
-Lissom departs from the specification in one place. A backward Slice whose end is the largest int32 or int64
-runs to the start of the axis, as in ONNX Runtime, because exported models rely on it.
+Lissom follows ONNX Runtime rather than ONNX in two places, because exported models rely on it:
+
+- A backward Slice whose end is the largest int32 or int64 runs to the start of the axis.
+- An undilated AveragePool with `count_include_pad` does not count what `ceil_mode` lets hang over the
+  padding. A dilated one does, as ONNX's test case demands.
 
 Where the specification is silent or of no use:
 

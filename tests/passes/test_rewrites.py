@@ -222,9 +222,13 @@ def test_half_precision_runs_in_single_precision_between_its_ends():
     f16 = np.float16
     graph = model(
         """(int64[3] ids) => (float16[] y, float16[] t) {
-            e = Gather(table, ids) p = MatMul(e, w) a = Add(p, b) t = Transpose(a) s = Mul(t, big) y = Div(s, big) }""",
-        table=random(9, 8, dtype=f16), w=random(8, 4, dtype=f16), b=random(4, dtype=f16), big=np.array(60000, f16),
-    )  # fmt: skip
+            e = Gather(table, ids) p = MatMul(e, w) a = Add(p, b) t = Transpose(a)
+            s = Mul(t, big) y = Div(s, big) }""",
+        table=random(9, 8, dtype=f16),
+        w=random(8, 4, dtype=f16),
+        b=random(4, dtype=f16),
+        big=np.array(60000, f16),
+    )
     session = load(graph)
     assert session.operators() == [
         "Gather",
