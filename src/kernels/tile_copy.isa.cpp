@@ -43,10 +43,10 @@ constexpr int zip(int lane, int width, int first) {
   return (lane & ~3) + first + lane % 4 / 2 + lane % 2 * width;
 }
 /// Alternates the even, or else the odd, groups of lanes of both vectors.
-constexpr int even_groups(int lane, int width, int group) {
+[[maybe_unused]] constexpr int even_groups(int lane, int width, int group) {
   return lane & group ? width + lane - group : lane;
 }
-constexpr int odd_groups(int lane, int width, int group) {
+[[maybe_unused]] constexpr int odd_groups(int lane, int width, int group) {
   return lane & group ? width + lane : lane + group;
 }
 
