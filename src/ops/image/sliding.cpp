@@ -5,7 +5,7 @@ namespace {
 
 /// `least` is also the default.
 Shape list_of(const Node& node, std::string_view attribute, size_t length, int64_t least) {
-  const Shape list = node.integers(attribute);
+  Shape list = node.integers(attribute);
   if (list.empty()) return Shape(length, least);
   check(list.size() == length, "{} {} must have {} numbers", attribute, list, length);
   for (const int64_t number : list)

@@ -185,7 +185,7 @@ Operand decode_regrouped(Binding& op, const Layout& layout) {
 
 /// The rows of the first input in f32, padded with zeros to whole blocks.
 Operand padded_rows(Binding& op, const Layout& layout, int64_t rows) {
-  const Operand a = op.reshaped(op.input_as(0, f32), {rows, layout.depth});
+  Operand a = op.reshaped(op.input_as(0, f32), {rows, layout.depth});
   const int64_t padding = layout.format.depth() - layout.depth;
   if (padding == 0) return a;
   const Operand padded = op.temporary(f32, {rows, layout.format.depth()});

@@ -1,5 +1,6 @@
 // Cutting strings into pieces, which lie along a new last axis.
 #include <algorithm>
+#include <utility>
 
 #include "ops/core/attribute_lists.h"
 #include "ops/text/regex.h"
@@ -95,7 +96,7 @@ class Tokenizer {
       Pieces tokens{text};
       for (const Regex& pattern : patterns_) {
         Matcher matcher(pattern);
-        for (const std::string_view token : Pieces(std::move(tokens))) cut(run, matcher, token, tokens);
+        for (const std::string_view token : std::exchange(tokens, {})) cut(run, matcher, token, tokens);
       }
       if (marks_) pieces.push_back("\2");
       pieces.append(tokens);
