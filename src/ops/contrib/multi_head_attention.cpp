@@ -144,9 +144,8 @@ void bind_multi_head(Binding& op) {
     size_t input = index;
     while (!op.has_input(input)) --input;
     const Operand& x = op.strided_input(input);
-    Operand part = x.rank() == 5
-                             ? x.selected(3, static_cast<int64_t>(index - input)).transposed(token_major)
-                             : split_heads(op, x, heads);
+    Operand part = x.rank() == 5 ? x.selected(3, static_cast<int64_t>(index - input)).transposed(token_major)
+                                 : split_heads(op, x, heads);
     const int64_t width = heads * part.shape[3], start = std::exchange(bias_start, bias_start + width);
     // Keys and values that come as heads are from a cache, and have their bias already.
     if (!op.has_input(3) || x.rank() == 4 || part.size() == 0) return part;
