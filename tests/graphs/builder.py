@@ -39,6 +39,14 @@ class Unfit(Exception):
     """The node would be invalid or ill-conditioned."""
 
 
+def evaluable(node):
+    """The reference gives a lone node its newest meaning, in which Squeeze ignores an `axes` attribute."""
+    if node.op_type != "Squeeze":
+        return node
+    ends = (list(map(helper.make_empty_tensor_value_info, names)) for names in (node.input, node.output))
+    return helper.make_graph([node], "lone", *ends)
+
+
 def require(condition):
     if not condition:
         raise Unfit
@@ -237,7 +245,7 @@ class Builder:
         names = [self._name("v") for _ in range(outputs)]
         node = helper.make_node(name, [each.name if each else "" for each in arguments], names, **attributes)
         try:
-            evaluator = ReferenceEvaluator(node, opsets={"": self.opset})
+            evaluator = ReferenceEvaluator(evaluable(node), opsets={"": self.opset})
             runs = [evaluator.run(None, {each.name: each.arrays[run] for each in given}) for run in (0, 1)]
         except Exception as error:
             raise Unfit(name, error) from error
