@@ -5,6 +5,7 @@ option(LISSOM_BUILD_TOOLS "Build lissom-run" ${PROJECT_IS_TOP_LEVEL})
 option(LISSOM_BUILD_TESTS "Build the C++ tests, which need GoogleTest" OFF)
 option(LISSOM_BUILD_PYTHON "Build the Python module, which needs nanobind and numpy" ${LISSOM_BUILD_TESTS})
 option(LISSOM_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+option(LISSOM_UNITY_BUILD "Compile each folder as one unit" ON)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -13,6 +13,8 @@ CMAKE := $(BIN)/cmake
 CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	-DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python -DLISSOM_BUILD_PYTHON=ON $(CMAKE_ARGS)
 CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o -name '*.cpp')
+# What the compiler is given: mostly a unit for each folder. A shell expression, since CMake runs first.
+UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
 	sanitize sanitize-address sanitize-thread clean
@@ -75,8 +77,7 @@ lint: .venv/lint.txt ## check formatting, lint and types
 	@$(MAKE) --no-print-directory tidy
 
 tidy: .venv/lint.txt configure-tests ## run only clang-tidy [FILES=...]
-	@printf '%s\n' $(or $(FILES),$(filter-out tests/clients/%,$(filter %.cpp,$(CXX_FILES)))) | \
-		xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy -p build/dev --quiet
+	@printf '%s\n' $(or $(FILES),$(UNITS)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/dev --quiet
 
 format: .venv/lint.txt ## format all code
 	@$(BIN)/clang-format -i $(CXX_FILES)

@@ -25,6 +25,20 @@ function(lissom_configure_internal target)
   endforeach()
 endfunction()
 
+# Compiles each folder's sources as one unit, which parses the headers once and takes a third of the
+# time. Names in anonymous namespaces must therefore be unique within a folder.
+function(lissom_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LISSOM_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source for a header, in which it distrusts anonymous namespaces.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  get_target_property(files ${target} SOURCES)
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(GET folder FILENAME name)
+    set_property(SOURCE ${file} PROPERTY UNITY_GROUP ${name})
+  endforeach()
+endfunction()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(default_isas avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
@@ -43,24 +57,27 @@ set(isa_sources ${sources})
 list(FILTER isa_sources INCLUDE REGEX "\\.isa\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "\\.isa\\.cpp$")
 
+# Loops over elements are compiled for speed, and all else for size.
+set(loop_pattern "/src/kernels/[^/]*$|/src/base/(convert|small_vector|thread_pool)\\.cpp$")
+set(loop_sources ${sources})
+list(FILTER loop_sources INCLUDE REGEX ${loop_pattern})
+list(FILTER sources EXCLUDE REGEX ${loop_pattern})
+
 add_library(lissom STATIC ${sources})
 add_library(lissom::lissom ALIAS lissom)
 lissom_configure_internal(lissom)
+lissom_compile_by_folder(lissom)
 target_include_directories(lissom INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(lissom PUBLIC Threads::Threads)
-target_compile_options(lissom PRIVATE -fno-math-errno -ffp-contract=off)
-set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/base/system.cpp
-  PROPERTY COMPILE_DEFINITIONS LISSOM_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(lissom PRIVATE LISSOM_VERSION="${PROJECT_VERSION}")
+target_compile_options(lissom PRIVATE -fno-math-errno -ffp-contract=off $<$<NOT:$<CONFIG:Debug>>:-Os>)
 
-# Loops over elements live in src/kernels and are compiled for speed; all else is compiled for size.
-foreach(source IN LISTS sources)
-  if(source MATCHES "/src/kernels/[^/]*(/[^/]*)?$|/src/base/(convert|small_vector|thread_pool)\\.cpp$")
-    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
-  else()
-    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
-  endif()
-endforeach()
+add_library(lissom_loops OBJECT ${loop_sources})
+lissom_configure_internal(lissom_loops)
+lissom_compile_by_folder(lissom_loops)
+target_compile_options(lissom_loops PRIVATE -fno-math-errno -ffp-contract=off $<$<NOT:$<CONFIG:Debug>>:-O2>)
+target_sources(lissom PRIVATE $<TARGET_OBJECTS:lissom_loops>)
 
 if(isa_sources)
   foreach(isa portable ${LISSOM_ISAS})

@@ -10,7 +10,7 @@ namespace {
 
 // The slots of the two tables.
 enum AdapterField : uint8_t { format_version = 0, parameters = 3 };
-enum ParameterField : uint8_t { name, dims, data_type, raw_data };
+enum ParameterField : uint8_t { parameter_name, parameter_dims, parameter_type, parameter_data };
 
 }  // namespace
 
@@ -26,15 +26,15 @@ NamedTensors read_adapter(std::span<const std::byte> bytes) {
   const FlatList list = adapter.list(parameters);
   for (size_t i = 0; i < list.size(); ++i) {
     const FlatTable parameter = list.table(i);
-    const FlatList sizes = parameter.list(dims, 8);
+    const FlatList sizes = parameter.list(parameter_dims, 8);
     check(sizes.size() <= max_stored_rank, "the adapter has a tensor of rank {}", sizes.size());
     Shape shape;
     for (size_t axis = 0; axis < sizes.size(); ++axis)
       shape.push_back(static_cast<int64_t>(sizes.number(axis)));
-    const ElementType type = element_type_from(static_cast<int64_t>(parameter.number(data_type, 4)));
+    const ElementType type = element_type_from(static_cast<int64_t>(parameter.number(parameter_type, 4)));
     tensors.emplace_back(
-        parameter.text(name),
-        constant_from_stored(type, shape, parameter.list(raw_data, 1).bytes(), nullptr)->tensor);
+        parameter.text(parameter_name),
+        constant_from_stored(type, shape, parameter.list(parameter_data, 1).bytes(), nullptr)->tensor);
   }
   return tensors;
 }

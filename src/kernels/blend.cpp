@@ -5,7 +5,7 @@
 namespace lissom {
 namespace {
 
-void blend_doubles(void* target, const void* source, const Tap* taps, int64_t count, int64_t taps_each,
+void blend_doubles(void* target, const void* source, const Sample* taps, int64_t count, int64_t taps_each,
                    int64_t width) {
   auto* y = static_cast<double*>(target);
   const auto* x = static_cast<const double*>(source);

@@ -8,13 +8,13 @@
 
 namespace lissom {
 
-struct Tap {
+struct Sample {
   int64_t offset;  // of a pixel in the source, in elements
   double weight;
 };
 
 /// Writes `count` consecutive pixels of `width` elements. Each is the sum of its own `taps_each` taps.
-using Blend = void (*)(void* target, const void* source, const Tap* taps, int64_t count, int64_t taps_each,
+using Blend = void (*)(void* target, const void* source, const Sample* taps, int64_t count, int64_t taps_each,
                        int64_t width);
 
 struct BlendKernels {

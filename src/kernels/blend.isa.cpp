@@ -8,7 +8,7 @@ namespace {
 
 /// `fixed_taps` is 0 for any number.
 template <int fixed_taps>
-void blend_pixels(float* y, const float* x, const Tap* taps, int64_t count, int64_t taps_each,
+void blend_pixels(float* y, const float* x, const Sample* taps, int64_t count, int64_t taps_each,
                   int64_t width) {
   if (fixed_taps) taps_each = fixed_taps;
   if (width == 1) {
@@ -36,7 +36,7 @@ void blend_pixels(float* y, const float* x, const Tap* taps, int64_t count, int6
   }
 }
 
-void blend(void* target, const void* source, const Tap* taps, int64_t count, int64_t taps_each,
+void blend(void* target, const void* source, const Sample* taps, int64_t count, int64_t taps_each,
            int64_t width) {
   (taps_each == 2 ? blend_pixels<2> : blend_pixels<0>)(static_cast<float*>(target),
                                                        static_cast<const float*>(source), taps, count,

@@ -10,9 +10,9 @@
 namespace lissom {
 namespace {
 
-constexpr int64_t a_block_bytes = 192 << 10;
-constexpr int64_t row_unit = 12;  // a multiple of every tile's height
-constexpr int64_t longest_block = 22 * row_unit;
+constexpr int64_t quantized_block_bytes = 192 << 10;
+constexpr int64_t integer_row_unit = 12;  // a multiple of every tile's height
+constexpr int64_t longest_integer_block = 22 * integer_row_unit;
 
 /// Whether a zero of B is not 0 once packed, so that the sums of A's rows matter.
 bool needs_row_sums(const IntegerFinish& finish, int64_t begin, int64_t end) {
@@ -75,14 +75,15 @@ IntegerProduct::IntegerProduct(Isa isa, ByteDot dot, IntegerProductShape shape, 
   for (int64_t axis = 2, span = shape_.grid[3]; axis >= 0; span *= shape_.grid[axis--])
     has_plain_rows_ &= shape_.grid[axis] == 1 || shape_.a_steps[axis] == span * shape_.a_steps[3];
 
-  int64_t blocks = ceil_div(rows, std::clamp(a_block_bytes / (row_bytes_ + 1), 2 * row_unit, longest_block));
+  int64_t blocks = ceil_div(rows, std::clamp(quantized_block_bytes / (row_bytes_ + 1), 2 * integer_row_unit,
+                                             longest_integer_block));
   if (threads > 1 && shape_.repeats < 4 * threads) {
     // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
     if (shape_.columns > rows)
       column_groups_ = std::min<int64_t>(panels_, (has_plain_rows_ ? 4 : 1) * threads);
     if (column_groups_ < threads) blocks = round_up(blocks, threads);
   }
-  block_rows_ = std::min(rows, round_up(ceil_div(rows, blocks), row_unit));
+  block_rows_ = std::min(rows, round_up(ceil_div(rows, blocks), integer_row_unit));
   row_blocks_ = ceil_div(rows, block_rows_);
 }
 

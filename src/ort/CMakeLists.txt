@@ -6,6 +6,7 @@ add_library(lissom_ort STATIC ${sources})
 add_library(lissom::ort ALIAS lissom_ort)
 set_target_properties(lissom_ort PROPERTIES EXPORT_NAME ort)
 lissom_configure_internal(lissom_ort)
+lissom_compile_by_folder(lissom_ort)
 target_compile_options(lissom_ort PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
 target_link_libraries(lissom_ort PUBLIC lissom::lissom PRIVATE ${CMAKE_DL_LIBS})
 

@@ -39,7 +39,7 @@ TEST(Blend, MatchesAPlainLoopOnEveryInstructionSet) {
         // Small dyadic numbers, whose sums are exact.
         std::vector<float> source(pixels * width), expected(pixels * width), actual(pixels * width, -1);
         for (float& x : source) x = static_cast<float>(random() % 100);
-        std::vector<Tap> taps(pixels * taps_each);
+        std::vector<Sample> taps(pixels * taps_each);
         for (int64_t t = 0; t < std::ssize(taps); ++t) {
           taps[t] = {static_cast<int64_t>(random() % pixels) * width, static_cast<double>(random() % 9) / 8};
           for (int64_t i = 0; i < width; ++i) {

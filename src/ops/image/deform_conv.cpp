@@ -49,7 +49,7 @@ void add_linear_axis(TapProduct& product, double x, int64_t size) {
   x = limited(x, -1, static_cast<double>(size));
   const auto below = static_cast<int64_t>(std::floor(x));
   const double fraction = x - static_cast<double>(below);
-  const Tap taps[] = {{below, 1 - fraction}, {below + 1, fraction}};
+  const Sample taps[] = {{below, 1 - fraction}, {below + 1, fraction}};
   product.add_axis({taps + (below < 0), taps + std::min<int64_t>(size - below, fraction == 0 ? 1 : 2)}, size);
 }
 

@@ -18,7 +18,7 @@ struct Sampling {
         single_precision(op.type(1) != ElementType::f64) {}
 
   /// The taps along an axis for a coordinate of the grid. Each position occurs once.
-  std::span<const Tap> taps(Tap (&storage)[4], double coordinate, int64_t size) const;
+  std::span<const Sample> taps(Sample (&storage)[4], double coordinate, int64_t size) const;
 
   Interpolation interpolation;
   Padding padding;
@@ -26,7 +26,7 @@ struct Sampling {
   bool single_precision;
 };
 
-std::span<const Tap> Sampling::taps(Tap (&storage)[4], double coordinate, int64_t size) const {
+std::span<const Sample> Sampling::taps(Sample (&storage)[4], double coordinate, int64_t size) const {
   if (size == 0) return {};
   const auto last = static_cast<double>(size - 1);
   const double margin = align_corners ? 0 : 0.5;  // between the outermost centres and the borders
@@ -53,7 +53,7 @@ std::span<const Tap> Sampling::taps(Tap (&storage)[4], double coordinate, int64_
       }
       position = std::clamp<int64_t>(position, 0, size - 1);
     }
-    Tap* const same = std::ranges::find(storage, storage + count, position, &Tap::offset);
+    Sample* const same = std::ranges::find(storage, storage + count, position, &Sample::offset);
     if (same == storage + count) storage[count++] = {position, 0};
     same->weight += weight;
   }
@@ -87,7 +87,7 @@ void bind_grid_sample(Binding& op) {
            threads = op.threads_for(static_cast<double>(pixels * (60 + blender.width)))](Run& run) {
     run.parallel_ranges(threads, pixels, 1, [&](int64_t begin, int64_t end, int) {
       TapProduct product;
-      Tap storage[4];
+      Sample storage[4];
       for (int64_t pixel = begin; pixel < end; ++pixel) {
         // A point lists its coordinates from the innermost axis on.
         const double* coordinate = run.data<double>(points) + (pixel + 1) * std::ssize(sizes);
@@ -97,7 +97,7 @@ void bind_grid_sample(Binding& op) {
         const std::byte* const source = run.data(x) + pixel / per_image * image_bytes;
         if (sampling.interpolation != Interpolation::nearest) {
           blender(target, source, product.finish(blender.width));
-        } else if (const std::span<const Tap> taps = product.finish(blender.bytes); !taps.empty()) {
+        } else if (const std::span<const Sample> taps = product.finish(blender.bytes); !taps.empty()) {
           std::memcpy(target, source + taps[0].offset, blender.bytes);
         } else {
           std::memset(target, 0, blender.bytes);

@@ -28,20 +28,20 @@ PixelBlender::PixelBlender(ElementType type, int64_t elements) {
   width = bytes / static_cast<int64_t>(size_of(real));
 }
 
-void TapProduct::add_axis(std::span<const Tap> along, int64_t size) {
+void TapProduct::add_axis(std::span<const Sample> along, int64_t size) {
   const size_t count = taps_.size();
   if (along.empty()) return taps_.clear();
   taps_.resize(count * along.size());
   for (size_t i = count; i-- > 0;) {
-    const Tap outer = taps_[i];
+    const Sample outer = taps_[i];
     for (size_t j = 0; j < along.size(); ++j) {
       taps_[i * along.size() + j] = {outer.offset * size + along[j].offset, outer.weight * along[j].weight};
     }
   }
 }
 
-std::span<const Tap> TapProduct::finish(int64_t pixel_stride) {
-  for (Tap& tap : taps_) tap.offset *= pixel_stride;
+std::span<const Sample> TapProduct::finish(int64_t pixel_stride) {
+  for (Sample& tap : taps_) tap.offset *= pixel_stride;
   return taps_;
 }
 

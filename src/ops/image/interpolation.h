@@ -31,7 +31,7 @@ struct PixelBlender {
   PixelBlender(ElementType type, int64_t elements);
 
   /// Writes one pixel.
-  void operator()(std::byte* target, const std::byte* source, std::span<const Tap> taps) const {
+  void operator()(std::byte* target, const std::byte* source, std::span<const Sample> taps) const {
     blend(target, source, taps.data(), 1, std::ssize(taps), width);
   }
 
@@ -46,12 +46,12 @@ class TapProduct {
   /// Starts a sample, whose weights add up to `weight`.
   void start(double weight = 1) { taps_.assign(1, {0, weight}); }
   /// The offsets are positions along an axis of `size`.
-  void add_axis(std::span<const Tap> along, int64_t size);
+  void add_axis(std::span<const Sample> along, int64_t size);
   /// Ends the sample, and scales its offsets by the distance between pixels.
-  std::span<const Tap> finish(int64_t pixel_stride);
+  std::span<const Sample> finish(int64_t pixel_stride);
 
  private:
-  std::vector<Tap> taps_;
+  std::vector<Sample> taps_;
 };
 
 }  // namespace lissom

@@ -149,7 +149,7 @@ void emit_blend(Binding& op, Ref target, const Operand& source, const ResizeAxis
                 const ResizeSettings& settings) {
   const PixelBlender blender(source.type, source.shape[2]);
   const int64_t width = blender.width, pixel_bytes = blender.bytes;
-  std::vector<Tap> table = axis.taps(settings, width);
+  std::vector<Sample> table = axis.taps(settings, width);
   const int64_t count = axis.output_size, taps_each = std::ssize(table) / count,
                 pixels = source.shape[0] * count;
   const double products = static_cast<double>(pixels * width) * static_cast<double>(taps_each);

@@ -73,18 +73,18 @@ std::vector<int64_t> ResizeAxis::nearest_positions(const ResizeSettings& setting
   return positions;
 }
 
-std::vector<Tap> ResizeAxis::taps(const ResizeSettings& settings, int64_t stride) const {
+std::vector<Sample> ResizeAxis::taps(const ResizeSettings& settings, int64_t stride) const {
   const bool cubic = settings.interpolation == Interpolation::cubic;
   const double squeeze = settings.antialias ? std::min(1.0, scale_numerator / scale_denominator) : 1;
   const auto reach = static_cast<int64_t>(std::ceil((cubic ? 2 : 1) / squeeze));
-  std::vector<Tap> all(static_cast<size_t>(element_count(Shape{output_size, 2, reach})));
-  Tap* next = all.data();
+  std::vector<Sample> all(static_cast<size_t>(element_count(Shape{output_size, 2, reach})));
+  Sample* next = all.data();
   for (int64_t i = 0; i < output_size; ++i) {
     const double x = limited(coordinate(i, settings), -1, static_cast<double>(input_size));
     int64_t position = static_cast<int64_t>(std::floor(x)) - reach + 1;
-    const std::span<Tap> own(next, static_cast<size_t>(2 * reach));
+    const std::span<Sample> own(next, static_cast<size_t>(2 * reach));
     double sum = 0;
-    for (Tap& tap : own) {
+    for (Sample& tap : own) {
       const int64_t inside = std::clamp<int64_t>(position, 0, input_size - 1);
       const double distance = std::abs(static_cast<double>(position) - x) * squeeze;
       tap = {inside * stride,
@@ -93,7 +93,7 @@ std::vector<Tap> ResizeAxis::taps(const ResizeSettings& settings, int64_t stride
       sum += tap.weight;
       ++position;
     }
-    for (Tap& tap : own) tap.weight /= sum == 0 ? 1 : sum;
+    for (Sample& tap : own) tap.weight /= sum == 0 ? 1 : sum;
     next += own.size();
   }
   return all;

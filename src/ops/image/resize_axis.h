@@ -40,7 +40,7 @@ struct ResizeAxis {
   /// The input position nearest to each output position.
   std::vector<int64_t> nearest_positions(const ResizeSettings& settings) const;
   /// Equally many taps for each output position, into an input whose positions lie `stride` apart.
-  std::vector<Tap> taps(const ResizeSettings& settings, int64_t stride) const;
+  std::vector<Sample> taps(const ResizeSettings& settings, int64_t stride) const;
 
   int64_t input_size = 0;
   int64_t output_size = 0;

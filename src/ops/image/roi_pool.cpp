@@ -51,7 +51,7 @@ struct Alignment {
   }
 
   /// The taps of all samples in one of the `bins` between two coordinates on an axis of `size`.
-  void bin_taps(std::vector<Tap>& taps, double start, double end, int64_t bin, int64_t bins,
+  void bin_taps(std::vector<Sample>& taps, double start, double end, int64_t bin, int64_t bins,
                 int64_t size) const;
 
   bool averages;
@@ -59,7 +59,7 @@ struct Alignment {
   int64_t sampling_ratio;
 };
 
-void Alignment::bin_taps(std::vector<Tap>& taps, double start, double end, int64_t bin, int64_t bins,
+void Alignment::bin_taps(std::vector<Sample>& taps, double start, double end, int64_t bin, int64_t bins,
                          int64_t size) const {
   taps.clear();
   const double length = (half_pixel ? end - start : std::max(end - start, 1.0)) / static_cast<double>(bins);
@@ -95,9 +95,9 @@ void Alignment::bin_taps(std::vector<Tap>& taps, double start, double end, int64
 }
 
 /// Of the weighted pixels, not of the interpolated samples, as ONNX's own cases have it. Zero without taps.
-void take_largest(double* pixel, const double* image, std::span<const Tap> taps, int64_t channels) {
+void take_largest(double* pixel, const double* image, std::span<const Sample> taps, int64_t channels) {
   std::fill_n(pixel, channels, taps.empty() ? 0 : -std::numeric_limits<double>::infinity());
-  for (const Tap& tap : taps) {
+  for (const Sample& tap : taps) {
     for (int64_t c = 0; c < channels; ++c) pixel[c] = std::max(pixel[c], tap.weight * image[tap.offset + c]);
   }
 }
@@ -119,7 +119,7 @@ void bind_roi_align(Binding& op) {
       const std::byte* const image = run.data(pooling.image_at(run.data<int64_t>(batches)[region]));
       const double* const box = run.data<double>(pooling.regions) + 4 * region;
       std::byte* pixel = run.data(pooling.output.selected(0, region));
-      std::vector<Tap> rows, columns;
+      std::vector<Sample> rows, columns;
       TapProduct product;
       for (int64_t i = 0; i < out[2]; ++i) {
         alignment.bin_taps(rows, box[1] * pooling.scale, box[3] * pooling.scale, i, out[2], in[2]);
@@ -128,7 +128,7 @@ void bind_roi_align(Binding& op) {
           product.start();
           product.add_axis(rows, in[2]);
           product.add_axis(columns, in[3]);
-          const std::span<const Tap> taps = product.finish(in[1]);
+          const std::span<const Sample> taps = product.finish(in[1]);
           alignment.averages ? blender(pixel, image, taps)
                              : take_largest(reinterpret_cast<double*>(pixel),
                                             reinterpret_cast<const double*>(image), taps, in[1]);
@@ -145,7 +145,8 @@ void infer_max_roi_pool(Inference& op) {
 }
 
 /// The whole pixels that one of the `bins` touches, between two coordinates that are rounded first.
-void whole_pixels(std::vector<Tap>& taps, double start, double end, int64_t bin, int64_t bins, int64_t size) {
+void whole_pixels(std::vector<Sample>& taps, double start, double end, int64_t bin, int64_t bins,
+                  int64_t size) {
   const double first = std::round(start), length = std::max(std::round(end) - first + 1, 1.0);
   const auto bound = [&](int64_t index) {
     return length * static_cast<double>(index) / static_cast<double>(bins);
@@ -168,7 +169,7 @@ void bind_max_roi_pool(Binding& op) {
       const double* const image =
           run.data<double>(pooling.image_at(static_cast<int64_t>(limited(box[0], -0x1p62, 0x1p62))));
       double* pixel = run.data<double>(pooling.output.selected(0, region));
-      std::vector<Tap> rows, columns;
+      std::vector<Sample> rows, columns;
       TapProduct product;
       for (int64_t i = 0; i < out[2]; ++i) {
         whole_pixels(rows, box[2] * pooling.scale, box[4] * pooling.scale, i, out[2], in[2]);

@@ -53,7 +53,7 @@ struct Vocabulary {
   Dictionary positions;
 };
 
-void bind_vectorizer(Binding& op) {
+void bind_dict_vectorizer(Binding& op) {
   op.step([vocabulary = compiled<Vocabulary>(op), x = op.input(0), y = op.dynamic_output(0)](Run& run) {
     const Value map = run.value(x);
     const Tensor& keys = map.map_keys();
@@ -120,7 +120,7 @@ extern const Operator op_ml_DictVectorizer = {
     .outputs = "Y:T2",
     .types = "T1=maps T2=int64|float|double|string",
     .attributes = "int64_vocabulary:ints? string_vocabulary:strings?",
-    .bind = bind_vectorizer,
+    .bind = bind_dict_vectorizer,
     .prepare = prepare_as<Vocabulary>,
 };
 

@@ -11,7 +11,7 @@
 namespace lissom {
 namespace {
 
-enum Input : size_t { samples, weights, bias, past_state };
+enum ConvInput : size_t { samples, weights, bias, past_samples };
 
 int64_t dilation_of(const Node& node) { return node.has("dilation") ? node.integer("dilation") : 1; }
 bool has_silu(const Node& node) { return choice_index(node, "activation", "none silu swish") > 0; }
@@ -29,7 +29,7 @@ void infer_causal_conv(Inference& op) {
   const Dims state{x[0], x[1], (taps - 1) * dilation_of(op.node)};
   check_dims(op, weights, {x[1], 1, taps});
   check_dims(op, bias, {x[1]});
-  check_dims(op, past_state, state);
+  check_dims(op, past_samples, state);
   same_shape(op);
   op.set_dims(1, state);
 }
@@ -47,7 +47,7 @@ void bind_causal_conv(Binding& op) {
       op.temporary(x.type, {x.shape[0], x.shape[1], (Dim(history) + length).value()}, channels_last_order(3));
   CopyBatch copies;
   copies.add(all.sliced(2, 0, history),
-             op.has_input(past_state) ? op.strided_input(past_state) : zero_of(op, x.type));
+             op.has_input(past_samples) ? op.strided_input(past_samples) : zero_of(op, x.type));
   copies.add(all.sliced(2, history, length), x);
   copies.emit(op);
   op.set_output(1, all.sliced(2, length, history));

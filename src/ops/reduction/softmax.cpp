@@ -13,7 +13,7 @@ namespace {
 
 using enum ElementType;
 
-constexpr int64_t strip_columns = 256;
+constexpr int64_t softmax_columns = 256;
 
 struct AxisSpan {
   size_t first;
@@ -57,7 +57,7 @@ void bind_softmax(Binding& binding, bool logarithm) {
   const Operand output = binding.output_as(0, f32, lines.order);
   binding.allow_in_place(output, lines.x);
   const SoftmaxKernels& table = kernels<SoftmaxKernels>();
-  const int64_t strips = ceil_div(lines.inner, strip_columns);
+  const int64_t strips = ceil_div(lines.inner, softmax_columns);
   const int threads = binding.threads_for(0.3 * static_cast<double>(output.size()));
   binding.step([=, &table, x = lines.x.ref, y = output.ref, units = lines.outer * strips,
                 length = lines.length, inner = lines.inner](Run& run) {
@@ -68,10 +68,10 @@ void bind_softmax(Binding& binding, bool logarithm) {
         return table.each_row(
             {target + begin * length, source + begin * length, end - begin, length, length, logarithm});
       for (int64_t unit = begin; unit < end; ++unit) {
-        const int64_t column = unit % strips * strip_columns;
+        const int64_t column = unit % strips * softmax_columns;
         const int64_t at = unit / strips * length * inner + column;
         table.each_column(
-            {target + at, source + at, length, std::min(strip_columns, inner - column), inner, logarithm});
+            {target + at, source + at, length, std::min(softmax_columns, inner - column), inner, logarithm});
       }
     });
   });

@@ -8,9 +8,9 @@
 namespace lissom {
 namespace {
 
-enum class Mode { constant, reflect, edge, wrap };
+enum class PadMode { constant, reflect, edge, wrap };
 
-Mode mode_of(const Node& node) { return choice<Mode>(node, "mode", "constant reflect edge wrap"); }
+PadMode pad_mode(const Node& node) { return choice<PadMode>(node, "mode", "constant reflect edge wrap"); }
 
 /// The pads before each axis of the input, then those after each.
 std::optional<Dims> read_pads(Inference& op) {
@@ -29,8 +29,8 @@ std::optional<Dims> read_pads(Inference& op) {
 }
 
 void infer_pad(Inference& op) {
-  const Mode mode = mode_of(op.node);
-  if (mode == Mode::constant && op.has_input(2)) {
+  const PadMode mode = pad_mode(op.node);
+  if (mode == PadMode::constant && op.has_input(2)) {
     check(may_be_at_most(product(op.dims(2)), 1), "the constant value has the shape {}", op.dims(2));
   }
   const std::optional<Dims> pads = read_pads(op);
@@ -40,27 +40,27 @@ void infer_pad(Inference& op) {
     const Dim before = (*pads)[axis], after = (*pads)[dims.size() + axis];
     const Dim kept = dims[axis] + min(before, 0) + min(after, 0);
     dims[axis] = dims[axis] + (before + after);
-    check(mode == Mode::constant || may_be_at_most(1, kept) || may_equal(dims[axis], 0),
+    check(mode == PadMode::constant || may_be_at_most(1, kept) || may_equal(dims[axis], 0),
           "axis {} keeps no elements from which the mode '{}' could pad", axis, op.node.text("mode"));
   }
   op.set_dims(0, std::move(dims));
 }
 
 /// Along an axis of `line`, continues its first `filled` positions to its end.
-void continue_pattern(Binding& op, Mode mode, const Operand& line, size_t axis, int64_t filled) {
-  if (filled == 1) mode = Mode::edge;
+void continue_pattern(Binding& op, PadMode mode, const Operand& line, size_t axis, int64_t filled) {
+  if (filled == 1) mode = PadMode::edge;
   // Each round may read what the last one wrote, so the length doubles.
   for (int64_t count = 0; filled < line.shape[axis]; filled += count) {
     count = line.shape[axis] - filled;
-    if (mode != Mode::edge) count = std::min(count, mode == Mode::wrap ? filled : filled - 1);
-    const int64_t start = mode == Mode::wrap ? 0 : mode == Mode::edge ? filled - 1 : filled - 2;
-    const int64_t step = mode == Mode::wrap ? 1 : mode == Mode::edge ? 0 : -1;
+    if (mode != PadMode::edge) count = std::min(count, mode == PadMode::wrap ? filled : filled - 1);
+    const int64_t start = mode == PadMode::wrap ? 0 : mode == PadMode::edge ? filled - 1 : filled - 2;
+    const int64_t step = mode == PadMode::wrap ? 1 : mode == PadMode::edge ? 0 : -1;
     op.copy(line.sliced(axis, filled, count), line.sliced(axis, start, count, step));
   }
 }
 
 /// `before` has the pads before each axis; the output's shape implies those after. `value` may be omitted.
-void bind_padded(Binding& op, Mode mode, std::span<const int64_t> before, Operand value) {
+void bind_padded(Binding& op, PadMode mode, std::span<const int64_t> before, Operand value) {
   const Shape shape = op.output_shape(0);
   Operand kept = op.strided_input(0);
   const Shape order = kept.axis_order();
@@ -81,14 +81,15 @@ void bind_padded(Binding& op, Mode mode, std::span<const int64_t> before, Operan
   };
   CopyBatch batch;
   batch.add(narrowed(order.size()), kept);
-  if (mode != Mode::constant) batch.emit(op);
-  if (mode == Mode::constant) value = value && value.size() ? *value.reshaped({}) : zero_of(op, output.type);
+  if (mode != PadMode::constant) batch.emit(op);
+  if (mode == PadMode::constant)
+    value = value && value.size() ? *value.reshaped({}) : zero_of(op, output.type);
   for (size_t i = order.size(); i-- > 0;) {
     const size_t axis = order[i];
     const int64_t start = starts[axis], count = kept.shape[axis], end = start + count;
     if (count == shape[axis]) continue;
     const Operand slab = narrowed(i);
-    if (mode == Mode::constant) {
+    if (mode == PadMode::constant) {
       batch.add(slab.sliced(axis, 0, start), value);
       batch.add(slab.sliced(axis, end, shape[axis] - end), value);
     } else {
@@ -96,13 +97,13 @@ void bind_padded(Binding& op, Mode mode, std::span<const int64_t> before, Operan
       continue_pattern(op, mode, slab.sliced(axis, start, shape[axis] - start), axis, count);
     }
   }
-  if (mode == Mode::constant) batch.emit(op);
+  if (mode == PadMode::constant) batch.emit(op);
 }
 
 void bind_pad(Binding& op) {
   const Operand value =
       op.node.has("value") ? op.scalar(op.node.real("value"), op.type(0)) : op.strided_input(2);
-  bind_padded(op, mode_of(op.node), *to_numbers(*read_pads(op)), value);
+  bind_padded(op, pad_mode(op.node), *to_numbers(*read_pads(op)), value);
 }
 
 void infer_center_crop_pad(Inference& op) {
@@ -118,7 +119,7 @@ void infer_center_crop_pad(Inference& op) {
 void bind_center_crop_pad(Binding& op) {
   Shape before = op.output_shape(0);
   for (size_t axis = 0; axis < before.size(); ++axis) before[axis] = (before[axis] - op.shape(0)[axis]) / 2;
-  bind_padded(op, Mode::constant, before, {});
+  bind_padded(op, PadMode::constant, before, {});
 }
 
 }  // namespace

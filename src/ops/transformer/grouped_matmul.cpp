@@ -16,7 +16,7 @@ namespace {
 
 using enum ElementType;
 
-enum Input : size_t { tokens, weights, choices, bias };
+enum GroupedInput : size_t { tokens, weights, choices, bias };
 
 /// The matrices, each [depth, columns], in a row-major stack.
 struct Experts {

@@ -48,7 +48,7 @@ Declined broadcast_the_fill(const Match& match, Rewriter& graph) {
 
 constexpr const char* activation = "lissom::Activation";
 
-constexpr Rewrite rewrites[] = {
+constexpr Rewrite activation_rules[] = {
     {"filled operand", "Add|Sub|Mul|Div|Max|Min(fill:ConstantOfShape(shape), x)", broadcast_the_fill},
     {"filled operand", "Add|Sub|Mul|Div|Max|Min(x, fill:ConstantOfShape(shape))", broadcast_the_fill},
     {"gelu", "0.5 * x * (1 + Erf(x / 1.41421356))", plain<Unary::gelu>, activation},
@@ -68,6 +68,6 @@ constexpr Rewrite rewrites[] = {
 
 }  // namespace
 
-std::span<const Rewrite> activation_rewrites() { return rewrites; }
+std::span<const Rewrite> activation_rewrites() { return activation_rules; }
 
 }  // namespace lissom

@@ -23,7 +23,7 @@ Declined attend(const Match& match, Rewriter& graph) {
       {{"scale", static_cast<float>(*factor / *divisor)}, {"zero_nan", match["undefined"] != nullptr}});
 }
 
-constexpr Rewrite rewrites[] = {
+constexpr Rewrite attention_rules[] = {
     {"attention", "MatMul(p:Softmax(scores:MatMul(x, k)[ * factor][ / divisor][ + mask]), v)", attend,
      "lissom::FusedAttention"},
     {"attention",
@@ -34,6 +34,6 @@ constexpr Rewrite rewrites[] = {
 
 }  // namespace
 
-std::span<const Rewrite> attention_rewrites() { return rewrites; }
+std::span<const Rewrite> attention_rewrites() { return attention_rules; }
 
 }  // namespace lissom

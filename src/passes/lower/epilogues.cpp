@@ -174,22 +174,22 @@ Declined fuse_activation(const Match& match, Rewriter& graph) {
 }
 
 #define PRODUCT "p:MatMul|Gemm|Conv|ConvTranspose|FusedMatMul|FusedConv|FusedConvTranspose(x, ...)"
-constexpr const char* fused = "lissom::FusedMatMul lissom::FusedConv lissom::FusedConvTranspose";
+constexpr const char* fused_products = "lissom::FusedMatMul lissom::FusedConv lissom::FusedConvTranspose";
 
-constexpr Rewrite rewrites[] = {
-    {"bias or residual", PRODUCT " + other", fuse_arithmetic, fused},
-    {"scale", PRODUCT " * other", fuse_arithmetic, fused},
-    {"bias or scale", "Sub|Div(" PRODUCT ", other)", fuse_arithmetic, fused},
-    {"batch normalisation", "BatchNormalization(" PRODUCT ", ...)", fuse_batch_normalization, fused},
+constexpr Rewrite epilogue_rules[] = {
+    {"bias or residual", PRODUCT " + other", fuse_arithmetic, fused_products},
+    {"scale", PRODUCT " * other", fuse_arithmetic, fused_products},
+    {"bias or scale", "Sub|Div(" PRODUCT ", other)", fuse_arithmetic, fused_products},
+    {"batch normalisation", "BatchNormalization(" PRODUCT ", ...)", fuse_batch_normalization, fused_products},
     {"activation",
      "Activation|Relu|Clip|LeakyRelu|Sigmoid|HardSigmoid|HardSwish|Swish|Gelu|Tanh|Softplus|Exp(" PRODUCT
      ", ...)",
-     fuse_activation, fused},
+     fuse_activation, fused_products},
 };
 #undef PRODUCT
 
 }  // namespace
 
-std::span<const Rewrite> epilogue_rewrites() { return rewrites; }
+std::span<const Rewrite> epilogue_rewrites() { return epilogue_rules; }
 
 }  // namespace lissom

@@ -64,7 +64,7 @@ Declined softmax(const Match& match, Rewriter& graph) {
 
 constexpr const char* both = "LayerNormalization RMSNormalization";
 
-constexpr Rewrite rewrites[] = {
+constexpr Rewrite normalization_rules[] = {
     {"layer normalisation",
      "d:(x - mean:ReduceMean(x, ...)) / Sqrt(variance:ReduceMean(Pow(d, 2), ...) + epsilon)", normalize,
      both},
@@ -83,6 +83,6 @@ constexpr Rewrite rewrites[] = {
 
 }  // namespace
 
-std::span<const Rewrite> normalization_rewrites() { return rewrites; }
+std::span<const Rewrite> normalization_rewrites() { return normalization_rules; }
 
 }  // namespace lissom

@@ -62,7 +62,7 @@ Declined fuse_addend(const Match& match, Rewriter& graph) {
   return graph.fuse(match, fused, std::move(inputs));
 }
 
-Declined fuse_activation(const Match& match, Rewriter& graph) {
+Declined fuse_integer_activation(const Match& match, Rewriter& graph) {
   const Node &product = match.node("p"), &node = match.root();
   if (product.integer("activation") != 0) return "the product has an activation already";
   VectorOperation operation;
@@ -273,7 +273,7 @@ Declined keep_weights_quantized(const Match& match, Rewriter& graph) {
                        {{"K", depth}, {"N", columns}, {"bits", bits}, {"block_size", block_size}}));
 }
 
-constexpr Rewrite rewrites[] = {
+constexpr Rewrite quantized_rules[] = {
     {"integer product's scales", "real:Cast(p:MatMulInteger(a, ...)) * a_scale * b_scale", fuse_scales,
      fused},
     {"integer product's scale", "real:Cast(p:MatMulInteger(a, ...)) * b_scale", fuse_scales, fused},
@@ -281,7 +281,7 @@ constexpr Rewrite rewrites[] = {
     {"integer product's activation",
      "Activation|Relu|Clip|LeakyRelu|Sigmoid|HardSigmoid|HardSwish|Swish|Gelu|Tanh(p:FusedMatMulInteger(a, "
      "...), ...)",
-     fuse_activation, fused},
+     fuse_integer_activation, fused},
     {"quantised convolution", "QuantizeLinear(p:Conv(x, ...), ...)", lower_convolution, "QLinearConv"},
     {"quantised Gemm", "Gemm(a, ...)", lower_gemm, "com.microsoft::QGemm"},
     {"quantised MatMul", "MatMul(a, b)", lower_matmul, "com.microsoft::MatMulIntegerToFloat"},
@@ -291,6 +291,6 @@ constexpr Rewrite rewrites[] = {
 
 }  // namespace
 
-std::span<const Rewrite> quantized_rewrites() { return rewrites; }
+std::span<const Rewrite> quantized_rewrites() { return quantized_rules; }
 
 }  // namespace lissom
