@@ -1,6 +1,7 @@
 # The engine: the static library lissom::lissom.
 
 find_package(Threads REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/InstructionSets.cmake)
 
 # Settings for all of the project's own C++.
 function(lissom_configure target)
@@ -38,17 +39,6 @@ function(lissom_compile_by_folder target)
     set_property(SOURCE ${file} PROPERTY UNITY_GROUP ${name})
   endforeach()
 endfunction()
-
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  set(default_isas avx2 avx512)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
-  set(default_isas neon)
-endif()
-set(LISSOM_ISAS "${default_isas}" CACHE STRING "Instruction sets to compile kernels for, besides portable")
-set(flags_avx2 -mavx2 -mfma -mf16c)
-set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-# GCC's first scheduling pass hoists so many loads that a product's sums no longer fit in registers.
-set(flags_neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
 file(GLOB abi_sources ${PROJECT_SOURCE_DIR}/src/ort/*.cpp)
