@@ -4,6 +4,7 @@ project(lissom VERSION 0.1.0 LANGUAGES CXX)
 option(LISSOM_BUILD_TOOLS "Build lissom-run" ${PROJECT_IS_TOP_LEVEL})
 option(LISSOM_BUILD_TESTS "Build the C++ tests, which need GoogleTest" OFF)
 option(LISSOM_BUILD_PYTHON "Build the Python module, which needs nanobind and numpy" ${LISSOM_BUILD_TESTS})
+option(LISSOM_PROVIDERS "Host the plug-ins of execution providers" ON)
 option(LISSOM_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 option(LISSOM_UNITY_BUILD "Compile each folder as one unit" ON)
 
