@@ -20,6 +20,8 @@ if(LISSOM_BUILD_TOOLS)
   add_subdirectory(tools)
 endif()
 
+include(cmake/Package.cmake)
+
 if(LISSOM_BUILD_PYTHON AND (SKBUILD OR NOT CMAKE_CROSSCOMPILING))
   add_subdirectory(python)
 endif()
