@@ -25,7 +25,7 @@ if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build/dev")
 else()
   set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lissom/*.py
-    lissom/capi lissom/cli lissom/datasets lissom/standin)
+    lissom/capi lissom/cli lissom/datasets lissom/standin lissom/workbench)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
   foreach(entry IN LISTS entries)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${entry} ${CMAKE_CURRENT_BINARY_DIR}/${entry} SYMBOLIC)

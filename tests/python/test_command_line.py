@@ -13,11 +13,8 @@ import pytest
 
 import lissom
 from bench.cache import ROOT
-from lissom import cli
 from support import assert_same, model, ramp, random
-
-PACKAGES = Path(lissom.__file__).parent.parent
-BUILD = ROOT / "build" / "dev" if PACKAGES == ROOT / "python" else PACKAGES.parent
+from support.commands import PACKAGES
 
 WEIGHTS, X, SHIFT = random(3, 2), ramp(4, 3), np.array(2, np.float32)
 TEXT = """(float[batch,3] x, float shift) => (float[batch,2] file) {
@@ -38,26 +35,6 @@ def files(tmp_path, monkeypatch):
     Path("cut.npy").write_bytes(Path("first.npy").read_bytes()[:-1])
     for suffix in ("npy", "npz", "pb"):
         Path(f"text.{suffix}").write_text("not an array, but text")
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs a line that starts with `lissom` or `lissom-run`. Returns its output, or its error."""
-
-    def call(line, status=0):
-        program, *words = line.split()
-        if program == "lissom-run":
-            done = subprocess.run([BUILD / program, *words], capture_output=True, text=True, check=False)
-            code, out, err = done.returncode, done.stdout, done.stderr
-        else:
-            monkeypatch.setattr(sys, "argv", [program, *words])
-            with pytest.raises(SystemExit) as ended:
-                cli.main()
-            code, (out, err) = ended.value.code, capsys.readouterr()
-        assert code == status, err
-        return err if status else out
-
-    return call
 
 
 PROGRAMS = pytest.mark.parametrize("program", ["lissom run", "lissom profile -n 1", "lissom-run --runs 1"])

@@ -1,4 +1,4 @@
-"""The command line: `lissom run`, `profile`, `exec`, `lib` and `shim`."""
+"""The command line. Each command is a thin module over the package or its workbench."""
 
 import sys
 import warnings
@@ -9,10 +9,10 @@ import typer
 import lissom
 from lissom.cli import terminal
 from lissom.cli.execute import execute, lib
-from lissom.cli.feeds import InputError
 from lissom.cli.profile import profile
 from lissom.cli.run import run
 from lissom.cli.shim import shim
+from lissom.workbench import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run)
@@ -45,4 +45,4 @@ def main() -> None:
         terminal.complain("error", error.reason if isinstance(error, lissom.Error) else str(error))
         for note in getattr(error, "__notes__", ()):
             terminal.complain("note", note)
-        sys.exit(1)
+        sys.exit(terminal.FAILED)

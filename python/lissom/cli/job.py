@@ -8,9 +8,12 @@ from typing import Annotated, Any
 import typer
 
 import lissom
-from lissom.cli import feeds, terminal
+from lissom.cli import terminal
+from lissom.workbench import feeds, models
 
-Model = Annotated[Path, typer.Argument(help="An .onnx file.", show_default=False)]
+Model = Annotated[
+    str, typer.Argument(help="An .onnx file, or hf://OWNER/REPOSITORY/FILE.", show_default=False)
+]
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
@@ -26,10 +29,17 @@ Shapes = Annotated[
 ]
 Threads = Annotated[int, typer.Option("--threads", "-t", min=0, max=4096, help="0 uses every core.")]
 Rewrite = Annotated[bool, typer.Option(help="Fold, merge and fuse nodes.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the report as one JSON object.")]
+
+
+def gathered(inputs: Inputs, dims: Dims, shapes: Shapes) -> feeds.Inputs:
+    """The arguments as a tool takes them."""
+    return feeds.Inputs({}, inputs or [], feeds.parse_dims(dims or []), feeds.parse_sizes(shapes or []))
 
 
 @dataclass
 class Job:
+    path: Path
     session: lissom.InferenceSession
     feeds: dict[str, Any]
     made_up: list[str]
@@ -41,27 +51,17 @@ class Job:
         return time.perf_counter() - started
 
 
-def start(model: Path, inputs: Inputs, dims: Dims, shapes: Shapes, threads: int, rewrite: bool) -> Job:
+def start(model: str, inputs: Inputs, dims: Dims, shapes: Shapes, threads: int, rewrite: bool) -> Job:
     """Also prints how long the load and the first run took."""
-    options = lissom.SessionOptions(intra_op_num_threads=threads)
-    if not rewrite:
-        options.graph_optimization_level = lissom.GraphOptimizationLevel.ORT_DISABLE_ALL
+    path = models.locate(model)
     started = time.perf_counter()
-    session = lissom.InferenceSession(model, options)
+    session = lissom.InferenceSession(path, models.options(threads, rewrite))
     loading = time.perf_counter() - started
 
-    given = feeds.read(session, inputs or [])
-    made_up = feeds.make_up(session, given, dims or [], shapes or [])
+    values, made_up = feeds.gather(session, gathered(inputs, dims, shapes))
     started = time.perf_counter()
-    try:
-        results = session.run(None, given | made_up)
-    except lissom.Error as error:
-        if made_up:
-            listed = ", ".join(f"{name} {list(array.shape)}" for name, array in made_up.items())
-            error.add_note(
-                f"made-up inputs may not suit the model: {listed}. See --dim and --shape in --help"
-            )
-        raise
+    with feeds.blaming_made_up(values, made_up):
+        results = session.run(None, values)
     running = time.perf_counter() - started
 
     threads = threads or lissom.default_thread_count()
@@ -70,4 +70,4 @@ def start(model: Path, inputs: Inputs, dims: Dims, shapes: Shapes, threads: int,
         f"({lissom.instruction_set()}, {threads} thread{'s' * (threads > 1)})"
     )
     outputs = {value.name: result for value, result in zip(session.get_outputs(), results, strict=True)}
-    return Job(session, given | made_up, list(made_up), outputs)
+    return Job(path, session, values, made_up, outputs)

@@ -1,6 +1,5 @@
 """lissom run"""
 
-import os
 import statistics
 import zipfile
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ import numpy as np
 import typer
 
 from lissom.cli import job, terminal
-from lissom.cli.feeds import InputError
+from lissom.workbench import files
 
 _SHOWN_ELEMENTS = 10
 
@@ -41,7 +40,8 @@ def run(
     rows = [(name, *_describe(value)) for name, value in started.outputs.items()]
     terminal.table(("output", "type", "shape", "values"), rows)
     if output:
-        _save(started.outputs, output)
+        with files.replacing(output, started.path, job.gathered(inputs, dims, shapes).files()) as partial:
+            _save(started.outputs, partial)
         terminal.say()
         terminal.say(f"saved to {output}")
 
@@ -92,15 +92,8 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
 
 def _save(outputs: dict[str, Any], path: Path) -> None:
     # np.savez takes the names as keywords, so it cannot save an output that is called "file".
-    partial = path.parent / f".{path.name}.{os.getpid()}"
-    try:
-        with zipfile.ZipFile(partial, "w") as archive:
-            for name, value in outputs.items():
-                for key, array in _arrays(terminal.printable(name), value):
-                    with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
-                        np.lib.format.write_array(file, array, allow_pickle=False)
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, value in outputs.items():
+            for key, array in _arrays(terminal.printable(name), value):
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                    np.lib.format.write_array(file, array, allow_pickle=False)

@@ -1,10 +1,22 @@
 """Printing: styled on a terminal, plain and unabridged in a pipe. Text from a model stays text."""
 
-from collections.abc import Collection, Iterable, Sequence
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from lissom.workbench.progress import Progress, silent
+
+# Exit codes. 2 is for a command line that cannot be parsed.
+FAILED = 1  # the work could not be done
+FOUND_FAULT = 3  # it was done, and the report shows a fault: answers differ, say
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold", "lissom": "bold"}
 
@@ -18,6 +30,20 @@ def duration(seconds: float) -> str:
     if seconds < 1e-3:
         return f"{seconds * 1e6:.1f} us"
     return f"{seconds * 1e3:.2f} ms" if seconds < 1 else f"{seconds:.2f} s"
+
+
+def size(count: float) -> str:
+    """Of bytes, in powers of 1000."""
+    return quantity(count, "B")
+
+
+def quantity(count: float, unit: str = "") -> str:
+    """Three digits and a prefix: 22.7 M, 1.36 GFLOP."""
+    prefixes = ["", "k", "M", "G", "T", "P"]
+    while abs(count) >= 999.5 and len(prefixes) > 1:
+        count /= 1000
+        del prefixes[0]
+    return f"{count:.3g} {prefixes[0]}{unit}".rstrip()
 
 
 def say(text: str = "", style: str = "") -> None:
@@ -46,3 +72,42 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collec
         return
     for line in console.render_lines(grid, console.options.update_width(1 << 16), pad=False):
         print("".join(segment.text for segment in line).rstrip())
+
+
+def print_json(report: Any) -> None:
+    """Prints a dataclass in ASCII. Under --json nothing else goes to standard output."""
+    print(json.dumps(_plain(report), indent=2))
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None  # JSON has no such numbers
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """Shows a tool's progress on standard error, if that is a terminal, and clears it afterwards."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield silent
+        return
+    from rich import progress as bars
+
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn()
+    with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4) as display:
+
+        def show(task: str, done: int = 0, total: int | None = None, /) -> None:
+            if not display.tasks or display.tasks[0].description != printable(task):
+                for old in display.task_ids:
+                    display.remove_task(old)
+                display.add_task(printable(task), total=total)
+            display.update(display.task_ids[0], completed=done, total=total)
+
+        yield show

@@ -2,14 +2,19 @@
 
 import json
 import math
+import os
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from lissom.session import InferenceSession, NodeArg
+from lissom.errors import Error
+from lissom.session import NodeArg
+from lissom.workbench.errors import InputError, needs_extra
 
 _FILE_SUFFIXES = (".npy", ".npz", ".pb")
 _NUMPY_NAMES = {
@@ -26,11 +31,85 @@ _NUMPY_NAMES = {
 }
 
 
-class InputError(Exception):
-    """The arguments do not give the model its inputs."""
+class Signature(Protocol):
+    """A session, or anything else that knows a model's inputs."""
+
+    def get_inputs(self) -> list[NodeArg]: ...
+    def get_overridable_initializers(self) -> list[NodeArg]: ...
 
 
-def read(session: InferenceSession, sources: Sequence[str]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Inputs:
+    """What to feed a model. Inputs that are not given are made up."""
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    sources: Sequence[str] = ()
+    """Each is FILE, NAME=FILE or NAME=JSON."""
+    dims: Mapping[str, int] = field(default_factory=dict)
+    """The sizes of named free dimensions in made-up inputs."""
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """The whole shapes of made-up inputs."""
+
+    def files(self) -> list[Path]:
+        """Those that the sources may name, for keeping outputs off them."""
+        texts = (text for source in self.sources for text in (source, source.partition("=")[2]))
+        return [Path(text) for text in texts if text.endswith(_FILE_SUFFIXES)]
+
+
+Feeds: TypeAlias = Inputs | Mapping[str, Any] | str | os.PathLike[str] | None
+"""What a tool's `inputs` may be: Inputs, values by name, or a file."""
+
+
+def as_inputs(feeds: Feeds) -> Inputs:
+    if isinstance(feeds, str | os.PathLike):
+        return Inputs(sources=[os.fspath(feeds)])
+    return feeds if isinstance(feeds, Inputs) else Inputs(feeds or {})
+
+
+def gather(session: Signature, feeds: Feeds) -> tuple[dict[str, Any], list[str]]:
+    """A value for each input, and the names of those that were made up."""
+    inputs = as_inputs(feeds)
+    given = read(session, inputs.sources) | dict(inputs.values)
+    made_up = make_up(session, given, inputs.dims, inputs.shapes)
+    return given | made_up, list(made_up)
+
+
+@contextmanager
+def blaming_made_up(feeds: Mapping[str, Any], made_up: Sequence[str]) -> Iterator[None]:
+    """Surrounds a first run. If it fails, a note on the error lists the made-up inputs."""
+    try:
+        yield
+    except Error as error:
+        if made_up:
+            listed = ", ".join(f"{name} {list(feeds[name].shape)}" for name in made_up)
+            error.add_note(
+                f"made-up inputs may not suit the model: {listed}. See --dim and --shape in --help"
+            )
+        raise
+
+
+def parse_sizes(texts: Sequence[str]) -> dict[str, list[int]]:
+    """Reads arguments of the form NAME=N,N."""
+    sizes = {}
+    for text in texts:
+        name, equals, numbers = text.rpartition("=")
+        parts = numbers.split(",") if numbers else []
+        if not equals or not all(part.strip().isdecimal() for part in parts):
+            raise InputError(f"'{text}' is not a name, '=' and sizes")
+        sizes[name] = [int(part) for part in parts]
+    return sizes
+
+
+def parse_dims(texts: Sequence[str]) -> dict[str, int]:
+    """Reads arguments of the form NAME=N."""
+    sizes = parse_sizes(texts)
+    for name, numbers in sizes.items():
+        if len(numbers) != 1:
+            raise InputError(f"the dimension {name} needs one size")
+    return {name: numbers[0] for name, numbers in sizes.items()}
+
+
+def read(session: Signature, sources: Sequence[str]) -> dict[str, Any]:
     """Reads arguments of the forms FILE, NAME=FILE and NAME=JSON.
 
     A file's tensor that is not named after an input goes to the first input that is still free.
@@ -58,7 +137,7 @@ def read(session: InferenceSession, sources: Sequence[str]) -> dict[str, Any]:
 
 
 def make_up(
-    session: InferenceSession, feeds: dict[str, Any], dims: Sequence[str], shapes: Sequence[str]
+    session: Signature, feeds: Mapping[str, Any], dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]]
 ) -> dict[str, np.ndarray]:
     """Values for the inputs that `feeds` lacks. A free dimension follows `dims`, then the feeds, or is 1."""
     inputs = session.get_inputs()
@@ -67,17 +146,17 @@ def make_up(
         if isinstance(array := feeds.get(value.name), np.ndarray):
             sizes |= dict(zip(value.shape, array.shape, strict=False))
     dim_names = sorted({dim for value in inputs for dim in value.shape if isinstance(dim, str)})
-    for name, numbers in _assignments(dims, dim_names, "free dimension"):
-        if len(numbers) != 1:
-            raise InputError(f"the dimension {name} needs one size")
-        sizes[name] = numbers[0]
-    whole = dict(_assignments(shapes, [value.name for value in inputs], "input"))
+    for name, size in dims.items():
+        _require_known(name, dim_names, "free dimension")
+        sizes[name] = size
+    for name in shapes:
+        _require_known(name, [value.name for value in inputs], "input")
 
     def shape_of(value: NodeArg) -> list[int]:
         return [dim if isinstance(dim, int) else sizes.get(dim, 1) if dim else 1 for dim in value.shape]
 
     return {
-        value.name: _invent(value, whole.get(value.name, shape_of(value)))
+        value.name: _invent(value, list(shapes.get(value.name, shape_of(value))))
         for value in inputs
         if value.name not in feeds and not value.type.startswith("optional")
     }
@@ -86,16 +165,6 @@ def make_up(
 def _require_known(name: str, known: Sequence[str], what: str) -> None:
     if name not in known:
         raise InputError(f"the model has no {what} '{name}'; it has {', '.join(known) or 'none'}")
-
-
-def _assignments(texts: Sequence[str], known: Sequence[str], what: str) -> Iterator[tuple[str, list[int]]]:
-    for text in texts:
-        name, equals, numbers = text.rpartition("=")
-        parts = numbers.split(",") if numbers else []
-        if not equals or not all(part.strip().isdecimal() for part in parts):
-            raise InputError(f"'{text}' is not a name, '=' and sizes")
-        _require_known(name, known, what)
-        yield name, [int(part) for part in parts]
 
 
 def _named_value(text: str) -> Any:
@@ -127,11 +196,9 @@ def _read_file(path: Path) -> list[tuple[str, np.ndarray]]:
 
 
 def _parse_tensor(content: bytes) -> tuple[str, np.ndarray]:
-    try:
+    with needs_extra("onnx", "reading a .pb file"):
         import onnx
         from google.protobuf.message import DecodeError
-    except ImportError:
-        raise InputError("reading .pb files needs the package onnx: pip install onnx") from None
     try:
         tensor = onnx.load_tensor_from_string(content)
     except DecodeError as error:

@@ -1,0 +1,26 @@
+"""Tools to see inside a model, to find what is slow or wrong, and to change it. See docs/workbench.md.
+
+Each is a function that returns a report, a dataclass of plain values, and prints nothing. A tool's
+module is imported when it is first used, as some need packages that Lissom itself does not.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lissom.workbench.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    pass
+
+# The module of each tool. None has its function's name, which importing it would hide.
+_TOOLS: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _TOOLS:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.{_TOOLS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_TOOLS]
