@@ -10,31 +10,27 @@ namespace {
 /// What depends on shapes alone is computed once and kept in the plan, up to this size for one node.
 constexpr int64_t evaluation_limit = 256 << 10;
 
+/// Refers to operands by their numbers among all of the segment's.
 class Binder {
  public:
-  explicit Binder(int threads)
-      : segment_(std::make_unique<Segment>(threads, evaluation_limit)), list_(segment_->list) {}
-
-  void start(const Graph& graph, std::span<const Value> inputs) {
-    std::vector<Operand> operands;
-    for (uint32_t i = 0; i < inputs.size(); ++i)
-      operands.push_back(list_.add_slot(Storage::input, i, inputs[i]));
-    enter(graph, operands);
+  Binder(SegmentEntry entry, int threads, bool with_record)
+      : segment_(std::make_unique<Segment>(threads, evaluation_limit)),
+        list_(segment_->list),
+        operands_(record_.operands),
+        first_own_buffer_(entry.buffers.size()),
+        with_record_(with_record) {
+    operands_ = std::move(entry.operands);
+    list_.buffers = std::move(entry.buffers);
   }
 
-  void resume(const Segment& parent, std::span<const Value> steering, std::span<const Value> dynamic_values) {
+  void start(const Graph& graph) { enter(graph, numbers_from(1)); }
+
+  void resume(const Segment& parent) {
     const Suspension& suspension = *parent.suspension;
     frames_ = suspension.frames;
-    list_.buffers = suspension.buffers;
     list_.dynamic_count = parent.list.dynamic_count;
-    for_each_live([&](Operand& operand) {
-      if (operand.pending)
-        operand = whole_operand(dynamic_values[list_.buffers[operand.ref.buffer].index], operand.ref);
-    });
-    for (size_t i = 0; i < steering.size(); ++i) {
-      frames_.back().live[suspension.steering_edges[i]].operand = list_.add_constant(steering[i].clone());
-    }
-    first_own_buffer_ = list_.buffers.size();
+    auto number = static_cast<uint32_t>(suspension.entry.operands.size());
+    for (const uint32_t edge : suspension.steering_edges) frames_.back().live[edge].operand = number++;
   }
 
   std::unique_ptr<Segment> run() {
@@ -45,36 +41,64 @@ class Binder {
   }
 
  private:
+  using Numbers = SmallVector<uint32_t, 16>;
+
   /// Binds one node, or leaves a finished graph. Returns false at the segment's end.
   bool advance() {
     Frame& frame = frames_.back();
     if (frame.next_node == frame.graph->nodes.size()) return leave();
     const Node& node = *frame.graph->nodes[frame.next_node];
-    gather(node.inputs);
-    if (std::ranges::any_of(arguments_, &Operand::pending)) return suspend(node, {});
+    const Numbers inputs = gather(node.inputs);
+    if (std::ranges::any_of(inputs, [&](uint32_t input) { return operands_[input].pending; }))
+      return suspend(node, inputs, {});
 
-    Bound bound = list_.bind(node, arguments_);
-    if (!bound.demanded.empty()) return suspend(node, bound.demanded);
+    const size_t first_result = operands_.size();
+    const Bound bound = call(&node, inputs);
+    if (!bound.demanded.empty()) return suspend(node, inputs, bound.demanded);
     consume(node.inputs);
     if (bound.spliced) {
-      enter(*bound.spliced, std::span(arguments_).last(bound.spliced->inputs.size()));
+      enter(*bound.spliced, inputs.from(inputs.size() - bound.spliced->inputs.size()));
     } else {
-      complete(node, bound.results);
+      complete(node, numbers_from(first_result));
     }
     return true;
   }
 
-  void gather(std::span<Edge* const> edges) {
+  /// Moves the results to the end of the operands.
+  Bound call(const Node* node, std::span<const uint32_t> inputs) {
     arguments_.clear();
+    for (const uint32_t input : inputs) arguments_.push_back(operands_[input]);
+    const size_t first_step = list_.steps.size(), first_buffer = list_.buffers.size();
+    Bound bound = bind_call(list_, node, arguments_);
+    if (with_record_ && bound.demanded.empty())
+      record_.add(node, inputs, list_, first_step, first_buffer, bound);
+    for (Operand& result : bound.results) add(std::move(result));
+    return bound;
+  }
+
+  uint32_t add(Operand operand) {
+    operands_.push_back(std::move(operand));
+    return static_cast<uint32_t>(operands_.size() - 1);
+  }
+
+  Numbers numbers_from(size_t first) const {
+    Numbers numbers;
+    for (size_t i = first; i < operands_.size(); ++i) numbers.push_back(static_cast<uint32_t>(i));
+    return numbers;
+  }
+
+  Numbers gather(std::span<Edge* const> edges) {
+    Numbers numbers;
     for (const Edge* edge : edges) {
       if (!edge) {
-        arguments_.emplace_back();
+        numbers.push_back(0);
       } else if (edge->constant) {
-        arguments_.push_back(list_.add_constant(edge->constant->tensor));
+        numbers.push_back(add(list_.add_constant(edge->constant->tensor)));
       } else {
-        arguments_.push_back(frames_.back().live.at(edge->id).operand);
+        numbers.push_back(frames_.back().live.at(edge->id).operand);
       }
     }
+    return numbers;
   }
 
   void consume(std::span<Edge* const> edges) {
@@ -86,74 +110,76 @@ class Binder {
     }
   }
 
-  void define(std::span<Edge* const> edges, std::span<Operand> operands) {
+  void define(std::span<Edge* const> edges, std::span<const uint32_t> numbers) {
     for (size_t i = 0; i < edges.size(); ++i) {
       const Edge* edge = edges[i];
       if (!edge || edge->constant || edge->uses == 0) continue;
-      frames_.back().live[edge->id] = {.operand = std::move(operands[i]), .uses_left = edge->uses};
+      frames_.back().live[edge->id] = {.operand = numbers[i], .uses_left = edge->uses};
     }
   }
 
-  void complete(const Node& node, std::span<Operand> results) {
+  void complete(const Node& node, std::span<const uint32_t> results) {
     define(node.outputs, results);
     ++frames_.back().next_node;
   }
 
-  void enter(const Graph& graph, std::span<Operand> inputs) {
+  void enter(const Graph& graph, std::span<const uint32_t> inputs) {
     frames_.push_back({.graph = &graph});
     define(graph.inputs, inputs);
   }
 
   bool leave() {
-    gather(frames_.back().graph->outputs);
+    const Numbers results = gather(frames_.back().graph->outputs);
     frames_.pop_back();
-    if (frames_.empty()) {
-      for (uint32_t i = 0; i < arguments_.size(); ++i)
-        segment_->outputs.push_back(as_output(arguments_[i], i));
-      return false;
+    if (!frames_.empty()) {
+      complete(*frames_.back().graph->nodes[frames_.back().next_node], results);
+      return true;
     }
-    complete(*frames_.back().graph->nodes[frames_.back().next_node], arguments_);
-    return true;
+    for (uint32_t i = 0; i < results.size(); ++i) export_to(segment_->outputs, as_output(results[i], i));
+    return false;
   }
 
-  Operand copied(const Operand& operand) {
-    Operand copy = list_.add_temporary(operand.type, operand.shape);
-    list_.copy(copy, operand);
-    return copy;
+  void export_to(std::vector<Operand>& exports, uint32_t number) {
+    exports.push_back(operands_[number]);
+    record_.exports.push_back(number);
+  }
+
+  uint32_t copied(uint32_t number) {
+    call(nullptr, {&number, 1});
+    return static_cast<uint32_t>(operands_.size() - 1);
   }
 
   /// Makes the step that computes an output write it to the caller's tensor, or else adds a copy.
-  Operand as_output(const Operand& operand, uint32_t index) {
-    if (operand.kind != ValueKind::tensor) return operand;
-    const Buffer& buffer = list_.buffers[operand.ref.buffer];
-    const bool whole = operand.ref.offset == 0 && operand.contiguous() &&
-                       buffer.bytes == operand.size() * static_cast<int64_t>(size_of(operand.type));
-    const bool own = buffer.storage == Storage::arena && operand.ref.buffer >= first_own_buffer_;
-    Operand output = whole && own ? operand : copied(operand);
-    Buffer& claimed = list_.buffers[output.ref.buffer];
+  uint32_t as_output(uint32_t number, uint32_t index) {
+    const Operand& operand = operands_[number];
+    if (operand.kind != ValueKind::tensor) return number;
+    const bool own = list_.buffers[operand.ref.buffer].storage == Storage::arena &&
+                     operand.ref.buffer >= first_own_buffer_;
+    if (!own || !list_.fills_its_buffer(operand)) number = copied(number);
+    Buffer& claimed = list_.buffers[operands_[number].ref.buffer];
     claimed.storage = Storage::output;
     claimed.index = index;
     claimed.used = true;
-    return output;
+    return number;
   }
 
-  void for_each_live(FunctionRef<void(Operand&)> visit) {
+  void for_each_live(FunctionRef<void(uint32_t&)> visit) {
     for (Frame& frame : frames_) {
       for (auto& [edge, live] : frame.live) visit(live.operand);
     }
   }
 
-  bool suspend(const Node& node, std::span<const uint32_t> demanded) {
+  bool suspend(const Node& node, std::span<const uint32_t> inputs, std::span<const uint32_t> demanded) {
     segment_->suspension = std::make_unique<Suspension>();
     for (const uint32_t input : demanded) {
-      const Operand& operand = arguments_[input];
-      if (list_.is_constant(operand))
+      const uint32_t number = inputs[input];
+      if (list_.is_constant(operands_[number]))
         throw blamed(node, {}, ErrorCode::fail, "it reads an input that was given up");
       segment_->suspension->steering_edges.push_back(node.inputs[input]->id);
-      segment_->steering.push_back(operand.contiguous() ? operand : copied(operand));
+      export_to(segment_->steering, operands_[number].contiguous() ? number : copied(number));
     }
     for (const Operand& operand : segment_->steering) keep_to_the_end(operand);
-    for_each_live([&](const Operand& operand) { keep_to_the_end(operand); });
+    for_each_live([&](uint32_t number) { keep_to_the_end(operands_[number]); });
     return false;
   }
 
@@ -163,18 +189,22 @@ class Binder {
     buffer.last_step = static_cast<uint32_t>(list_.steps.size());
   }
 
-  /// Moves the frames into the suspension, with the live buffers renumbered from 1.
+  /// Moves the frames into the suspension, with the live operands and their buffers renumbered from 1.
   void hand_over(Suspension& suspension) {
-    std::unordered_map<uint32_t, uint32_t> numbers{{0, 0}};
-    suspension.buffers.resize(1);
-    for_each_live([&](Operand& operand) {
-      const auto [entry, added] = numbers.try_emplace(operand.ref.buffer, suspension.buffers.size());
+    SegmentEntry& entry = suspension.entry = entry_with({});
+    std::unordered_map<uint32_t, uint32_t> buffer_numbers{{0, 0}};
+    record_.handed_operands = record_.handed_buffers = {0};
+    for_each_live([&](uint32_t& number) {
+      Operand& operand = entry.operands.emplace_back(operands_[number]);
+      const auto [buffer, added] = buffer_numbers.try_emplace(operand.ref.buffer, entry.buffers.size());
       if (added) {
-        Buffer& buffer = suspension.buffers.emplace_back(list_.buffers[operand.ref.buffer]);
-        buffer.first_step = buffer.last_step = buffer.may_replace = 0;
-        if (operand.pending) suspension.pending_values.push_back(buffer.index);
+        entry.buffers.push_back(handed_over(list_.buffers[operand.ref.buffer]));
+        record_.handed_buffers.push_back(operand.ref.buffer);
+        if (operand.pending) suspension.pending_values.push_back(entry.buffers.back().index);
       }
-      operand.ref.buffer = entry->second;
+      operand.ref.buffer = buffer->second;
+      record_.handed_operands.push_back(number);
+      number = static_cast<uint32_t>(entry.operands.size() - 1);
     });
     suspension.frames = std::move(frames_);
   }
@@ -197,42 +227,41 @@ class Binder {
     segment.bases.resize(list_.buffers.size());
     for (uint32_t i = 1; i < list_.buffers.size(); ++i) {
       Buffer& buffer = list_.buffers[i];
-      if (!buffer.used) {
+      if (buffer.storage == Storage::constant) {
         // The text of a string constant may be the text of another that is in use.
         const bool strings =
             buffer.value.kind() == ValueKind::tensor && buffer.value.tensor().type() == ElementType::string;
-        if (!strings) buffer.value = {};
-      } else if (buffer.storage == Storage::constant) {
+        if (!buffer.used && !strings && !with_record_) buffer.value = {};
         segment.bases[i] = address_of(buffer.value);
-        segment.footprint += static_cast<size_t>(buffer.bytes);
-      } else if (buffer.storage != Storage::arena) {
+        if (segment.bases[i]) segment.footprint += static_cast<size_t>(buffer.bytes);
+      } else if (buffer.used && buffer.storage != Storage::arena) {
         segment.slots.push_back({.buffer = i,
                                  .storage = buffer.storage,
                                  .index = buffer.index,
                                  .updates_input = updated_input(buffer)});
       }
     }
+    if (!with_record_) return;
+    segment.footprint += sizeof(Operand) * operands_.capacity() + per_step * record_.calls.size();
+    segment.record = std::make_unique<BindingRecord>(std::move(record_));
   }
 
   std::unique_ptr<Segment> segment_;
   StepList& list_;
+  BindingRecord record_;
+  std::vector<Operand>& operands_;
+  size_t first_own_buffer_;  // those before it came with the entry
+  bool with_record_;
   std::vector<Frame> frames_;
   std::vector<Operand> arguments_;
-  size_t first_own_buffer_ = 0;  // those before it were filled by earlier segments
 };
 
 }  // namespace
 
-std::unique_ptr<Segment> bind_first_segment(const Graph& graph, std::span<const Value> inputs, int threads) {
-  Binder binder(threads);
-  binder.start(graph, inputs);
-  return binder.run();
-}
-
-std::unique_ptr<Segment> bind_next_segment(const Segment& parent, std::span<const Value> steering,
-                                           std::span<const Value> dynamic_values, int threads) {
-  Binder binder(threads);
-  binder.resume(parent, steering, dynamic_values);
+std::unique_ptr<Segment> bind_segment(const Graph& graph, const Segment* parent, SegmentEntry entry,
+                                      int threads, bool with_record) {
+  Binder binder(std::move(entry), threads, with_record);
+  parent ? binder.resume(*parent) : binder.start(graph);
   return binder.run();
 }
 

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "base/memory.h"
-#include "runtime/binder.h"
 
 namespace lissom {
 namespace {
@@ -53,7 +52,7 @@ void check_fits(const Graph& graph, size_t index, const Value& given, ElementTyp
 
 }  // namespace
 
-Executor::Executor(const Graph& graph, int threads) : graph_(graph), threads_(threads) {}
+Executor::Executor(const Graph& graph, int threads) : graph_(graph), threads_(threads), plans_(graph, threads) {}
 Executor::~Executor() = default;
 
 void Executor::execute(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
@@ -89,7 +88,7 @@ void Executor::end_run() {
 Segment& Executor::first_segment() {
   key_.clear();
   for (const Value& input : inputs_) append_signature(key_, input);
-  return plans_.next(nullptr, key_, [&] { return bind_first_segment(graph_, inputs_, threads_); });
+  return plans_.next(nullptr, key_, [&] { return entry_with(inputs_); });
 }
 
 Segment& Executor::next_segment(Segment& parent) {
@@ -100,7 +99,7 @@ Segment& Executor::next_segment(Segment& parent) {
   return plans_.next(&parent, key_, [&] {
     std::vector<Value> steering;
     for (const Operand& operand : parent.steering) steering.push_back(value(operand));
-    return bind_next_segment(parent, steering, dynamic_values_, threads_);
+    return entry_after(parent, steering, dynamic_values_);
   });
 }
 
@@ -108,6 +107,7 @@ void Executor::enter(Segment& segment, const Segment* parent) {
   if (segment.arena_bytes > arena_bytes_) grow_arena(segment.arena_bytes, parent);
   segment_ = &segment;
   bases_ = segment.bases.data();
+  numbers_ = nullptr;
   dynamic_values_.resize(segment.list.dynamic_count);
 
   auto* arena = static_cast<std::byte*>(arena_.get());
@@ -139,7 +139,7 @@ void Executor::grow_arena(int64_t bytes, const Segment* parent) {
   constexpr int64_t worth_own_pages = 128 << 10;
   std::shared_ptr<void> grown = bytes >= worth_own_pages ? allocate_pages(bytes) : allocate(bytes);
   if (parent) {
-    for (const Buffer& buffer : parent->suspension->buffers) {
+    for (const Buffer& buffer : parent->suspension->entry.buffers) {
       if (buffer.storage != Storage::arena) continue;
       std::memcpy(static_cast<std::byte*>(grown.get()) + buffer.offset,
                   static_cast<const std::byte*>(arena_.get()) + buffer.offset, buffer.bytes);
@@ -188,10 +188,11 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
     StepProfile* entry = profile ? &(*profile)[first_entry + (&step - list.steps.data())] : nullptr;
     if (entry) entry->start = seconds();
     try {
-      step.body(*this);
+      step.rebound_call ? run_in_routine(segment_->current(step)) : step.body(*this);
     } catch (const Error& error) {
       if (!step.node) throw;
-      throw blamed(*step.node, list.describe_inputs(step), error.code(), error.what());
+      const Segment::Current current = segment_->current(step);
+      throw blamed(*step.node, current.list.describe_inputs(current.step), error.code(), error.what());
     }
     if (entry) entry->seconds = seconds() - entry->start;
   }
@@ -202,12 +203,23 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
   StepProfile* entry = profile->data() + first_entry;
   for (const Step& step : list.steps) {
     entry->op = step.node ? step.node->type : "Copy";
-    entry->shapes = list.describe_shapes(step);
-    entry->flops = step.flops;
+    const Segment::Current current = segment_->current(step);
+    entry->shapes = current.list.describe_shapes(current.step);
+    entry->flops = current.step.flops;
     if (step.node) list_origins(*step.node, entry->nodes);
     ++entry;
   }
   start_ += std::chrono::steady_clock::now() - pause;
+}
+
+void Executor::run_in_routine(const Segment::Current& current) {
+  routine_bases_.resize(current.list.buffers.size());
+  for (size_t i = 0; i < routine_bases_.size(); ++i) routine_bases_[i] = bases_[current.numbers[i]];
+  bases_ = routine_bases_.data();
+  numbers_ = current.numbers;
+  current.step.body(*this);
+  bases_ = segment_->bases.data();
+  numbers_ = nullptr;
 }
 
 void Executor::collect_outputs() {
@@ -231,8 +243,12 @@ void Executor::collect_outputs() {
   }
 }
 
+const Buffer& Executor::buffer_of(uint32_t number) const {
+  return segment_->list.buffers[numbers_ ? numbers_[number] : number];
+}
+
 const Value* Executor::held_value(uint32_t buffer) const {
-  const Buffer& held = segment_->list.buffers[buffer];
+  const Buffer& held = buffer_of(buffer);
   switch (held.storage) {
     case Storage::constant: return &held.value;
     case Storage::input: return &inputs_[held.index];
@@ -242,7 +258,7 @@ const Value* Executor::held_value(uint32_t buffer) const {
 }
 
 void Executor::set_value(Ref output, Value value) {
-  dynamic_values_[segment_->list.buffers[output.buffer].index] = std::move(value);
+  dynamic_values_[buffer_of(output.buffer).index] = std::move(value);
 }
 
 std::string_view Executor::keep_text(std::string_view text) { return texts_.emplace_front(text); }

@@ -29,6 +29,7 @@ class Executor final : public Run {
 
  private:
   const Value* held_value(uint32_t buffer) const override;
+  const Buffer& buffer_of(uint32_t number) const;
 
   void walk(const RunOptions& options);
   Segment& first_segment();
@@ -38,6 +39,7 @@ class Executor final : public Run {
   void protect_inputs(const Segment& last);
   void provide_output(uint32_t index);
   void run_steps(std::vector<StepProfile>* profile);
+  void run_in_routine(const Segment::Current& current);
   void collect_outputs();
   void end_run();
 
@@ -52,6 +54,8 @@ class Executor final : public Run {
 
   // The state of the current run.
   Segment* segment_ = nullptr;
+  const uint32_t* numbers_ = nullptr;  // while a step of a routine runs
+  std::vector<std::byte*> routine_bases_;
   std::span<const Value> inputs_;
   std::vector<Value> protected_inputs_;
   std::span<Value> outputs_;

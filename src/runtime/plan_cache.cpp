@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
+#include "runtime/binder.h"
+#include "runtime/rebinder.h"
+
 namespace lissom {
 
 PlanCache::~PlanCache() { forget_before(run_ + 1); }
@@ -17,17 +21,14 @@ void PlanCache::begin_run() {
   run_bytes_ = 0;
 }
 
-Segment& PlanCache::next(Segment* parent, std::string_view key,
-                         FunctionRef<std::unique_ptr<Segment>()> bind) {
-  auto& choices = parent ? parent->children : roots_;
-  auto found =
-      std::find_if(choices.rbegin(), choices.rend(), [&](const auto& choice) { return choice->key == key; });
+Segment& PlanCache::next(Segment* parent, std::string_view key, FunctionRef<SegmentEntry()> entry) {
+  Segments& choices = parent ? parent->children : roots_;
+  const auto found = std::find_if(choices.rbegin(), choices.rend(),
+                                  [&](const auto& choice) { return !choice->stale && choice->key == key; });
   if (found == choices.rend()) {
-    std::unique_ptr<Segment> bound = bind();
-    bound->key = key;
-    bound->footprint += key.size();
-    total_bytes_ += choices.emplace_back(std::move(bound))->footprint;
+    provide(choices, parent, key, entry);
   } else {
+    (*found)->refittable = false;
     std::swap(*found, choices.back());  // where the next search starts
   }
   Segment& segment = *choices.back();
@@ -36,10 +37,53 @@ Segment& PlanCache::next(Segment* parent, std::string_view key,
   return segment;
 }
 
+void PlanCache::provide(Segments& choices, const Segment* parent, std::string_view key,
+                        FunctionRef<SegmentEntry()> entry) {
+  const uint64_t path = mix(parent ? parent->path : 0, std::hash<std::string_view>()(key));
+  const auto lost = std::ranges::find(lost_paths_, path);
+  const bool recurs = lost != lost_paths_.end();
+  if (recurs) *lost = 0;
+  // The first key may well be the only one.
+  const bool varies = !recurs && run_ > resting_until_ && (!choices.empty() || (parent && parent->refittable));
+
+  const auto spare = std::find_if(choices.rbegin(), choices.rend(), [](auto& c) { return c->refittable; });
+  if (varies && spare != choices.rend() && refit(**spare, entry())) {
+    std::swap(*spare, choices.back());
+  } else {
+    std::unique_ptr<Segment> bound = bind_segment(graph_, parent, entry(), threads_, varies);
+    bound->footprint += key.size();
+    total_bytes_ += choices.emplace_back(std::move(bound))->footprint;
+  }
+  Segment& segment = *choices.back();
+  segment.key = key;
+  segment.path = path;
+  segment.stale = false;
+  segment.refittable = varies;
+}
+
+bool PlanCache::refit(Segment& segment, SegmentEntry entry) {
+  std::shift_right(lost_paths_.begin(), lost_paths_.end(), 1);
+  lost_paths_[0] = segment.path;
+  segment.stale = true;
+  segment.refittable = false;
+  for (const auto& child : segment.children) {
+    child->stale = true;
+    child->refittable = child->record != nullptr;
+  }
+  if (rebind(segment, std::move(entry))) {
+    if (!segment.suspension) failures_ = 0;
+    return true;
+  }
+  // A decoder fails twice for each prompt: on the way to it, and on the way back to single tokens.
+  constexpr uint64_t failures_allowed = 2, longest_rest = 64;
+  if (++failures_ > failures_allowed) resting_until_ = run_ + std::min(4 * failures_, longest_rest);
+  return false;
+}
+
 /// Without recursion, since a plan can be as deep as its graph is long.
 void PlanCache::forget_before(uint64_t run) {
-  std::vector<std::unique_ptr<Segment>> forgotten;
-  std::vector<std::vector<std::unique_ptr<Segment>>*> lists{&roots_};
+  Segments forgotten;
+  std::vector<Segments*> lists{&roots_};
   while (!lists.empty()) {
     auto& list = *lists.back();
     lists.pop_back();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,10 +12,10 @@
 namespace lissom {
 
 /// The segments that earlier runs bound. It holds a few times what one run needs, and forgets first what
-/// has gone unused longest.
+/// has gone unused longest. A segment whose key has not come again may be refitted for a new one.
 class PlanCache {
  public:
-  PlanCache() = default;
+  PlanCache(const Graph& graph, int threads) : graph_(graph), threads_(threads) {}
   PlanCache(const PlanCache&) = delete;
   PlanCache& operator=(const PlanCache&) = delete;
   ~PlanCache();
@@ -22,17 +23,32 @@ class PlanCache {
   /// Starts a walk from the root. Pointers from earlier walks may now dangle.
   void begin_run();
 
-  /// The child of `parent` with this key, or the first segment if `parent` is null. Binds it if need be.
-  Segment& next(Segment* parent, std::string_view key, FunctionRef<std::unique_ptr<Segment>()> bind);
+  /// The child of `parent` with this key, or the first segment if `parent` is null. Binds it from the
+  /// entry if need be.
+  Segment& next(Segment* parent, std::string_view key, FunctionRef<SegmentEntry()> entry);
 
  private:
+  using Segments = std::vector<std::unique_ptr<Segment>>;
+
+  /// Makes a segment for a new key the last of the choices.
+  void provide(Segments& choices, const Segment* parent, std::string_view key,
+               FunctionRef<SegmentEntry()> entry);
+  bool refit(Segment& segment, SegmentEntry entry);
   void forget_before(uint64_t run);
 
-  std::vector<std::unique_ptr<Segment>> roots_;
+  const Graph& graph_;
+  int threads_;
+  Segments roots_;
   uint64_t run_ = 0;
   uint64_t oldest_run_ = 0;
   size_t total_bytes_ = 0;
   size_t run_bytes_ = 0;
+
+  /// The paths of the segments that were refitted last. One that comes back gets a segment to keep.
+  std::array<uint64_t, 8> lost_paths_ = {};
+  /// Refitting that keeps failing is tried ever more rarely.
+  uint64_t failures_ = 0;
+  uint64_t resting_until_ = 0;
 };
 
 }  // namespace lissom

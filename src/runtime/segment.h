@@ -9,14 +9,15 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "ops/core/step_list.h"
+#include "runtime/binding_record.h"
+#include "runtime/segment_entry.h"
 
 namespace lissom {
 
 /// How far binding has come in one graph: the model's, or one spliced into it.
 struct Frame {
   struct Live {
-    Operand operand;
+    uint32_t operand = 0;  // its number
     uint32_t uses_left = 0;
   };
 
@@ -28,8 +29,8 @@ struct Frame {
 /// Where binding stopped because it had to see computed values, and all that it needs to go on.
 struct Suspension {
   std::vector<Frame> frames;
-  /// The buffers that the frames' operands refer to.
-  std::vector<Buffer> buffers;
+  /// The operands that the frames refer to.
+  SegmentEntry entry;
   /// Edges of the innermost frame whose elements steer what follows.
   std::vector<uint32_t> steering_edges;
   /// The numbers of the dynamic values whose types and shapes do.
@@ -49,8 +50,26 @@ struct Slot {
 struct Segment {
   Segment(int threads, int64_t evaluation_limit) : list(threads, evaluation_limit) {}
 
+  /// What runs for a step of the list: itself, or its counterpart in a routine.
+  struct Current {
+    const StepList& list;
+    const Step& step;
+    const uint32_t* numbers = nullptr;  // of a routine: the segment's for each of its buffers
+  };
+  Current current(const Step& step) const {
+    if (!step.rebound_call) return {list, step};
+    const BindingRecord::Call& call = record->calls[step.rebound_call - 1];
+    const StepList& local = call.routine->list;
+    return {local, local.steps[&step - &list.steps[call.first_step]], &record->numbers[call.first_number]};
+  }
+
   /// What picked it: the inputs' types and shapes, or what its parent's suspension looked at.
   std::string key;
+  uint64_t path = 0;        // a hash of the keys from the root
+  bool stale = false;       // its key no longer picks it
+  bool refittable = false;  // it has a record, and nothing suggests that its key will come again
+  std::unique_ptr<BindingRecord> record;
+
   StepList list;
   int64_t arena_bytes = 0;
 

@@ -79,10 +79,6 @@ Ref StepList::add_buffer(Buffer buffer) {
   return {.buffer = static_cast<uint32_t>(buffers.size() - 1)};
 }
 
-Operand StepList::add_slot(Storage storage, uint32_t index, const Value& value) {
-  return whole_operand(value, add_buffer({.storage = storage, .index = index}));
-}
-
 Operand StepList::add_constant(Value value) {
   const Ref ref = add_buffer({.value = std::move(value)});
   return whole_operand(buffers.back().value, ref);
@@ -122,6 +118,11 @@ void StepList::copy(const Operand& target, const Operand& source) {
   }});
   keep_alive(target);
   keep_alive(source);
+}
+
+bool StepList::fills_its_buffer(const Operand& operand) const {
+  return operand.ref.offset == 0 && operand.contiguous() &&
+         buffers[operand.ref.buffer].bytes == operand.size() * static_cast<int64_t>(size_of(operand.type));
 }
 
 std::optional<Tensor> StepList::elements(const Operand& operand) const {

@@ -46,6 +46,7 @@ struct Step {
   double flops = 0;
   const Node* node = nullptr;  // the graph's node that it serves
   uint32_t signature = 0;      // where that node's types and shapes start in StepList::signatures
+  uint32_t rebound_call = 0;   // from 1, if the step has been superseded: see Segment::current
 };
 
 /// What came of binding a node: one of these three is set.
@@ -66,11 +67,11 @@ class StepList {
   StepList(StepList&&) noexcept;
   ~StepList();
 
+  StepList empty_like() const { return {threads_, evaluation_limit_}; }
+
   /// Errors name the node, as the model does.
   Bound bind(const Node& node, std::span<const Operand> inputs);
 
-  /// An operand for the whole of a value, in a new buffer that holds no reference to it.
-  Operand add_slot(Storage storage, uint32_t index, const Value& value);
   Operand add_constant(Value value);
   Operand add_temporary(ElementType type, Shape shape, std::span<const int64_t> order = {});
   Ref add_buffer(Buffer buffer);
@@ -84,6 +85,8 @@ class StepList {
   bool is_constant(const Operand& operand) const {
     return buffers[operand.ref.buffer].storage == Storage::constant;
   }
+  /// Whether a tensor is all of its buffer, in row-major order.
+  bool fills_its_buffer(const Operand& operand) const;
   /// The elements of a constant tensor, in row-major order: shared if they lie so, and otherwise copied.
   std::optional<Tensor> elements(const Operand& operand) const;
 

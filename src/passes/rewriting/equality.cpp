@@ -81,14 +81,18 @@ uint64_t hash_of(const Node& node) {
   return hash;
 }
 
-bool computes_the_same(const Node& a, const Node& b) {
-  if (const Facts *x = sizes_of(a), *y = sizes_of(b); x && y)
-    return x->dims == y->dims && x->values == y->values;
+bool applies_the_same(const Node& a, const Node& b) {
   const auto alike = [](const Edge* x, const Edge* y) { return !x == !y; };
-  return a.schema == b.schema && a.inputs == b.inputs && std::ranges::equal(a.outputs, b.outputs, alike) &&
+  return a.schema == b.schema && std::ranges::equal(a.outputs, b.outputs, alike) &&
          a.attributes.size() == b.attributes.size() &&
          std::ranges::all_of(a.attributes,
                              [&](const Attribute& attribute) { return has_equal(b, a, attribute); });
+}
+
+bool computes_the_same(const Node& a, const Node& b) {
+  if (const Facts *x = sizes_of(a), *y = sizes_of(b); x && y)
+    return x->dims == y->dims && x->values == y->values;
+  return a.inputs == b.inputs && applies_the_same(a, b);
 }
 
 }  // namespace lissom

@@ -14,6 +14,8 @@ uint64_t hash_of(const Tensor& tensor);
 bool equal(const Tensor& a, const Tensor& b);
 
 uint64_t hash_of(const Node& node);
+/// Whether two nodes differ at most in their inputs.
+bool applies_the_same(const Node& a, const Node& b);
 /// Whether the outputs of `a` can stand for those of `b`.
 bool computes_the_same(const Node& a, const Node& b);
 
