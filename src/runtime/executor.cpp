@@ -52,7 +52,8 @@ void check_fits(const Graph& graph, size_t index, const Value& given, ElementTyp
 
 }  // namespace
 
-Executor::Executor(const Graph& graph, int threads) : graph_(graph), threads_(threads), plans_(graph, threads) {}
+Executor::Executor(const Graph& graph, int threads)
+    : graph_(graph), threads_(threads), plans_(graph, threads) {}
 Executor::~Executor() = default;
 
 void Executor::execute(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {

@@ -44,7 +44,8 @@ void PlanCache::provide(Segments& choices, const Segment* parent, std::string_vi
   const bool recurs = lost != lost_paths_.end();
   if (recurs) *lost = 0;
   // The first key may well be the only one.
-  const bool varies = !recurs && run_ > resting_until_ && (!choices.empty() || (parent && parent->refittable));
+  const bool varies =
+      !recurs && run_ > resting_until_ && (!choices.empty() || (parent && parent->refittable));
 
   const auto spare = std::find_if(choices.rbegin(), choices.rend(), [](auto& c) { return c->refittable; });
   if (varies && spare != choices.rend() && refit(**spare, entry())) {

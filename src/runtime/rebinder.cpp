@@ -85,7 +85,8 @@ class Rebinder {
   }
 
   bool is_reached(const Call& call) const {
-    return std::ranges::any_of(arguments_of(call), [&](auto given) { return changed_operands_[given.operand]; });
+    return std::ranges::any_of(arguments_of(call),
+                               [&](auto given) { return changed_operands_[given.operand]; });
   }
 
   bool redo(uint32_t index) {
@@ -167,7 +168,8 @@ class Rebinder {
     if (buffer.storage != Storage::arena) {
       buffer.bytes = needed.bytes;
     } else if (needed.bytes > buffer.bytes) {
-      buffer.bytes = needed.bytes + std::min(needed.bytes / 4, INT64_MAX - needed.bytes);  // it will grow again
+      buffer.bytes =
+          needed.bytes + std::min(needed.bytes / 4, INT64_MAX - needed.bytes);  // it will grow again
       outgrown_ = true;
     }
   }

@@ -8,8 +8,8 @@ namespace lissom {
 /// Makes a segment with a record do what binding it from this entry would have done. Lifetimes stay, and so
 /// do offsets while the buffers fit.
 ///
-/// Returns false, and leaves the segment unusable and without a record, if a node comes out with other steps or buffers than
-/// before, if it fails, or if so many nodes change that starting afresh is quicker.
+/// Returns false, and leaves the segment unusable and without a record, if a node comes out with other steps
+/// or buffers than before, if it fails, or if so many nodes change that starting afresh is quicker.
 bool rebind(Segment& segment, SegmentEntry entry);
 
 }  // namespace lissom

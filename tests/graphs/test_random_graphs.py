@@ -1,6 +1,7 @@
 """Random graphs, with rewrites on and off, against onnx.reference. Where that and Lissom differ, ONNX Runtime
 without its optimiser decides. $LISSOM_GRAPHS sets their number, and $LISSOM_SEED picks others."""
 
+import contextlib
 import os
 
 import numpy as np
@@ -9,6 +10,7 @@ import onnxruntime
 from hypothesis import HealthCheck, assume, given, note, seed, settings
 from hypothesis import strategies as st
 
+import lissom
 from graphs.builder import Builder
 from graphs.motifs import MOTIFS
 from support import assert_same, load
@@ -45,10 +47,23 @@ def second_opinion(model, feeds):
         return None
 
 
+def run_other_shapes(session, runs):
+    """After two other shapes, if the graph takes them, plans are refitted instead of bound afresh."""
+    (first, _), (second, _) = runs
+    for extra in (1, 2):
+        feeds = {}
+        for name, x in first.items():
+            sizes = zip(x.shape, second[name].shape, strict=True)
+            feeds[name] = np.resize(x, [a if a == b else max(a, b) + extra for a, b in sizes])
+        with contextlib.suppress(lissom.errors.Fail, lissom.errors.InvalidArgument):
+            session.run(None, feeds)
+
+
 def check(model, runs):
     for rewrite in (False, True):
         try:
             session = load(model, rewrite, threads=1)
+            run_other_shapes(session, runs)
             answers = [session.run(None, feeds) for feeds, _ in runs]
             assert_same(session.run(None, runs[0][0]), answers[0], 0, 0)
             if any(array.size > 4000 for array in runs[0][0].values()):
