@@ -77,7 +77,8 @@ def test_later_segments(rewrite):
         """(float[N] x, bool flag, int64[1] end) => (y, z) {
           carried = Exp(x)  above = Greater(x, zero)  found = NonZero(above)  at = Transpose(found)
           kept = GatherND(carried, at)  part = Slice(carried, start, end)  z = Concat<axis = 0>(kept, part)
-          y = If(flag) <then_branch = t () => (u) { u = Neg(z) }, else_branch = e () => (v) { v = Abs(x) }> }""",
+          y = If(flag) <then_branch = t () => (u) { u = Neg(z) },
+                         else_branch = e () => (v) { v = Abs(x) }> }""",
         zero=0.0,
         start=[0],
     )
@@ -89,7 +90,8 @@ def test_later_segments(rewrite):
 def test_a_branch_that_the_shape_decides(rewrite):
     graph = model(
         """(float[N] x) => (y) { size = Size(x)  long = Greater(size, five)
-          y = If(long) <then_branch = t () => (u) { u = Neg(x) }, else_branch = e () => (v) { v = Abs(x) }> }""",
+          y = If(long) <then_branch = t () => (u) { u = Neg(x) },
+                         else_branch = e () => (v) { v = Abs(x) }> }""",
         five=5,
     )
     assert_history_is_harmless(graph, rewrite, lambda n: {"x": random(n)})
