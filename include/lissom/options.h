@@ -14,6 +14,8 @@
 
 namespace lissom {
 
+struct Model;
+
 class OperatorSource;
 
 using NamedSizes = std::vector<std::pair<std::string, int64_t>>;
@@ -46,6 +48,9 @@ struct Options {
   std::function<void(std::string_view)> on_warning;
   /// Hears of each rewrite whose pattern matched at a node, with the reason if it then declined.
   std::function<void(std::string_view rewrite, std::string_view node, std::string_view declined)> on_rewrite;
+  /// For Lissom's own tools, such as watch_values(): has the model after each of the stages "read",
+  /// "resolve", "simplify" and "lower".
+  std::function<void(std::string_view stage, Model& model)> on_stage;
 };
 
 /// One executed step of a profiled run.
@@ -54,7 +59,11 @@ struct StepProfile {
   std::vector<std::string> nodes;  // the model's nodes that it stands for
   std::string shapes;              // "[1,16,384], [384,384] -> [1,16,384]"
   double flops = 0;
-  double start = 0;  // seconds since the run began
+  bool integer = false;  // whether those are products of bytes
+  /// What its node must at least read and write. A node of several steps counts them in its first.
+  double bytes = 0;
+  double weight_bytes = 0;  // of those, in the model's constants
+  double start = 0;         // seconds since the run began
   double seconds = 0;
 };
 

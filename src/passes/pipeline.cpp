@@ -10,15 +10,22 @@
 namespace lissom {
 
 void compile(Model& model, const Options& options) {
+  const auto finish = [&](const char* stage) {
+    if (options.on_stage) options.on_stage(stage, model);
+  };
   replace_initializers(model, options.initializers);
+  finish("read");
   resolve_operators(model, options);
+  finish("resolve");
   if (options.rewrite) {
     simplify(model.graph, options);
   } else {
     infer_facts(model.graph, options);
   }
+  finish("simplify");
   if (!options.optimized_model_path.empty()) save_model(model, options.optimized_model_path);
   if (options.rewrite) lower(model.graph, options);
+  finish("lower");
   prepare_constants(model);
 }
 

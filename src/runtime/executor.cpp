@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/memory.h"
+#include "runtime/step_profile.h"
 
 namespace lissom {
 namespace {
@@ -34,11 +35,6 @@ bool overlap(const Value& a, const Value& b) {
   const auto start_a = reinterpret_cast<uintptr_t>(a.tensor().data());
   const auto start_b = reinterpret_cast<uintptr_t>(b.tensor().data());
   return start_a < start_b + b.tensor().byte_size() && start_b < start_a + a.tensor().byte_size();
-}
-
-void list_origins(const Node& node, std::vector<std::string>& labels) {
-  if (!node.unfused) return labels.push_back(std::string(node.label()));
-  for (const auto& part : node.unfused->nodes) list_origins(*part, labels);
 }
 
 void check_fits(const Graph& graph, size_t index, const Value& given, ElementType type, const Shape& shape) {
@@ -203,12 +199,8 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
   const auto pause = std::chrono::steady_clock::now();
   StepProfile* entry = profile->data() + first_entry;
   for (const Step& step : list.steps) {
-    entry->op = step.node ? step.node->type : "Copy";
     const Segment::Current current = segment_->current(step);
-    entry->shapes = current.list.describe_shapes(current.step);
-    entry->flops = current.step.flops;
-    if (step.node) list_origins(*step.node, entry->nodes);
-    ++entry;
+    describe_step(current.list, current.step, *entry++);
   }
   start_ += std::chrono::steady_clock::now() - pause;
 }

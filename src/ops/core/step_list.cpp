@@ -261,6 +261,20 @@ void StepList::record_signature(std::span<const Operand> operands) {
   }
 }
 
+std::vector<Operand> StepList::signature_of(const Step& step) const {
+  std::vector<Operand> operands;
+  const int64_t* next = &signatures_[step.signature];
+  for (int list = 0; list < 2; ++list) {
+    for (int64_t count = *next++; count > 0; --count, next += 3 + next[2]) {
+      Operand& operand = operands.emplace_back();
+      operand.kind = static_cast<ValueKind>(next[0]);
+      operand.type = static_cast<ElementType>(next[1]);
+      operand.shape = Shape(std::span(next + 3, static_cast<size_t>(next[2])));
+    }
+  }
+  return operands;
+}
+
 std::string StepList::describe_inputs(const Step& step) const {
   const int64_t* next = &signatures_[step.signature];
   return describe_list(next, true);

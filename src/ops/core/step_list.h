@@ -93,6 +93,8 @@ class StepList {
   /// Of a step's node: "float[1,3], int64[]" for errors, and "[1,3], [] -> [1]" for profiles.
   std::string describe_inputs(const Step& step) const;
   std::string describe_shapes(const Step& step) const;
+  /// The kinds, types and shapes of its inputs, without captures, and then of its outputs.
+  std::vector<Operand> signature_of(const Step& step) const;
 
   std::vector<Step> steps;
   std::vector<Buffer> buffers;  // number 0 is null
