@@ -16,10 +16,17 @@ extern "C" {
 /* The release whose ABI this is: the library reports the version 1.N.0. */
 #define ORT_API_VERSION 32
 
+/* Paths are UTF-16 on Windows, and UTF-8 elsewhere. */
+#ifdef _WIN32
+#define ORTCHAR_T wchar_t
+#define ORT_TSTR(text) L##text
+#define ORT_EXPORT __declspec(dllexport)
+#else
 #define ORTCHAR_T char
 #define ORT_TSTR(text) text
-#define ORT_API_CALL
 #define ORT_EXPORT __attribute__((visibility("default")))
+#endif
+#define ORT_API_CALL
 /* Marks a pointer that may be null. For an array, that is when its length is zero. */
 #define ORT_NULLABLE
 

@@ -1,27 +1,26 @@
 #include "base/atomic_file.h"
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <chrono>
 #include <cstring>
 #include <utility>
 
 #include "base/check.h"
+#include "base/os.h"
 
 namespace lissom {
 
 AtomicFile::AtomicFile(std::string path)
     : path_(std::move(path)),
-      draft_path_(format_text("{}.{}-{}.part", path_, getpid(),
+      draft_path_(format_text("{}.{}-{}.part", path_, os::process_id(),
                               std::chrono::steady_clock::now().time_since_epoch().count())),
-      draft_(std::fopen(draft_path_.c_str(), "wbx")) {
+      draft_(os::open_file(draft_path_, "wbx")) {
   require(draft_ != nullptr);
 }
 
 AtomicFile::~AtomicFile() {
   if (draft_) std::fclose(draft_);
-  if (!draft_path_.empty()) std::remove(draft_path_.c_str());
+  if (!draft_path_.empty()) os::remove_file(draft_path_);
 }
 
 void AtomicFile::write(std::string_view bytes) {
@@ -29,9 +28,9 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
-  require(std::fflush(draft_) == 0 && fsync(fileno(draft_)) == 0);
+  require(os::sync_file(draft_));
   require(std::fclose(std::exchange(draft_, nullptr)) == 0);
-  require(std::rename(draft_path_.c_str(), path_.c_str()) == 0);
+  require(os::replace_file(draft_path_, path_));
   draft_path_.clear();
 }
 

@@ -7,6 +7,7 @@
 #endif
 
 #include "base/check.h"
+#include "base/os.h"
 
 namespace lissom {
 namespace {
@@ -27,7 +28,7 @@ Isa best_x86_isa() {
     return Isa::portable;
   }
   const bool avx512 = has_all(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
-  return avx512 && has_all(saved, zmm_state) ? Isa::avx512 : Isa::avx2;
+  return avx512 && (has_all(saved, zmm_state) || os::saves_avx512_on_demand()) ? Isa::avx512 : Isa::avx2;
 }
 #endif
 

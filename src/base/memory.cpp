@@ -1,13 +1,12 @@
 #include "base/memory.h"
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
 
 #include "base/check.h"
 #include "base/memory_statistics.h"
+#include "base/os.h"
 #include "lissom/system.h"
 
 namespace lissom {
@@ -60,16 +59,14 @@ std::shared_ptr<void> allocate_pages(size_t bytes) {
   const bool huge = bytes >= huge_page_size;
   const size_t mapped = bytes + (huge ? huge_page_size : 1);
   if (mapped < bytes) out_of_memory(bytes);
-  void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) out_of_memory(bytes);
+  void* block = os::map_pages(mapped);
+  if (!block) out_of_memory(bytes);
   void* start = huge ? align_up(block, huge_page_size) : block;
-#if defined(MADV_HUGEPAGE)
-  if (huge) madvise(start, bytes / huge_page_size * huge_page_size, MADV_HUGEPAGE);
-#endif
+  if (huge) os::prefer_huge_pages(start, bytes / huge_page_size * huge_page_size);
   count_block(bytes);
   ++mappings;
   return {start, [block, mapped, bytes](void*) {
-            munmap(block, mapped);
+            os::unmap_pages(block, mapped);
             ++unmappings;
             bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
           }};

@@ -12,7 +12,13 @@
 
 namespace lissom {
 
-std::string_view version() { return LISSOM_VERSION; }
+std::string_view version() {
+#if defined(LISSOM_PRERELEASE)
+  return LISSOM_PRERELEASE;
+#else
+  return LISSOM_VERSION;
+#endif
+}
 
 std::string_view instruction_set() { return name_of(active_isa()); }
 

@@ -1,7 +1,8 @@
 #include "base/thread_pool.h"
 
-#include <pthread.h>
+#if defined(__linux__)
 #include <sched.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -12,6 +13,8 @@
 #include <new>
 #include <system_error>
 #include <thread>
+
+#include "base/os.h"
 
 namespace lissom {
 namespace {
@@ -187,7 +190,8 @@ class Pool {
   static Pool& instance() {
     static Pool* pool = [] {
       // A forked child has none of the workers, and perhaps a locked mutex: it starts afresh.
-      pthread_atfork(nullptr, nullptr, [] { new (&instance()) Pool; });
+      os::after_fork([] { new (&instance()) Pool; });
+      os::stay_loaded();
       return new Pool;
     }();
     return *pool;

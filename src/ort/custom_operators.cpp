@@ -1,7 +1,5 @@
 #include "ort/custom_operators.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <climits>
 #include <mutex>
@@ -271,7 +269,7 @@ class CustomOperators final : public OperatorSource {
 };
 
 void register_with(OrtSessionOptions* options, void* library, const char* function, const char* place) {
-  const auto enter = reinterpret_cast<RegisterCustomOpsFn>(dlsym(library, function));
+  const auto enter = reinterpret_cast<RegisterCustomOpsFn>(os::find_symbol(library, function));
   if (!enter) fail(ErrorCode::fail, "{} has no function {}", place, function);
   call_out([&] { return enter(options, &api_base); });
 }
@@ -308,24 +306,23 @@ void AddCustomOpDomain(OrtSessionOptions* options, OrtCustomOpDomain* domain) {
 }
 
 void RegisterCustomOpsLibrary(OrtSessionOptions* options, const char* path, void** handle) {
-  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library) fail(ErrorCode::fail, "cannot load the library '{}': {}", path, std::string_view(dlerror()));
+  void* library = os::open_library(path);
   if (handle) *handle = library;
   register_with(options, library, "RegisterCustomOps", format_text("the library '{}'", path).c_str());
 }
 
-void RegisterCustomOpsLibrary_V2(OrtSessionOptions* options, const char* path) {
-  RegisterCustomOpsLibrary(options, path, nullptr);
+void RegisterCustomOpsLibrary_V2(OrtSessionOptions* options, const ORTCHAR_T* path) {
+  RegisterCustomOpsLibrary(options, utf8(path).c_str(), nullptr);
 }
 
 void RegisterCustomOpsUsingFunction(OrtSessionOptions* options, const char* function) {
-  register_with(options, RTLD_DEFAULT, function, "the program");
+  register_with(options, nullptr, function, "the program");
 }
 
 }  // namespace lissom::ort
 
 std::shared_ptr<const lissom::OperatorSource> lissom::load_custom_operators(const std::string& library_path) {
   OrtSessionOptions options;
-  ort::RegisterCustomOpsLibrary_V2(&options, library_path.c_str());
+  ort::RegisterCustomOpsLibrary(&options, library_path.c_str(), nullptr);
   return ort::custom_operators(options, {}, 0);
 }

@@ -121,9 +121,9 @@ void EnableTelemetryEvents(const OrtEnv*) {}
 void DisableTelemetryEvents(const OrtEnv*) {}
 void SetLanguageProjection(const OrtEnv*, OrtLanguageProjection) {}
 
-void Logger_LogMessage(const OrtLogger* logger, OrtLoggingLevel level, const char* message, const char* file,
-                       int line, const char* function) {
-  logger->log(logging_level(level), message, format_text("{}:{} {}", file, line, function).c_str());
+void Logger_LogMessage(const OrtLogger* logger, OrtLoggingLevel level, const char* message,
+                       const ORTCHAR_T* file, int line, const char* function) {
+  logger->log(logging_level(level), message, format_text("{}:{} {}", utf8(file), line, function).c_str());
 }
 
 void Logger_GetLoggingSeverityLevel(const OrtLogger* logger, OrtLoggingLevel* out) { *out = logger->level; }

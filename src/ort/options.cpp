@@ -27,7 +27,7 @@ void add_initializer(OrtSessionOptions& options, const char* name, Tensor tensor
   initializers.emplace_back(name, std::move(tensor));
 }
 
-const char* trace_prefix(const char* given) { return *given ? given : "onnxruntime_profile_"; }
+std::string trace_prefix(const ORTCHAR_T* given) { return *given ? utf8(given) : "onnxruntime_profile_"; }
 
 }  // namespace
 
@@ -70,21 +70,22 @@ void AddExternalInitializers(OrtSessionOptions* options, const char* const* name
     add_initializer(*options, names[i], values[i]->borrowed().tensor().clone());
 }
 
-void AddExternalInitializersFromFilesInMemory(OrtSessionOptions* options, const char* const* names,
+void AddExternalInitializersFromFilesInMemory(OrtSessionOptions* options, const ORTCHAR_T* const* names,
                                               char* const* contents, const size_t* sizes, size_t count) {
   pointers(names, count, "names");
   pointers(contents, count, "contents");
   array(sizes, count, "sizes");
   for (size_t i = 0; i < count; ++i) {
-    options->engine.external_files.emplace_back(names[i], std::as_bytes(std::span(contents[i], sizes[i])));
+    options->engine.external_files.emplace_back(utf8(names[i]),
+                                                std::as_bytes(std::span(contents[i], sizes[i])));
   }
 }
 
-void SetOptimizedModelFilePath(OrtSessionOptions* options, const char* path) {
-  options->engine.optimized_model_path = path ? path : "";
+void SetOptimizedModelFilePath(OrtSessionOptions* options, const ORTCHAR_T* path) {
+  options->engine.optimized_model_path = utf8(path);
 }
 
-void EnableProfiling(OrtSessionOptions* options, const char* prefix) {
+void EnableProfiling(OrtSessionOptions* options, const ORTCHAR_T* prefix) {
   options->engine.trace_prefix = trace_prefix(prefix);
 }
 
@@ -160,14 +161,14 @@ void RunOptionsGetRunLogSeverityLevel(const OrtRunOptions* options, int* out) { 
 void RunOptionsSetRunLogVerbosityLevel(OrtRunOptions* options, int level) { options->verbosity = level; }
 void RunOptionsGetRunLogVerbosityLevel(const OrtRunOptions* options, int* out) { *out = options->verbosity; }
 
-void RunOptionsEnableProfiling(OrtRunOptions* options, const char* prefix) {
+void RunOptionsEnableProfiling(OrtRunOptions* options, const ORTCHAR_T* prefix) {
   options->trace_prefix = trace_prefix(prefix);
 }
 
 void RunOptionsDisableProfiling(OrtRunOptions* options) { options->trace_prefix.clear(); }
 
-void CreateLoraAdapter(const char* path, OrtAllocator*, OrtLoraAdapter** out) {
-  *out = new OrtLoraAdapter{read_adapter(path)};
+void CreateLoraAdapter(const ORTCHAR_T* path, OrtAllocator*, OrtLoraAdapter** out) {
+  *out = new OrtLoraAdapter{read_adapter(utf8(path))};
 }
 
 void CreateLoraAdapterFromArray(const void* bytes, size_t size, OrtAllocator*, OrtLoraAdapter** out) {

@@ -63,9 +63,9 @@ const ValueInfo& at(std::span<const ValueInfo> list, size_t index) {
 
 }  // namespace
 
-void CreateSession(const OrtEnv*, const char* path, const OrtSessionOptions* options, OrtSession** out) {
+void CreateSession(const OrtEnv*, const ORTCHAR_T* path, const OrtSessionOptions* options, OrtSession** out) {
   *out = nullptr;
-  *out = new_session(path, {}, options);
+  *out = new_session(utf8(path).c_str(), {}, options);
 }
 
 void CreateSessionFromArray(const OrtEnv*, const void* bytes, size_t size, const OrtSessionOptions* options,
@@ -74,7 +74,7 @@ void CreateSessionFromArray(const OrtEnv*, const void* bytes, size_t size, const
   *out = new_session(nullptr, {static_cast<const std::byte*>(bytes), size}, options);
 }
 
-void CreateSessionWithPrepackedWeightsContainer(const OrtEnv* env, const char* path,
+void CreateSessionWithPrepackedWeightsContainer(const OrtEnv* env, const ORTCHAR_T* path,
                                                 const OrtSessionOptions* options,
                                                 OrtPrepackedWeightsContainer*, OrtSession** out) {
   CreateSession(env, path, options, out);

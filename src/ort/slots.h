@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "base/check.h"
+#include "base/os.h"
 #include "lissom/ort_c_api.h"
 
 namespace lissom::ort {
@@ -28,6 +29,15 @@ OrtStatus* not_implemented(const char* function) noexcept;
 OrtStatus* status_of_exception(const char* function) noexcept;
 /// Throws what the caller's own code reported, if anything, and releases the status.
 void throw_status(OrtStatus* status);
+
+/// A path argument as the engine takes it. Null gives an empty one.
+inline std::string utf8(const ORTCHAR_T* path) {
+#if defined(_WIN32)
+  return path ? os::to_utf8(path) : "";
+#else
+  return path ? path : "";
+#endif
+}
 
 /// An array argument, which may be null only if it is empty.
 template <class T>

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/cpu.h"
+#include "base/os.h"
 #include "format/onnx_reader.h"
 #include "lissom/system.h"
 #include "passes/pipeline.h"
@@ -39,7 +40,7 @@ bool is_shared(const Value& value) {
 /// Lets a program that runs another learn that Lissom did its work.
 void report_session(std::string_view source) {
   const char* path = std::getenv("LISSOM_REPORT");
-  std::FILE* file = path ? std::fopen(path, "a") : nullptr;
+  std::FILE* file = path ? os::open_file(path, "ab") : nullptr;
   if (!file) return;
   std::string line(source);
   std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' '; }, '?');

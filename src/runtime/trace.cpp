@@ -1,13 +1,13 @@
 #include "runtime/trace.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstdio>
 #include <ctime>
 
 #include "base/atomic_file.h"
+#include "base/os.h"
 #include "base/text.h"
 
 namespace lissom {
@@ -52,14 +52,13 @@ int thread_number() {
 }  // namespace
 
 Trace::Trace(std::string_view prefix) {
-  std::timespec time{};
-  clock_gettime(CLOCK_REALTIME, &time);
-  start_time_ = static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
-  std::tm local{};
+  const auto now = std::chrono::system_clock::now();
+  start_time_ = static_cast<uint64_t>(std::chrono::nanoseconds(now.time_since_epoch()).count());
+  const std::tm local = os::local_time(std::chrono::system_clock::to_time_t(now));
   char stamp[64];
-  const size_t length =
-      std::strftime(stamp, sizeof stamp, "%Y-%m-%d_%H-%M-%S", localtime_r(&time.tv_sec, &local));
-  std::snprintf(stamp + length, sizeof stamp - length, "_%06ld", static_cast<long>(time.tv_nsec / 1000));
+  const size_t length = std::strftime(stamp, sizeof stamp, "%Y-%m-%d_%H-%M-%S", &local);
+  std::snprintf(stamp + length, sizeof stamp - length, "_%06d",
+                static_cast<int>(start_time_ / 1000 % 1'000'000));
   path_ = format_text("{}_{}.json", prefix, std::string_view(stamp));
 }
 
@@ -106,7 +105,7 @@ void Trace::add(const char* category, std::string_view name, double start, doubl
   const std::lock_guard lock(mutex_);
   if (!recording_ || events_.size() > max_trace_bytes) return;
   events_ += format_text(R"({}{"cat": "{}", "pid": {}, "tid": {}, "dur": {}, "ts": {}, "ph": "X", )",
-                         events_.empty() ? "" : ",\n", category, getpid(), thread_number(),
+                         events_.empty() ? "" : ",\n", category, os::process_id(), thread_number(),
                          microseconds(start + seconds) - microseconds(start), microseconds(start));
   events_ += format_text(R"("name": {}, "args": {{}}})", quoted(name), details);
 }

@@ -1,0 +1,184 @@
+// Linux, Android, macOS and iOS.
+#if !defined(_WIN32)
+
+// Without this, a 32-bit program cannot even look at a file whose inode has a large number.
+#if !defined(_FILE_OFFSET_BITS)
+#define _FILE_OFFSET_BITS 64  // NOLINT(bugprone-reserved-identifier)
+#endif
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__linux__) && defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "base/check.h"
+#include "base/os.h"
+
+namespace lissom::os {
+namespace {
+
+[[noreturn]] void fail_to_open(const std::string& path) {
+  const int reason = errno;
+  fail(reason == ENOENT || reason == ENOTDIR ? ErrorCode::no_such_file : ErrorCode::fail,
+       "cannot open '{}': {}", path, std::strerror(reason));
+}
+
+struct Descriptor {
+  int number;
+  ~Descriptor() {
+    if (number >= 0) close(number);
+  }
+};
+
+/// The time of the last change, unlike that of the last write, cannot be set back by a copy.
+FileView describe(const struct stat& status) {
+#if defined(__APPLE__)
+  const timespec changed = status.st_ctimespec;
+#else
+  const timespec changed = status.st_ctim;
+#endif
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  const double age = static_cast<double>(now.tv_sec - changed.tv_sec) +
+                     1e-9 * static_cast<double>(now.tv_nsec - changed.tv_nsec);
+  return {.version = format_text("{}:{}:{}:{}.{}", status.st_dev, status.st_ino, status.st_size,
+                                 changed.tv_sec, changed.tv_nsec),
+          .settled = age > (changed.tv_nsec == 0 ? 2 : 0.02)};
+}
+
+#if defined(__APPLE__)
+bool system_flag(const char* name) {
+  int value = 0;
+  size_t size = sizeof value;
+  return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+}
+#endif
+
+}  // namespace
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+std::string resolved_path(const std::string& path) {
+  const std::unique_ptr<char, void (*)(void*)> target(realpath(path.c_str(), nullptr), std::free);
+  return target ? target.get() : "";
+}
+
+std::FILE* open_file(const std::string& path, const char* mode) { return std::fopen(path.c_str(), mode); }
+
+bool sync_file(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file)) == 0; }
+
+bool replace_file(const std::string& from, const std::string& to) {
+  return std::rename(from.c_str(), to.c_str()) == 0;
+}
+
+void remove_file(const std::string& path) { std::remove(path.c_str()); }
+
+FileView map_file(const std::string& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const Descriptor descriptor{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  struct stat status{};
+  if (descriptor.number < 0 || fstat(descriptor.number, &status) != 0) fail_to_open(path);
+  check(S_ISREG(status.st_mode), "cannot open '{}': it is {}", path,
+        S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+  check(static_cast<uintmax_t>(status.st_size) <= PTRDIFF_MAX, "'{}' is too large for this system", path);
+
+  FileView view = describe(status);
+  if (const auto size = static_cast<size_t>(status.st_size)) {
+    const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor.number, 0);
+    if (start == MAP_FAILED) fail_to_open(path);
+    view.bytes = {static_cast<const std::byte*>(start), size};
+  }
+  return view;
+}
+
+void unmap_file(std::span<const std::byte> bytes) {
+  if (!bytes.empty()) munmap(const_cast<std::byte*>(bytes.data()), bytes.size());
+}
+
+void release_file_pages(std::span<const std::byte> range) {
+  madvise(const_cast<std::byte*>(range.data()), range.size(), MADV_DONTNEED);
+}
+
+void* map_pages(size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return start == MAP_FAILED ? nullptr : start;
+}
+
+void unmap_pages(void* start, size_t bytes) { munmap(start, bytes); }
+
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+}
+
+void* open_library(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library) fail(ErrorCode::fail, "cannot load the library '{}': {}", path, std::string_view(dlerror()));
+  return library;
+}
+
+void* find_symbol(void* library, const char* name) { return dlsym(library ? library : RTLD_DEFAULT, name); }
+
+void stay_loaded() {
+  // An ELF library is marked so when it is linked.
+#if defined(__APPLE__)
+  Dl_info image{};
+  if (dladdr(reinterpret_cast<void*>(&stay_loaded), &image)) {
+    dlopen(image.dli_fname, RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD | RTLD_NODELETE);
+  }
+#endif
+}
+
+int process_id() { return getpid(); }
+
+std::tm local_time(std::time_t time) {
+  std::tm local{};
+  localtime_r(&time, &local);
+  return local;
+}
+
+void after_fork(void (*action)()) { pthread_atfork(nullptr, nullptr, action); }
+
+bool has_arm_dot_product() {
+#if defined(__APPLE__) && defined(__aarch64__)
+  // macOS 11 does not know the first name. It has the second, of a feature that came with it in Apple's CPUs.
+  return system_flag("hw.optional.arm.FEAT_DotProd") || system_flag("hw.optional.armv8_2_fhm");
+#elif defined(__linux__) && defined(__aarch64__)
+  constexpr unsigned long asimd_dot_product = 1 << 20;
+  return (getauxval(AT_HWCAP) & asimd_dot_product) != 0;
+#else
+  return false;
+#endif
+}
+
+bool saves_avx512_on_demand() {
+#if defined(__APPLE__)
+  // Before macOS 12.2, which is Darwin 21.3, a signal could corrupt the mask registers.
+  char release[32] = "";
+  size_t size = sizeof release - 1;
+  int major = 0, minor = 0;
+  sysctlbyname("kern.osrelease", release, &size, nullptr, 0);
+  std::sscanf(release, "%d.%d", &major, &minor);
+  return 100 * major + minor >= 2103 && system_flag("hw.optional.avx512f");
+#else
+  return false;
+#endif
+}
+
+}  // namespace lissom::os
+
+#endif
