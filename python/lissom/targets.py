@@ -107,7 +107,9 @@ def zig() -> Path:
 def compiler_flags(target: Target) -> list[str]:
     """What makes `zig cc` and `zig c++` build for a target, as Clang would by default."""
     triple = f"{target.triple}.{target.oldest}" if target.oldest else target.triple
-    return ["-target", triple, f"-mcpu={target.cpu}", "-g0", "-fomit-frame-pointer", "-fno-sanitize=all"]
+    # zig compiles a C++ library for each optimisation level that it links at, so CMake's probes get one too.
+    usual = "-Os", "-g0", "-fomit-frame-pointer", "-fno-sanitize=all"
+    return ["-target", triple, f"-mcpu={target.cpu}", *usual]
 
 
 def cmake_arguments(target: Target, folder: Path) -> list[str]:
@@ -133,7 +135,6 @@ def cmake_arguments(target: Target, folder: Path) -> list[str]:
         "CMAKE_LINK_DEPENDS_USE_LINKER": "OFF",
         "CMAKE_CXX_SCAN_FOR_MODULES": "OFF",
         **{f"CMAKE_FIND_ROOT_PATH_MODE_{kind}": "ONLY" for kind in ("LIBRARY", "INCLUDE")},
-        # zig compiles a C++ library for each optimisation level that it links at. One will do.
         **{f"CMAKE_{kind}_LINKER_FLAGS_INIT": "-Os" for kind in ("EXE", "SHARED", "MODULE")},
         "LISSOM_TARGET": target.name,
     }
