@@ -13,6 +13,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEV
 endif()
 
 include(cmake/Engine.cmake)
+include(cmake/Platforms.cmake)
 include(cmake/Install.cmake)
 add_subdirectory(src/ort)
 
@@ -29,4 +30,8 @@ endif()
 if(LISSOM_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(LISSOM_BUILD_TESTS OR LISSOM_GTEST_SOURCES)
+  add_subdirectory(tests/cross)
 endif()

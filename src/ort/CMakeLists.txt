@@ -14,11 +14,15 @@ add_library(onnxruntime SHARED exports.cpp)
 lissom_configure_internal(onnxruntime)
 target_link_libraries(onnxruntime PRIVATE lissom_ort)
 set_target_properties(onnxruntime PROPERTIES SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-if(APPLE)
-  target_link_options(onnxruntime PRIVATE LINKER:-dead_strip "LINKER:-exported_symbol,_Ort*")
+lissom_drop_unused_code(onnxruntime)
+if(WIN32)
+  target_link_options(onnxruntime PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/exports.def)
+  set_target_properties(onnxruntime PROPERTIES PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
+elseif(APPLE)
+  lissom_export_only(onnxruntime "_Ort*")
 else()
   # Clients close the library while its workers sleep, so it must stay mapped.
-  target_link_options(onnxruntime PRIVATE LINKER:--gc-sections LINKER:-z,nodelete
+  target_link_options(onnxruntime PRIVATE LINKER:-z,nodelete
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
 
@@ -30,9 +34,11 @@ else()
 endif()
 
 if(SKBUILD)
-  install(TARGETS onnxruntime LIBRARY DESTINATION lissom/lib COMPONENT python)
+  install(TARGETS onnxruntime
+    LIBRARY DESTINATION lissom/lib COMPONENT python RUNTIME DESTINATION lissom/lib COMPONENT python)
 else()
   install(TARGETS lissom_ort EXPORT lissom)
   # A folder of its own, so that installing Lissom never replaces ONNX Runtime for a whole system.
-  install(TARGETS onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/lissom)
+  set(folder ${CMAKE_INSTALL_LIBDIR}/lissom)
+  install(TARGETS onnxruntime LIBRARY DESTINATION ${folder} ARCHIVE DESTINATION ${folder} RUNTIME DESTINATION ${folder})
 endif()

@@ -53,10 +53,10 @@ Shape parse_sizes(std::string_view text) {
   return sizes;
 }
 
-Arguments parse_arguments(std::span<char*> words) {
+Arguments parse_arguments(std::span<const std::string> words) {
   Arguments arguments;
   for (size_t i = 0; i < words.size(); ++i) {
-    const std::string word = words[i];
+    const std::string& word = words[i];
     const auto value = [&]() -> std::string_view {
       if (++i == words.size()) refuse(word + " needs a value");
       return words[i];

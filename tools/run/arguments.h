@@ -24,7 +24,7 @@ struct Arguments {
   std::string output_folder;
 };
 
-Arguments parse_arguments(std::span<char*> words);
+Arguments parse_arguments(std::span<const std::string> words);
 
 /// "1, 3,224," as its numbers.
 Shape parse_sizes(std::string_view text);

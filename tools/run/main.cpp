@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "arguments.h"
+#include "base/os.h"
 #include "lissom/lissom.h"
 #include "npy.h"
 
@@ -166,13 +167,9 @@ void complain(const char* kind, std::string_view text) {
   std::fprintf(stderr, "%s: %s\n", kind, printable(std::string(text), true).c_str());
 }
 
-}  // namespace
-}  // namespace lissom::tool
-
-int main(int count, char** words) {
-  using namespace lissom::tool;
+int obey(std::span<const std::string> words) {
   try {
-    Arguments arguments = parse_arguments({words + 1, words + count});
+    Arguments arguments = parse_arguments(words);
     arguments.options.on_warning = [](std::string_view text) { complain("warning", text); };
     if (arguments.help) {
       std::fputs(usage, stdout);
@@ -185,3 +182,18 @@ int main(int count, char** words) {
     return 1;
   }
 }
+
+}  // namespace
+}  // namespace lissom::tool
+
+#if defined(_WIN32)
+int wmain(int count, wchar_t** given) {
+  std::vector<std::string> words;
+  for (int i = 1; i < count; ++i) words.push_back(lissom::os::to_utf8(given[i]));
+  return lissom::tool::obey(words);
+}
+#else
+int main(int count, char** given) {
+  return lissom::tool::obey(std::vector<std::string>(given + 1, given + count));
+}
+#endif

@@ -7,6 +7,8 @@
 #include <cstring>
 
 #include "arguments.h"
+#include "base/atomic_file.h"
+#include "base/os.h"
 
 namespace lissom::tool {
 namespace {
@@ -36,7 +38,7 @@ std::string_view field(std::string_view header, std::string_view before, char af
 }
 
 std::string read_all(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rb"), std::fclose);
+  const File file(os::open_file(path, "rb"), std::fclose);
   if (!file) refuse(std::strerror(errno));
   std::string content;
   char block[1 << 14];
@@ -101,18 +103,10 @@ void write_npy(const std::string& path, const Tensor& tensor) {
   lead += {1, 0, static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
   lead += header;
 
-  const std::string partial = path + ".partial";
-  File file(std::fopen(partial.c_str(), "wb"), std::fclose);
-  const auto write = [&](const void* data, size_t size) {
-    return size == 0 || std::fwrite(data, size, 1, file.get()) == 1;
-  };
-  if (file && write(lead.data(), lead.size()) && write(tensor.data(), tensor.byte_size()) &&
-      std::fclose(file.release()) == 0 && std::rename(partial.c_str(), path.c_str()) == 0) {
-    return;
-  }
-  const std::string reason = std::strerror(errno);
-  std::remove(partial.c_str());
-  refuse("cannot write " + path + ": " + reason);
+  AtomicFile file(path);
+  file.write(lead);
+  file.write({static_cast<const char*>(tensor.data()), tensor.byte_size()});
+  file.commit();
 }
 
 }  // namespace lissom::tool

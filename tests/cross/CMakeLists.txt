@@ -1,0 +1,37 @@
+# The programs that `make test-cross` runs on other machines.
+
+add_executable(run_cases run_cases.cpp)
+lissom_configure(run_cases)
+target_compile_options(run_cases PRIVATE -Os)
+target_link_libraries(run_cases PRIVATE lissom::lissom)
+
+if(NOT LISSOM_GTEST_SOURCES)
+  return()
+endif()
+
+add_library(cross_gtest OBJECT ${LISSOM_GTEST_SOURCES}/src/gtest-all.cc ${LISSOM_GTEST_SOURCES}/src/gtest_main.cc)
+target_compile_features(cross_gtest PUBLIC cxx_std_20)
+target_compile_definitions(cross_gtest PUBLIC GTEST_HAS_PTHREAD=0)
+target_compile_options(cross_gtest PRIVATE -O0 -w)
+target_include_directories(cross_gtest SYSTEM PUBLIC ${LISSOM_GTEST_SOURCES}/include PRIVATE ${LISSOM_GTEST_SOURCES})
+set_target_properties(cross_gtest PROPERTIES UNITY_BUILD ON POSITION_INDEPENDENT_CODE ON)
+
+# The kernels need only src/base, so this is built without compiling the rest of the engine.
+file(GLOB sources CONFIGURE_DEPENDS ../kernels/*_test.cpp)
+add_executable(cross_kernels_test ${sources})
+lissom_configure_internal(cross_kernels_test)
+lissom_compile_by_folder(cross_kernels_test)
+target_include_directories(cross_kernels_test PRIVATE ..)
+target_compile_options(cross_kernels_test PRIVATE -O1)
+target_link_libraries(cross_kernels_test PRIVATE cross_gtest cross_base Threads::Threads ${CMAKE_DL_LIBS})
+
+get_target_property(base lissom SOURCES)
+set(kernel_objects ${base})
+list(FILTER base INCLUDE REGEX "/src/base/")
+list(FILTER kernel_objects INCLUDE REGEX "TARGET_OBJECTS")
+add_library(cross_base STATIC ${base})
+lissom_configure_internal(cross_base)
+lissom_compile_by_folder(cross_base)
+target_sources(cross_base PRIVATE ${kernel_objects})
+target_compile_definitions(cross_base PRIVATE $<TARGET_PROPERTY:lissom,COMPILE_DEFINITIONS>)
+target_compile_options(cross_base PRIVATE -O0)
