@@ -8,8 +8,8 @@ namespace lissom {
 
 std::string_view version();
 
-/// The instruction set whose kernels run: "portable", "avx2", "avx512" or "neon". It is the best that
-/// the CPU has, unless the environment variable LISSOM_ISA names a lower one.
+/// The instruction set whose kernels run: "portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon" or
+/// "dotprod". It is the best that the CPU has, unless the environment variable LISSOM_ISA names a lower one.
 std::string_view instruction_set();
 
 /// The threads that a session uses unless told otherwise.

@@ -4,6 +4,8 @@
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 #include "base/check.h"
@@ -32,25 +34,59 @@ Isa best_x86_isa() {
 }
 #endif
 
-Isa choose_isa() {
+bool has_byte_dot([[maybe_unused]] Isa isa) {
+#if defined(LISSOM_HAS_AVX2) || defined(LISSOM_HAS_AVX512)
+  constexpr unsigned avx512_vnni = 1 << 11, avx_vnni = 1 << 4;
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  if (isa == Isa::portable || !__get_cpuid_count(7, 0, &a, &b, &c, &d)) return false;
+  if (isa == Isa::avx512) return has_all(c, avx512_vnni);
+  const bool has_second_leaf = a >= 1;
+  return has_second_leaf && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, avx_vnni);
+#elif defined(LISSOM_HAS_NEON) && defined(__ARM_FEATURE_DOTPROD)
+  return isa == Isa::neon;
+#elif defined(LISSOM_HAS_NEON) && defined(__linux__)
+  constexpr unsigned long asimddp = 1 << 20;
+  return isa == Isa::neon && (getauxval(AT_HWCAP) & asimddp) != 0;
+#else
+  return false;
+#endif
+}
+
+struct ChosenSet {
+  Isa isa;
+  ByteDot dot;
+};
+
+ChosenSet choose_set() {
   const std::vector<Isa> available = available_isas();
   const char* forced = std::getenv("LISSOM_ISA");
-  if (!forced || !*forced) return available.back();
+  if (!forced || !*forced) return {available.back(), best_byte_dot(available.back())};
   std::string names;
   for (const Isa isa : available) {
-    if (name_of(isa) == forced) return isa;
-    append_item(names, name_of(isa));
+    for (const ByteDot dot : {ByteDot::composed, ByteDot::native}) {
+      if (dot > best_byte_dot(isa)) continue;
+      if (name_of(isa, dot) == forced) return {isa, dot};
+      append_item(names, name_of(isa, dot));
+    }
   }
   fail(ErrorCode::invalid_argument, "LISSOM_ISA is '{}', but this machine and build have only: {}", forced,
        names);
 }
 
+const ChosenSet& chosen_set() {
+  static const ChosenSet set = choose_set();
+  return set;
+}
+
 }  // namespace
 
-std::string_view name_of(Isa isa) {
-  static constexpr char names[][9] = {"portable", "avx2", "avx512", "neon"};
-  return names[static_cast<int>(isa)];
+std::string_view name_of(Isa isa, ByteDot dot) {
+  static constexpr char names[][2][11] = {
+      {"portable"}, {"avx2", "avxvnni"}, {"avx512", "avx512vnni"}, {"neon", "dotprod"}};
+  return names[static_cast<int>(isa)][static_cast<int>(dot)];
 }
+
+std::string_view name_of(Isa isa) { return name_of(isa, ByteDot::composed); }
 
 std::vector<Isa> available_isas() {
   std::vector<Isa> isas{Isa::portable};
@@ -66,21 +102,9 @@ std::vector<Isa> available_isas() {
   return isas;
 }
 
-Isa active_isa() {
-  static const Isa isa = choose_isa();
-  return isa;
-}
+ByteDot best_byte_dot(Isa isa) { return has_byte_dot(isa) ? ByteDot::native : ByteDot::composed; }
 
-bool has_vnni() {
-#if defined(LISSOM_HAS_AVX512)
-  static const bool found = [] {
-    unsigned a = 0, b = 0, c = 0, d = 0;
-    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && has_all(c, bit_AVX512VNNI);
-  }();
-  return found;
-#else
-  return false;
-#endif
-}
+Isa active_isa() { return chosen_set().isa; }
+ByteDot active_byte_dot() { return chosen_set().dot; }
 
 }  // namespace lissom

@@ -14,10 +14,18 @@ std::string_view name_of(Isa isa);
 /// The sets that are compiled in and that this CPU runs, from worst to best.
 std::vector<Isa> available_isas();
 
-/// The best available set, or the one that LISSOM_ISA names. Throws if that one is not available.
-Isa active_isa();
+/// How kernels sum products of bytes. `native` is an extension of a set that does four in one instruction:
+/// "avxvnni" of avx2, "avx512vnni" of avx512, and "dotprod" of neon.
+enum class ByteDot { composed, native };
 
-/// Whether the CPU has AVX-512's dot products of bytes. They need the `avx512` set too.
-bool has_vnni();
+/// For one of available_isas().
+ByteDot best_byte_dot(Isa isa);
+
+/// The extension's name if `native`, and otherwise the set's.
+std::string_view name_of(Isa isa, ByteDot dot);
+
+// The best available set and extension, or those that LISSOM_ISA names. These throw if it is not available.
+Isa active_isa();
+ByteDot active_byte_dot();
 
 }  // namespace lissom

@@ -20,7 +20,7 @@ std::string_view version() {
 #endif
 }
 
-std::string_view instruction_set() { return name_of(active_isa()); }
+std::string_view instruction_set() { return name_of(active_isa(), active_byte_dot()); }
 
 int default_thread_count() {
   int cpus = static_cast<int>(std::thread::hardware_concurrency());

@@ -16,6 +16,7 @@ struct BlockSettings {
   ElementType from = ElementType::undefined;  // the type of the first argument
   ElementType to = ElementType::undefined;    // the type of the result
   ConvertOptions conversion;
+  const void* data = nullptr;  // further parameters, which must outlive the step
 };
 
 /// The result may be one of the arguments, if their elements have the same size.

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "kernels/byte_dot.h"
+#include "base/cpu.h"
 
 namespace lissom {
 

@@ -1,7 +1,7 @@
 #include "kernels/few_bit_panel.h"
 
 #include "kernels/dispatch.h"
-#include "kernels/simd_bytes.h"
+#include "kernels/simd_dots.h"
 
 namespace lissom::LISSOM_ISA {
 namespace {
@@ -65,54 +65,108 @@ void round_row(uint8_t* codes, ActivationBlock* blocks, const float* row, const 
   order_by_planes(codes, count * size, format.bits);
 }
 
-LISSOM_INLINE Bits plane_mask(int bits) { return ((1u << bits) - 1) * 0x01010101 - Bits{}; }
+/// How the products of planes and activations are summed. `in_shorts` needs codes of 4 bits or fewer.
+enum class Summing { native, in_shorts, widened };
 
-void split_planes(uint32_t* planes, const FewBitPanelProduct& product) {
+/// NEON's instruction takes signed bytes, so whole bytes lose their middle code before the product.
+constexpr bool is_centred(Summing summing, int bits) {
+  return summing == Summing::native && native_dots_are_signed && bits == 8;
+}
+
+LISSOM_INLINE Bits plane_of(Bits words, int shift, int bits) {
+#if LISSOM_NEON
+  const Bits shifted = reinterpret_cast<Bits>(reinterpret_cast<Bytes>(words) >> shift);
+  if (__builtin_constant_p(shift + bits) && shift + bits == 8) return shifted;
+#else
+  const Bits shifted = words >> shift;
+#endif
+  return shifted & ((1u << bits) - 1) * 0x01010101;
+}
+
+void split_planes(uint32_t* planes, const FewBitPanelProduct& product, bool centres) {
   const int bits = product.format.bits;
-  const Bits mask = plane_mask(bits);
+  const Bits flip = sign_flip(centres);
   const uint32_t* codes = product.panel.codes;
   for (int64_t word = product.format.blocks * product.format.block_size * bits / 32; word > 0;
        --word, codes += panel_width) {
     prefetch_row(codes);
     for (int shift = 0; shift < 8; shift += bits, planes += panel_width) {
       for_tile<1>([&](int, int v) {
-        reinterpret_cast<Bits*>(planes)[v] = load_bits(codes + v * lanes) >> shift & mask;
+        store_bits(planes + v * lanes, plane_of(load_bits(codes + v * lanes), shift, bits) ^ flip);
       });
     }
   }
 }
 
-/// If `split`, each word of `codes` is a plane already.
-template <ByteDot dot, int rows, bool split>
+/// Stands for the bits of codes that have been split already, so that each word is a plane.
+constexpr int split = 0;
+
+/// Adds the products of `count` activations of each row, and moves on past them and their codes.
+template <Summing summing, int bits, int rows>
+LISSOM_INLINE void add_products(Bits (&sums)[rows][panel_vectors], const uint32_t*& codes, const uint8_t*& a,
+                                int64_t stride, int64_t count) {
+  for (const uint8_t* const end = a + count; a < end;) {
+#if LISSOM_NEON
+    if constexpr (bits == split && summing == Summing::native) {
+      Bits values[rows];
+      for_tile<rows, 1>([&](int r, int) { values[r] = load_bits(a + r * stride); });
+      add_dots_by_lanes(sums, values, codes);
+      a += 16;
+      codes += 4 * panel_width;
+      continue;
+    }
+#endif
+    if (bits != split) prefetch_row(codes);
+    constexpr int width = bits == split ? 8 : bits;
+    LISSOM_UNROLL
+    for (int shift = 0; shift < 8; shift += width) {
+      Bits plane[panel_vectors];
+      for_tile<1>([&](int, int v) {
+        plane[v] =
+            plane_of(load_bits(codes + v * lanes), shift, width) ^ sign_flip(is_centred(summing, bits));
+      });
+      for_tile<rows>([&](int r, int v) {
+        const Bits values = splat_quad(a + r * stride);
+        Bits& sum = sums[r][v];
+        if (summing == Summing::native) sum = add_native_dots(sum, plane[v], values);
+        if (summing == Summing::widened) sum = add_widened_dots(sum, plane[v], values);
+        if (summing == Summing::in_shorts) sum = add_as_shorts(sum, pair_sums(plane[v], values));
+      });
+      a += 4;
+    }
+    codes += panel_width;
+  }
+}
+
+template <Summing summing, int rows, int bits>
 [[gnu::noinline, gnu::flatten]] void multiply_tile(float* __restrict totals,
                                                    const FewBitPanelProduct& product, const uint32_t* codes,
                                                    const uint8_t* a, const ActivationBlock* terms) {
-  const int bits = split ? 8 : product.format.bits;
-  const int64_t blocks = product.format.blocks, stride = blocks * product.format.block_size;
-  const int64_t block_words = product.format.block_size * bits / 32;
-  const Bits mask = plane_mask(bits);
+  constexpr bool in_shorts = summing == Summing::in_shorts;
+  const int64_t blocks = product.format.blocks, size = product.format.block_size;
+  // Sixteen products of 15 and 128 still fit in 16 bits.
+  const int64_t part_size = in_shorts ? lesser<int64_t>(size, 32) : size;
+  const bool centred = is_centred(summing, product.format.bits);
   const float* scales = product.panel.scales;
   const float* zeros = product.panel.zeros;
   for_tile<rows>([&](int r, int v) { store(totals + r * panel_width + v * lanes, Floats{}); });
   for (int64_t block = 0; block < blocks; ++block, ++terms, scales += panel_width) {
-    Bits sums[rows][panel_vectors];
-    for_tile<rows>([&](int r, int v) { sums[r][v] = splat_quad(&terms[r * blocks].start); });
-    if (!split) prefetch_row(scales);
-    for (int64_t word = block_words; word > 0; --word, codes += panel_width) {
-      if (!split) prefetch_row(codes);
-      for (int shift = 0; shift < 8; shift += bits, a += 4) {
-        Bits plane[panel_vectors];
-        for_tile<1>([&](int, int v) { plane[v] = load_bits(codes + v * lanes) >> shift & mask; });
-        for_tile<rows>([&](int r, int v) {
-          sums[r][v] = add_dots<dot>(sums[r][v], plane[v], splat_quad(a + r * stride));
-        });
-      }
-    }
-    for_tile<rows>([&](int r, int v) {
-      float* total = totals + r * panel_width + v * lanes;
-      const Floats scale = load(scales + v * lanes) * terms[r * blocks].scale;
-      store(total, fma(to_floats(as_signed(sums[r][v])), scale, load(total)));
-    });
+    if (bits != split) prefetch_row(scales);
+    int64_t done = 0;
+    do {
+      const auto start = [&](int r) {
+        return centred || done > 0 ? Bits{} : splat_quad(&terms[r * blocks].start);
+      };
+      Bits sums[rows][panel_vectors];
+      for_tile<rows>([&](int r, int v) { sums[r][v] = in_shorts ? Bits{} : start(r); });
+      add_products<summing, bits>(sums, codes, a, blocks * size, part_size);
+      for_tile<rows>([&](int r, int v) {
+        const Bits sum = in_shorts ? add_shorts(start(r), reinterpret_cast<Shorts>(sums[r][v])) : sums[r][v];
+        float* total = totals + r * panel_width + v * lanes;
+        const Floats scale = load(scales + v * lanes) * terms[r * blocks].scale;
+        store(total, fma(to_floats(as_signed(sum)), scale, load(total)));
+      });
+    } while (in_shorts && (done += part_size) < size);
     if (!zeros) continue;
     for (int v = 0; v < panel_width; v += lanes, zeros += lanes) {
       const Floats offset = load(zeros) * load(scales + v);
@@ -124,17 +178,21 @@ template <ByteDot dot, int rows, bool split>
   }
 }
 
-template <ByteDot dot>
+template <Summing summing, int bits>
 void multiply_with(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
-                   const uint32_t* planes) {
-  constexpr int tallest = tile_rows(dot), low = tallest / 2;
+                   uint32_t* room) {
+  constexpr bool is_tall = summing == Summing::native || (summing == Summing::in_shorts && has_pair_sums);
+  constexpr int tallest = is_tall ? 6 : 4, low = bits == 2 ? 1 : tallest / 2;
+  constexpr bool are_planes = bits == 8 && !is_centred(summing, bits);
+  if (room && !are_planes) split_planes(room, product, is_centred(summing, bits));
+  const uint32_t* planes = are_planes ? product.panel.codes : room;
   const int64_t blocks = product.format.blocks;
   for (int64_t row = 0; row < product.rows;) {
     const int64_t rest = product.rows - row;
     const int rows = planes && rest >= tallest ? tallest : rest >= low ? low : 1;
-    const auto multiply = rows == tallest ? multiply_tile<dot, tallest, true>
-                          : rows == low   ? multiply_tile<dot, low, false>
-                                          : multiply_tile<dot, 1, false>;
+    const auto multiply = rows == tallest ? multiply_tile<summing, tallest, split>
+                          : rows == low   ? multiply_tile<summing, low, bits>
+                                          : multiply_tile<summing, 1, bits>;
     alignas(cache_line) float totals[tallest * panel_width];
     multiply(totals, product, rows == tallest ? planes : product.panel.codes,
              a + row * blocks * product.format.block_size, terms + row * blocks);
@@ -143,16 +201,21 @@ void multiply_with(const FewBitPanelProduct& product, const uint8_t* a, const Ac
   }
 }
 
+template <int bits>
+void multiply_codes(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
+                    ByteDot dot, uint32_t* room) {
+  if constexpr (has_native_dots) {
+    if (dot == ByteDot::native) return multiply_with<Summing::native, bits>(product, a, terms, room);
+  }
+  multiply_with < bits<8 ? Summing::in_shorts : Summing::widened, bits>(product, a, terms, room);
+}
+
 void multiply_rounded(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
                       ByteDot dot, uint32_t* room) {
-  const bool has_bytes = product.format.bits == 8;
-  if (room && !has_bytes) split_planes(room, product);
-  const uint32_t* planes = has_bytes ? product.panel.codes : room;
-  if (dot == ByteDot::vnni && supported(dot) == dot)
-    return multiply_with<supported(ByteDot::vnni)>(product, a, terms, planes);
-  if (dot != ByteDot::widening && !has_bytes)
-    return multiply_with<supported(ByteDot::pairwise)>(product, a, terms, planes);
-  multiply_with<ByteDot::widening>(product, a, terms, planes);
+  const int bits = product.format.bits;
+  (bits == 2   ? multiply_codes<2>
+   : bits == 4 ? multiply_codes<4>
+               : multiply_codes<8>)(product, a, terms, dot, room);
 }
 
 // Activations in f32.

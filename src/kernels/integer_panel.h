@@ -1,14 +1,16 @@
-// The 8-bit product's inner loops, which multiply rows of unsigned bytes by one panel of signed ones.
+// The 8-bit product's inner loops, which multiply rows of bytes by one panel of signed bytes.
 //
 // A panel is `panel_width` columns. It starts with a header, and then holds a quad (four consecutive
 // bytes of a column) for each column in turn, quad after quad. Zeros pad both directions.
+//
+// Without VNNI, x86 is quickest when it sums products in 16 bits first, which may overflow. So a panel
+// then ends with a list that sorts its rows of quads by how many products are sure to fit, whatever A holds.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
-#include "kernels/byte_dot.h"
-#include "lissom/element_type.h"
+#include "base/cpu.h"
+#include "kernels/integer_finish.h"
 
 namespace lissom {
 
@@ -19,64 +21,53 @@ struct ByteMatrix {
   bool is_signed;
 };
 
-/// One value for each row or column, or with a stride of 0 one for all.
-template <class T>
-struct Spread {
-  const T* data = nullptr;
-  int64_t stride = 0;
-};
-
-/// What becomes of the exact sums of (a - a's zero) * (b - b's zero), by the result's type:
-///   i32     sum + integer bias
-///   f32     (sum + integer bias) * scale + bias + residual
-///   i8, u8  saturate(round((sum + integer bias) * scale) + zero)
-/// where the scale is row scale * (factor * column scale / divisor). Absent parts are null.
-struct IntegerFinish {
-  ElementType type = ElementType::i32;
-  bool b_is_signed = true;
-  Spread<uint8_t> column_zeros;  // in B's type
-  Spread<float> column_scales;
-  const int32_t* integer_bias = nullptr;
-  const float* bias = nullptr;
-  float factor = 1;
-  float divisor = 1;
-  float zero = 0;
-};
-
-/// What the finish needs to know of a row.
+/// What a row adds to the terms of the columns.
 struct RowTerms {
-  uint32_t zero;
-  uint32_t centred_sum;  // of a - zero; it matters only where B's zero is not the middle of its range
-  float scale;
+  uint32_t zero;         // beyond the one in ColumnTerms::start
+  uint32_t centred_sum;  // of a - its zero; it matters only where B's zero is not the middle of its range
 };
 
+/// Makes the sums of some rows, [rows][panel_width], from those in `start`.
 struct IntegerPanelProduct {
   int64_t rows;
+  int64_t columns;
   int64_t quads;
   const uint8_t* a;  // rows of whole quads
   int64_t a_stride;
-  const RowTerms* row_terms;
   const std::byte* panel;
+  const uint32_t* start;
+  uint32_t* sums;
+  /// Prefetching goes on from this address, and moves by `step` bytes for each quad of each tile.
+  uintptr_t ahead;
+  uintptr_t step;
+};
 
-  // The panel's place among the columns of the finish, of `out` and of `residual`.
-  int64_t column;
-  int64_t columns;
-  const IntegerFinish* finish;
-  void* out;
-  const float* residual;
-  int64_t out_stride;  // also the residual's
+/// The loops that depend on the ByteDot.
+struct IntegerDotKernels {
+  bool takes_signed_rows;
+  int tile_rows;
+  int list_bytes;  // for each row of quads
+  /// Makes a panel of up to `panel_width` columns. Unsigned values lose 128.
+  void (*pack)(std::byte* panel, const ByteMatrix& source, int64_t depth, int64_t columns);
+  void (*multiply)(IntegerPanelProduct&);
 };
 
 struct IntegerPanelKernels {
   int panel_width;
   int header_bytes;
-  /// Makes a panel of up to `panel_width` columns. Unsigned values lose 128.
-  void (*pack)(std::byte* panel, const ByteMatrix& source, int64_t depth, int64_t columns);
-  /// Exact whatever the ByteDot: `pairwise` is used only where the panel's values allow it.
-  void (*multiply)(const IntegerPanelProduct&, ByteDot);
-  /// Adds 128 to signed bytes.
-  void (*make_unsigned)(uint8_t* bytes, int64_t count);
-  uint32_t (*sum_bytes)(const uint8_t* source, int64_t count);
+  IntegerDotKernels by_dot[2];
+
+  /// For a panel that holds `columns` of the finish's from `first` on.
+  void (*describe_columns)(ColumnTerms&, const std::byte* panel, const IntegerFinish&, int32_t a_zero,
+                           int64_t first, int64_t columns);
+  void (*subtract_row_terms)(uint32_t* sums, const ColumnTerms&, const RowTerms*, int64_t rows);
+  /// For results in i32 and f32, but for the activation.
+  void (*write)(const IntegerTile&);
+
+  /// If `flips`, bytes change between signed and unsigned.
+  void (*copy_rows)(uint8_t* target, int64_t target_stride, const uint8_t* source, int64_t source_stride,
+                    int64_t rows, int64_t length, bool flips);
+  uint32_t (*sum_bytes)(const uint8_t* source, int64_t count, bool is_signed);
 };
 
 }  // namespace lissom

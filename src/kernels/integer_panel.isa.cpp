@@ -1,7 +1,7 @@
 #include "kernels/integer_panel.h"
 
 #include "kernels/dispatch.h"
-#include "kernels/simd_bytes.h"
+#include "kernels/simd_dots.h"
 
 namespace lissom::LISSOM_ISA {
 namespace {
@@ -9,26 +9,35 @@ namespace {
 constexpr int cache_line = 64;
 constexpr int quad_row_bytes = 4 * panel_width;
 
+/// The kinds of steps along a panel, from the quickest: what may be summed in 16 bits.
+enum Step { two_quads, one_quad, nothing };
+
 struct alignas(cache_line) Header {
   Bits column_sums[panel_vectors];
-  /// Whether every pair of products fits in 16 bits, whatever A holds.
-  bool is_small;
+  uint32_t list_ends[3];  // by Step
 };
+
+constexpr bool has_list(ByteDot dot) { return has_pair_sums && dot == ByteDot::composed; }
 
 // Packing.
 
 /// For a source whose rows are consecutive bytes.
-void interleave_rows(Bits* target, const ByteMatrix& source, int64_t depth, int64_t columns) {
-  const int32_t flip = source.is_signed ? 0 : 128;
-  for (int64_t k = 0; k < depth; k += 4) {
-    for (int64_t j = 0; j < panel_width; j += lanes, ++target) {
-      Bits quads{};
-      for (int i = 0; i < 4 && k + i < depth && j < columns; ++i) {
-        const Ints bytes = load_bytes(source.data + (k + i) * source.row_stride + j, columns - j) ^ flip;
-        quads |= as_unsigned(bytes) << 8 * (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 3 - i : i);
-      }
-      *target = quads & as_unsigned(lane_indices() < static_cast<int32_t>(columns - j));
+void interleave_rows(Bits* target, const ByteMatrix source, int64_t depth, int64_t columns) {
+  const Bits flip = sign_flip(!source.is_signed);
+  for (int64_t k = 0; k < depth; k += 4, target += panel_vectors) {
+    Bits quads[4];
+    LISSOM_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int64_t at = (k + i) * source.row_stride;
+      // Bytes beyond the panel are dropped, so the load may reach into the matrix's next row.
+      const bool is_inside = k + i + 1 < depth && columns == panel_width && source.row_stride >= panel_width;
+      quads[i] =
+          k + i < depth ? load_some(source.data + at, is_inside ? 2 * panel_width : columns) ^ flip : Bits{};
     }
+    interleave(quads);
+    for_tile<1>([&](int, int v) {
+      target[v] = quads[v] & as_unsigned(lane_indices() < static_cast<int32_t>(columns - v * lanes));
+    });
   }
 }
 
@@ -50,161 +59,295 @@ void gather_columns(uint8_t* target, const ByteMatrix source, int64_t depth, int
   }
 }
 
+/// Whether `rows` rows of quads, times any bytes, give sums of pairs whose total fits in 16 bits.
+bool fits_in_shorts(const Bits* quads, int rows) {
+  Shorts too_large{};
+  for (int v = 0; v < panel_vectors; ++v) {
+    Shorts up{}, all{};
+    for (int r = 0; r < rows; ++r) {
+      const Shorts low = low_signed(quads[r * panel_vectors + v]),
+                   high = high_signed(quads[r * panel_vectors + v]);
+      up += (low & (low > 0)) + (high & (high > 0));
+      all += low + high;
+    }
+    too_large |= (up > 128) | (up - all > 128);
+  }
+  return !any(reinterpret_cast<Ints>(too_large) != 0);
+}
+
+void list_steps(uint32_t (&ends)[3], uint32_t* list, const Bits* quads, int64_t count) {
+  for (int64_t quad = 0; quad < count; ++quad) {
+    const Bits* row = quads + quad * panel_vectors;
+    const Step step = quad + 1 < count && fits_in_shorts(row, 2) ? two_quads
+                      : fits_in_shorts(row, 1)                   ? one_quad
+                                                                 : nothing;
+    // Each slower kind makes room by moving its first entry to its end.
+    for (int kind = nothing; kind > step; --kind) list[ends[kind]++] = list[ends[kind - 1]];
+    list[ends[step]++] = static_cast<uint32_t>(quad);
+    quad += step == two_quads;
+  }
+}
+
+template <bool lists>
 void pack(std::byte* panel, const ByteMatrix& source, int64_t depth, int64_t columns) {
-  Header& header = *reinterpret_cast<Header*>(panel);
+  Header& header = *reinterpret_cast<Header*>(panel) = {};
   Bits* const quads = reinterpret_cast<Bits*>(panel + sizeof(Header));
+  const int64_t count = (depth + 3) / 4;
   if (source.column_stride == 1) {
     interleave_rows(quads, source, depth, columns);
   } else {
     gather_columns(reinterpret_cast<uint8_t*>(quads), source, depth, columns);
   }
-  Shorts too_large{};
-  for (int v = 0; v < panel_vectors; ++v) {
-    Bits sums{};
-    for (int64_t quad = 0; 4 * quad < depth; ++quad) {
-      const Bits bytes = quads[quad * panel_vectors + v];
-      const Shorts first = reinterpret_cast<Shorts>(bytes << 8) >> 8;
-      const Shorts pair = first + (reinterpret_cast<Shorts>(bytes) >> 8);
-      // Of opposite signs, two products cannot exceed the larger one.
-      too_large |= (pair > 128) | (pair < -128);
-      sums = add_pairs(sums, pair, Shorts{} + 1);
-    }
-    header.column_sums[v] = sums;
-  }
-  header.is_small = !any(reinterpret_cast<Ints>(too_large) != 0);
+  Bits sums[panel_vectors] = {};
+  for (const Bits* row = quads; row < quads + count * panel_vectors; row += panel_vectors)
+    for_tile<1>([&](int, int v) { sums[v] = add_shorts(sums[v], pair_sums(0x01010101 - Bits{}, row[v])); });
+  for_tile<1>([&](int, int v) { header.column_sums[v] = sums[v]; });
+  if (lists)
+    list_steps(header.list_ends, reinterpret_cast<uint32_t*>(quads + count * panel_vectors), quads, count);
 }
 
 // Multiplying.
 
-/// The finish of one vector of columns.
-struct ColumnTerms {
-  Bits sums, zeros, integer_bias;
-  Floats scale, bias;
-};
+/// The height of a tile whose sums stay in registers.
+constexpr int tile_rows(ByteDot dot) { return dot == ByteDot::native ? 6 : LISSOM_NEON ? 3 : 4; }
 
-void gather_terms(ColumnTerms* terms, const IntegerPanelProduct& product) {
-  const IntegerFinish& finish = *product.finish;
-  const int32_t flip = finish.b_is_signed ? 128 : 0;
-  for (int v = 0; v * lanes < product.columns; ++v) {
-    const int64_t column = product.column + v * lanes, count = product.columns - v * lanes;
-    Ints zeros{};
-    if (const Spread<uint8_t>& given = finish.column_zeros; given.data)
-      zeros = given.stride ? load_bytes(given.data + column, count) : splat_int(*given.data);
-    Floats scale = splat(1);
-    if (const Spread<float>& given = finish.column_scales; given.data)
-      scale = given.stride ? load_up_to(given.data + column, count) : splat(*given.data);
-    terms[v] = {.sums = reinterpret_cast<const Header*>(product.panel)->column_sums[v],
-                .zeros = as_unsigned((zeros ^ flip) - 128),
-                .integer_bias = finish.integer_bias
-                                    ? as_unsigned(bits_of(load_up_to(finish.integer_bias + column, count)))
-                                    : Bits{},
-                .scale = finish.factor * scale / finish.divisor,
-                .bias = finish.bias ? load_up_to(finish.bias + column, count) : splat(-0.0f)};
+template <ByteDot dot, int rows, int vectors>
+class Tile {
+ public:
+  LISSOM_INLINE Tile(const IntegerPanelProduct& product, int64_t first_row)
+      : a_(product.a + first_row * product.a_stride),
+        stride_(product.a_stride),
+        b_(reinterpret_cast<const Bits*>(product.panel + sizeof(Header))),
+        ahead_(product.ahead),
+        step_(product.step) {
+    each([&](int r, int v) { sums_[r][v] = load_bits(product.start + v * lanes); });
   }
-}
 
-void finish_tile(const IntegerPanelProduct& product, const ColumnTerms* columns, const Bits* sums,
-                 int64_t first_row, int rows) {
-  const ElementType type = product.finish->type;
-  const Floats zero = splat(product.finish->zero);
-  const RowTerms* const row_terms = product.row_terms + first_row;
-  const float* const residual = product.residual;
-  void* const out = product.out;
-  const int64_t stride = product.out_stride;
-  for (int v = 0; v * lanes < product.columns; ++v) {
-    const ColumnTerms column = columns[v];
-    const int64_t count = product.columns - v * lanes;
-    int64_t at = first_row * stride + product.column + v * lanes;
-    for (int r = 0; r < rows; ++r, at += stride) {
-      const RowTerms& row = row_terms[r];
-      const Ints exact = as_signed(sums[r * panel_vectors + v] + column.integer_bias -
-                                   row.zero * column.sums - row.centred_sum * column.zeros);
-      Floats value = to_floats(exact) * (row.scale * column.scale);
-      if (type == ElementType::f32) {
-        value += column.bias;
-        if (residual) value += load_up_to(residual + at, count);
-        store_up_to(static_cast<float*>(out) + at, value, count);
-      } else if (type != ElementType::i32) {
-        const Ints codes = to_codes(value, zero, type == ElementType::i8 ? -128 : 0);
-        store_bytes(static_cast<uint8_t*>(out) + at, codes, count);
-      } else if (count >= lanes) {
-        __builtin_memcpy(static_cast<int32_t*>(out) + at, &exact, sizeof exact);
-      } else {
-        const Ints some = exact;
-        __builtin_memcpy(static_cast<int32_t*>(out) + at, &some, static_cast<size_t>(4 * count));
-      }
+  LISSOM_INLINE void add_in_order(int64_t quads) {
+#if LISSOM_NEON
+    for (; dot == ByteDot::native && quads >= 4; quads -= 4, a_ += 16, b_ += 4 * panel_vectors) {
+      fetch<4>();
+      Bits a[rows];
+      for_tile<rows, 1>([&](int r, int) { a[r] = load_bits(a_ + r * stride_); });
+      add_dots_by_lanes(sums_, a, b_);
     }
+#endif
+    for (; quads > 0; --quads, a_ += 4, b_ += panel_vectors) add_quad(0);
   }
-}
 
-/// Prefetches from `ahead` on, moving `step` bytes for each quad.
-template <ByteDot dot, int rows>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(Bits* result, const IntegerPanelProduct& product,
-                                                   int64_t first_row, uintptr_t ahead, uintptr_t step) {
-  const int64_t stride = product.a_stride;
-  const uint8_t* a = product.a + first_row * stride;
-  const std::byte* b = product.panel + sizeof(Header);
-  Bits sums[rows][panel_vectors];
-  for_tile<rows>([&](int r, int v) { sums[r][v] = Bits{}; });
-  for (int64_t quad = product.quads; quad > 0; --quad, a += 4, b += quad_row_bytes, ahead += step) {
+  LISSOM_INLINE void add_by_list(const Header& header, int64_t quads) {
+    const auto* const list = reinterpret_cast<const uint32_t*>(b_ + quads * panel_vectors);
+    const uint32_t* entry = list;
+    for (const uint32_t* end = list + header.list_ends[two_quads]; entry < end; ++entry)
+      add_short_sums<2>(*entry);
+    for (const uint32_t* end = list + header.list_ends[one_quad]; entry < end; ++entry)
+      add_short_sums<1>(*entry);
+    for (const uint32_t* end = list + header.list_ends[nothing]; entry < end; ++entry) add_quad(*entry);
+  }
+
+  LISSOM_INLINE void write(IntegerPanelProduct& product, int64_t first_row) {
+    Bits* const target = reinterpret_cast<Bits*>(product.sums) + first_row * panel_vectors;
+    each([&](int r, int v) { target[r * panel_vectors + v] = sums_[r][v]; });
+    product.ahead = ahead_;
+  }
+
+ private:
+  template <class Action>
+  static LISSOM_INLINE void each(Action action) {
+    for_tile<rows, vectors>(action);
+  }
+
+  /// Enough for two tiles to fetch the next panel. A narrow panel is the last, and short of loads.
+  template <int quads>
+  LISSOM_INLINE void fetch() {
+    if constexpr (vectors < panel_vectors) return;
     LISSOM_UNROLL
-    for (int i = 0; i < quad_row_bytes / 2; i += cache_line)
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead + i), 0, 2);
-    Bits weights[panel_vectors];
-    for_tile<1>([&](int, int v) { weights[v] = load_bits(b + v * sizeof(Bits)); });
-    for_tile<rows>([&](int r, int v) {
-      sums[r][v] = add_dots<dot>(sums[r][v], splat_quad(a + r * stride), weights[v]);
+    for (int i = 0; i < quads * quad_row_bytes / 2; i += cache_line)
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead_ + i), 0, 2);
+    ahead_ += quads * step_;
+  }
+
+  LISSOM_INLINE Bits a_at(int r, int64_t quad) const { return splat_quad(a_ + r * stride_ + 4 * quad); }
+
+  LISSOM_INLINE void add_quad(int64_t quad) {
+    fetch<1>();
+    Bits b[vectors];
+    for_tile<1, vectors>([&](int, int v) { b[v] = b_[quad * panel_vectors + v]; });
+    each([&](int r, int v) { sums_[r][v] = add_dots<dot>(sums_[r][v], a_at(r, quad), b[v]); });
+  }
+
+  template <int quads>
+  LISSOM_INLINE void add_short_sums(int64_t quad) {
+    fetch<quads>();
+    const Bits* const b = b_ + quad * panel_vectors;
+    each([&](int r, int v) {
+      Shorts pairs = pair_sums(a_at(r, quad), b[v]);
+      if constexpr (quads == 2) pairs += pair_sums(a_at(r, quad + 1), b[panel_vectors + v]);
+      sums_[r][v] = add_shorts(sums_[r][v], pairs);
     });
   }
-  for_tile<rows>([&](int r, int v) { result[r * panel_vectors + v] = sums[r][v]; });
+
+  const uint8_t* a_;
+  const int64_t stride_;
+  const Bits* b_;
+  uintptr_t ahead_;
+  const uintptr_t step_;
+  Bits sums_[rows][vectors];
+};
+
+/// Multiplies tiles from `row` on while they fit before `end`, and returns the row after them.
+template <ByteDot dot, int rows, int vectors = panel_vectors>
+[[gnu::noinline, gnu::flatten]] int64_t multiply_tiles(IntegerPanelProduct& product, int64_t row,
+                                                       int64_t end) {
+  for (; row + rows <= end; row += rows) {
+    Tile<dot, rows, vectors> tile(product, row);
+    if constexpr (has_list(dot)) {
+      tile.add_by_list(*reinterpret_cast<const Header*>(product.panel), product.quads);
+    } else {
+      tile.add_in_order(product.quads);
+    }
+    tile.write(product, row);
+  }
+  return row;
+}
+
+template <ByteDot dot, int vectors = panel_vectors>
+LISSOM_INLINE int64_t multiply_tall_tiles(IntegerPanelProduct& product, int64_t end) {
+  if constexpr (vectors > 1) {
+    if (product.columns <= (vectors - 1) * lanes) return multiply_tall_tiles<dot, vectors - 1>(product, end);
+  }
+  return multiply_tiles<dot, tile_rows(dot), vectors>(product, 0, end);
 }
 
 template <ByteDot dot>
-void multiply_with(const IntegerPanelProduct& product) {
-  constexpr int tallest = tile_rows(dot);
-  ColumnTerms columns[panel_vectors];
-  gather_terms(columns, product);
-  // The tiles fetch the next panel between them. A lone tile reads in one run, which the hardware follows.
-  const auto tiles = static_cast<uint32_t>((product.rows + tallest - 1) / tallest);
-  const uintptr_t step = tiles > 1 ? (quad_row_bytes + tiles - 1) / tiles : 0;
-  const auto quads = static_cast<uintptr_t>(product.quads);
-  uintptr_t ahead = reinterpret_cast<uintptr_t>(product.panel) + sizeof(Header) + quads * quad_row_bytes;
-  for (int64_t row = 0; row < product.rows; ahead += quads * step) {
-    const int64_t rest = product.rows - row;
-    const int rows = rest >= tallest && rest != 8 ? tallest : rest >= 4 ? 4 : rest >= 2 ? 2 : 1;
-    const auto multiply = rows == tallest ? multiply_tile<dot, tallest>
-                          : rows == 4     ? multiply_tile<dot, 4>
-                          : rows == 2     ? multiply_tile<dot, 2>
-                                          : multiply_tile<dot, 1>;
-    Bits sums[tallest * panel_vectors];
-    multiply(sums, product, row, ahead, step);
-    finish_tile(product, columns, sums, row, rows);
-    row += rows;
+void multiply(IntegerPanelProduct& product) {
+  const int64_t rows = product.rows;
+  // Two tiles of four rows are quicker than one of six and one of two, which would wait for its results.
+  const bool ends_in_eight = tile_rows(dot) == 6 && rows >= 8 && rows % 6 == 2;
+  int64_t row = multiply_tall_tiles<dot>(product, ends_in_eight ? rows - 8 : rows);
+  if constexpr (tile_rows(dot) > 4) {
+    if (row + 4 <= rows) row = multiply_tiles<dot, 4>(product, row, rows);
+  }
+  if (row + 2 <= rows) row = multiply_tiles<dot, 2>(product, row, rows);
+  if (row < rows) multiply_tiles<dot, 1>(product, row, rows);
+}
+
+template <ByteDot dot>
+constexpr IntegerDotKernels dot_kernels() {
+  if constexpr (dot == ByteDot::native && !has_native_dots) {
+    return dot_kernels<ByteDot::composed>();
+  } else {
+    return {dot == ByteDot::native && native_dots_are_signed, tile_rows(dot), has_list(dot) ? 4 : 0,
+            pack<has_list(dot)>, multiply<dot>};
   }
 }
 
-void multiply(const IntegerPanelProduct& product, ByteDot dot) {
-  if (dot == ByteDot::vnni && supported(dot) == dot) return multiply_with<supported(ByteDot::vnni)>(product);
-  if (dot != ByteDot::widening && reinterpret_cast<const Header*>(product.panel)->is_small)
-    return multiply_with<supported(ByteDot::pairwise)>(product);
-  multiply_with<ByteDot::widening>(product);
-}
+// Finishing.
 
-void make_unsigned(uint8_t* bytes, int64_t count) {
-  int64_t i = 0;
-  for (; i + 4 * lanes <= count; i += 4 * lanes) {
-    const Bits flipped = load_bits(bytes + i) ^ 0x80808080;
-    __builtin_memcpy(bytes + i, &flipped, sizeof flipped);
+void describe_columns(ColumnTerms& terms, const std::byte* panel, const IntegerFinish& finish, int32_t a_zero,
+                      int64_t first, int64_t columns) {
+  const int32_t flip = finish.b_is_signed ? 128 : 0;
+  for (int j = 0; j < columns; j += lanes) {
+    const int64_t column = first + j, count = columns - j;
+    Ints zeros{};
+    if (const Spread<uint8_t>& given = finish.column_zeros; given.data)
+      zeros = given.stride ? load_bytes(given.data + column, count) : splat_int(*given.data);
+    Floats scale = splat(finish.factor), bias = splat(-0.0f);
+    if (const Spread<float>& given = finish.column_scales; given.data)
+      scale *= given.stride ? load_up_to(given.data + column, count) : splat(*given.data);
+    if (finish.bias) bias = load_up_to(finish.bias + column, count);
+    if (finish.requantize) {
+      scale /= finish.codes.product.scale;
+      if (finish.bias) bias /= finish.codes.product.scale;
+    }
+    const Bits sums = reinterpret_cast<const Header*>(panel)->column_sums[j / lanes];
+    const Floats integer_bias =
+        finish.integer_bias ? load_up_to(finish.integer_bias + column, count) : Floats{};
+    store_bits(terms.start + j, as_unsigned(bits_of(integer_bias)) - static_cast<uint32_t>(a_zero) * sums);
+    store_bits(terms.sums + j, sums);
+    store_bits(terms.zeros + j, as_unsigned((zeros ^ flip) - 128));
+    store(terms.scales + j, scale);
+    store(terms.biases + j, bias);
   }
-  for (; i < count; ++i) bytes[i] ^= 0x80;
 }
 
-uint32_t sum_bytes(const uint8_t* source, int64_t count) {
+void subtract_row_terms(uint32_t* sums, const ColumnTerms& columns, const RowTerms* rows, int64_t count) {
+  for (const RowTerms* const end = rows + count; rows < end; ++rows, sums += panel_width) {
+    const RowTerms row = *rows;
+    for_tile<1>([&](int, int v) {
+      const int j = v * lanes;
+      store_bits(sums + j, load_bits(sums + j) - row.zero * load_bits(columns.sums + j) -
+                               row.centred_sum * load_bits(columns.zeros + j));
+    });
+  }
+}
+
+/// Writes `vectors` of each row, of which the last has `count` lanes.
+template <int vectors>
+LISSOM_INLINE void write_vectors(const IntegerTile& tile, int64_t j, int64_t count) {
+  const bool is_real = tile.finish->type == ElementType::f32;
+  Floats scales[vectors], biases[vectors];
+  for_tile<1, vectors>([&](int, int v) {
+    scales[v] = load(tile.terms->scales + j + v * lanes);
+    biases[v] = load(tile.terms->biases + j + v * lanes);
+  });
+  for (int64_t r = 0; r < tile.rows; ++r) {
+    Floats values[vectors];
+    for_tile<1, vectors>([&](int, int v) { values[v] = load(tile.sums + r * panel_width + j + v * lanes); });
+    if (is_real) {
+      const float row_scale = tile.row_scales ? tile.row_scales[r] : 1;
+      for_tile<1, vectors>([&](int, int v) {
+        values[v] = to_floats(bits_of(values[v])) * (row_scale * scales[v]) + biases[v];
+      });
+    }
+    if (tile.residual) {
+      const float* residual = static_cast<const float*>(tile.residual) + r * tile.residual_stride + j;
+      for_tile<1, vectors>([&](int, int v) { values[v] += load_up_to(residual + v * lanes, count); });
+    }
+    auto* out = static_cast<uint8_t*>(tile.out) + 4 * (r * tile.out_stride + j);
+    for_tile<1, vectors>(
+        [&](int, int v) { store_some(out + v * vector_bytes, as_unsigned(bits_of(values[v])), 4 * count); });
+  }
+}
+
+[[gnu::flatten]] void write(const IntegerTile& given) {
+  const IntegerTile tile = given;  // which no store can change
+  if (tile.columns == panel_width) return write_vectors<panel_vectors>(tile, 0, lanes);
+  for (int64_t j = 0; j < tile.columns; j += lanes) write_vectors<1>(tile, j, tile.columns - j);
+}
+
+// Rows.
+
+/// In pieces of `size` bytes, of which the last overlaps the one before.
+template <int size = vector_bytes>
+void copy_rows(uint8_t* target, int64_t target_stride, const uint8_t* source, int64_t source_stride,
+               int64_t rows, int64_t length, bool flips) {
+  if constexpr (size > 1) {
+    if (length < size)
+      return copy_rows<size == 4 ? 1 : size / 2>(target, target_stride, source, source_stride, rows, length,
+                                                 flips);
+  }
+  typedef uint8_t Piece __attribute__((vector_size(size)));
+  const uint8_t flip = flips ? 128 : 0;
+  const auto move = [&](int64_t at) {
+    Piece piece;
+    __builtin_memcpy(&piece, source + at, size);
+    piece ^= flip;
+    __builtin_memcpy(target + at, &piece, size);
+  };
+  for (; rows > 0; --rows, target += target_stride, source += source_stride) {
+    for (int64_t at = 0; at < length - size; at += size) move(at);
+    move(length - size);
+  }
+}
+
+uint32_t sum_bytes(const uint8_t* source, int64_t count, bool is_signed) {
+  const Bits ones = 0x01010101 - Bits{};
   Bits sums{};
-  int64_t i = 0;
-  for (; i + 4 * lanes <= count; i += 4 * lanes)
-    sums = add_dots<supported(ByteDot::pairwise)>(sums, load_bits(source + i), 0x01010101 - Bits{});
-  for (; i < count; i += lanes) sums += as_unsigned(load_bytes(source + i, count - i));
+  for (int64_t i = 0; i < count; i += vector_bytes) {
+    const Bits bytes = load_some(source + i, count - i);
+    sums = add_shorts(sums, is_signed ? pair_sums(ones, bytes) : pair_sums(bytes, ones));
+  }
   uint32_t total = 0;
   for (int lane = 0; lane < lanes; ++lane) total += sums[lane];
   return total;
@@ -218,8 +361,15 @@ namespace lissom {
 template <>
 const IntegerPanelKernels& compiled_kernels<IntegerPanelKernels, Isa::LISSOM_ISA>() {
   using namespace LISSOM_ISA;
-  static constexpr IntegerPanelKernels table = {panel_width, sizeof(Header), pack,
-                                                multiply,    make_unsigned,  sum_bytes};
+  static constexpr IntegerPanelKernels table = {
+      .panel_width = panel_width,
+      .header_bytes = sizeof(Header),
+      .by_dot = {dot_kernels<ByteDot::composed>(), dot_kernels<ByteDot::native>()},
+      .describe_columns = describe_columns,
+      .subtract_row_terms = subtract_row_terms,
+      .write = LISSOM_ISA::write,
+      .copy_rows = copy_rows<>,
+      .sum_bytes = sum_bytes};
   return table;
 }
 

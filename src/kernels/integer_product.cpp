@@ -10,43 +10,72 @@
 namespace lissom {
 namespace {
 
-constexpr int64_t quantized_block_bytes = 192 << 10;
 constexpr int64_t integer_row_unit = 12;  // a multiple of every tile's height
-constexpr int64_t longest_integer_block = 22 * integer_row_unit;
+/// The rows whose sums wait in the first cache to be finished together.
+constexpr int64_t strip_rows = 2 * integer_row_unit;
+constexpr int64_t longest_integer_block = 11 * strip_rows;
+// In bytes, for a second-level cache of 512 KB or more.
+constexpr int64_t resident_weight_bytes = 256 << 10;
+constexpr int64_t short_block_bytes = 24 << 10;
+constexpr int64_t long_block_bytes = 240 << 10;
 
-/// Whether a zero of B is not 0 once packed, so that the sums of A's rows matter.
-bool needs_row_sums(const IntegerFinish& finish, int64_t begin, int64_t end) {
+bool crosses_line(const Tap& tap, const GridVector& position) {
+  return position[1] >= tap.begin[1] && position[1] < tap.end[1] && position[2] >= tap.begin[2] &&
+         position[2] < tap.end[2];
+}
+
+}  // namespace
+
+IntegerUnit::IntegerUnit() : IntegerUnit(active_isa(), active_byte_dot()) {}
+
+IntegerUnit::IntegerUnit(Isa set, ByteDot way)
+    : isa(set),
+      dot(way),
+      panels(&kernels<IntegerPanelKernels>(set)),
+      dots(&panels->by_dot[static_cast<int>(way)]) {}
+
+int64_t IntegerUnit::packed_bytes(int64_t depth, int64_t columns) const {
+  const int64_t quad_bytes = checked_multiply(ceil_div(depth, 4), 4 * panels->panel_width + dots->list_bytes);
+  return checked_multiply(ceil_div(columns, panels->panel_width),
+                          panels->header_bytes + round_up(quad_bytes, 64));
+}
+
+void IntegerUnit::pack(std::byte* packed, const ByteMatrix& source, int64_t depth, int64_t columns) const {
+  const int64_t panel_bytes = packed_bytes(depth, 1), width = panels->panel_width;
+  for (int64_t column = 0; column < columns; column += width, packed += panel_bytes) {
+    ByteMatrix part = source;
+    if (depth > 0) part.data += column * source.column_stride;
+    dots->pack(packed, part, depth, std::min(columns - column, width));
+  }
+}
+
+int32_t IntegerUnit::zero_of(const uint8_t* stored, bool is_signed) const {
+  return ((stored ? *stored : 0) ^ (is_signed ? 128 : 0)) - (dots->takes_signed_rows ? 128 : 0);
+}
+
+void IntegerUnit::finish(IntegerTile& tile) const {
+  const IntegerFinish& how = *tile.finish;
+  (how.requantize ? how.requantize : panels->write)(tile);
+  if (how.activation.function != Unary::identity) {
+    auto* values = static_cast<float*>(tile.out);
+    kernels<UnaryKernels>(isa).apply(how.activation, values, tile.out_stride, values, tile.out_stride,
+                                     tile.rows, tile.columns);
+  }
+  // As numbers, because the rows after the last do not exist.
+  const auto bytes = static_cast<Address>(tile.rows * (how.requantize ? 1 : 4));
+  tile.out = reinterpret_cast<void*>(reinterpret_cast<Address>(tile.out) + bytes * tile.out_stride);
+  if (tile.residual)
+    tile.residual =
+        reinterpret_cast<void*>(reinterpret_cast<Address>(tile.residual) + bytes * tile.residual_stride);
+  if (tile.row_scales) tile.row_scales += tile.rows;
+}
+
+bool has_column_zeros(const IntegerFinish& finish, int64_t begin, int64_t end) {
   const Spread<uint8_t>& zeros = finish.column_zeros;
   if (!zeros.data) return !finish.b_is_signed;
   const uint8_t* first = zeros.data + begin * zeros.stride;
   return *first != (finish.b_is_signed ? 0 : 128) ||
          (zeros.stride && std::memcmp(first, first + 1, static_cast<size_t>(end - begin - 1)) != 0);
-}
-
-bool contains(const Tap& tap, const GridVector& position) {
-  for (size_t axis = 1; axis < position.size(); ++axis) {
-    if (position[axis] < tap.begin[axis] || position[axis] >= tap.end[axis]) return false;
-  }
-  return true;
-}
-
-}  // namespace
-
-int64_t packed_integer_bytes(Isa isa, int64_t depth, int64_t columns) {
-  const IntegerPanelKernels& panels = kernels<IntegerPanelKernels>(isa);
-  const int64_t quad_bytes = checked_multiply(round_up(depth, 4), panels.panel_width);
-  return checked_multiply(ceil_div(columns, panels.panel_width),
-                          panels.header_bytes + round_up(quad_bytes, 64));
-}
-
-void pack_integers(Isa isa, std::byte* packed, const ByteMatrix& source, int64_t depth, int64_t columns) {
-  const IntegerPanelKernels& panels = kernels<IntegerPanelKernels>(isa);
-  const int64_t panel_bytes = packed_integer_bytes(isa, depth, 1);
-  for (int64_t column = 0; column < columns; column += panels.panel_width, packed += panel_bytes) {
-    ByteMatrix part = source;
-    if (depth > 0) part.data += column * source.column_stride;
-    panels.pack(packed, part, depth, std::min<int64_t>(columns - column, panels.panel_width));
-  }
 }
 
 double IntegerProductShape::operations() const {
@@ -56,31 +85,47 @@ double IntegerProductShape::operations() const {
 double IntegerProductShape::nanoseconds() const {
   // Reading B costs as much as a dozen rows, and finishing a result as much as 32 terms.
   return static_cast<double>(repeats) * static_cast<double>(std::max<int64_t>(rows(), 12)) *
-         static_cast<double>(round_up(columns, 64)) * static_cast<double>(terms() + 32) / 200;
+         static_cast<double>(round_up(columns, 16)) * static_cast<double>(terms() + 32) / 200;
 }
 
-IntegerProduct::IntegerProduct(Isa isa, ByteDot dot, IntegerProductShape shape, int threads)
-    : isa_(isa),
-      dot_(dot),
-      kernels_(&kernels<IntegerPanelKernels>(isa)),
+IntegerProduct::IntegerProduct(const IntegerUnit& unit, IntegerProductShape shape, int threads)
+    : unit_(unit),
       shape_(std::move(shape)),
       row_bytes_(round_up(shape_.terms(), 4)),
-      panel_bytes_(packed_integer_bytes(isa, shape_.terms(), 1)),
-      panels_(ceil_div(shape_.columns, kernels_->panel_width)) {
-  const int64_t rows = shape_.rows();
-  const GridVector last = {0, shape_.grid[1] - 1, shape_.grid[2] - 1, shape_.grid[3] - 1};
+      panel_bytes_(unit.packed_bytes(shape_.terms(), 1)),
+      panels_(ceil_div(shape_.columns, unit.panels->panel_width)) {
   const Tap& tap = shape_.taps[0];
-  has_plain_rows_ = shape_.taps.size() == 1 && shape_.depth == row_bytes_ && tap.offset == 0 &&
-                    contains(tap, {}) && contains(tap, last);
-  for (int64_t axis = 2, span = shape_.grid[3]; axis >= 0; span *= shape_.grid[axis--])
-    has_plain_rows_ &= shape_.grid[axis] == 1 || shape_.a_steps[axis] == span * shape_.a_steps[3];
+  has_even_rows_ = shape_.taps.size() == 1 && tap.offset == 0;
+  for (int64_t axis = 3, span = 1; axis >= 0; span *= shape_.grid[axis--]) {
+    has_even_rows_ &= tap.begin[axis] <= 0 && tap.end[axis] >= shape_.grid[axis] &&
+                      (shape_.grid[axis] == 1 || shape_.a_steps[axis] == span * shape_.a_steps[3]);
+  }
+  if (!has_even_rows_) find_runs();
+  cut(threads);
+}
 
-  int64_t blocks = ceil_div(rows, std::clamp(quantized_block_bytes / (row_bytes_ + 1), 2 * integer_row_unit,
-                                             longest_integer_block));
+void IntegerProduct::find_runs() {
+  for (size_t i = 0; i < shape_.taps.size(); ++i) {
+    const Tap &tap = shape_.taps[i], &before = shape_.taps[i - (i > 0)];
+    const bool follows = i > 0 && tap.offset == before.offset + shape_.depth &&
+                         std::equal(&tap.begin[1], &tap.begin[3], &before.begin[1]) &&
+                         std::equal(&tap.end[1], &tap.end[3], &before.end[1]);
+    TapRun& run = follows ? runs_.back() : runs_.emplace_back(TapRun{i, 0, 0, INT64_MAX});
+    run = {run.first, run.count + 1, std::max(run.begin, tap.begin[3]), std::min(run.end, tap.end[3])};
+  }
+}
+
+void IntegerProduct::cut(int threads) {
+  const int64_t rows = shape_.rows();
+  // While B stays in cache, short blocks keep A close too. Otherwise each block fetches B again.
+  const int64_t bytes =
+      panels_ * panel_bytes_ <= resident_weight_bytes ? short_block_bytes : long_block_bytes;
+  int64_t blocks =
+      ceil_div(rows, std::clamp(bytes / (row_bytes_ + 1), 4 * strip_rows, longest_integer_block));
   if (threads > 1 && shape_.repeats < 4 * threads) {
     // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
     if (shape_.columns > rows)
-      column_groups_ = std::min<int64_t>(panels_, (has_plain_rows_ ? 4 : 1) * threads);
+      column_groups_ = std::min<int64_t>(panels_, (has_even_rows_ ? 4 : 1) * threads);
     if (column_groups_ < threads) blocks = round_up(blocks, threads);
   }
   block_rows_ = std::min(rows, round_up(ceil_div(rows, blocks), integer_row_unit));
@@ -88,100 +133,143 @@ IntegerProduct::IntegerProduct(Isa isa, ByteDot dot, IntegerProductShape shape, 
 }
 
 int64_t IntegerProduct::scratch_bytes() const {
-  return round_up(block_rows_ * (int64_t{sizeof(RowTerms)} + row_bytes_), 64);
+  return round_up(block_rows_ * row_bytes_, 64) + round_up(block_rows_ * int64_t{sizeof(RowTerms)}, 64);
 }
 
-void IntegerProduct::describe_rows(RowTerms* terms, const IntegerProductData& data, int64_t first,
-                                   int64_t rows) const {
-  const Spread<uint8_t> zeros = data.row_zeros;
-  const uint32_t flip = data.a_is_signed ? 128 : 0;
-  for (int64_t row = 0; row < rows; ++row) {
-    terms[row] = {.zero = (zeros.data ? zeros.data[(first + row) * zeros.stride] : 0) ^ flip,
-                  .scale = data.row_scales.stride ? data.row_scales.data[first + row] : 1};
-  }
-}
-
-void IntegerProduct::gather_rows(uint8_t* target, const uint8_t* a, bool is_signed, const RowTerms* terms,
-                                 int64_t first, int64_t rows) const {
-  const int64_t depth = shape_.depth;
-  GridVector position = GridRange(shape_.grid, first, rows).start();
-  uint8_t* next = target;
-  for (int64_t row = 0; row < rows && depth > 0; ++row) {
-    const int64_t offset = offset_at(position, shape_.a_steps);
-    const int zero = static_cast<int>(terms[row].zero) ^ (is_signed ? 128 : 0);
-    for (auto tap = shape_.taps.begin(); tap != shape_.taps.end();) {
-      if (!contains(*tap, position)) {
-        next = std::fill_n(next, depth, zero);
-        ++tap;
-        continue;
-      }
-      // Taps that are neighbours in memory make one copy.
-      const int64_t start = tap->offset;
-      int64_t length = depth;
-      while (++tap != shape_.taps.end() && tap->offset == start + length && contains(*tap, position))
-        length += depth;
-      next = std::copy_n(a + (offset + start), length, next);
+void IntegerProduct::gather_line(uint8_t* target, const uint8_t* a, const GridVector& position,
+                                 int64_t length, bool flips, int padding) const {
+  const int64_t depth = shape_.depth, step = shape_.a_steps[3], start = offset_at(position, shape_.a_steps);
+  // These take positions from `from` up to `to`, and `count` taps from `first`.
+  const auto copy = [&](int64_t from, int64_t to, size_t first, int64_t count) {
+    if (from >= to) return;
+    unit_.panels->copy_rows(target + from * row_bytes_ + static_cast<int64_t>(first) * depth, row_bytes_,
+                            a + (start + from * step + shape_.taps[first].offset), step, to - from,
+                            count * depth, flips);
+  };
+  const auto pad = [&](int64_t from, int64_t to, size_t first, int64_t count) {
+    for (; from < to; ++from)
+      std::fill_n(target + from * row_bytes_ + static_cast<int64_t>(first) * depth, count * depth, padding);
+  };
+  const auto copy_or_pad = [&](int64_t from, int64_t to, size_t tap) {
+    const int64_t begin = std::clamp(shape_.taps[tap].begin[3] - position[3], from, to);
+    const int64_t end = std::clamp(shape_.taps[tap].end[3] - position[3], begin, to);
+    pad(from, begin, tap, 1);
+    copy(begin, end, tap, 1);
+    pad(end, to, tap, 1);
+  };
+  for (const TapRun& run : runs_) {
+    const auto count = static_cast<int64_t>(run.count);
+    if (!crosses_line(shape_.taps[run.first], position)) {
+      pad(0, length, run.first, count);
+      continue;
     }
-    next = std::fill_n(next, row_bytes_ - shape_.terms(), 0);
-    for (int axis = 3; ++position[axis] == shape_.grid[axis] && axis > 0; --axis) position[axis] = 0;
+    const int64_t begin = std::clamp<int64_t>(run.begin - position[3], 0, length);
+    const int64_t end = std::clamp(run.end - position[3], begin, length);
+    copy(begin, end, run.first, count);
+    for (size_t tap = run.first; tap < run.first + run.count; ++tap) {
+      if (begin > 0) copy_or_pad(0, begin, tap);
+      if (end < length) copy_or_pad(end, length, tap);
+    }
   }
-  if (is_signed) kernels_->make_unsigned(target, rows * row_bytes_);
 }
 
-void IntegerProduct::run(const IntegerProductData& data, int64_t task, std::byte* scratch) const {
+void IntegerProduct::gather_rows(uint8_t* target, const uint8_t* a, int64_t first, int64_t rows, bool flips,
+                                 int padding) const {
+  if (has_even_rows_) {
+    const int64_t step = shape_.a_steps[3];
+    const bool is_one_piece = step == row_bytes_ && shape_.depth == row_bytes_;
+    return unit_.panels->copy_rows(target, row_bytes_, a + first * step, step, is_one_piece ? 1 : rows,
+                                   is_one_piece ? rows * step : shape_.depth, flips);
+  }
+  for (int64_t done = 0; done < rows;) {
+    const GridVector position = GridRange(shape_.grid, first + done, 0).start();
+    const int64_t length = std::min(rows - done, shape_.grid[3] - position[3]);
+    gather_line(target + done * row_bytes_, a, position, length, flips, padding);
+    done += length;
+  }
+}
+
+void IntegerProduct::run(const IntegerProductData& data, int64_t begin, int64_t end,
+                         std::byte* scratch) const {
+  for (int64_t task = begin; task < end; ++task) run_task(data, task, scratch);
+}
+
+void IntegerProduct::run_task(const IntegerProductData& data, int64_t task, std::byte* scratch) const {
+  const IntegerPanelKernels& panels = *unit_.panels;
   const int64_t group = task % column_groups_, block = task / column_groups_;
   const int64_t repeat = block / row_blocks_, first = block % row_blocks_ * block_rows_;
-  const int64_t rows = std::min(block_rows_, shape_.rows() - first);
-  const int64_t width = kernels_->panel_width, terms = shape_.terms();
+  const int64_t rows = std::min(block_rows_, shape_.rows() - first),
+                first_of_all = repeat * shape_.rows() + first;
+  const int64_t width = panels.panel_width, terms = shape_.terms(), skipped = repeat * shape_.columns;
   const int64_t begin = group * panels_ / column_groups_ * width;
   const int64_t end = std::min(shape_.columns, (group + 1) * panels_ / column_groups_ * width);
 
+  // The rows, as the kernels take them.
+  const bool is_signed = unit_.dots->takes_signed_rows, flips = data.a_is_signed != is_signed;
+  const int32_t zero = unit_.zero_of(data.row_zeros.data, data.a_is_signed);
+  auto* const copy = reinterpret_cast<uint8_t*>(scratch);
+  const uint8_t* a = copy;
+  int64_t a_stride = row_bytes_;
+  if (terms > 0 && has_even_rows_ && !flips && terms == row_bytes_) {
+    a_stride = shape_.a_steps[3];
+    a = data.a + repeat * shape_.a_repeat + first * a_stride;
+  } else if (terms > 0) {
+    gather_rows(copy, data.a + repeat * shape_.a_repeat, first, rows, flips, zero & 0xff);
+  }
+
+  auto* const row_terms = reinterpret_cast<RowTerms*>(scratch + round_up(block_rows_ * row_bytes_, 64));
+  const bool has_row_terms =
+      data.row_zeros.stride || has_column_zeros(data.finish, skipped + begin, skipped + end);
+  for (int64_t row = 0; has_row_terms && row < rows; ++row) {
+    const int32_t own = data.row_zeros.stride
+                            ? unit_.zero_of(data.row_zeros.data + first_of_all + row, data.a_is_signed)
+                            : zero;
+    row_terms[row] = {
+        static_cast<uint32_t>(own - zero),
+        panels.sum_bytes(a + row * a_stride, terms, is_signed) - static_cast<uint32_t>(terms * own)};
+  }
+
   IntegerFinish finish = data.finish;
-  const int64_t skipped = repeat * shape_.columns;
-  finish.column_zeros.data += skipped * finish.column_zeros.stride;
-  finish.column_scales.data += skipped * finish.column_scales.stride;
-  if (finish.integer_bias) finish.integer_bias += skipped;
-  if (finish.bias) finish.bias += skipped;
   if (data.row_scales.data && !data.row_scales.stride) finish.factor *= *data.row_scales.data;
+  const int64_t element_size = finish.requantize ? 1 : 4;
+  std::byte* const out = static_cast<std::byte*>(data.out) +
+                         (repeat * shape_.out_repeat + first * shape_.out_stride) * element_size;
+  const int64_t residual_offset = repeat * shape_.residual_repeat + first * shape_.residual_stride;
 
-  auto* row_terms = reinterpret_cast<RowTerms*>(scratch);
-  describe_rows(row_terms, data, repeat * shape_.rows() + first, rows);
-  auto* copy = reinterpret_cast<uint8_t*>(row_terms + rows);
-  const int64_t out_offset = repeat * shape_.out_repeat + first * shape_.out_stride;
+  ColumnTerms column_terms;
+  alignas(64) uint32_t sums[(strip_rows + integer_row_unit) * widest_panel];
+  // The tiles fetch the next panel between them. A lone tile reads in one run, which the hardware follows.
+  const int64_t tiles = ceil_div(rows, unit_.dots->tile_rows);
   IntegerPanelProduct product{
-      .rows = rows,
       .quads = row_bytes_ / 4,
-      .a = copy,
-      .a_stride = row_bytes_,
-      .row_terms = row_terms,
+      .a_stride = a_stride,
       .panel = data.b + ((shape_.repeats_b ? repeat * panels_ : 0) + begin / width) * panel_bytes_,
-      .finish = &finish,
-      .out = static_cast<std::byte*>(data.out) + out_offset * static_cast<int64_t>(size_of(finish.type)),
-      .residual = data.residual ? data.residual + out_offset : nullptr,
-      .out_stride = shape_.out_stride};
-  if (terms > 0) {
-    const uint8_t* a = data.a + repeat * shape_.a_repeat;
-    if (has_plain_rows_ && !data.a_is_signed) {
-      product.a_stride = shape_.a_steps[3];
-      product.a = a + first * product.a_stride;
-    } else {
-      gather_rows(copy, a, data.a_is_signed, row_terms, first, rows);
+      .start = column_terms.start,
+      .sums = sums,
+      .step = static_cast<Address>(tiles > 1 ? ceil_div(4 * width + unit_.dots->list_bytes, tiles) : 0)};
+  for (int64_t column = begin; column < end; column += width, product.panel += panel_bytes_) {
+    product.columns = std::min(width, end - column);
+    product.ahead = reinterpret_cast<Address>(product.panel + panel_bytes_);
+    panels.describe_columns(column_terms, product.panel, finish, zero, skipped + column, product.columns);
+    IntegerTile tile{.finish = &finish,
+                     .terms = &column_terms,
+                     .sums = sums,
+                     .columns = product.columns,
+                     .row_scales = data.row_scales.stride ? data.row_scales.data + first_of_all : nullptr,
+                     .out = out + column * element_size,
+                     .out_stride = shape_.out_stride,
+                     .residual = data.residual ? static_cast<const std::byte*>(data.residual) +
+                                                     (residual_offset + column) * element_size
+                                               : nullptr,
+                     .residual_stride = shape_.residual_stride};
+    for (int64_t row = 0; row < rows; row += tile.rows) {
+      // The last strip takes the remainder as well.
+      tile.rows = product.rows = rows - row < strip_rows + integer_row_unit ? rows - row : strip_rows;
+      product.a = a + row * a_stride;
+      unit_.dots->multiply(product);
+      if (has_row_terms) panels.subtract_row_terms(sums, column_terms, row_terms + row, tile.rows);
+      unit_.finish(tile);
     }
-  }
-  if (needs_row_sums(finish, begin, end)) {
-    for (int64_t row = 0; row < rows; ++row) {
-      row_terms[row].centred_sum = kernels_->sum_bytes(product.a + row * product.a_stride, terms) -
-                                   static_cast<uint32_t>(terms) * row_terms[row].zero;
-    }
-  }
-
-  for (product.column = begin; product.column < end; product.column += width, product.panel += panel_bytes_) {
-    product.columns = std::min(width, end - product.column);
-    kernels_->multiply(product, dot_);
-    if (data.activation.function == Unary::identity) continue;
-    float* tile = static_cast<float*>(product.out) + product.column;
-    kernels<UnaryKernels>(isa_).apply(data.activation, tile, shape_.out_stride, tile, shape_.out_stride, rows,
-                                      product.columns);
   }
 }
 

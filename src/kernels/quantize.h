@@ -17,8 +17,9 @@ struct QuantizeKernels {
   BlockFunction quantize;
   /// (x - zero) * scale, from a block of i8 or u8 and then the scales and the zeros in f32.
   BlockFunction dequantize;
-  /// As `quantize`, to u8 with one scale and one zero.
-  void (*quantize_evenly)(uint8_t* target, const float* source, int64_t count, float scale, float zero);
+  /// The same from one block, with the settings' alpha as the scale and their beta as the zero.
+  BlockFunction quantize_evenly;
+  BlockFunction dequantize_evenly;
   /// Widens a range to hold 0 and all the values but NaN.
   void (*extend_range)(ValueRange& range, const float* source, int64_t count);
 };

@@ -38,10 +38,24 @@ LISSOM_INLINE void for_vectors(int64_t count, Action action) {
   });
 }
 
-[[gnu::flatten]] void quantize_evenly(uint8_t* target, const float* source, int64_t total, float scale,
-                                      float zero) {
-  for_vectors(total, [&](int64_t i, int64_t count) {
-    store_bytes(target + i, to_codes(load_up_to(source + i, count) / scale, splat(zero), 0), count);
+Coding coding_of(const BlockSettings& settings, ElementType type) {
+  const bool is_signed = type == ElementType::i8;
+  return {settings.unary.alpha, static_cast<int32_t>(settings.unary.beta) + (is_signed ? 128 : 0), is_signed};
+}
+
+[[gnu::flatten]] void quantize_evenly(const Block& block) {
+  const auto* x = static_cast<const float*>(block.arguments[0]);
+  const Coding coding = coding_of(block.settings, block.settings.to);
+  encode_all(static_cast<uint8_t*>(block.result), block.count, coding,
+             [&](int64_t i, int64_t count) { return load_up_to(x + i, count) / coding.scale; });
+}
+
+[[gnu::flatten]] void dequantize_evenly(const Block& block) {
+  auto* target = static_cast<float*>(block.result);
+  const auto* x = static_cast<const uint8_t*>(block.arguments[0]);
+  const Coding coding = coding_of(block.settings, block.settings.from);
+  for_vectors(block.count, [&](int64_t i, int64_t count) {
+    store_up_to(target + i, load_reals(x + i, count, coding), count);
   });
 }
 
@@ -76,7 +90,8 @@ namespace lissom {
 template <>
 const QuantizeKernels& compiled_kernels<QuantizeKernels, Isa::LISSOM_ISA>() {
   using namespace LISSOM_ISA;
-  static constexpr QuantizeKernels table = {quantize, dequantize, quantize_evenly, extend_range};
+  static constexpr QuantizeKernels table = {quantize, dequantize, quantize_evenly, dequantize_evenly,
+                                            extend_range};
   return table;
 }
 

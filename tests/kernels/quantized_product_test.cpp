@@ -13,7 +13,7 @@ namespace {
 void for_each_way(const std::function<void(Isa, ByteDot)>& test) {
   for (const Isa isa : available_isas()) {
     for (int dot = 0; dot <= static_cast<int>(best_byte_dot(isa)); ++dot) {
-      SCOPED_TRACE(testing::Message() << name_of(isa) << ", dot " << dot);
+      SCOPED_TRACE(testing::Message() << name_of(isa, static_cast<ByteDot>(dot)));
       test(isa, static_cast<ByteDot>(dot));
     }
   }
@@ -50,18 +50,22 @@ TEST(IntegerProduct, IsExactForAllShapesSignsAndZeros) {
   for_each_way([](Isa isa, ByteDot dot) {
     Dice dice;
     for (int trial = 0; trial < 300; ++trial) {
-      const int64_t rows = trial % 50 ? dice.between(1, 20) : 300, depth = dice.between(0, 70);
+      const int64_t rows = trial % 50 ? dice.between(1, 40) : 300, depth = dice.between(0, 70);
       const int64_t columns = dice.between(1, 140);
       const bool a_signed = dice.toss(), b_signed = dice.toss(), transposed = dice.toss();
       const auto a = codes(dice, rows * depth, a_signed), a_zeros = codes(dice, rows, a_signed);
-      const auto b = codes(dice, depth * columns, b_signed, static_cast<int>(dice.one_of({64, 65, 128})));
+      // A few outliers among weights at the limits of 16-bit sums mix all kinds of steps in a panel.
+      auto b = codes(dice, depth * columns, b_signed, static_cast<int>(dice.one_of({32, 33, 64, 65, 128})));
+      for (int64_t i = depth ? dice.between(0, 20) : 0; i > 0; --i)
+        b[dice.between(0, depth * columns - 1)] = static_cast<uint8_t>(dice.between(0, 255));
       const auto b_zeros = codes(dice, columns, b_signed, dice.toss() ? 0 : 128);
       const int64_t a_step = dice.toss(), b_step = dice.toss();
       const ByteMatrix matrix{b.data(), transposed ? 1 : columns, transposed ? depth : 1, b_signed};
-      const Memory packed(packed_integer_bytes(isa, depth, columns));
-      pack_integers(isa, packed.data(), matrix, depth, columns);
+      const IntegerUnit unit(isa, dot);
+      const Memory packed(unit.packed_bytes(depth, columns));
+      unit.pack(packed.data(), matrix, depth, columns);
 
-      const IntegerProduct product(isa, dot,
+      const IntegerProduct product(unit,
                                    {.grid = {1, 1, 1, rows},
                                     .depth = depth,
                                     .columns = columns,
@@ -76,8 +80,7 @@ TEST(IntegerProduct, IsExactForAllShapesSignsAndZeros) {
           .b = packed.data(),
           .finish = {.b_is_signed = b_signed, .column_zeros = {b_zeros.data(), b_step}},
           .out = out.data()};
-      const Memory scratch(product.scratch_bytes());
-      for (int64_t task = 0; task < product.task_count(); ++task) product.run(data, task, scratch.data());
+      run_tasks(product, data);
 
       for (int64_t at = 0; at < rows * columns; ++at) {
         const int64_t i = at / columns, j = at % columns;

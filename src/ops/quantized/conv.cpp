@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "kernels/codes.h"
 #include "kernels/strided_copy.h"
 #include "ops/product/geometry.h"
 #include "ops/product/steps.h"
@@ -73,17 +74,16 @@ std::shared_ptr<const void> prepare_filters(Preparation& op) {
   if (!w || (w->type() != i8 && w->type() != u8) || !suits_product(op.node, w->shape())) return nullptr;
   const int64_t groups = op.node.integer("group"), outputs = w->shape()[0] / groups, inputs = w->shape()[1];
   const int64_t taps = element_count(w->shape().from(2)), depth = taps * inputs;
-  const Isa isa = active_isa();
-  const int64_t bytes = packed_integer_bytes(isa, depth, outputs);
-  const std::string layout = format_text("filter quads {} {}", name_of(isa), groups);
+  const IntegerUnit unit;
+  const int64_t bytes = unit.packed_bytes(depth, outputs);
+  const std::string layout = format_text("filter quads {} {}", name_of(unit.isa, unit.dot), groups);
   return op.pack(input, layout, checked_multiply(groups, bytes), [&](void* packed) {
     Tensor reordered(u8, {outputs, taps, inputs});
     const StridedCopy reorder(1, reordered.shape(), {depth, inputs, 1}, {depth, 1, taps});
     for (int64_t group = 0; group < groups; ++group) {
       reorder.run(reordered.data(), static_cast<const uint8_t*>(w->data()) + group * outputs * depth);
-      pack_integers(isa, static_cast<std::byte*>(packed) + group * bytes,
-                    {static_cast<const uint8_t*>(reordered.data()), 1, depth, w->type() == i8}, depth,
-                    outputs);
+      unit.pack(static_cast<std::byte*>(packed) + group * bytes,
+                {static_cast<const uint8_t*>(reordered.data()), 1, depth, w->type() == i8}, depth, outputs);
     }
   });
 }
@@ -178,7 +178,8 @@ void bind_qlinear_conv(Binding& op) {
                 .b_scale = op.input(4),
                 .y_zero = op.input(7),
                 .y_scale = op.input(6),
-                .bias = op.input(8)});
+                .bias = op.input(8),
+                .fixed = {.requantize = kernels<CodeKernels>().requantize}});
 }
 
 constexpr const char* qlinear_inputs =

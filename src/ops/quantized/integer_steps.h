@@ -1,6 +1,7 @@
 // Emitting the steps that run the 8-bit product.
 #pragma once
 
+#include "base/arithmetic.h"
 #include "kernels/integer_product.h"
 #include "ops/core/binding.h"
 #include "ops/core/preparation.h"
@@ -12,11 +13,11 @@ namespace lissom {
 struct IntegerTerms {
   Operand a_zero, a_scale;
   Operand b_zero, b_scale;
-  Operand y_zero, y_scale;
-  Operand bias;  // i32 or f32, for each column of each repeat
+  Operand y_zero, y_scale;  // both or neither; they replace the coding in `fixed`
+  Operand bias;             // i32 or f32, for each column of each repeat
   Operand residual;
-  float factor = 1;
-  UnaryOperation activation;
+  /// Its factor, its activation and its requantisation.
+  IntegerFinish fixed;
 };
 
 /// Packed matrices that `prepare` has made, or else that lie in a buffer.
@@ -31,6 +32,32 @@ std::shared_ptr<const void> prepare_integer_matrix(Preparation& op, size_t input
 
 /// Emits a step that packs each matrix of an operand [count, depth, columns].
 IntegerWeights pack_matrices(Binding& op, const Operand& matrices);
+
+/// The data of a product as a step keeps it.
+class IntegerRefs {
+ public:
+  IntegerRefs(const Operand& a, const IntegerWeights& b, const IntegerTerms& terms, const Operand& out);
+  IntegerProductData in(const Run& run) const;
+
+ private:
+  IntegerProductData fixed_;
+  Ref a_, b_, out_, residual_, a_zero_, a_scale_, b_zero_, b_scale_, y_zero_, y_scale_, integer_bias_, bias_;
+};
+
+/// `Plan` is IntegerProduct or IntegerStencil.
+template <class Plan>
+void emit_integer_plan(Binding& op, Plan&& made, int threads, const IntegerRefs& refs, double operations) {
+  const int64_t bytes = made.scratch_bytes();
+  const Ref scratch = op.scratch(checked_multiply(bytes, threads));
+  op.step(
+      [=, plan = std::forward<Plan>(made)](Run& run) {
+        const IntegerProductData data = refs.in(run);
+        run.parallel_ranges(threads, plan.task_count(), 1, [&](int64_t begin, int64_t end, int worker) {
+          plan.run(data, begin, end, run.data(scratch) + worker * bytes);
+        });
+      },
+      operations);
+}
 
 void emit_integer_product(Binding& op, IntegerProductShape shape, const Operand& a, const IntegerWeights& b,
                           const IntegerTerms& terms, const Operand& out);

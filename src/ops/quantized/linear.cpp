@@ -165,8 +165,9 @@ void bind_dynamic_quantize(Binding& op) {
     const float zero = exact_zero > 0 ? std::nearbyint(std::min(exact_zero, 255.0f)) : 0;
     if (y_scale) *run.data<float>(y_scale) = scale;
     if (y_zero) *run.data<uint8_t>(y_zero) = static_cast<uint8_t>(zero);
+    const BlockSettings settings{.unary = {.alpha = scale, .beta = zero}, .to = u8};
     run.parallel_ranges(threads, y ? count : 0, grain, [&](int64_t begin, int64_t end, int) {
-      table.quantize_evenly(run.data<uint8_t>(y) + begin, values + begin, end - begin, scale, zero);
+      table.quantize_evenly({run.data<uint8_t>(y) + begin, {values + begin}, end - begin, settings});
     });
   });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/codes.h"
 #include "ops/product/steps.h"
 #include "ops/quantized/integer_steps.h"
 #include "ops/quantized/terms.h"
@@ -90,7 +91,8 @@ void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Opera
   if (depth > 1 && a.strides[2] != 1) a = op.arranged(a);
   shape.a_repeat = a.strides[0];
   shape.a_steps[3] = a.strides[1];
-  shape.out_repeat = shape.grid[3] * columns;
+  shape.residual_repeat = shape.out_repeat = shape.grid[3] * columns;
+  shape.residual_stride = columns;
 
   for (Operand* values : {&terms.a_zero, &terms.a_scale}) {
     *values = as_column(op, *values);
@@ -133,7 +135,8 @@ IntegerTerms qlinear_terms(Binding& op, size_t y_scale) {
           .b_zero = op.strided_input(5),
           .b_scale = op.strided_input(4),
           .y_zero = op.strided_input(y_scale + 1),
-          .y_scale = op.strided_input(y_scale)};
+          .y_scale = op.strided_input(y_scale),
+          .fixed = {.requantize = op.has_input(y_scale) ? kernels<CodeKernels>().requantize : nullptr}};
 }
 
 void infer_qlinear_matmul(Inference& op) {
@@ -178,7 +181,7 @@ void bind_qgemm(Binding& op) {
   };
   const Operand a = factor(0, "transA"), b = factor(3, "transB"), &c = op.strided_input(6);
   IntegerTerms terms = qlinear_terms(op, 7);
-  terms.factor = op.node.real("alpha");
+  terms.fixed.factor = op.node.real("alpha");
   if (!c || c.rank() < 2 || c.shape[0] == 1) {
     terms.bias = c;
     return multiply(op, a, b, terms, op.output(0));
@@ -190,7 +193,7 @@ void bind_qgemm(Binding& op) {
   const auto scale = [&](const Operand& values) {
     return program.read(op.reshaped(values, {values.size()}));
   };
-  const Term real = total * (scale(terms.a_scale) * terms.factor * scale(terms.b_scale));
+  const Term real = total * (scale(terms.a_scale) * terms.fixed.factor * scale(terms.b_scale));
   program.write_output(0, terms.y_scale ? quantized(op, real, per_tensor(op, 7), op.output_type(0)) : real);
 }
 
@@ -242,8 +245,8 @@ void bind_fused(Binding& op) {
     if (*values && values->rank() > 1) *values = op.reshaped(*values, {values->size()});
   }
   terms.residual = op.input(7);
-  terms.activation = {static_cast<Unary>(op.node.integer("activation")), op.node.real("alpha"),
-                      op.node.real("beta")};
+  terms.fixed.activation = {static_cast<Unary>(op.node.integer("activation")), op.node.real("alpha"),
+                            op.node.real("beta")};
   multiply(op, op.strided_input(0), op.strided_input(1), std::move(terms), op.output(0));
 }
 

@@ -209,7 +209,7 @@ void bind_nbits(Binding& op) {
   const FewBitShape shape{layout.format, out.size() / layout.columns, layout.columns,
                           op.node.integer("accuracy_level") == int8_accuracy};
   const int threads = op.threads_for(shape.nanoseconds());
-  const FewBitProduct product(active_isa(), best_byte_dot(active_isa()), shape, threads);
+  const FewBitProduct product(active_isa(), active_byte_dot(), shape, threads);
   const Ref a = padded_rows(op, layout, shape.rows).ref;
   const PackedInput codes(op, layout, codes_input), scales(op, layout, scales_input),
       zeros(op, layout, zeros_input);
