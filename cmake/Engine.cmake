@@ -41,7 +41,7 @@ function(lissom_compile_by_folder target)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
-file(GLOB_RECURSE abi_sources ${PROJECT_SOURCE_DIR}/src/ort/*.cpp)
+file(GLOB_RECURSE abi_sources ${PROJECT_SOURCE_DIR}/src/ort/*.cpp ${PROJECT_SOURCE_DIR}/src/placement/*.cpp)
 list(REMOVE_ITEM sources ${abi_sources})
 set(isa_sources ${sources})
 list(FILTER isa_sources INCLUDE REGEX "\\.isa\\.cpp$")

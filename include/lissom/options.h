@@ -16,9 +16,12 @@ namespace lissom {
 
 struct Model;
 
+class Device;
 class OperatorSource;
+class Providers;
 
 using NamedSizes = std::vector<std::pair<std::string, int64_t>>;
+using NamedTexts = std::vector<std::pair<std::string, std::string>>;
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 /// How a session is made.
@@ -40,6 +43,8 @@ struct Options {
   std::vector<std::pair<std::string, std::span<const std::byte>>> external_files;
   /// Operators from load_custom_operators(). They may replace the engine's, but not in the default domain.
   std::vector<std::shared_ptr<const OperatorSource>> custom_operators;
+  /// Accelerators, from choose_providers(). Without them all runs on the CPU.
+  std::shared_ptr<const Providers> providers;
   /// Where to save the model after folding and before fusion, as ONNX that any runtime can run.
   std::string optimized_model_path;
   /// If set, all runs are traced into a JSON file whose path starts with this. See Session::end_trace().
@@ -65,6 +70,7 @@ struct StepProfile {
   double weight_bytes = 0;  // of those, in the model's constants
   double start = 0;         // seconds since the run began
   double seconds = 0;
+  std::string provider;  // empty for the CPU
 };
 
 /// How one run goes.
@@ -73,6 +79,12 @@ struct RunOptions {
   const std::atomic<bool>* cancel = nullptr;
   /// Receives an entry for each step, in the order of execution.
   std::vector<StepProfile>* profile = nullptr;
+  /// For each output that the run allocates, the device to leave it on. Null or absent means the host.
+  std::span<const Device* const> output_devices;
+  /// Settings that providers read at the start and the end of the run.
+  const NamedTexts* provider_settings = nullptr;
+  /// An OrtSyncStream of the caller's, on which its provider then works.
+  void* stream = nullptr;
 };
 
 }  // namespace lissom

@@ -13,6 +13,8 @@
 
 namespace lissom {
 
+struct Placement;
+
 /// A value for the input with this name.
 struct Feed {
   std::string_view name;
@@ -49,12 +51,16 @@ class Session {
 
   /// The same by position, without look-ups. `inputs` follows input_index(), and may end early or hold
   /// `none` where there is a default. `outputs` has an entry for each output: a tensor there is written
-  /// in place, and must have the result's type and shape; `none` is replaced with the result.
+  /// in place, and must have the result's type and shape; `none` is replaced with the result. Any of
+  /// the tensors may be on a device.
   void run_into(std::span<const Value> inputs, std::span<Value> outputs,
                 const RunOptions& options = {}) const;
 
   /// The operator of each node that is left after rewrites, subgraphs included, in order.
   std::vector<std::string> operators() const;
+
+  /// What runs where, and why, with the transfers of the last run. See placement.h.
+  Placement placement() const;
 
   /// Writes the trace that Options::trace_prefix asked for, stops tracing, and returns the file's path.
   /// Without this call the file is written when the session ends. Empty if there is no trace.

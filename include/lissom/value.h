@@ -11,8 +11,11 @@
 
 namespace lissom {
 
+class Device;
+
 /// `optional` occurs in a ValueType only: a Value of such a type is `none`, or what it contains.
-enum class ValueKind : uint8_t { none, tensor, sequence, map, optional };
+/// `device` occurs in a Value only: a tensor that the CPU cannot read. See device.h.
+enum class ValueKind : uint8_t { none, tensor, sequence, map, optional, device };
 
 std::string_view name_of(ValueKind kind);
 
@@ -31,6 +34,8 @@ class Value {
   static Value sequence(std::vector<Value> items);
   /// `keys` and `values` have rank 1 and equal length.
   static Value map(Tensor keys, Tensor values);
+  /// `handle` has the type and shape, and as its data whatever the device takes for an address.
+  static Value on_device(Tensor handle, std::shared_ptr<const Device> device);
 
   ValueKind kind() const { return kind_; }
 
@@ -40,6 +45,11 @@ class Value {
   std::span<const Value> items() const;
   const Tensor& map_keys() const;
   const Tensor& map_values() const;
+  /// A tensor, or the handle of one on a device.
+  const Tensor& any_tensor() const;
+
+  /// Null unless the kind is `device`.
+  const Device* device() const;
 
   /// Shorthand for the shape and the elements of a tensor.
   const Shape& shape() const { return tensor().shape(); }
@@ -56,7 +66,7 @@ class Value {
 
   ValueKind kind_ = ValueKind::none;
   Tensor tensor_;
-  std::shared_ptr<const std::vector<Value>> items_;  // of a map: its keys and its values
+  std::shared_ptr<const void> rest_;  // the device, or a vector of the items or of a map's keys and values
 };
 
 /// One dimension as a model declares it: a fixed size, or free and perhaps named.

@@ -1,11 +1,19 @@
 #include "lissom/value.h"
 
 #include "base/check.h"
+#include "lissom/device.h"
 
 namespace lissom {
+namespace {
+
+const std::vector<Value>& items_in(const std::shared_ptr<const void>& rest) {
+  return *static_cast<const std::vector<Value>*>(rest.get());
+}
+
+}  // namespace
 
 std::string_view name_of(ValueKind kind) {
-  static constexpr char names[][9] = {"none", "tensor", "sequence", "map", "optional"};
+  static constexpr char names[][9] = {"none", "tensor", "sequence", "map", "optional", "device"};
   return names[static_cast<int>(kind)];
 }
 
@@ -18,7 +26,7 @@ Value::~Value() = default;
 Value Value::sequence(std::vector<Value> items) {
   Value value;
   value.kind_ = ValueKind::sequence;
-  value.items_ = std::make_shared<const std::vector<Value>>(std::move(items));
+  value.rest_ = std::make_shared<const std::vector<Value>>(std::move(items));
   return value;
 }
 
@@ -27,6 +35,13 @@ Value Value::map(Tensor keys, Tensor values) {
         keys.shape(), values.shape());
   Value value = sequence({std::move(keys), std::move(values)});
   value.kind_ = ValueKind::map;
+  return value;
+}
+
+Value Value::on_device(Tensor handle, std::shared_ptr<const Device> device) {
+  Value value(std::move(handle));
+  value.kind_ = ValueKind::device;
+  value.rest_ = std::move(device);
   return value;
 }
 
@@ -42,23 +57,34 @@ const Tensor& Value::tensor() const {
 
 std::span<const Value> Value::items() const {
   require_kind(ValueKind::sequence);
-  return *items_;
+  return items_in(rest_);
 }
 
 const Tensor& Value::map_keys() const {
   require_kind(ValueKind::map);
-  return items_->front().tensor();
+  return items_in(rest_).front().tensor();
 }
 
 const Tensor& Value::map_values() const {
   require_kind(ValueKind::map);
-  return items_->back().tensor();
+  return items_in(rest_).back().tensor();
+}
+
+const Tensor& Value::any_tensor() const { return kind_ == ValueKind::device ? tensor_ : tensor(); }
+
+const Device* Value::device() const {
+  return kind_ == ValueKind::device ? static_cast<const Device*>(rest_.get()) : nullptr;
 }
 
 Value Value::clone() const {
   if (kind_ == ValueKind::tensor) return tensor_.clone();
-  if (!items_) return {};
-  std::vector<Value> items = *items_;
+  if (const Device* memory = device()) {
+    Value copy = memory->allocate(tensor_.type(), tensor_.shape());
+    copy_tensor(*this, copy);
+    return copy;
+  }
+  if (!rest_) return {};
+  std::vector<Value> items = items_in(rest_);
   for (Value& item : items) item = item.clone();
   Value copy = sequence(std::move(items));
   copy.kind_ = kind_;
@@ -76,7 +102,7 @@ std::string to_string(const ValueType& type) {
     case ValueKind::sequence: return format_text("seq({})", contained);
     case ValueKind::map: return format_text("map({},{})", type.element, contained);
     case ValueKind::optional: return format_text("optional({})", contained);
-    case ValueKind::none: break;
+    default: break;
   }
   return "undefined";
 }

@@ -20,6 +20,7 @@ struct Model {
   int64_t ir_version = 0;
   std::vector<OpsetImport> opsets;
   Metadata metadata;
+  std::string path;  // of its file, if it has one
   Graph graph;
   /// The values of the graph's last inputs: initializers that a caller may override.
   std::vector<std::shared_ptr<Constant>> input_defaults;

@@ -9,7 +9,7 @@
 
 namespace lissom {
 
-void compile(Model& model, const Options& options) {
+std::shared_ptr<const Offload> compile(Model& model, const Options& options) {
   const auto finish = [&](const char* stage) {
     if (options.on_stage) options.on_stage(stage, model);
   };
@@ -24,9 +24,12 @@ void compile(Model& model, const Options& options) {
   }
   finish("simplify");
   if (!options.optimized_model_path.empty()) save_model(model, options.optimized_model_path);
+  std::shared_ptr<const Offload> offload =
+      options.providers ? options.providers->place(model, options) : nullptr;
   if (options.rewrite) lower(model.graph, options);
   finish("lower");
   prepare_constants(model);
+  return offload;
 }
 
 }  // namespace lissom

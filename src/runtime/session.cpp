@@ -9,6 +9,7 @@
 #include "base/cpu.h"
 #include "base/os.h"
 #include "format/onnx_reader.h"
+#include "lissom/device.h"
 #include "lissom/system.h"
 #include "passes/pipeline.h"
 #include "runtime/executor.h"
@@ -34,7 +35,20 @@ bool stands_for_scalar(const Value& value, const ValueType& declared) {
 
 /// Whether a caller who writes to the value could change an input, a constant or another output.
 bool is_shared(const Value& value) {
-  return value.kind() != ValueKind::tensor || value.tensor().owner().use_count() != 1;
+  return (value.kind() != ValueKind::tensor && !value.device()) ||
+         value.any_tensor().owner().use_count() != 1;
+}
+
+/// Brings each output to where the caller wants it: into its `targets` entry, or else onto its device.
+void deliver(std::span<Value> outputs, std::span<const Value> targets, const RunOptions& options) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (targets[i].device()) {
+      copy_tensor(outputs[i], targets[i]);
+      outputs[i] = targets[i];
+    } else if (i < options.output_devices.size() && options.output_devices[i]) {
+      outputs[i] = to_device(outputs[i], *options.output_devices[i]);
+    }
+  }
 }
 
 /// Lets a program that runs another learn that Lissom did its work.
@@ -58,19 +72,35 @@ void list_operators(const Graph& graph, std::vector<std::string>& operators) {
 }  // namespace
 
 struct Session::State {
-  State(FunctionRef<Model()> read, const char* reading, const Options& options) {
+  State(FunctionRef<Model()> read, const std::string& path, const Options& options) {
     if (!options.trace_prefix.empty()) trace.emplace(options.trace_prefix);
     const Trace::Time start = Trace::now();
     model = read();
-    if (trace) trace->add_phase(reading, start);
+    model.path = path;
+    if (trace) trace->add_phase(path.empty() ? "model_loading_array" : "model_loading_uri", start);
     const Trace::Time compiling = Trace::now();
     check(options.threads >= 0, "the number of threads cannot be {}", options.threads);
     threads = options.threads ? std::min(options.threads, max_threads) : default_thread_count();
     active_isa();  // a bad LISSOM_ISA is reported here, and not as the fault of some node
     declare_inputs(model.graph, options);
-    compile(model, options);
+    offload = compile(model, options);
     complete_outputs(model.graph);
     if (trace) trace->add_phase("session_initialization", compiling);
+    if (trace && offload) offload->start_trace(trace->elapsed());
+  }
+
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    try {
+      collect_provider_events();
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "lissom: warning: %s\n", error.what());
+    }
+  }
+
+  void collect_provider_events() {
+    if (trace && offload) trace->add_events(offload->end_trace());
   }
 
   size_t required_inputs() const { return model.graph.declared_inputs.size() - model.input_defaults.size(); }
@@ -100,6 +130,24 @@ struct Session::State {
   }
 
   void execute(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
+    const auto on_device = [](const Value& value) { return value.kind() == ValueKind::device; };
+    if (!offload && options.output_devices.empty() && std::ranges::none_of(inputs, on_device) &&
+        std::ranges::none_of(outputs, on_device)) {
+      return execute_graph(inputs, outputs, options);
+    }
+    const std::vector<Value> targets(outputs.begin(), outputs.end());
+    const auto work = [&](std::span<const Value> given, std::span<Value> results) {
+      std::ranges::replace_if(results, on_device, Value());
+      execute_graph(given, results, options);
+      deliver(results, targets, options);
+    };
+    if (offload) return offload->run(inputs, outputs, options, work);
+    std::vector<Value> on_host;
+    for (const Value& input : inputs) on_host.push_back(to_host(input));
+    work(on_host, outputs);
+  }
+
+  void execute_graph(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
     std::unique_ptr<Executor> executor;
     if (const std::lock_guard lock(mutex); !idle.empty()) {
       executor = std::move(idle.back());
@@ -122,6 +170,7 @@ struct Session::State {
     trace->add_run(start, std::span(*options.profile).subspan(earlier));
   }
 
+  std::shared_ptr<const Offload> offload;  // outlives the parts that the model holds
   Model model;
   std::optional<Trace> trace;
   int threads = 1;
@@ -130,14 +179,12 @@ struct Session::State {
 };
 
 Session::Session(const std::string& path, const Options& options)
-    : state_(std::make_shared<State>([&] { return read_onnx_file(path, options); }, "model_loading_uri",
-                                     options)) {
+    : state_(std::make_shared<State>([&] { return read_onnx_file(path, options); }, path, options)) {
   report_session(path);
 }
 
 Session::Session(std::span<const std::byte> bytes, const Options& options)
-    : state_(std::make_shared<State>([&] { return read_onnx_bytes(bytes, options); }, "model_loading_array",
-                                     options)) {
+    : state_(std::make_shared<State>([&] { return read_onnx_bytes(bytes, options); }, "", options)) {
   report_session(format_text("({} bytes in memory)", bytes.size()));
 }
 
@@ -180,7 +227,7 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
 
   SmallVector<bool, 16> given(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    given[i] = results[i].kind() == ValueKind::tensor;
+    given[i] = results[i].kind() == ValueKind::tensor || results[i].kind() == ValueKind::device;
     if (!given[i]) {
       results[i] = {};
       continue;
@@ -205,7 +252,12 @@ std::vector<std::string> Session::operators() const {
   return operators;
 }
 
-std::string Session::end_trace() const { return state_->trace ? state_->trace->finish() : ""; }
+Placement Session::placement() const { return state_->offload ? state_->offload->placement() : Placement(); }
+
+std::string Session::end_trace() const {
+  state_->collect_provider_events();
+  return state_->trace ? state_->trace->finish() : "";
+}
 
 uint64_t Session::trace_start_time() const { return state_->trace ? state_->trace->start_time() : 0; }
 

@@ -46,10 +46,10 @@ void check_value(std::string_view name, const ValueType& type, const Value& valu
     require(declared == ElementType::undefined || declared == tensor.type(), name_of(tensor.type()));
   };
   check(value.kind() != ValueKind::none, "input '{}' is missing", name);
-  require(value.kind() == type.kind, name_of(value.kind()));
+  require((whole && value.device() ? ValueKind::tensor : value.kind()) == type.kind, name_of(value.kind()));
   if (type.kind == ValueKind::tensor) {
-    require_element(type.element, value.tensor());
-    if (whole && type.shape) check_shape(name, *type.shape, value.shape());
+    require_element(type.element, value.any_tensor());
+    if (whole && type.shape) check_shape(name, *type.shape, value.any_tensor().shape());
   } else if (type.kind == ValueKind::map) {
     require_element(type.element, value.map_keys());
     if (type.contained) require_element(type.contained->element, value.map_values());

@@ -81,8 +81,17 @@ void Trace::add_run(Time start, std::span<const StepProfile> steps) {
     for (const std::string& node : step.nodes) append_item(nodes, quoted(node));
     add("Node", (step.nodes.empty() ? step.op : step.nodes.front()) + "_kernel_time",
         since_origin(start) + step.start, step.seconds,
-        format_text(R"("op_name": {}, "provider": "CPUExecutionProvider", "shapes": {}, "nodes": [{}])",
-                    quoted(step.op), quoted(step.shapes), nodes));
+        format_text(R"("op_name": {}, "provider": {}, "shapes": {}, "nodes": [{}])", quoted(step.op),
+                    quoted(step.provider.empty() ? cpu_provider : step.provider), quoted(step.shapes),
+                    nodes));
+  }
+}
+
+void Trace::add_events(std::span<const ProviderEvent> events) {
+  for (const ProviderEvent& event : events) {
+    std::string details;
+    for (const auto& [key, value] : event.details) append_item(details, quoted(key) + ": " + quoted(value));
+    add(event.category, event.name, event.start, event.seconds, details);
   }
 }
 

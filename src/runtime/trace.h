@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "lissom/options.h"
+#include "passes/offload.h"
 
 namespace lissom {
 
@@ -30,6 +31,9 @@ class Trace {
   void add_phase(std::string_view name, Time start);
   /// Adds a run and its steps.
   void add_run(Time start, std::span<const StepProfile> steps);
+  void add_events(std::span<const ProviderEvent> events);
+  /// Seconds since the start.
+  double elapsed() const { return since_origin(now()); }
 
   /// Stops recording, writes the file if it has not yet, and returns its path.
   std::string finish();

@@ -1,0 +1,53 @@
+// The seam between the engine and execution providers. All that is behind it is in src/placement, and is
+// linked only into programs that ask for a provider.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/function.h"
+#include "graph/model.h"
+#include "lissom/options.h"
+#include "lissom/placement.h"
+
+namespace lissom {
+
+/// Something that a provider's own profiler saw.
+struct ProviderEvent {
+  const char* category = "";
+  std::string name;
+  double start = 0;  // seconds since the trace began
+  double seconds = 0;
+  std::vector<std::pair<std::string, std::string>> details;
+};
+
+/// The providers of one session, with the parts that they took.
+class Offload {
+ public:
+  using Execute = FunctionRef<void(std::span<const Value> inputs, std::span<Value> outputs)>;
+
+  virtual ~Offload() = default;
+
+  /// Surrounds one execution of the graph. Inputs and outputs may be on devices.
+  virtual void run(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options,
+                   Execute execute) const = 0;
+  virtual Placement placement() const = 0;
+
+  /// `elapsed` is the seconds since the trace began.
+  virtual void start_trace(double elapsed) const = 0;
+  virtual std::vector<ProviderEvent> end_trace() const = 0;
+};
+
+/// What Options::providers points to.
+class Providers {
+ public:
+  virtual ~Providers() = default;
+
+  /// Starts the providers, and replaces the nodes that they take in a simplified model.
+  virtual std::shared_ptr<const Offload> place(Model& model, const Options& options) const = 0;
+};
+
+}  // namespace lissom
