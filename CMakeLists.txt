@@ -14,6 +14,7 @@ endif()
 
 include(cmake/Engine.cmake)
 include(cmake/Platforms.cmake)
+include(cmake/Slim.cmake)
 include(cmake/Install.cmake)
 add_subdirectory(src/ort)
 

@@ -1,4 +1,4 @@
-# The engine: the static library lissom::lissom.
+# The engine: the static library lissom, which Slim.cmake completes.
 
 find_package(Threads REQUIRED)
 include(${CMAKE_CURRENT_LIST_DIR}/InstructionSets.cmake)
@@ -41,8 +41,9 @@ function(lissom_compile_by_folder target)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
-file(GLOB_RECURSE abi_sources ${PROJECT_SOURCE_DIR}/src/ort/*.cpp ${PROJECT_SOURCE_DIR}/src/placement/*.cpp)
-list(REMOVE_ITEM sources ${abi_sources})
+file(GLOB_RECURSE other_sources
+  ${PROJECT_SOURCE_DIR}/src/ort/*.cpp ${PROJECT_SOURCE_DIR}/src/placement/*.cpp ${PROJECT_SOURCE_DIR}/src/slim/*.cpp)
+list(REMOVE_ITEM sources ${other_sources})
 set(isa_sources ${sources})
 list(FILTER isa_sources INCLUDE REGEX "\\.isa\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "\\.isa\\.cpp$")
@@ -54,7 +55,6 @@ list(FILTER loop_sources INCLUDE REGEX ${loop_pattern})
 list(FILTER sources EXCLUDE REGEX ${loop_pattern})
 
 add_library(lissom STATIC ${sources})
-add_library(lissom::lissom ALIAS lissom)
 lissom_configure_internal(lissom)
 lissom_compile_by_folder(lissom)
 target_include_directories(lissom INTERFACE

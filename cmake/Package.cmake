@@ -9,6 +9,16 @@ set(LISSOM_ORT_HEADERS "" CACHE PATH "A folder of ONNX Runtime's own headers, to
 
 include(${CMAKE_CURRENT_LIST_DIR}/StaticLibrary.cmake)
 
+# From this `lissom slim` tells the size by component. zig writes no map, and strips as it links.
+if(LISSOM_SLIM AND LISSOM_TARGET)
+  target_link_options(onnxruntime PRIVATE -s)
+  if(TARGET lissom-run)
+    target_link_options(lissom-run PRIVATE -s)
+  endif()
+elseif(LISSOM_SLIM AND NOT APPLE AND NOT WIN32)
+  target_link_options(onnxruntime PRIVATE LINKER:-Map=${PROJECT_BINARY_DIR}/package/onnxruntime.map)
+endif()
+
 add_custom_target(lissom_package)
 add_dependencies(lissom_package onnxruntime onnxruntime_static)
 
@@ -53,4 +63,7 @@ write_basic_package_version_file(package/onnxruntimeConfigVersion.cmake
 install(FILES ${PROJECT_BINARY_DIR}/package/onnxruntimeConfigVersion.cmake
   DESTINATION lib/cmake/onnxruntime ${in_package})
 install(FILES ${PROJECT_BINARY_DIR}/lissom-config-version.cmake DESTINATION lib/cmake/lissom ${in_package})
+if(LISSOM_REQUIRED_OPERATORS)
+  install(FILES ${LISSOM_REQUIRED_OPERATORS} DESTINATION . RENAME required_operators.config ${in_package})
+endif()
 install(FILES LICENSE DESTINATION . ${in_package})

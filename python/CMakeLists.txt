@@ -9,11 +9,11 @@ if(NOT SKBUILD)
   set(keep_symbols NOSTRIP) # for profilers and debuggers
 endif()
 nanobind_add_module(_engine NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${keep_symbols}
-  binding/convert.cpp binding/declarations.cpp binding/module.cpp binding/options.cpp)
+  binding/convert.cpp binding/declarations.cpp binding/module.cpp binding/options.cpp binding/slim.cpp)
 lissom_configure(_engine)
 target_compile_options(_engine PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_include_directories(_engine PRIVATE ${PROJECT_SOURCE_DIR}/src) # for the operators' declarations
-target_link_libraries(_engine PRIVATE lissom::lissom lissom::ort Python::NumPy)
+target_link_libraries(_engine PRIVATE lissom_planner lissom::lissom lissom::ort Python::NumPy)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(_engine PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 endif()
@@ -25,7 +25,7 @@ if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build/dev")
 else()
   set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lissom/*.py
-    lissom/capi lissom/cli lissom/datasets lissom/standin lissom/workbench)
+    lissom/capi lissom/cli lissom/datasets lissom/slim lissom/standin lissom/workbench)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
   foreach(entry IN LISTS entries)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${entry} ${CMAKE_CURRENT_BINARY_DIR}/${entry} SYMBOLIC)
@@ -34,6 +34,11 @@ endif()
 
 if(SKBUILD)
   install(TARGETS _engine LIBRARY DESTINATION lissom COMPONENT python)
+  # What `lissom slim` builds from.
+  install(DIRECTORY ../cmake ../include ../src DESTINATION lissom/slim/source COMPONENT python)
+  install(DIRECTORY ../tools/run ../tools/select DESTINATION lissom/slim/source/tools COMPONENT python)
+  install(FILES ../tools/CMakeLists.txt DESTINATION lissom/slim/source/tools COMPONENT python)
+  install(FILES ../CMakeLists.txt ../LICENSE DESTINATION lissom/slim/source COMPONENT python)
 endif()
 
 # What `lissom exec` gives the dynamic linker. It lies beside the C library, in lissom/lib.

@@ -130,6 +130,7 @@ def cmake_arguments(target: Target, folder: Path) -> list[str]:
         "CMAKE_C_COMPILER": _script(folder / "cc", [program, "cc", *flags]),
         "CMAKE_CXX_COMPILER": _script(folder / "c++", [program, "c++", *flags]),
         "CMAKE_AR": _script(folder / "ar", [program, "ar"]),
+        "CMAKE_LINKER": _script(folder / "ld", [program, "ld.lld"]),
         "CMAKE_RANLIB": _script(folder / "ranlib", [program, "ranlib"]),
         "CMAKE_TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
         "CMAKE_LINK_DEPENDS_USE_LINKER": "OFF",

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/check.h"
+#include "base/features.h"
 #include "format/foreign_file.h"
 #include "format/graph_builder.h"
 #include "format/onnx_tensor.h"
@@ -226,7 +227,7 @@ Model read(Bytes bytes, const std::shared_ptr<const MappedFile>& file, ExternalD
            const Options& options, std::string_view source) {
   const bool ort = is_ort_format(bytes);
   try {
-    return ort ? decode_ort_model(bytes, file)
+    return ort ? linked<decode_ort_model>()(bytes, file)
                : ModelDecoder(file, std::move(external), options).decode(bytes);
   } catch (const Error& error) {
     const bool malformed = !ort && error.code() == ErrorCode::invalid_protobuf;
@@ -243,6 +244,7 @@ Model read(Bytes bytes, const std::shared_ptr<const MappedFile>& file, ExternalD
 Model read_onnx_file(const std::string& path, const Options& options) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
   Model model = read(file->bytes(), file, ExternalData::beside(path), options, format_text("'{}'", path));
+  model.path = path;
   file->release(file->bytes());  // all but the large tensors has been copied
   return model;
 }

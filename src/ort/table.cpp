@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "base/features.h"
+#include "ort/optional_slots.h"
 #include "ort/slots.h"
 
 namespace lissom::ort {
@@ -86,6 +88,29 @@ Result stub(Arguments...) noexcept {
 
 OrtStatus* later_slot() noexcept { return not_implemented("a function of a later API version"); }
 
+/// Serves every slot of a group that a slim build leaves out, whatever its parameters.
+template <SlotGroup group, class Result, class... Arguments>
+Result left_out(Arguments...) noexcept {
+  if constexpr (std::is_same_v<Result, OrtStatusPtr>) {
+    try {
+      fail_without(feature_of(group));
+    } catch (...) {
+      return status_of_exception(feature_of(group));
+    }
+  } else {
+    return Result();
+  }
+}
+
+template <auto function, uint32_t nullable, size_t name, SlotGroup group, class Result, class... Arguments>
+consteval auto slot(Result (*OrtApi::*)(Arguments...)) {
+  if constexpr (is_built(group)) {
+    return &guarded<function, nullable, name, Result, Arguments...>;
+  } else {
+    return &left_out<group, Result, Arguments...>;
+  }
+}
+
 /// A client that is newer than this library finds more slots than the library knows of.
 struct PaddedTable {
   OrtApi known;
@@ -94,7 +119,7 @@ struct PaddedTable {
 
 constinit PaddedTable table = {{
 #define ORT_SLOT(Result, name, parameters) \
-  &guarded<&name, nullable_parameters(#parameters), offsetof(Names, name), Result>,
+  slot<&name, nullable_parameters(#parameters), offsetof(Names, name), group_of(#name)>(&OrtApi::name),
 #define ORT_STUB(Result, name, parameters) &stub<offsetof(Names, name), Result>,
 #define ORT_STATUS_FACTORY(Result, name, parameters) &name,
 #include "lissom/ort_api.def"

@@ -3,7 +3,9 @@
 #include <cstdio>
 #include <map>
 
+#include "base/features.h"
 #include "ops/core/operator_source.h"
+#include "ops/core/registry.h"
 #include "ops/core/schema.h"
 #include "ops/core/step_list.h"
 
@@ -56,12 +58,26 @@ void resolve_graph(Graph& graph, const Options& options, Findings& findings) {
     for_each_subgraph(*node, [&](Graph& subgraph) { resolve_graph(subgraph, options, findings); });
     try {
       if (resolve_node(*node, options)) continue;
-      ++findings.missing[format_text("{}{}{}", node->domain, node->domain.empty() ? "" : "::", node->type)];
+      ++findings.missing[qualified_name(node->domain, node->type)];
     } catch (const Error& error) {
       if (!findings.first_invalid)
         findings.first_invalid = blamed(*node, {}, ErrorCode::invalid_graph, error.what());
     }
   }
+}
+
+[[noreturn]] void report_missing(const std::map<std::string, int64_t>& missing, const Model& model) {
+  std::string unsupported, left_out;
+  for (const auto& [name, count] : missing) {
+    append_item(has_word(left_out_operators(), name) ? left_out : unsupported,
+                format_text("{} ({} node{})", name, count, count == 1 ? "" : "s"));
+  }
+  if (left_out.empty())
+    fail(ErrorCode::not_implemented, "the model uses unsupported operators: {}", unsupported);
+  fail(ErrorCode::not_implemented,
+       "the model uses {}{}{}operators that this slim build of Lissom lacks: {}. {}",
+       unsupported.empty() ? "" : "unsupported operators: ", unsupported, unsupported.empty() ? "" : "; and ",
+       left_out, slim_advice(model.path));
 }
 
 }  // namespace
@@ -70,13 +86,7 @@ void resolve_operators(Model& model, const Options& options) {
   warn_of_newer_opsets(model, options);
   Findings findings;
   resolve_graph(model.graph, options, findings);
-  if (!findings.missing.empty()) {
-    std::string list;
-    for (const auto& [name, count] : findings.missing) {
-      append_item(list, format_text("{} ({} node{})", name, count, count == 1 ? "" : "s"));
-    }
-    fail(ErrorCode::not_implemented, "the model uses unsupported operators: {}", list);
-  }
+  if (!findings.missing.empty()) report_missing(findings.missing, model);
   if (findings.first_invalid) throw Error(*findings.first_invalid);
 }
 

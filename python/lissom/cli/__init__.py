@@ -12,6 +12,8 @@ from lissom.cli.execute import execute, lib
 from lissom.cli.profile import profile
 from lissom.cli.run import run
 from lissom.cli.shim import shim
+from lissom.cli.slim import slim
+from lissom.targets import TargetError
 from lissom.workbench import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -20,6 +22,7 @@ app.command()(profile)
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute)
 app.command()(lib)
 app.command()(shim)
+app.command()(slim)
 
 
 def _show_version(asked: bool) -> None:
@@ -41,7 +44,7 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: terminal.complain("warning", str(message))
     try:
         app(prog_name="lissom")
-    except (lissom.Error, InputError, OSError, MemoryError) as error:
+    except (lissom.Error, InputError, TargetError, OSError, MemoryError) as error:
         terminal.complain("error", error.reason if isinstance(error, lissom.Error) else str(error))
         for note in getattr(error, "__notes__", ()):
             terminal.complain("note", note)

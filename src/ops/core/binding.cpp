@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/convert.h"
+#include "ops/core/registry.h"
 #include "ops/core/schema.h"
 #include "ops/core/step_list.h"
 
@@ -178,8 +179,7 @@ Operand Binding::call(std::string_view type, std::initializer_list<Operand> argu
 
 std::vector<Operand> Binding::call(std::string_view type, std::span<const Operand> arguments,
                                    Attributes attributes, size_t result_count) {
-  if (!has_word(node.op->calls, type))
-    fail(ErrorCode::fail, "the definition of {} does not list {} in its calls", node.type, type);
+  check_declared_call(node, type);
   Edges inputs;
   for (const Operand& argument : arguments) inputs.push_back(argument ? anonymous_edge() : nullptr);
   const Node& part = list_.called_nodes_.emplace_front(

@@ -1,10 +1,12 @@
 #include "ops/core/part.h"
 
+#include "ops/core/registry.h"
 #include "ops/core/schema.h"
 
 namespace lissom {
 
 std::shared_ptr<const void> Part::prepare(Preparation& op) const {
+  check_declared_call(op.node, type);
   Edges edges;
   for (const uint32_t i : inputs) edges.push_back(i < op.node.inputs.size() ? op.node.inputs[i] : nullptr);
   const auto part =

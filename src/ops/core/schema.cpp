@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/features.h"
 
 namespace lissom {
 namespace {
@@ -78,6 +79,7 @@ Node make_node(std::string_view type, Edges inputs, Edges outputs, Attributes at
   while (!node.inputs.empty() && !node.inputs.back()) node.inputs.pop_back();
   const Operator* op = find_operator(node.domain, node.type);
   if (!op) fail(ErrorCode::not_implemented, "it needs the operator {}, which this build lacks", type);
+  note_use(type);
   resolve(node, *op);
   return node;
 }

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/element_traits.h"
+#include "base/features.h"
 #include "ops/elementwise/number_text.h"
 #include "ops/elementwise/program.h"
 
@@ -45,12 +46,14 @@ void bind_cast(Binding& binding) {
     return program.write_output(0, program.convert(program.raw_input(0), to, options));
   }
   const Operand input = binding.input(0);
+  const auto parse = linked<parse_number>();
+  const auto print = linked<number_text>();
   binding.step([=, x = input.ref, y = binding.output(0).ref, count = input.size()](Run& run) {
     for (int64_t i = 0; i < count; ++i) {
       if (from == string) {
-        parse_number(run.data(y) + i * size_of(to), to, run.data<std::string_view>(x)[i], options);
+        parse(run.data(y) + i * size_of(to), to, run.data<std::string_view>(x)[i], options);
       } else {
-        run.data<std::string_view>(y)[i] = run.keep_text(number_text(run.data(x) + i * size_of(from), from));
+        run.data<std::string_view>(y)[i] = run.keep_text(print(run.data(x) + i * size_of(from), from));
       }
     }
   });

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/features.h"
 #include "ops/product/filters.h"
 #include "ops/product/geometry.h"
 #include "ops/product/plain_loops.h"
@@ -107,8 +108,8 @@ class Convolution {
                               .residual_strides = strides(finish_.residual),
                               .taps = rows.kernel * columns.kernel,
                               .dilation = columns.dilation};
-    (is_line ? emit_winograd<WinogradLine> : emit_winograd<Winograd>)(op_, shape, x_.ref, weights_, y_.ref,
-                                                                      finish_);
+    const auto emit = is_line ? linked<emit_winograd<WinogradLine>>() : linked<emit_winograd<Winograd>>();
+    emit(op_, shape, x_.ref, weights_, y_.ref, finish_);
   }
 
   void bind_direct() {

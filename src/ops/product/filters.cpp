@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/convert.h"
+#include "base/features.h"
 #include "kernels/dispatch.h"
 #include "kernels/strided_copy.h"
 #include "kernels/winograd_line.h"
@@ -61,7 +62,7 @@ Filters::Method Filters::choose_method(const Node& node) const {
   if (!node.inputs[1]->constant || !all_ones(node.integers("strides"))) return direct;
   const std::span<const int64_t> dilations = node.integers("dilations"), pads = node.integers("pads");
 
-  if (kernel_ == Shape{3, 3} && all_ones(dilations)) {
+  if (kernel_ == Shape{3, 3} && all_ones(dilations) && if_linked<pack_winograd>()) {
     // Networks trade pixels for channels in about this ratio.
     const int64_t likely_pixels = (int64_t{1} << 23) / inputs_ / inputs_;
     return winograd_pays(inputs_, outputs_, known_pixels(node, 0, 2).value_or(likely_pixels)) ? winograd
@@ -69,7 +70,7 @@ Filters::Method Filters::choose_method(const Node& node) const {
   }
 
   const size_t axis = line_axis(), across = 1 - axis;
-  if (kernel_.size() > 2 || kernel_[axis] != taps_) return direct;
+  if (kernel_.size() > 2 || kernel_[axis] != taps_ || !if_linked<pack_winograd_line>()) return direct;
   if (kernel_.size() == 2 && pads.size() == 4 && (pads[across] != 0 || pads[across + 2] != 0)) return direct;
   // A line of unknown length may be a short chunk of a stream: risk that only on weights that stay in cache.
   constexpr int64_t cached_weights = 256 << 10, long_line = 4096, largest_dilation = 64;
@@ -83,8 +84,9 @@ Filters::Method Filters::choose_method(const Node& node) const {
 int64_t Filters::matrix_size(int64_t taps) const { return packed_size(isa_, taps * inputs_, outputs_); }
 
 int64_t Filters::size() const {
-  if (method_ == Method::winograd) return winograd_packed_size(isa_, inputs_, outputs_);
-  if (method_ == Method::winograd_line) return winograd_line_packed_size(isa_, inputs_, outputs_, taps_);
+  if (method_ == Method::winograd) return linked<winograd_packed_size>()(isa_, inputs_, outputs_);
+  if (method_ == Method::winograd_line)
+    return linked<winograd_line_packed_size>()(isa_, inputs_, outputs_, taps_);
   return checked_multiply(groups_, method_ == Method::depthwise ? taps_ * outputs_ : matrix_size(taps_));
 }
 
@@ -107,9 +109,9 @@ int64_t Filters::class_offset(const Shape& first_tap) const {
 void Filters::pack(float* packed, const void* weights) const {
   const auto* bytes = static_cast<const char*>(weights);
   if (method_ == Method::winograd) {
-    pack_winograd(isa_, packed, weights, inputs_, outputs_);
+    linked<pack_winograd>()(isa_, packed, weights, inputs_, outputs_);
   } else if (method_ == Method::winograd_line) {
-    pack_winograd_line(isa_, packed, weights, inputs_, outputs_, taps_);
+    linked<pack_winograd_line>()(isa_, packed, weights, inputs_, outputs_, taps_);
   } else if (method_ == Method::depthwise) {
     const int64_t channels = groups_ * outputs_;
     StridedCopy(sizeof(float), {channels, taps_}, {1, channels}, {taps_, 1}).run(packed, weights);

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/convert.h"
+#include "base/features.h"
 #include "ops/core/preparation.h"
 #include "ops/product/plain_loops.h"
 #include "ops/product/steps.h"
@@ -124,8 +125,8 @@ void bind_matmul(Binding& op) {
   }
   if (wide == f32) return multiply_stacks(op, a, out);
   const Operand b = op.input_as(1, wide);
-  emit_plain_matmul(op, stacked_like(op.converted(a, wide), out),
-                    stacked_like(b.rank() == 1 ? with_axis(b, 1) : b, out), out);
+  linked<emit_plain_matmul>()(op, stacked_like(op.converted(a, wide), out),
+                              stacked_like(b.rank() == 1 ? with_axis(b, 1) : b, out), out);
 }
 
 // Gemm
@@ -164,8 +165,8 @@ void bind_plain_gemm(Binding& op, const Operand& a, const Operand& c, float alph
   const bool is_exact = type != f64 && alpha == 1 && (!c || beta == 1);
   const ElementType wide = !is_exact ? f64 : type == u64 ? u64 : i64;
   const Operand out = op.output_as(0, wide), b = op.input_as(1, wide);
-  emit_plain_matmul(op, as_matrix(op, op.converted(a, wide)),
-                    is_set(op.node, "transB") ? with_last_axes_swapped(b) : b, as_matrix(op, out));
+  linked<emit_plain_matmul>()(op, as_matrix(op, op.converted(a, wide)),
+                              is_set(op.node, "transB") ? with_last_axes_swapped(b) : b, as_matrix(op, out));
   const Ref terms = c ? op.arranged(op.converted(c, wide).expanded(out.shape)).ref : Ref{};
   (is_exact ? emit_combination<uint64_t> : emit_combination<double>)(op, out, alpha, terms,
                                                                      is_exact ? 1 : beta);

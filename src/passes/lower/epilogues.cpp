@@ -174,7 +174,8 @@ Declined fuse_activation(const Match& match, Rewriter& graph) {
 }
 
 #define PRODUCT "p:MatMul|Gemm|Conv|ConvTranspose|FusedMatMul|FusedConv|FusedConvTranspose(x, ...)"
-constexpr const char* fused_products = "lissom::FusedMatMul lissom::FusedConv lissom::FusedConvTranspose";
+constexpr const char* fused_products =
+    "lissom::FusedMatMul@MatMul|Gemm lissom::FusedConv@Conv lissom::FusedConvTranspose@ConvTranspose";
 
 constexpr Rewrite epilogue_rules[] = {
     {"bias or residual", PRODUCT " + other", fuse_arithmetic, fused_products},

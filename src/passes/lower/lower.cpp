@@ -7,13 +7,18 @@
 namespace lissom {
 
 void lower(Graph& graph, const Options& options) {
-  if (widen_halves(graph)) sweep(graph, {.folds = true}, options);
+  if (const auto widen = if_linked<widen_halves>(); widen && widen(graph))
+    sweep(graph, {.folds = true}, options);
   // Whole functions come first, or a product would take the first node of one into its epilogue.
   sweep(graph,
-        {.rewrites = {activation_rewrites(), normalization_rewrites(), attention_rewrites()},
+        {.rewrites = {rewrites_of<activation_rewrites>(), rewrites_of<normalization_rewrites>(),
+                      rewrites_of<attention_rewrites>()},
          .keeps_facts = true},
         options);
-  sweep(graph, {.rewrites = {epilogue_rewrites(), quantized_rewrites()}, .keeps_facts = true}, options);
+  sweep(graph,
+        {.rewrites = {rewrites_of<epilogue_rewrites>(), rewrites_of<quantized_rewrites>()},
+         .keeps_facts = true},
+        options);
   fuse_elementwise_regions(graph);
 }
 

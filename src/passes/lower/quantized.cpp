@@ -283,8 +283,9 @@ constexpr Rewrite quantized_rules[] = {
      "...), ...)",
      fuse_integer_activation, fused},
     {"quantised convolution", "QuantizeLinear(p:Conv(x, ...), ...)", lower_convolution, "QLinearConv"},
-    {"quantised Gemm", "Gemm(a, ...)", lower_gemm, "com.microsoft::QGemm"},
-    {"quantised MatMul", "MatMul(a, b)", lower_matmul, "com.microsoft::MatMulIntegerToFloat"},
+    {"quantised Gemm", "Gemm(a, ...)", lower_gemm, "com.microsoft::QGemm@DequantizeLinear"},
+    {"quantised MatMul", "MatMul(a, b)", lower_matmul,
+     "com.microsoft::MatMulIntegerToFloat@DequantizeLinear"},
     {"quantised weights", "MatMul(a, w:DequantizeLinear(b, ...))", keep_weights_quantized,
      "com.microsoft::MatMulNBits"},
 };

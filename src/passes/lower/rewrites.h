@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "base/features.h"
 #include "passes/rewriting/rewriter.h"
 
 namespace lissom {
@@ -12,6 +13,13 @@ std::span<const Rewrite> normalization_rewrites();
 std::span<const Rewrite> attention_rewrites();
 std::span<const Rewrite> epilogue_rewrites();
 std::span<const Rewrite> quantized_rewrites();
+
+/// A family as lowering takes it: empty in a slim build that leaves it out. src/slim/features.def lists them.
+template <auto family>
+std::span<const Rewrite> rewrites_of() {
+  const auto rules = if_linked<family>();
+  return rules ? rules() : std::span<const Rewrite>();
+}
 
 /// Fused operators compute in f32. If the type is not known, their guards settle it at bind.
 inline bool may_be_f32(const Edge* edge) {

@@ -41,6 +41,11 @@ bool Formula::may_start_at(std::string_view type) const {
   return has_word(terms_.back().operators, type, '|');
 }
 
+bool Formula::may_match(FunctionRef<bool(std::string_view)> present) const {
+  return std::ranges::all_of(
+      terms_, [&](const Term& term) { return term.operators.empty() || present(term.operators); });
+}
+
 bool Formula::match(Node& root, FunctionRef<bool(const Match&)> accept) const {
   if (root.outputs.empty() || !root.outputs[0]) return false;
   const Match::Goal whole{static_cast<uint8_t>(terms_.size() - 1), 0, root.outputs[0], nullptr};

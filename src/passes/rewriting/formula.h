@@ -34,6 +34,9 @@ class Formula {
   /// Whether a match could start at a node of this operator.
   bool may_start_at(std::string_view type) const;
 
+  /// Whether it could match in a graph that has operators of each such set as "Conv|ConvTranspose".
+  bool may_match(FunctionRef<bool(std::string_view alternatives)> present) const;
+
  private:
   friend class FormulaParser;
   friend class Match;

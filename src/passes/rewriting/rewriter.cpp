@@ -4,13 +4,37 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/features.h"
 #include "ops/control/body.h"
+#include "ops/core/registry.h"
 #include "ops/core/schema.h"
 #include "passes/rewriting/equality.h"
 #include "passes/rewriting/extract.h"
 #include "passes/rewriting/node_facts.h"
 
 namespace lissom {
+namespace {
+
+/// Thrown through a rewrite that would add an operator which a slim build has left out.
+struct LeftOut {};
+
+Declined try_rewrite(const Rewrite& rewrite, const Match& match, Rewriter& graph) {
+  try {
+    return rewrite.apply(match, graph);
+  } catch (const LeftOut&) {
+    return "this slim build lacks the operator that it would add";
+  }
+}
+
+bool declares(const Rewrite& rewrite, std::string_view type) {
+  for (std::string_view rest = rewrite.emits; !rest.empty();) {
+    std::string_view word = take_until(rest, ' ');
+    if (take_until(word, '@') == type) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 struct Rewriter::Context {
   struct Entry {
@@ -103,7 +127,7 @@ bool Rewriter::rewrite(Node& node) {
     Declined declined = nullptr;
     const bool done = entry->formula.match(node, [&](const Match& match) {
       current_ = entry->rewrite;
-      declined = entry->rewrite->apply(match, *this);
+      declined = try_rewrite(*entry->rewrite, match, *this);
       return declined == applied;
     });
     if (context_.options.on_rewrite && (done || declined)) {
@@ -178,8 +202,9 @@ void Rewriter::remove(Node& node) {
 
 Node Rewriter::make_declared(std::string_view type, Edges inputs, Edges outputs,
                              Attributes attributes) const {
-  if (!has_word(current_->emits, type))
+  if (!declares(*current_, type))
     fail(ErrorCode::fail, "the rewrite '{}' does not list {}", current_->name, type);
+  if (slim_command() && !find_operator(type)) throw LeftOut();
   return make_node(type, std::move(inputs), std::move(outputs), std::move(attributes));
 }
 

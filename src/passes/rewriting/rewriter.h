@@ -25,7 +25,8 @@ struct Rewrite {
   /// Checks what the formula cannot say. Then either changes nothing and declines, or ends with one call
   /// of Rewriter::replace, reconnect or fuse.
   Declined (*apply)(const Match&, Rewriter&);
-  /// The operators that it may add, so that a reduced build keeps them.
+  /// The operators that it may add, so that a slim build keeps them. "Name@A|B" says that it adds one only
+  /// to a graph that has an A or a B, where the formula alone does not show that.
   const char* emits = "";
 };
 

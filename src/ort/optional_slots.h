@@ -1,0 +1,36 @@
+// The groups of slots that a slim build leaves out unless they are asked for.
+#pragma once
+
+#include <string_view>
+
+#if defined(LISSOM_SLIM)
+#include "selected/requested_features.h"
+#endif
+
+namespace lissom::ort {
+
+enum class SlotGroup { core, custom_operators, adapters };
+
+consteval SlotGroup group_of(std::string_view slot) {
+  const auto has = [&](std::string_view part) { return slot.find(part) != std::string_view::npos; };
+  if (has("Lora")) return SlotGroup::adapters;
+  const bool single_operator = slot == "CreateOp" || slot == "InvokeOp" || slot == "ReleaseOp";
+  if (single_operator || has("CustomOp") || has("Kernel") || has("OpAttr"))
+    return SlotGroup::custom_operators;
+  return SlotGroup::core;
+}
+
+/// As in src/slim/features.def.
+consteval const char* feature_of(SlotGroup group) {
+  return group == SlotGroup::adapters ? "adapters" : "custom-operators";
+}
+
+consteval bool is_built([[maybe_unused]] SlotGroup group) {
+#if defined(LISSOM_SLIM)
+  return group == SlotGroup::core || requested::has(feature_of(group));
+#else
+  return true;
+#endif
+}
+
+}  // namespace lissom::ort

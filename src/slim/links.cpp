@@ -1,0 +1,51 @@
+// The one unit that refers to the operators and to the features' functions. A slim build compiles it
+// with its selection, and the linker drops the rest.
+#include "base/features.h"
+#include "base/text.h"
+#include "format/ort_reader.h"
+#include "ops/core/registry.h"
+#include "ops/elementwise/number_text.h"
+#include "ops/product/plain_loops.h"
+#include "ops/product/steps.h"
+#include "passes/lower/rewrites.h"
+#include "passes/lower/widen_halves.h"
+#include "passes/save.h"
+
+#if defined(LISSOM_SLIM)
+#include "selected/features.h"
+#define LISSOM_OPERATORS "selected/operators.def"
+#else
+#include "slim/everything.h"
+#define LISSOM_OPERATORS "ops/operators.def"
+#endif
+
+namespace lissom {
+
+#define LISSOM_OPERATOR(identifier) extern const Operator op_##identifier;
+#include LISSOM_OPERATORS
+#undef LISSOM_OPERATOR
+
+std::span<const Operator* const> linked_operators() {
+  static constexpr const Operator* operators[] = {
+#define LISSOM_OPERATOR(identifier) &op_##identifier,
+#include LISSOM_OPERATORS
+#undef LISSOM_OPERATOR
+      nullptr};  // an array may not be empty
+  return {operators, std::size(operators) - 1};
+}
+
+const char* left_out_operators() { return selected::left_out_operators; }
+
+const char* slim_command() { return selected::command; }
+
+#define LISSOM_FEATURE(...)
+#define LISSOM_LINK(feature, function)                                                    \
+  template <>                                                                             \
+  Link<function> link_to<function>() {                                                    \
+    constexpr Link<function> link{feature, selected::has(feature) ? &function : nullptr}; \
+    return link;                                                                          \
+  }
+#define LISSOM_REWRITES LISSOM_LINK
+#include "slim/features.def"
+
+}  // namespace lissom
