@@ -17,7 +17,7 @@ CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o 
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
-	sanitize sanitize-address sanitize-thread clean
+	test-ray bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -56,11 +56,18 @@ test-graphs: build .venv/test.txt ## check many random graphs [GRAPHS=20000 SEED
 test-clients: build .venv/test.txt ## run real clients of ONNX Runtime on Lissom (see docs/testing.md)
 	$(BIN)/python -m pytest -q tests/clients -m "" $(ARGS)
 
+test-ray: build .venv/ray.txt ## run `lissom batch` on a local Ray cluster, and kill a worker midway
+	$(BIN)/python -m pytest -q -m ray $(ARGS)
+
 test-install: build .venv/test.txt ## install with pip and with CMake, and use the results elsewhere
 	bash tests/install/check.sh
 
 bench: build .venv/test.txt .venv/bench.txt ## compare speed and memory with other engines [CASES=...]
 	@$(BIN)/python -m bench $(CASES) $(ARGS)
+
+bench-tools: build .venv/peers.txt ## compare `simplify` and `quantize` with other tools (installs PyTorch)
+	@$(BIN)/python -m bench.simplifiers
+	@$(BIN)/python -m bench.quantizers
 
 docs: build ## write docs/operators.md from the operators' declarations
 	$(BIN)/python -m lissom.operators > build/operators.md && mv build/operators.md docs/operators.md
@@ -119,4 +126,5 @@ $(BIN)/pip:
 
 .venv/test.txt: requirements/run.txt
 .venv/lint.txt: requirements/run.txt requirements/test.txt
+.venv/ray.txt .venv/peers.txt: requirements/run.txt requirements/test.txt
 .venv/bench.txt: PIP_FLAGS := --no-deps

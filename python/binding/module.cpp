@@ -6,6 +6,7 @@
 #include "declarations.h"
 #include "lissom/lissom.h"
 #include "options.h"
+#include "simplify.h"
 #include "slim.h"
 
 namespace lissom::python {
@@ -206,6 +207,7 @@ NB_MODULE(_engine, module) {
   define_declarations(module);
   define_options(module);
   define_slim(module);
+  define_simplify(module);
 
   nb::class_<RunControl>(module, "RunControl")
       .def(nb::init<>())

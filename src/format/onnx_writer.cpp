@@ -51,16 +51,25 @@ ProtoWriter encode_type(const ValueType& type) {
 ProtoWriter encode_value_info(std::string_view name, const ValueType& type) {
   ProtoWriter info;
   info.text(1, name);
-  if (type.kind != ValueKind::none) info.message(2, encode_type(type));
+  const bool untyped_tensor = type.kind == ValueKind::tensor && type.element == ElementType::undefined;
+  if (type.kind != ValueKind::none && !untyped_tensor) info.message(2, encode_type(type));
   return info;
+}
+
+ValueType proven_type(const Facts& facts) {
+  ValueType type{.kind = facts.kind, .element = facts.type};
+  if (!facts.dims) return type;
+  type.shape.emplace();
+  for (const Dim dim : *facts.dims) type.shape->push_back({.size = dim.known() ? dim.value() : -1});
+  return type;
 }
 
 /// Every name in the file is unique, and all constants are initializers of the main graph.
 class ModelEncoder {
  public:
   /// With `data`, large tensors go to that file, which the model refers to as `location`.
-  explicit ModelEncoder(const Model& model, AtomicFile* data = nullptr, std::string_view location = {})
-      : model_(model), data_(data), location_(location) {}
+  ModelEncoder(const Model& model, bool annotates, AtomicFile* data = nullptr, std::string_view location = {})
+      : model_(model), annotates_(annotates), data_(data), location_(location) {}
 
   ProtoWriter encode() {
     const Metadata& metadata = model_.metadata;
@@ -134,6 +143,14 @@ class ModelEncoder {
       identity.text(2, name);
       identity.text(4, "Identity");
       out.message(1, identity);
+    }
+    for (size_t i = 0; annotates_ && i < graph.edges.size(); ++i) {
+      const Edge* edge = graph.edges[i].get();
+      if (!edge->producer || edge->facts.kind != ValueKind::tensor ||
+          edge->facts.type == ElementType::undefined)
+        continue;
+      if (std::ranges::find(graph.outputs, edge) == graph.outputs.end())
+        out.message(13, encode_value_info(names[i], proven_type(edge->facts)));
     }
     return out;
   }
@@ -229,6 +246,7 @@ class ModelEncoder {
   }
 
   const Model& model_;
+  bool annotates_;
   AtomicFile* data_;
   std::string_view location_;
   uint64_t data_size_ = 0;
@@ -245,14 +263,16 @@ void write(const ProtoWriter& message, AtomicFile& file) {
 
 }  // namespace
 
-void write_onnx_file(const Model& model, const std::string& path) {
+void write_onnx_file(const Model& model, const std::string& path, bool annotates) {
   AtomicFile file(path);
-  if (const ProtoWriter whole = ModelEncoder(model).encode(); whole.size() <= max_message_size) {
+  if (const ProtoWriter whole = ModelEncoder(model, annotates).encode(); whole.size() <= max_message_size) {
     write(whole, file);
   } else {
     const std::string data_path = path + ".data";
     AtomicFile data(data_path);
-    write(ModelEncoder(model, &data, std::string_view(data_path).substr(path.rfind('/') + 1)).encode(), file);
+    write(ModelEncoder(model, annotates, &data, std::string_view(data_path).substr(path.rfind('/') + 1))
+              .encode(),
+          file);
     data.commit();
   }
   file.commit();
@@ -260,7 +280,7 @@ void write_onnx_file(const Model& model, const std::string& path) {
 
 std::string write_onnx_bytes(const Model& model) {
   std::string bytes;
-  ModelEncoder(model).encode().emit([&](std::string_view piece) { bytes += piece; });
+  ModelEncoder(model, false).encode().emit([&](std::string_view piece) { bytes += piece; });
   return bytes;
 }
 

@@ -8,7 +8,8 @@
 namespace lissom {
 
 /// Writes atomically. If the tensors are too large for one message, they go to `path` + ".data".
-void write_onnx_file(const Model& model, const std::string& path);
+/// `annotates` adds the type and shape of each intermediate tensor, as far as they are proven.
+void write_onnx_file(const Model& model, const std::string& path, bool annotates = false);
 
 std::string write_onnx_bytes(const Model& model);
 

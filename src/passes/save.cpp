@@ -26,9 +26,9 @@ void check_versions(const Graph& graph, const Model& model) {
 
 }  // namespace
 
-void save_model(const Model& model, const std::string& path) {
+void save_model(const Model& model, const std::string& path, bool annotates) {
   check_versions(model.graph, model);
-  write_onnx_file(model, path);
+  write_onnx_file(model, path, annotates);
 }
 
 }  // namespace lissom

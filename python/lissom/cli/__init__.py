@@ -8,17 +8,22 @@ import typer
 
 import lissom
 from lissom.cli import terminal
+from lissom.cli.batch import batch
 from lissom.cli.execute import execute, lib
 from lissom.cli.profile import profile
 from lissom.cli.run import run
 from lissom.cli.shim import shim
 from lissom.cli.slim import slim
+from lissom.cli.transform import quantize, simplify
 from lissom.targets import TargetError
 from lissom.workbench import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run)
 app.command()(profile)
+app.command()(simplify)
+app.command()(quantize)
+app.command()(batch)
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute)
 app.command()(lib)
 app.command()(shim)

@@ -10,10 +10,16 @@ from typing import TYPE_CHECKING, Any
 from lissom.workbench.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    pass
+    from lissom.workbench.batching.job import batch as batch
+    from lissom.workbench.quantization.job import quantize as quantize
+    from lissom.workbench.simplification import simplify as simplify
 
 # The module of each tool. None has its function's name, which importing it would hide.
-_TOOLS: dict[str, str] = {}
+_TOOLS: dict[str, str] = {
+    "batch": "batching.job",
+    "quantize": "quantization.job",
+    "simplify": "simplification",
+}
 
 
 def __getattr__(name: str) -> Any:

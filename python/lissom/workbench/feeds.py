@@ -162,6 +162,15 @@ def make_up(
     }
 
 
+def numpy_type(tensor_type: str) -> np.dtype:
+    """Of a type such as "tensor(float)"."""
+    element = tensor_type.removeprefix("tensor(").removesuffix(")")
+    name = "object" if element == "string" else _NUMPY_NAMES.get(element, element)
+    if name not in np.sctypeDict:
+        import ml_dtypes  # noqa: F401 (it teaches numpy the name)
+    return np.dtype(name)
+
+
 def _require_known(name: str, known: Sequence[str], what: str) -> None:
     if name not in known:
         raise InputError(f"the model has no {what} '{name}'; it has {', '.join(known) or 'none'}")
@@ -214,12 +223,9 @@ def _invent(value: NodeArg, shape: list[int]) -> np.ndarray:
         raise InputError(f"cannot make up a {value.type} for '{value.name}': give it as {value.name}=JSON")
     if math.prod(max(size, 1) for size in shape) > 1 << 40:
         raise InputError(f"cannot make up '{value.name}': the shape {shape} has too many elements")
-    element = value.type.removeprefix("tensor(").removesuffix(")")
-    if element == "string":
+    dtype = numpy_type(value.type)
+    if dtype.kind == "O":
         return np.full(shape, "text", object)
-    name = _NUMPY_NAMES.get(element, element)
-    if name not in np.sctypeDict:
-        import ml_dtypes  # noqa: F401 (it teaches numpy the name)
-    if "int" in name or name == "bool":
-        return np.ones(shape, name)
-    return np.random.default_rng(0).random(shape, np.float32).astype(name)
+    if "int" in dtype.name or dtype.kind == "b":
+        return np.ones(shape, dtype)
+    return np.random.default_rng(0).random(shape, np.float32).astype(dtype)

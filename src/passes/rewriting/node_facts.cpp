@@ -56,14 +56,12 @@ std::shared_ptr<Constant> from_facts(const Facts& facts) {
   return values && shape ? Constant::of(Tensor::of<int64_t>(*shape, *values)) : nullptr;
 }
 
-std::vector<std::shared_ptr<Constant>> evaluate(const Node& node) {
+std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimits& limits) {
   int64_t input_bytes = 0;
   for (const Edge* input : node.inputs) {
     if (input) input_bytes += static_cast<int64_t>(input->constant->tensor.byte_size());
   }
-  // A folded result stays in memory for good, so it may outgrow its inputs only by a change of type.
-  const int64_t limit = (int64_t{1} << 20) + 4 * input_bytes;
-  StepList list(1, limit);
+  StepList list(1, limits.slack + limits.growth * input_bytes);
   std::vector<Operand> operands;
   for (const Edge* input : node.inputs) {
     if (input && !(operands.empty() && node.op->traits.reads_unaligned)) input->constant->align();
@@ -77,11 +75,13 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node) {
     const Operand& result = bound.results[i];
     if (!node.outputs[i]) continue;
     if (result.kind != ValueKind::tensor) return {};
-    // A broadcast costs nothing as a view, so only a small one is written out.
-    constexpr int64_t small_broadcast = 4096;
     const int64_t bytes = result.size() * static_cast<int64_t>(size_of(result.type));
     const auto stored = static_cast<int64_t>(list.buffers[result.ref.buffer].value.tensor().byte_size());
-    if (bytes > std::max(stored, small_broadcast)) return {};
+    if (bytes > std::max(stored, limits.broadcast)) return {};
+    const auto is_copied = [&](const Edge* input) {
+      return input && input->uses > 1 && input->constant->tensor.size() == result.size();
+    };
+    if (bytes > limits.copy && std::ranges::any_of(node.inputs, is_copied)) return {};
     const Tensor elements = *list.elements(result);
     constants[i] =
         Constant::of(result.type == ElementType::string || bytes < stored ? elements.clone() : elements);
@@ -106,7 +106,7 @@ void infer(const Node& node) {
   }
 }
 
-std::vector<std::shared_ptr<Constant>> fold(const Node& node) {
+std::vector<std::shared_ptr<Constant>> fold(const Node& node, const FoldLimits& limits) {
   if (node.outputs.size() == 1 && node.outputs[0]) {
     if (std::shared_ptr<Constant> constant = from_facts(node.outputs[0]->facts)) return {std::move(constant)};
   }
@@ -114,7 +114,7 @@ std::vector<std::shared_ptr<Constant>> fold(const Node& node) {
       std::ranges::all_of(node.inputs, [](const Edge* edge) { return !edge || edge->constant; });
   if (!constant_inputs || node.op->traits.random || node.op->traits.expands_weights || node.has_subgraphs())
     return {};
-  return evaluate(node);
+  return evaluate(node, limits);
 }
 
 }  // namespace lissom

@@ -12,8 +12,17 @@ namespace lissom {
 /// if the node cannot be valid.
 void infer(const Node& node);
 
+/// How large a folded result may be, in bytes. It stays in memory for good, so by default it may outgrow its
+/// inputs only by a change of type.
+struct FoldLimits {
+  int64_t slack = 1 << 20;
+  int64_t growth = 4;        // times the inputs, beside the slack
+  int64_t broadcast = 4096;  // of a result that costs nothing as a view
+  int64_t copy = INT64_MAX;  // of a result as large as an input that other nodes still read
+};
+
 /// The node's outputs (null where omitted), if they are the same in every run and worth keeping; or else
 /// nothing. Its facts must have been inferred.
-std::vector<std::shared_ptr<Constant>> fold(const Node& node);
+std::vector<std::shared_ptr<Constant>> fold(const Node& node, const FoldLimits& limits = {});
 
 }  // namespace lissom

@@ -10,7 +10,6 @@
 #include "ops/core/schema.h"
 #include "passes/rewriting/equality.h"
 #include "passes/rewriting/extract.h"
-#include "passes/rewriting/node_facts.h"
 
 namespace lissom {
 namespace {
@@ -108,7 +107,7 @@ bool Rewriter::learn(Node& node, bool folds) {
   std::vector<std::shared_ptr<Constant>> constants;
   try {
     infer(node);
-    if (folds) constants = fold(node);
+    if (folds) constants = fold(node, context_.work.fold_limits);
   } catch (const Error&) {
     if (!conditional_) throw;
     return false;
@@ -238,6 +237,23 @@ Declined Rewriter::reconnect(const Match& match, Edges inputs) {
   Node node = match.root();
   node.inputs = std::move(inputs);
   become(match.root(), std::move(node));
+  return applied;
+}
+
+Declined Rewriter::substitute(const Match& match, const Node& model, std::string_view type, Edges inputs,
+                              Attributes attributes) {
+  Node& root = match.root();
+  const Operator* op = find_operator("", type);
+  if (!op) return "this build lacks the operator";
+  std::string name(model.label());
+  Node node{.type = std::string(type),
+            .opset = model.opset,
+            .inputs = std::move(inputs),
+            .outputs = root.outputs,
+            .attributes = std::move(attributes)};
+  resolve(node, *op);
+  become(root, std::move(node));
+  root.name = std::move(name);
   return applied;
 }
 

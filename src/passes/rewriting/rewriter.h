@@ -10,6 +10,7 @@
 #include "graph/graph.h"
 #include "lissom/options.h"
 #include "passes/rewriting/formula.h"
+#include "passes/rewriting/node_facts.h"
 
 namespace lissom {
 
@@ -23,7 +24,7 @@ struct Rewrite {
   const char* name;
   const char* formula;
   /// Checks what the formula cannot say. Then either changes nothing and declines, or ends with one call
-  /// of Rewriter::replace, reconnect or fuse.
+  /// of Rewriter::replace, reconnect, substitute or fuse.
   Declined (*apply)(const Match&, Rewriter&);
   /// The operators that it may add, so that a slim build keeps them. "Name@A|B" says that it adds one only
   /// to a graph that has an A or a B, where the formula alone does not show that.
@@ -34,6 +35,7 @@ struct Rewrite {
 struct Sweep {
   std::vector<std::span<const Rewrite>> rewrites;
   bool folds = false;
+  FoldLimits fold_limits = {};
   bool merges_equal_nodes = false;
   /// For a sweep that only fuses: the facts of an earlier one still hold.
   bool keeps_facts = false;
@@ -55,6 +57,10 @@ class Rewriter {
 
   /// The root reads other inputs, from which it computes the same.
   Declined reconnect(const Match& match, Edges inputs);
+
+  /// The root becomes a node of ONNX's own that computes the same, with the name and opset of `model`.
+  Declined substitute(const Match& match, const Node& model, std::string_view type, Edges inputs,
+                      Attributes attributes);
 
   /// The matched nodes become one, which falls back on them if its guards fail or its rule objects.
   /// Declines if other nodes need an intermediate result.

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "passes/rewriting/rewriter.h"
+#include "passes/simplify/branches.h"
+#include "passes/simplify/rules.h"
 
 namespace lissom {
 namespace {
@@ -71,6 +72,24 @@ void infer_facts(Graph& graph, const Options& options) { sweep(graph, {}, option
 
 void simplify(Graph& graph, const Options& options) {
   sweep(graph, {.rewrites = {rewrites}, .folds = true, .merges_equal_nodes = true}, options);
+}
+
+void simplify_for_file(Model& model, const Options& options, bool expands_weights) {
+  constexpr int64_t small = 1 << 18;
+  const FoldLimits limits = expands_weights
+                                ? FoldLimits{.broadcast = small}
+                                : FoldLimits{.slack = small, .growth = 1, .broadcast = small, .copy = small};
+  Sweep work{.rewrites = {rewrites}, .folds = true, .fold_limits = limits, .merges_equal_nodes = true};
+  const auto opset = std::ranges::find(model.opsets, "", &OpsetImport::domain);
+  if (opset != model.opsets.end() && opset->version >= 7) {  // before, broadcasting had other rules
+    work.rewrites = {rewrites, layout_rewrites(), weight_rewrites()};
+  }
+  // A node that goes may leave another the only reader of a result, and a settled branch reveals shapes.
+  for (bool again = true; again;) {
+    const size_t before = model.graph.nodes.size();
+    sweep(model.graph, work, options);
+    again = settle_branches(model.graph) || model.graph.nodes.size() < before;
+  }
 }
 
 }  // namespace lissom

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/model.h"
 #include "lissom/options.h"
 
 namespace lissom {
@@ -10,5 +10,9 @@ void infer_facts(Graph& graph, const Options& options);
 
 /// Also folds constants, merges equal nodes and drops those that do nothing. Emits only standard ONNX.
 void simplify(Graph& graph, const Options& options);
+
+/// Goes on where a load need not: leaves as few nodes as it can, for a file that any runtime may load.
+/// Weights that are stored narrow, or once for two uses, stay so unless it `expands_weights`.
+void simplify_for_file(Model& model, const Options& options, bool expands_weights);
 
 }  // namespace lissom

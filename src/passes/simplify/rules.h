@@ -1,0 +1,21 @@
+// The rewrites that only a file needs: at load, lowering and views do their work better. All yield
+// standard ONNX at the model's own opset.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "passes/rewriting/rewriter.h"
+
+namespace lissom {
+
+/// Folds scales, shifts and padding into the products next to them.
+std::span<const Rewrite> weight_rewrites();
+/// Shortens chains of nodes that only move elements.
+std::span<const Rewrite> layout_rewrites();
+
+/// A list that moved from an attribute to an input in some opset. Empty if the node has neither, and
+/// nothing if it is computed.
+std::optional<Shape> constant_list(const Node& node, std::string_view attribute, size_t input);
+
+}  // namespace lissom
