@@ -24,7 +24,7 @@ std::shared_ptr<const Offload> compile(Model& model, const Options& options) {
     infer_facts(model.graph, options);
   }
   finish("simplify");
-  if (!options.optimized_model_path.empty()) linked<save_model>()(model, options.optimized_model_path);
+  if (!options.optimized_model_path.empty()) linked<save_model>()(model, options.optimized_model_path, false);
   std::shared_ptr<const Offload> offload =
       options.providers ? options.providers->place(model, options) : nullptr;
   if (options.rewrite) lower(model.graph, options);
