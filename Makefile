@@ -17,7 +17,7 @@ CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o 
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
-	test-ray bench-tools sanitize sanitize-address sanitize-thread clean
+	test-workbench test-ray bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -55,6 +55,9 @@ test-graphs: build .venv/test.txt ## check many random graphs [GRAPHS=20000 SEED
 
 test-clients: build .venv/test.txt ## run real clients of ONNX Runtime on Lissom (see docs/testing.md)
 	$(BIN)/python -m pytest -q tests/clients -m "" $(ARGS)
+
+test-workbench: build .venv/test.txt .venv/browser.txt ## the workbench on all real models, and its page in Chromium
+	$(BIN)/python -m pytest -q -m workbench $(ARGS)
 
 test-ray: build .venv/ray.txt ## run `lissom batch` on a local Ray cluster, and kill a worker midway
 	$(BIN)/python -m pytest -q -m ray $(ARGS)

@@ -9,8 +9,8 @@ if(NOT SKBUILD)
   set(keep_symbols NOSTRIP) # for profilers and debuggers
 endif()
 nanobind_add_module(_engine NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${keep_symbols}
-  binding/convert.cpp binding/declarations.cpp binding/module.cpp binding/options.cpp
-  binding/simplify.cpp binding/slim.cpp)
+  binding/convert.cpp binding/declarations.cpp binding/descriptions.cpp binding/insight.cpp
+  binding/module.cpp binding/options.cpp binding/simplify.cpp binding/slim.cpp)
 lissom_configure(_engine)
 target_compile_options(_engine PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_include_directories(_engine PRIVATE ${PROJECT_SOURCE_DIR}/src) # for the operators' declarations

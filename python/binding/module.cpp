@@ -4,6 +4,8 @@
 
 #include "convert.h"
 #include "declarations.h"
+#include "descriptions.h"
+#include "insight.h"
 #include "lissom/lissom.h"
 #include "options.h"
 #include "simplify.h"
@@ -29,41 +31,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
             .attr("_from_engine")(static_cast<int>(error.code()), nb::bytes(text.data(), text.size()));
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
-}
-
-template <class Items, class Convert>
-nb::list list_of(const Items& items, Convert convert) {
-  nb::list list;
-  for (const auto& item : items) list.append(convert(item));
-  return list;
-}
-
-nb::object describe_dimension(const Dimension& dimension) {
-  if (dimension.size >= 0) return nb::int_(dimension.size);
-  return dimension.name.empty() ? nb::none() : nb::object(to_str(dimension.name));
-}
-
-/// (name, type, shape)
-nb::tuple describe(const ValueInfo& info) {
-  const ValueType& type = info.type;
-  const auto& shape = type.kind == ValueKind::optional && type.contained ? type.contained->shape : type.shape;
-  return nb::make_tuple(to_str(info.name), to_str(to_string(type)),
-                        shape ? list_of(*shape, describe_dimension) : nb::list());
-}
-
-nb::dict describe_metadata(const Metadata& metadata) {
-  nb::dict custom;
-  for (const auto& [key, value] : metadata.custom) custom[to_str(key)] = to_str(value);
-  nb::dict fields;
-  fields["producer_name"] = to_str(metadata.producer_name);
-  fields["producer_version"] = to_str(metadata.producer_version);
-  fields["domain"] = to_str(metadata.domain);
-  fields["description"] = to_str(metadata.description);
-  fields["graph_name"] = to_str(metadata.graph_name);
-  fields["graph_description"] = to_str(metadata.graph_description);
-  fields["version"] = metadata.version;
-  fields["custom_metadata_map"] = custom;
-  return fields;
 }
 
 /// A session that runs on a dict of Python objects.
@@ -108,7 +75,8 @@ class Runner {
     execute(feeds, {.profile = &steps});
     return list_of(steps, [](const StepProfile& step) {
       return nb::make_tuple(to_str(step.op), nb::tuple(list_of(step.nodes, to_str)), to_str(step.shapes),
-                            step.flops, step.start, step.seconds);
+                            step.flops, step.start, step.seconds, step.bytes, step.weight_bytes,
+                            step.integer);
     });
   }
 
@@ -206,6 +174,7 @@ NB_MODULE(_engine, module) {
 
   define_declarations(module);
   define_options(module);
+  define_insight(module);
   define_slim(module);
   define_simplify(module);
 
@@ -219,10 +188,12 @@ NB_MODULE(_engine, module) {
       .def("__init__", construct, "model"_a, "is_path"_a, "options"_a)
       .def("end_trace", [](const Runner& runner) { return to_str(runner.session().end_trace()); })
       .def("trace_start_time", [](const Runner& runner) { return runner.session().trace_start_time(); })
-      .def("inputs", [](const Runner& runner) { return list_of(runner.session().inputs(), describe); })
-      .def("overridable_inputs",
-           [](const Runner& runner) { return list_of(runner.session().overridable_inputs(), describe); })
-      .def("outputs", [](const Runner& runner) { return list_of(runner.session().outputs(), describe); })
+      .def("inputs", [](const Runner& runner) { return list_of(runner.session().inputs(), describe_value); })
+      .def(
+          "overridable_inputs",
+          [](const Runner& runner) { return list_of(runner.session().overridable_inputs(), describe_value); })
+      .def("outputs",
+           [](const Runner& runner) { return list_of(runner.session().outputs(), describe_value); })
       .def("metadata", [](const Runner& runner) { return describe_metadata(runner.session().metadata()); })
       .def("operators", [](const Runner& runner) { return list_of(runner.session().operators(), to_str); })
       .def("trim", [](const Runner& runner) { runner.session().trim(); })

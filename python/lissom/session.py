@@ -54,6 +54,11 @@ class StepProfile(NamedTuple):
     start: float
     """Seconds since the run began."""
     seconds: float
+    bytes: float
+    """What its node must at least read and write. A node of several steps counts them in its first."""
+    weight_bytes: float
+    integer: bool
+    """Whether its operations are products of bytes."""
 
 
 class InferenceSession:

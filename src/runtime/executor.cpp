@@ -2,7 +2,9 @@
 
 #include <cstring>
 
+#include "base/features.h"
 #include "base/memory.h"
+#include "runtime/nvtx.h"
 #include "runtime/step_profile.h"
 
 namespace lissom {
@@ -37,6 +39,11 @@ bool overlap(const Value& a, const Value& b) {
   return start_a < start_b + b.tensor().byte_size() && start_b < start_a + a.tensor().byte_size();
 }
 
+const Nvtx* attached_nvtx() {
+  const auto attach = if_linked<attach_nvtx>();
+  return attach ? attach() : nullptr;
+}
+
 void check_fits(const Graph& graph, size_t index, const Value& given, ElementType type, const Shape& shape) {
   const Tensor& tensor = given.tensor();
   check(
@@ -53,6 +60,8 @@ Executor::Executor(const Graph& graph, int threads)
 Executor::~Executor() = default;
 
 void Executor::execute(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
+  std::optional<NvtxRange> range;
+  if (const Nvtx* nvtx = attached_nvtx()) range.emplace(*nvtx, "run", graph_.name);
   inputs_ = inputs;
   outputs_ = outputs;
   cancel_ = options.cancel;
@@ -180,8 +189,11 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
   };
   const size_t first_entry = profile ? profile->size() : 0;
   if (profile) profile->resize(first_entry + list.steps.size());
+  const Nvtx* nvtx = attached_nvtx();
   for (const Step& step : list.steps) {
     check_cancelled();
+    std::optional<NvtxRange> range;
+    if (nvtx) range.emplace(*nvtx, operator_of(step), step.node ? step.node->label() : "");
     StepProfile* entry = profile ? &(*profile)[first_entry + (&step - list.steps.data())] : nullptr;
     if (entry) entry->start = seconds();
     try {

@@ -44,7 +44,7 @@ bool multiplies_bytes(const Node& node, std::span<const Operand> signature) {
 }  // namespace
 
 void describe_step(const StepList& list, const Step& step, StepProfile& entry) {
-  entry.op = step.node ? step.node->type : "Copy";
+  entry.op = operator_of(step);
   entry.shapes = list.describe_shapes(step);
   entry.flops = step.flops;
   if (!step.node) return;

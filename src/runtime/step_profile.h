@@ -9,6 +9,10 @@
 
 namespace lissom {
 
+inline std::string_view operator_of(const Step& step) {
+  return step.node ? std::string_view(step.node->type) : "Copy";
+}
+
 /// `step` is an element of `list.steps`.
 void describe_step(const StepList& list, const Step& step, StepProfile& entry);
 

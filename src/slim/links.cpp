@@ -10,6 +10,7 @@
 #include "passes/lower/rewrites.h"
 #include "passes/lower/widen_halves.h"
 #include "passes/save.h"
+#include "runtime/nvtx.h"
 
 #if defined(LISSOM_SLIM)
 #include "selected/features.h"

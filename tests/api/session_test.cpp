@@ -40,6 +40,15 @@ void expect_error(ErrorCode code, const std::string& part, Call call) {
   }
 }
 
+TEST(Session, ShowsAndReplacesValues) {
+  Options options;
+  watch_values(options, {.names = {"probabilities"}, .on_value = [](std::string_view, Value& value) {
+                           expect_ones(value, 1);
+                           value.tensor().values<float>()[0] = 7;
+                         }});
+  EXPECT_EQ(Session(digits, options).run({{"image", strokes(1)}})[0].values<float>()[0], 7);
+}
+
 TEST(Session, DescribesTheModel) {
   const Session session(digits);
   ASSERT_EQ(session.inputs().size(), 1u);

@@ -1,5 +1,6 @@
 """The fixture `command`, which runs the command lines."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,12 @@ from lissom import cli
 
 PACKAGES = Path(lissom.__file__).parent.parent
 BUILD = ROOT / "build" / "dev" if PACKAGES == ROOT / "python" else PACKAGES.parent
+
+
+def python(*arguments, **variables):
+    """Runs another interpreter, with further environment variables."""
+    environment = os.environ | {"PYTHONPATH": str(PACKAGES)} | variables
+    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
 
 
 @pytest.fixture

@@ -2,9 +2,6 @@
 
 import hashlib
 import math
-import os
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -16,12 +13,7 @@ import pytest
 
 from lissom.workbench import InputError, agreement, files, models
 from support import model, random
-from support.commands import PACKAGES
-
-
-def python(*arguments, **variables):
-    environment = os.environ | {"PYTHONPATH": str(PACKAGES)} | variables
-    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+from support.commands import python
 
 
 @pytest.fixture

@@ -9,7 +9,10 @@ import typer
 import lissom
 from lissom.cli import terminal
 from lissom.cli.batch import batch
+from lissom.cli.compare import compare
+from lissom.cli.diff import diff
 from lissom.cli.execute import execute, lib
+from lissom.cli.inspect import inspect
 from lissom.cli.profile import profile
 from lissom.cli.run import run
 from lissom.cli.shim import shim
@@ -20,7 +23,10 @@ from lissom.workbench import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run)
+app.command()(inspect)
 app.command()(profile)
+app.command()(compare)
+app.command()(diff)
 app.command()(simplify)
 app.command()(quantize)
 app.command()(batch)

@@ -29,6 +29,11 @@ Shapes = Annotated[
 ]
 Threads = Annotated[int, typer.Option("--threads", "-t", min=0, max=4096, help="0 uses every core.")]
 Rewrite = Annotated[bool, typer.Option(help="Fold, merge and fuse nodes.")]
+Providers = Annotated[
+    list[str] | None,
+    typer.Option("--provider", "-p", metavar="NAME", help="An execution provider to run on, such as webgpu."),
+]
+Top = Annotated[int, typer.Option(min=0, help="The most rows of a table; 0 for all.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as one JSON object.")]
 
 
@@ -64,10 +69,18 @@ def start(model: str, inputs: Inputs, dims: Dims, shapes: Shapes, threads: int, 
         results = session.run(None, values)
     running = time.perf_counter() - started
 
-    threads = threads or lissom.default_thread_count()
-    terminal.say(
-        f"{model}: loaded in {terminal.duration(loading)}, first run {terminal.duration(running)} "
-        f"({lissom.instruction_set()}, {threads} thread{'s' * (threads > 1)})"
-    )
+    say_started(model, loading, running, threads or lissom.default_thread_count())
     outputs = {value.name: result for value, result in zip(session.get_outputs(), results, strict=True)}
     return Job(path, session, values, made_up, outputs)
+
+
+def say_started(model: str, loading: float, running: float, threads: int) -> None:
+    terminal.say(
+        f"{model}: loaded in {terminal.duration(loading)}, first run {terminal.duration(running)} "
+        f"({lissom.instruction_set()}, {terminal.counted(threads, 'thread')})"
+    )
+
+
+def say_made_up(names: list[str]) -> None:
+    if names:
+        terminal.say(f"made-up inputs: {terminal.some(names)}; real ones make a better test")

@@ -1,18 +1,21 @@
 """lissom profile"""
 
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lissom import workbench
 from lissom.cli import job, terminal
-from lissom.session import StepProfile
 
-_NUMERIC = {"time", "share", "GFLOP/s", "steps", "step"}
-_SECONDS = 0.5  # for the runs, unless their number is given
+if TYPE_CHECKING:
+    from lissom.workbench.profiling import Profile, Step
+
+_COSTS = ("time", "share", "GFLOP/s", "GB/s", "of peak")
+_NUMERIC = {*_COSTS, "steps", "step"}
 
 
 class View(StrEnum):
@@ -27,6 +30,7 @@ def profile(
     dims: job.Dims = None,
     shapes: job.Shapes = None,
     threads: job.Threads = 0,
+    providers: job.Providers = None,
     rewrite: job.Rewrite = True,
     runs: Annotated[
         int | None,
@@ -41,82 +45,117 @@ def profile(
         ),
     ] = None,
     only: Annotated[list[str] | None, typer.Option("--op", help="Show only this operator.")] = None,
-    top: Annotated[int, typer.Option(min=0, help="The most rows of a table; 0 for all.")] = 25,
+    top: job.Top = 25,
     in_order: Annotated[bool, typer.Option("--in-order", help="List all steps as they run.")] = False,
+    trace: Annotated[Path | None, typer.Option(help="Write a .json trace, for ui.perfetto.dev.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write a page with a timeline and a roofline.")] = None,
+    as_json: job.Json = False,
 ) -> None:
-    """Show where a run's time goes, by operator and by step."""
-    started = job.start(model, inputs, dims, shapes, threads, rewrite)
-    best: dict[tuple[int, str, str], StepProfile] = {}
-    whole = []
-    for _ in _repeat(runs):
-        whole.append(started.time_run())
-        steps = started.session.profile(started.feeds)
-        for position, step in enumerate(steps):
-            key = position, step.op, step.shapes  # a random or data-dependent model may change its steps
-            if key not in best or step.seconds < best[key].seconds:
-                best[key] = step
-    steps = [best[position, step.op, step.shapes] for position, step in enumerate(steps)]
-    total = sum(step.seconds for step in steps)
-    terminal.say(
-        f"best of {len(whole)}: a run takes {terminal.duration(min(whole))}; "
-        f"its {len(steps)} steps add up to {terminal.duration(total)} when each is timed, "
-        f"{sum(step.flops for step in steps) / 1e9:.3g} GFLOP"
-    )
+    """Show where a run's time goes, and how near each step comes to this machine's limits.
 
-    shown = [(position, step) for position, step in enumerate(steps) if not only or step.op in only]
+    "of peak" is the time that the measured peaks of arithmetic and memory would allow, over the time taken.
+    """
+    with terminal.progress() as progress:
+        given = job.gathered(inputs, dims, shapes)
+        report = workbench.profile(
+            model,
+            given,
+            threads=threads,
+            providers=providers or (),
+            rewrite=rewrite,
+            runs=runs,
+            trace=trace,
+            html=html,
+            progress=progress,
+        )
+    if as_json:
+        return terminal.print_json(report)
+
+    total = sum(step.seconds for step in report.steps)
+    _print_summary(report, total)
+    shown = [step for step in report.steps if not only or step.operator in only]
     for view in views or [View.operator, View.step]:
         if view == View.step:
             _print_steps(shown, total, top, in_order)
         elif view == View.shape:
-            _print_groups(shown, ("operator", "shapes"), lambda step: (step.op, step.shapes), total, top)
+            _print_groups(
+                shown, ("operator", "shapes"), lambda step: (step.operator, step.shapes), total, top
+            )
         else:
-            _print_groups(shown, ("operator",), lambda step: (step.op,), total, top)
+            _print_groups(shown, ("operator",), lambda step: (step.operator,), total, top)
+    if written := [str(path) for path in (trace, html) if path]:
+        terminal.say()
+        terminal.say(f"wrote {' and '.join(written)}")
 
 
-def _repeat(runs: int | None) -> Iterator[int]:
-    deadline = time.perf_counter() + _SECONDS
-    done = 0
-    while done < runs if runs else done < 3 or time.perf_counter() < deadline:
-        yield done
-        done += 1
+def _print_summary(report: "Profile", total: float) -> None:
+    job.say_started(report.model, report.load_seconds, report.first_run_seconds, report.threads)
+    terminal.say(
+        f"best of {report.runs}: a run takes {terminal.duration(report.run_seconds)}; "
+        f"its {len(report.steps)} steps add up to {terminal.duration(total)} when each is timed, "
+        f"{sum(step.flops for step in report.steps) / 1e9:.3g} GFLOP"
+    )
+    peaks = report.peaks
+    cache, memory = (peaks.bandwidths[at].bytes_per_second / 1e9 for at in (0, -1))
+    integers = f", {peaks.integer_operations / 1e9:.0f} in 8 bits" * any(s.integer for s in report.steps)
+    terminal.say(
+        f"measured peaks: {peaks.flops / 1e9:.0f} GFLOP/s{integers}; "
+        f"{cache:.0f} GB/s from the first cache, {memory:.0f} from memory"
+    )
 
 
-def _cost(steps: Sequence[StepProfile], total: float) -> tuple[str, str, str]:
-    """Their time, share and GFLOP/s."""
-    seconds, flops = sum(step.seconds for step in steps), sum(step.flops for step in steps)
-    speed = f"{flops / seconds / 1e9:.1f}" if flops and seconds else "-"
-    return terminal.duration(seconds), f"{seconds / total:.1%}" if total else "-", speed
+def _cost(steps: Sequence["Step"], total: float) -> tuple[str, ...]:
+    seconds = sum(step.seconds for step in steps)
+
+    def per_second(amount: float, form: str) -> str:
+        return format(amount / seconds, form) if amount and seconds else "-"
+
+    return (
+        terminal.duration(seconds),
+        f"{seconds / total:.1%}" if total else "-",
+        per_second(sum(step.flops for step in steps) / 1e9, ".1f"),
+        per_second(sum(step.bytes for step in steps) / 1e9, ".1f"),
+        per_second(sum(step.least_seconds for step in steps), ".0%"),
+    )
 
 
 def _print_groups(
-    shown: Sequence[tuple[int, StepProfile]],
+    shown: Sequence["Step"],
     headers: tuple[str, ...],
-    key: Callable[[StepProfile], tuple[str, ...]],
+    key: Callable[["Step"], tuple[str, ...]],
     total: float,
     top: int,
 ) -> None:
     groups = defaultdict(list)
-    for _, step in shown:
+    for step in shown:
         groups[key(step)].append(step)
     ranked = sorted(groups.items(), key=lambda group: -sum(step.seconds for step in group[1]))
     listed = ranked[: top or None]
     if rest := [step for _, steps in ranked[len(listed) :] for step in steps]:
         listed.append(((f"({len(ranked) - top} more)",), rest))
     rows = [(*_cost(steps, total), str(len(steps)), *names) for names, steps in listed]
-    terminal.table(("time", "share", "GFLOP/s", "steps", *headers), rows, _NUMERIC)
+    terminal.table((*_COSTS, "steps", *headers), rows, _NUMERIC)
 
 
-def _print_steps(shown: Sequence[tuple[int, StepProfile]], total: float, top: int, in_order: bool) -> None:
-    ranked = shown if in_order else sorted(shown, key=lambda entry: -entry[1].seconds)
+def _print_steps(shown: Sequence["Step"], total: float, top: int, in_order: bool) -> None:
+    ranked = shown if in_order else sorted(shown, key=lambda step: -step.seconds)
     listed = ranked if in_order else ranked[: top or None]
-    rows: list[tuple[str, ...]] = [
-        (*_cost([step], total), str(position), step.op, step.shapes, _nodes(step))
-        for position, step in listed
+    rows = [
+        (*_cost([step], total), str(step.index), _operator(step), step.shapes, terminal.some(step.nodes))
+        for step in listed
     ]
-    if rest := [step for _, step in ranked[len(listed) :]]:
+    if rest := ranked[len(listed) :]:
         rows.append((*_cost(rest, total), "", f"({len(rest)} more)"))
-    terminal.table(("time", "share", "GFLOP/s", "step", "operator", "shapes", "nodes"), rows, _NUMERIC)
+    terminal.table((*_COSTS, "step", "operator", "shapes", "nodes"), rows, _NUMERIC)
 
 
-def _nodes(step: StepProfile) -> str:
-    return f"{step.nodes[0]} and {len(step.nodes) - 1} more" if len(step.nodes) > 1 else "".join(step.nodes)
+def _operator(step: "Step") -> str:
+    """With the shares of its kernels, if it has a few."""
+    if len(step.parts) == 1 or not step.seconds:
+        return step.operator
+    shares = "+".join(f"{100 * part / step.seconds:.0f}" for part in step.parts)
+    return (
+        f"{step.operator} ({shares}%)"
+        if len(step.parts) <= 4
+        else f"{step.operator} ({len(step.parts)} kernels)"
+    )

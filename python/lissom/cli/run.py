@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from lissom import workbench
 from lissom.cli import job, terminal
 from lissom.workbench import files
 
@@ -24,9 +25,17 @@ def run(
     rewrite: job.Rewrite = True,
     runs: Annotated[int, typer.Option("--runs", "-n", min=0, help="Time this many more runs.")] = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the outputs as .npz.")] = None,
+    fetched: Annotated[
+        list[str] | None,
+        typer.Option("--fetch", metavar="NAME", help="Also an intermediate value, or a node's."),
+    ] = None,
 ) -> None:
     """Run a model, and summarise or save its outputs."""
     started = job.start(model, inputs, dims, shapes, threads, rewrite)
+    if fetched:
+        started.outputs |= workbench.fetch(
+            started.path, fetched, started.feeds, threads=threads, rewrite=rewrite
+        )
     if runs:
         times = [started.time_run() for _ in range(runs)]
         best, median = terminal.duration(min(times)), terminal.duration(statistics.median(times))

@@ -38,7 +38,9 @@ def slim(
     ] = None,
     features: Annotated[
         list[str] | None,
-        typer.Option("--with", metavar="FEATURE", help="Keep saving, custom-operators or adapters too."),
+        typer.Option(
+            "--with", metavar="FEATURE", help="Keep saving, custom-operators, adapters or nvtx too."
+        ),
     ] = None,
     write_config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a required_operators.config. Needs no -o.")

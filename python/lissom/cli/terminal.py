@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from lissom.workbench.agreement import Agreement
 from lissom.workbench.progress import Progress, silent
 
 # Exit codes. 2 is for a command line that cannot be parsed.
@@ -46,6 +47,23 @@ def quantity(count: float, unit: str = "") -> str:
     return f"{count:.3g} {prefixes[0]}{unit}".rstrip()
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def some(names: Sequence[str]) -> str:
+    return f"{names[0]} and {len(names) - 1} more" if len(names) > 1 else "".join(names)
+
+
+def error_size(found: Agreement) -> str:
+    return found.mismatch or (f"{found.unequal} unequal" if found.unequal else f"{found.relative_error:.1e}")
+
+
+def abridged(rows: Sequence[Sequence[str]], most: int) -> list[Sequence[str]]:
+    """The first rows of a table, or all for 0, and one that counts the rest."""
+    return [*rows[:most], (f"({len(rows) - most} more)",)] if 0 < most < len(rows) - 1 else list(rows)
+
+
 def say(text: str = "", style: str = "") -> None:
     Console().print(Text(printable(text), style), soft_wrap=True)
 
@@ -55,23 +73,43 @@ def complain(kind: str, text: str) -> None:
     Console(stderr=True).print(Text.assemble((f"{kind}: ", _STYLES[kind]), lines), soft_wrap=True)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[str] = ()) -> None:
-    """Prints a table after an empty line. The columns whose headers are in `numeric` align right."""
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[str] = (), spaced: bool = True
+) -> None:
+    """Prints a table, after an empty line if `spaced`. The columns named in `numeric` align right."""
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
         if header in numeric:
-            grid.add_column(header, justify="right", no_wrap=True)
+            grid.add_column(Text(printable(header)), justify="right", no_wrap=True)
         else:
-            grid.add_column(header, overflow="fold")
+            grid.add_column(Text(printable(header)), overflow="fold")
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
     console = Console()
-    console.print()
+    if spaced:
+        console.print()
     if console.is_terminal:
         console.print(grid)
         return
     for line in console.render_lines(grid, console.options.update_width(1 << 16), pad=False):
         print("".join(segment.text for segment in line).rstrip())
+
+
+def agreements(outputs: Sequence[Agreement], tolerance: float | None) -> None:
+    """Prints a table of the outputs that agree least."""
+    ranked = sorted(outputs, key=lambda found: (found.within(math.inf), -found.relative_error))
+    rows = [
+        (
+            found.name,
+            error_size(found),
+            f"{found.max_error:.1e}",
+            f"{found.cosine:.6f}",
+            "" if tolerance is None else "agrees" if found.within(tolerance) else "DIFFERS",
+        )
+        for found in ranked
+    ]
+    headers = "output", "relative error", "largest error", "cosine", ""
+    table(headers, abridged(rows, 5), headers[1:4])
 
 
 def print_json(report: Any) -> None:

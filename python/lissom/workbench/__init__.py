@@ -11,12 +11,22 @@ from lissom.workbench.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from lissom.workbench.batching.job import batch as batch
+    from lissom.workbench.comparison import compare as compare
+    from lissom.workbench.divergence import diff as diff
+    from lissom.workbench.fetching import fetch as fetch
+    from lissom.workbench.inspection import inspect as inspect
+    from lissom.workbench.profiling import profile as profile
     from lissom.workbench.quantization.job import quantize as quantize
     from lissom.workbench.simplification import simplify as simplify
 
 # The module of each tool. None has its function's name, which importing it would hide.
 _TOOLS: dict[str, str] = {
     "batch": "batching.job",
+    "compare": "comparison",
+    "diff": "divergence",
+    "fetch": "fetching",
+    "inspect": "inspection",
+    "profile": "profiling",
     "quantize": "quantization.job",
     "simplify": "simplification",
 }

@@ -31,6 +31,10 @@ _NUMPY_NAMES = {
 }
 
 
+class CannotMakeUpError(InputError):
+    """An input that is not given is no tensor."""
+
+
 class Signature(Protocol):
     """A session, or anything else that knows a model's inputs."""
 
@@ -75,11 +79,13 @@ def gather(session: Signature, feeds: Feeds) -> tuple[dict[str, Any], list[str]]
 
 
 @contextmanager
-def blaming_made_up(feeds: Mapping[str, Any], made_up: Sequence[str]) -> Iterator[None]:
+def blaming_made_up(
+    feeds: Mapping[str, Any], made_up: Sequence[str], kind: type[Exception] = Error
+) -> Iterator[None]:
     """Surrounds a first run. If it fails, a note on the error lists the made-up inputs."""
     try:
         yield
-    except Error as error:
+    except kind as error:
         if made_up:
             listed = ", ".join(f"{name} {list(feeds[name].shape)}" for name in made_up)
             error.add_note(
@@ -171,6 +177,16 @@ def numpy_type(tensor_type: str) -> np.dtype:
     return np.dtype(name)
 
 
+def to_declared(value: Any, declared: str) -> Any:
+    """Turns numbers, strings and lists into the arrays that a type such as "tensor(float)" asks for."""
+    kind, _, inner = declared.removesuffix(")").partition("(")
+    if kind == "tensor" and isinstance(value, int | float | str | list):
+        return np.array(value, numpy_type(declared))
+    if kind == "seq" and isinstance(value, list):
+        return [to_declared(item, inner) for item in value]
+    return to_declared(value, inner) if kind == "optional" else value
+
+
 def _require_known(name: str, known: Sequence[str], what: str) -> None:
     if name not in known:
         raise InputError(f"the model has no {what} '{name}'; it has {', '.join(known) or 'none'}")
@@ -220,7 +236,9 @@ def _parse_tensor(content: bytes) -> tuple[str, np.ndarray]:
 def _invent(value: NodeArg, shape: list[int]) -> np.ndarray:
     """Floats are seeded noise in [0, 1). Integers are 1, which suits most ids, masks and lengths."""
     if not value.type.startswith("tensor("):
-        raise InputError(f"cannot make up a {value.type} for '{value.name}': give it as {value.name}=JSON")
+        raise CannotMakeUpError(
+            f"cannot make up a {value.type} for '{value.name}': give it as {value.name}=JSON"
+        )
     if math.prod(max(size, 1) for size in shape) > 1 << 40:
         raise InputError(f"cannot make up '{value.name}': the shape {shape} has too many elements")
     dtype = numpy_type(value.type)

@@ -1,0 +1,218 @@
+"""diff: the first node whose result differs from a reference's, the node that hurts most, and the first NaN.
+
+Errors spread, so each value is measured twice: in a plain run, and in one where each value is replaced
+with the reference's as soon as it has been measured. The second shows what each node adds by itself.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lissom.workbench import agreement, feeds, models
+from lissom.workbench.agreement import Agreement
+from lissom.workbench.errors import InputError
+from lissom.workbench.loading import Log, Node, Outline, Setup, read_outline
+from lissom.workbench.progress import Progress, silent
+from lissom.workbench.value_matching import Key, Matcher, Pass, is_random, nans_in
+
+NO_REWRITE = "no-rewrite"
+ONNXRUNTIME = "onnxruntime"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Of one value from the reference's."""
+
+    value: str
+    node: str
+    operator: str
+    nodes: list[str]
+    """All the model's nodes that ran as one to compute it."""
+    trip: int
+    """In a loop, counted from 0."""
+    own: Agreement
+    """When the node has the reference's inputs."""
+    total: Agreement | None
+    """With all that came before. None inside a fusion."""
+    effect: float | None
+    """Against another model: the relative error of the outputs if only this value were wrong."""
+
+
+@dataclass(frozen=True)
+class NotANumber:
+    value: str
+    node: str
+    """Empty for an input."""
+    operator: str
+    count: int
+    size: int
+    reaches_output: bool
+
+
+@dataclass(frozen=True)
+class Divergence:
+    model: str
+    against: str
+    made_up: list[str]
+    tolerance: float
+    outputs: list[Agreement]
+    first: Difference | None
+    """The first value whose own error passes the tolerance."""
+    worst: Difference | None
+    """Of those that do, the one with the largest effect, or else own error."""
+    first_drift: Difference | None
+    """If there is none and yet the outputs differ: where the sum of small errors passes the tolerance."""
+    first_nan: NotANumber | None
+    values: list[Difference]
+    """In the order of execution."""
+    ok: bool
+
+
+def diff(
+    model: models.Source,
+    inputs: feeds.Feeds = None,
+    *,
+    against: models.Source = NO_REWRITE,
+    providers: Sequence[str] = (),
+    rewrite: bool | None = None,
+    threads: int = 0,
+    tolerance: float = agreement.TOLERANCE,
+    progress: Progress = silent,
+) -> Divergence:
+    """Compares each value that the model computes on `providers` with that of the same name in a reference.
+
+    `against` is "no-rewrite", "onnxruntime", the name of a provider, or another model, such as the
+    original of a quantised one. Rewrites are on, except on the CPU against another model.
+    """
+    path = models.locate(model)
+    kind = _kind_of(against)
+    subject = Setup(
+        path, threads, kind != "model" or bool(providers) if rewrite is None else rewrite, providers
+    )
+    if kind == "provider":
+        reference = replace(subject, providers=[str(against)])
+    else:
+        reference = Setup(models.locate(against) if kind == "model" else path, threads, rewrite=False)
+
+    progress("running the model")
+    log = Log()
+    session = subject.load(log)
+    values, made_up = feeds.gather(session, inputs)
+    with feeds.blaming_made_up(values, made_up):
+        outputs = session.run(None, values)
+    ours = log.outlines["read"]
+    theirs = read_outline(reference.path) if kind == "model" else ours
+    # What a provider fuses cannot be seen into, so then each node runs by itself.
+    apart = bool(providers) or kind == "provider"
+    running = log.outlines["simplify" if apart else "lower"].producers()
+    names = sorted(running.keys() & ours.producers().keys()) if apart else []
+    matcher = Matcher(subject, ours, reference, theirs, kind == ONNXRUNTIME, values, names)
+    producers = matcher.producers | running
+
+    progress("running the reference")
+    with feeds.blaming_made_up(values, made_up):
+        expected = matcher.load_reference(running)
+    progress("comparing values")
+    total = matcher.measure(isolated=False)
+    own = matcher.measure(isolated=True, keep_above=tolerance if kind == "model" else None)
+    if any(map(is_random, ours.nodes)):
+        outputs = total.outputs  # of the run that had the reference's random numbers
+    elif kind == "provider":
+        expected = reference.load().run(None, values)  # in whole parts, as the model's own outputs are
+    agreements = _compare_outputs(ours, outputs, theirs, expected)
+
+    known, effects = _in_their_terms(producers, theirs), matcher.effects(own, progress)
+    found = [
+        _difference(key, known[key[0]], error, total.agreements.get(key), effects.get(key))
+        for key, error in own.agreements.items()
+    ]
+    faulty = [one for one in found if not one.own.within(tolerance)]
+    agrees = all(one.within(tolerance) for one in agreements)
+    drifted = (one for one in found if one.total and not one.total.within(tolerance))
+
+    progress("looking inside fusions")
+    first_nan = _first_nan(matcher, total, producers, nans_in("", outputs) is not None)
+    return Divergence(
+        model=str(model),
+        against=str(against),
+        made_up=made_up,
+        tolerance=tolerance,
+        outputs=agreements,
+        first=_narrowed(matcher, faulty[0], tolerance) if faulty else None,
+        worst=max(faulty, key=severity, default=None),
+        first_drift=None if faulty or agrees else next(drifted, None),
+        first_nan=first_nan,
+        values=found,
+        ok=agrees and not faulty and not (first_nan and first_nan.reaches_output),
+    )
+
+
+def severity(difference: Difference) -> tuple[bool, float, float]:
+    return bool(difference.own.mismatch), difference.effect or 0, difference.own.relative_error
+
+
+def _kind_of(against: models.Source) -> str:
+    if not isinstance(against, str):
+        return "model"
+    if against in (NO_REWRITE, ONNXRUNTIME):
+        return against
+    if against.startswith("hf://") or os.path.splitext(against)[1] or os.path.isfile(against):
+        return "model"
+    return "provider"
+
+
+def _compare_outputs(
+    ours: Outline, actual: list[Any], theirs: Outline, expected: list[Any]
+) -> list[Agreement]:
+    names = [value.name for value in ours.outputs]
+    by_name = {value.name: result for value, result in zip(theirs.outputs, expected, strict=True)}
+    if by_name.keys() & names:
+        shared = ((name, result) for name, result in zip(names, actual, strict=True) if name in by_name)
+        return [agreement.measure(name, result, by_name[name]) for name, result in shared]
+    if len(actual) != len(expected):
+        raise InputError("the models' outputs have neither a name nor their number in common")
+    return agreement.measure_all(names, actual, expected)
+
+
+def _in_their_terms(producers: dict[str, Node], theirs: Outline) -> dict[str, Node]:
+    """A quantiser's own nodes mean nothing to the user, who knows the original's."""
+    names = {node.name for node in theirs.nodes}
+    originals = theirs.producers()
+    return {
+        name: node if node.name in names else originals.get(name, node) for name, node in producers.items()
+    }
+
+
+def _difference(
+    key: Key, node: Node, own: Agreement, total: Agreement | None, effect: float | None
+) -> Difference:
+    return Difference(key[0], node.name, node.op, list(node.origins), key[1], own, total, effect)
+
+
+def _narrowed(matcher: Matcher, fused: Difference, tolerance: float) -> Difference:
+    """The node at fault among those that ran as one, unless they are right when they run apart."""
+    inner = matcher.inside(fused.nodes)
+    if not inner:
+        return fused
+    matcher.load_reference({name for value in inner for name in (value, *matcher.producers[value].inputs)})
+    for key, own in matcher.measure(isolated=True, also=inner).agreements.items():
+        if key[0] in inner and not own.within(tolerance):
+            return _difference(key, matcher.producers[key[0]], own, None, None)
+    return fused
+
+
+def _first_nan(
+    matcher: Matcher, total: Pass, producers: dict[str, Node], in_output: bool
+) -> NotANumber | None:
+    for name, value in matcher.feeds.items():
+        if given := nans_in(name, value):
+            return NotANumber(name, "", "", given.number, given.size, in_output)
+    if not (nans := total.first_nans):
+        return None
+    node = producers[nans.value]
+    if inner := matcher.inside(node.origins):
+        closer = matcher.measure(isolated=False, also=inner).first_nans
+        if closer and closer.value in inner:
+            nans, node = closer, matcher.producers[closer.value]
+    return NotANumber(nans.value, node.name, node.op, nans.number, nans.size, in_output)
