@@ -17,7 +17,7 @@ CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o 
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
-	test-workbench test-ray bench-tools sanitize sanitize-address sanitize-thread clean
+	test-workbench test-slim test-ray bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -61,6 +61,9 @@ test-workbench: build .venv/test.txt .venv/browser.txt ## the workbench on all r
 
 test-ray: build .venv/ray.txt ## run `lissom batch` on a local Ray cluster, and kill a worker midway
 	$(BIN)/python -m pytest -q -m ray $(ARGS)
+
+test-slim: build .venv/test.txt ## make a slim build for each real model, and use it (installs PyTorch and zig)
+	$(BIN)/python -m pytest -q tests/slim -m slim $(ARGS)
 
 test-install: build .venv/test.txt ## install with pip and with CMake, and use the results elsewhere
 	bash tests/install/check.sh

@@ -32,5 +32,8 @@ list(APPEND kept ${c_functions})
 list(REMOVE_DUPLICATES kept)
 
 list(TRANSFORM kept PREPEND --undefined=)
-execute_process(COMMAND ${LINKER} -r --gc-sections --discard-locals ${kept} ${OBJECTS} -o ${OUTPUT}
+# What link-time optimisation reads would tie the object to one release of the compiler.
+file(WRITE ${OUTPUT}.ld "SECTIONS { /DISCARD/ : { *(.gnu.lto_* .gnu.debuglto_*) } }\n")
+execute_process(
+  COMMAND ${LINKER} -r --gc-sections --discard-locals -T ${OUTPUT}.ld -Map=${OUTPUT}.map ${kept} ${OBJECTS} -o ${OUTPUT}
   COMMAND_ERROR_IS_FATAL ANY)

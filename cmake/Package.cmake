@@ -16,7 +16,7 @@ if(LISSOM_SLIM AND LISSOM_TARGET)
     target_link_options(lissom-run PRIVATE -s)
   endif()
 elseif(LISSOM_SLIM AND NOT APPLE AND NOT WIN32)
-  target_link_options(onnxruntime PRIVATE LINKER:-Map=${PROJECT_BINARY_DIR}/package/onnxruntime.map)
+  target_link_options(onnxruntime PRIVATE LINKER:-Map=${PROJECT_BINARY_DIR}/package/onnxruntime.so.map)
 endif()
 
 add_custom_target(lissom_package)

@@ -6,6 +6,7 @@
 set(LISSOM_REQUIRED_OPERATORS "" CACHE FILEPATH "A required_operators.config: build only what it needs")
 set(LISSOM_SELECTION "" CACHE PATH "The folder in which `lissom slim` has put selected/, in place of a config")
 set(LISSOM_SELECT_PROGRAM "" CACHE FILEPATH "A lissom-select that runs on this machine, for cross builds")
+option(LISSOM_SMALLEST "In a slim build, spend time to save another tenth of the size" OFF)
 mark_as_advanced(LISSOM_SELECTION LISSOM_SELECT_PROGRAM)
 
 function(lissom_add_links target)
@@ -108,4 +109,27 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_CROSSCOMPILING)
   if(LISSOM_PACKS_RELOCATIONS)
     add_link_options(LINKER:-z,pack-relative-relocs)
   endif()
+endif()
+
+if(NOT LISSOM_SMALLEST OR APPLE OR WIN32)
+  return()
+endif()
+
+# No exception passes through the loops of an instruction set, so only a debugger misses their unwind tables.
+foreach(isa portable ${LISSOM_ISAS})
+  target_compile_options(lissom_${isa} PRIVATE -fno-exceptions -fno-asynchronous-unwind-tables -fno-unwind-tables)
+endforeach()
+
+# Link-time optimisation, for the shared library. The objects hold machine code too, for all other links.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT supported LANGUAGES CXX)
+if(supported AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # A frame pointer costs fewer bytes of code than it saves in unwind tables.
+  set(flags -flto -ffat-lto-objects -fno-omit-frame-pointer)
+  target_compile_options(lissom PRIVATE ${flags})
+  target_compile_options(lissom_selected_links PRIVATE ${flags})
+  add_compile_options(${flags})
+  set(optimise -flto -flto-partition=one -Os -ffunction-sections -fdata-sections)
+  add_link_options("$<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,onnxruntime>,${optimise},-fno-lto>")
+  target_link_options(lissom-select PRIVATE -fno-lto)
 endif()

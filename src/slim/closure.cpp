@@ -19,12 +19,12 @@ bool overlap(TypeSet a, TypeSet b) {
   return false;
 }
 
-/// Whether the first input or the first output may have one of the types. Those two are what ONNX Runtime
-/// annotates, and it leaves out an output whose type is that of the input.
+/// Whether one of the types is listed, or the first input or output is open. ONNX Runtime annotates little
+/// more than those two, and leaves out an output whose type is that of the input.
 bool may_meet(const Operator& op, const OperatorUse& use, TypeSet wanted) {
   if (!use.typed) return true;
+  if (overlap(use.listed_types(), wanted)) return true;
   const TypeSet input = use.inputs.at(0), output = use.outputs.at(0);
-  if (overlap(input | output, wanted)) return true;
   const Schema& schema = schema_of(op, newest_opset);
   if (schema.inputs.empty()) return output.contains(ElementType::undefined);
   return input.contains(ElementType::undefined) ||

@@ -22,9 +22,7 @@ std::optional<TypeSet> types_met(const Requirements& requirements) {
   TypeSet met;
   for (const auto& [name, use] : requirements.operators) {
     if (!use.typed) return std::nullopt;
-    for (const TypesByPosition* types : {&use.inputs, &use.outputs}) {
-      for (const auto& [position, set] : *types) met = met | set;
-    }
+    met = met | use.listed_types();
   }
   return met.contains(ElementType::undefined) ? std::nullopt : std::optional(met);
 }
@@ -37,6 +35,14 @@ void OperatorUse::add(const OperatorUse& other) {
   surveyed &= other.surveyed;
   unite(inputs, other.inputs);
   unite(outputs, other.outputs);
+}
+
+TypeSet OperatorUse::listed_types() const {
+  TypeSet all;
+  for (const TypesByPosition* types : {&inputs, &outputs}) {
+    for (const auto& [position, set] : *types) all = all | set;
+  }
+  return all;
 }
 
 void Requirements::add(const Requirements& other) {

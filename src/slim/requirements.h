@@ -34,6 +34,8 @@ struct OperatorUse {
   bool surveyed = true;
 
   void add(const OperatorUse& other);
+  /// Those of all positions.
+  TypeSet listed_types() const;
 };
 
 struct Requirements {

@@ -36,6 +36,9 @@ def slim(
         list[str] | None,
         typer.Option(metavar="SET,SET", help="Only these instruction sets, besides the portable one."),
     ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Link in seconds, for a tenth more in size.")
+    ] = False,
     features: Annotated[
         list[str] | None,
         typer.Option(
@@ -80,6 +83,7 @@ def slim(
             output,
             target=target,
             isas=_items(isa),
+            quick=quick,
             trial=trial,
             build_folder=build_dir,
             jobs=jobs,

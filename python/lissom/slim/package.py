@@ -32,6 +32,7 @@ def build(
     *,
     target: str | None = None,
     isas: Sequence[str] | None = None,
+    quick: bool = False,
     trial: checks.Trial | None = None,
     build_folder: Path | None = None,
     jobs: int = 0,
@@ -47,15 +48,15 @@ def build(
             f"{target or 'this machine'} has no instruction set '{unknown[0]}': it has {', '.join(known)}"
         )
     folder.check_writable(output)
-    parent = build_folder or toolchain.default_folder(isas)
+    parent = build_folder or toolchain.default_folder(isas, quick)
     parts = [targets.find(name) for name in platform.parts] if platform and platform.parts else [platform]
-    builds = [toolchain.Build.of(parent, part, isas) for part in parts]
-    selected = plan.selection.files(_command(output, target, isas))
+    builds = [toolchain.Build.of(parent, part, isas, quick) for part in parts]
+    selected = plan.selection.files(_command(output, target, isas, quick))
 
     with tempfile.TemporaryDirectory(prefix="lissom-") as scratch:
         staged = [Path(scratch) / f"part{number}" for number in range(len(builds))]
         for one, prefix in zip(builds, staged, strict=True):
-            one.make(selected, prefix, jobs, progress)
+            maps = one.make(selected, prefix, jobs, progress)
         package = staged[0]
         if len(staged) > 1:
             folder.join_universal(staged, package := Path(scratch) / "universal")
@@ -70,16 +71,15 @@ def build(
         if passed:
             folder.publish(package, output)
 
-        library, link_map = checks.shared_library(package), package.with_suffix(".map")
+        library = checks.shared_library(package)
         size = library.stat().st_size
-        mapped = link_map.read_text("utf-8", "replace") if link_map.exists() else ""
         return Report(
             plan.selection.operators(),
             plan.selection.features(),
             results,
             output / "lib" / library.name if passed else None,
             size,
-            sizes.by_component(mapped, toolchain.sources(), size) if mapped else {},
+            sizes.by_component(maps[0], maps[1], toolchain.sources(), size) if maps else {},
         )
 
 
@@ -95,7 +95,7 @@ def _platform(target: str | None) -> targets.Target | None:
         raise
 
 
-def _command(output: Path, target: str | None, isas: Sequence[str] | None) -> str:
+def _command(output: Path, target: str | None, isas: Sequence[str] | None, quick: bool) -> str:
     """Makes the same build again, from the folder in which this one was asked for."""
     place = f"./{output}" if str(output).startswith("-") else str(output)
     words = ["lissom", "slim", "-o", place]
@@ -103,4 +103,6 @@ def _command(output: Path, target: str | None, isas: Sequence[str] | None) -> st
         words += ["--target", target]
     if isas is not None:
         words += ["--isa", ",".join(isas) or "portable"]
+    if quick:
+        words.append("--quick")
     return shlex.join([*words, f"{place}/{CONFIG_NAME}"])

@@ -1,7 +1,8 @@
-"""A library's size by component, from the map that GNU ld or LLVM's lld wrote for it."""
+"""A library's size by component, from the maps that GNU ld or LLVM's lld wrote."""
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 _GNU = re.compile(r"^ (?P<section>\.\S+)\s+0x[0-9a-f]+\s+0x(?P<size>[0-9a-f]+) (?P<file>\S.*)$", re.MULTILINE)
@@ -21,17 +22,37 @@ _FOLDERS = {
 _REST = "linker's tables, strings and libraries"
 
 
-def by_component(link_map: str, sources: Path, total: int) -> dict[str, int]:
-    """The largest first. They add up to `total`, the size of the file."""
+def by_component(shared_map: str, static_map: str, sources: Path, total: int) -> dict[str, int]:
+    """Of the shared library, the largest first. They add up to `total`, the size of its file.
+
+    Link-time optimisation hides which object a function came from. The static library's map tells.
+    """
     folders = {path.name: path.relative_to(sources / "src").parts for path in (sources / "src").rglob("*/")}
-    placed = link_map.rpartition("Linker script and memory map")[2]
+    origins = {symbol: file for section, _, file in _sections(static_map) if (symbol := _symbol(section))}
     sizes: Counter[str] = Counter()
-    for found in (*_GNU.finditer(placed), *_LLVM.finditer(placed)):
-        # Equal strings are merged, and the map gives them all to one object.
-        if not found["section"].startswith(_NOT_IN_FILE) and ".str1." not in found["section"]:
-            sizes[_component(found["file"], folders)] += int(found["size"], 16)
+    for section, size, file in _sections(shared_map):
+        if section.startswith((".eh_frame", ".gcc_except_table")):
+            sizes["unwind tables"] += size
+        elif ".str1." not in section:  # equal strings are merged, and the map gives them all to one object
+            sizes[_component(origins.get(_symbol(section), "") if "ltrans" in file else file, folders)] += (
+                size
+            )
     sizes[_REST] += total - sizes.total()
     return {name: size for name, size in sizes.most_common() if size}
+
+
+def _sections(link_map: str) -> Iterator[tuple[str, int, str]]:
+    """The name, size and object of each that takes room in the file."""
+    placed = link_map.rpartition("Linker script and memory map")[2]
+    for found in (*_GNU.finditer(placed), *_LLVM.finditer(placed)):
+        if not found["section"].startswith(_NOT_IN_FILE):
+            yield found["section"], int(found["size"], 16), found["file"]
+
+
+def _symbol(section: str) -> str:
+    """The function or variable that a section is for, without the suffixes of the compiler's copies."""
+    found = re.search(r"_Z\w+", section)
+    return found[0] if found else ""
 
 
 def _component(file: str, folders: dict[str, tuple[str, ...]]) -> str:

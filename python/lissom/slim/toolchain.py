@@ -40,9 +40,9 @@ def sources() -> Path:
     raise InputError(f"this installation of Lissom lacks the engine's sources, {here / 'source'}")
 
 
-def default_folder(isas: Sequence[str] | None) -> Path:
+def default_folder(isas: Sequence[str] | None, quick: bool) -> Path:
     """In the user's cache: one for each installation and set of compiler settings."""
-    key = repr((sources(), lissom.__version__, isas, [os.environ.get(name) for name in _SETTINGS]))
+    key = repr((sources(), lissom.__version__, isas, quick, [os.environ.get(name) for name in _SETTINGS]))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
     return cache / "lissom" / f"slim-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
@@ -54,9 +54,10 @@ class Build:
     folder: Path
     target: targets.Target | None  # None: this machine, with its own compiler
     isas: Sequence[str] | None  # None: all
+    quick: bool
 
     @staticmethod
-    def of(parent: Path, target: targets.Target | None, isas: Sequence[str] | None) -> "Build":
+    def of(parent: Path, target: targets.Target | None, isas: Sequence[str] | None, quick: bool) -> "Build":
         """Raises an error that says what to install if a program is missing."""
         _program("cmake")
         _program("ninja")
@@ -67,14 +68,13 @@ class Build:
         if target:
             targets.zig()
         kept = None if isas is None else [name for name in instruction_sets(target) if name in isas]
-        return Build(parent.absolute() / target.name if target else parent.absolute(), target, kept)
+        return Build(parent.absolute() / target.name if target else parent.absolute(), target, kept, quick)
 
-    @property
-    def link_map(self) -> Path:
-        return self.folder / "package" / "onnxruntime.map"
+    def make(self, selected: Mapping[str, str], prefix: Path, jobs: int, progress: Progress) -> list[str]:
+        """Installs the C package in `prefix`. `selected` has the sources that make it slim.
 
-    def make(self, selected: Mapping[str, str], prefix: Path, jobs: int, progress: Progress) -> None:
-        """Installs the C package in `prefix`. `selected` has the sources that make it slim."""
+        Returns the linker's maps of the shared and of the static library, or nothing if it writes none.
+        """
         (self.folder / "selection" / "selected").mkdir(parents=True, exist_ok=True)
         with _locked(self.folder / "lock"):
             for name, text in selected.items():
@@ -89,12 +89,13 @@ class Build:
             self._run(
                 ["--install", self.folder, "--component", "package", "--prefix", prefix, *strip], progress
             )
-            if self.link_map.exists():
-                shutil.copy(self.link_map, prefix.with_suffix(".map"))
+            maps = [self.folder / "package" / f"onnxruntime.{kind}.map" for kind in ("so", "o")]
+            return [path.read_text("utf-8", "replace") for path in maps] if maps[0].exists() else []
 
     def _settings(self) -> list[str]:
         settings = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={_program('ninja')}", "-DCMAKE_BUILD_TYPE=Release"]
         settings.append(f"-DLISSOM_SELECTION={(self.folder / 'selection').as_posix()}")
+        settings.append(f"-DLISSOM_SMALLEST={'OFF' if self.quick else 'ON'}")
         settings.append("-ULISSOM_ISAS" if self.isas is None else f"-DLISSOM_ISAS={';'.join(self.isas)}")
         if self.target:
             settings += targets.cmake_arguments(self.target, self.folder / "toolchain")

@@ -75,7 +75,7 @@ void infer_max_unpool(Inference& op) {
 }
 
 void bind_max_unpool(Binding& op) {
-  emit_scatter(op, zero_of(op, op.type(0)), op.input(1), op.strided_input(0), Reduction::none);
+  emit_scatter(op, zero_of(op, op.type(0)), op.input(1), op.strided_input(0), ScatterReduction::none);
 }
 
 }  // namespace

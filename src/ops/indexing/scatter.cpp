@@ -8,9 +8,9 @@
 namespace lissom {
 namespace {
 
-Reduction reduction_of(const Node& node) {
-  if (!node.has("reduction")) return Reduction::none;
-  return choice<Reduction>(node, "reduction", "none add mul max min mean");
+ScatterReduction reduction_of(const Node& node) {
+  if (!node.has("reduction")) return ScatterReduction::none;
+  return choice<ScatterReduction>(node, "reduction", "none add mul max min mean");
 }
 
 void infer_scatter_nd(Inference& op) {
@@ -98,7 +98,7 @@ void bind_tensor_scatter(Binding& op) {
       for (int64_t i = 0; i < length; ++i) *position++ = sequence * capacity + (first + i) % capacity;
     }
   });
-  emit_scatter(op, op.strided_input(0), positions, op.strided_input(1), Reduction::none);
+  emit_scatter(op, op.strided_input(0), positions, op.strided_input(1), ScatterReduction::none);
 }
 
 }  // namespace

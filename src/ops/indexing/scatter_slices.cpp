@@ -25,31 +25,32 @@ struct Complex {
 
 /// Integers wrap around, and a NaN wins every comparison.
 template <class T>
-void combine(T* y, const T* x, int64_t count, Reduction reduction) {
+void combine(T* y, const T* x, int64_t count, ScatterReduction reduction) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   for (int64_t i = 0; i < count; ++i) {
     switch (reduction) {
-      case Reduction::mul:
+      case ScatterReduction::mul:
         y[i] = static_cast<T>(static_cast<Wrapping>(y[i]) * static_cast<Wrapping>(x[i]));
         break;
-      case Reduction::max: y[i] = x[i] > y[i] || x[i] != x[i] ? x[i] : y[i]; break;
-      case Reduction::min: y[i] = x[i] < y[i] || x[i] != x[i] ? x[i] : y[i]; break;
+      case ScatterReduction::max: y[i] = x[i] > y[i] || x[i] != x[i] ? x[i] : y[i]; break;
+      case ScatterReduction::min: y[i] = x[i] < y[i] || x[i] != x[i] ? x[i] : y[i]; break;
       default: y[i] = static_cast<T>(static_cast<Wrapping>(y[i]) + static_cast<Wrapping>(x[i]));
     }
   }
 }
 
 template <class T>
-void combine(Complex<T>* y, const Complex<T>* x, int64_t count, Reduction reduction) {
+void combine(Complex<T>* y, const Complex<T>* x, int64_t count, ScatterReduction reduction) {
   for (int64_t i = 0; i < count; ++i) {
     const auto [a, b] = y[i];
     const auto [c, d] = x[i];
-    y[i] = reduction == Reduction::add ? Complex<T>{a + c, b + d} : Complex<T>{a * c - b * d, a * d + b * c};
+    y[i] = reduction == ScatterReduction::add ? Complex<T>{a + c, b + d}
+                                              : Complex<T>{a * c - b * d, a * d + b * c};
   }
 }
 
 template <class T>
-void reduce_slices(const Slices& slices, Reduction reduction) {
+void reduce_slices(const Slices& slices, ScatterReduction reduction) {
   const auto* update = reinterpret_cast<const T*>(slices.updates);
   for (const int64_t position : slices.positions) {
     T* const slice =
@@ -85,7 +86,7 @@ class Mean {
 };
 
 template <class T>
-void average_slices(const Slices& slices, Reduction) {
+void average_slices(const Slices& slices, ScatterReduction) {
   // The updates of each slice, as a linked list.
   std::vector<int64_t> first(static_cast<size_t>(slices.extent), -1);
   std::vector<int64_t> next(slices.positions.size());
@@ -108,14 +109,14 @@ void average_slices(const Slices& slices, Reduction) {
 }
 
 struct Reducer {
-  ElementType type;                                   // in which it works
-  void (*apply)(const Slices&, Reduction) = nullptr;  // null if updates replace
+  ElementType type;                                          // in which it works
+  void (*apply)(const Slices&, ScatterReduction) = nullptr;  // null if updates replace
 };
 
-Reducer reducer_for(ElementType type, Reduction reduction) {
+Reducer reducer_for(ElementType type, ScatterReduction reduction) {
   using enum ElementType;
-  if (reduction == Reduction::none) return {type};
-  const bool mean = reduction == Reduction::mean;
+  if (reduction == ScatterReduction::none) return {type};
+  const bool mean = reduction == ScatterReduction::mean;
   if (type == u64) return {u64, mean ? average_slices<uint64_t> : reduce_slices<uint64_t>};
   if (types::integers.contains(type) || (type == boolean && !mean)) {
     return {i64, mean ? average_slices<int64_t> : reduce_slices<int64_t>};
@@ -125,7 +126,7 @@ Reducer reducer_for(ElementType type, Reduction reduction) {
     return type == f64 ? Reducer{f64, reduce_slices<double>} : Reducer{f32, reduce_slices<float>};
   }
   check((type == complex64 || type == complex128) &&
-            (reduction == Reduction::add || reduction == Reduction::mul),
+            (reduction == ScatterReduction::add || reduction == ScatterReduction::mul),
         "this reduction is not defined for {}", type);
   return {type, type == complex64 ? reduce_slices<Complex<float>> : reduce_slices<Complex<double>>};
 }
@@ -133,7 +134,7 @@ Reducer reducer_for(ElementType type, Reduction reduction) {
 }  // namespace
 
 void emit_scatter(Binding& op, const Operand& base, const Operand& positions, const Operand& updates,
-                  Reduction reduction) {
+                  ScatterReduction reduction) {
   const Reducer reducer = reducer_for(base.type, reduction);
   const Shape shape = op.output_shape(0);
   if (updates.size() == 0) return op.set_output(0, base.expanded(shape));
