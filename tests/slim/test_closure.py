@@ -15,6 +15,8 @@ from slim.closure import assert_closed, holdings
 from support import model, random
 from support.quantized import codes, i8, scales, u8
 
+FEATURES = (ROOT / "src/slim/features.def").read_text()
+
 
 def selected(text):
     requirements = _engine.Requirements()
@@ -31,7 +33,7 @@ def test_node_cases(tmp_path):
             continue
         (path := tmp_path / f"{name}.onnx").write_bytes(case.model)
         used |= assert_closed(path, [inputs for inputs, _ in case.data_sets])
-    assert {"Gemm", "lissom::Elementwise", "wide-products"} <= used
+    assert {"MatMul", "lissom::Elementwise", "wide-products"} <= used
 
 
 def test_random_graphs(tmp_path):
@@ -74,13 +76,14 @@ def test_the_check_notices_what_is_missing(tmp_path):
 
 def test_every_declared_operator_exists():
     everything = selected("!no_ops_specified_means_all_ops_are_required")
-    assert set(_engine.features()) - everything == {"adapters", "custom-operators", "saving"}
+    on_request = re.findall(r'^LISSOM_FEATURE\("(.*)", on_request', FEATURES, re.M)
+    assert set(_engine.features()) - everything == set(on_request)
 
 
 def test_every_family_of_rewrites_is_a_feature():
     sources = "".join(path.read_text() for path in (ROOT / "src/passes/lower").rglob("*.h"))
     families = set(re.findall(r"^std::span<const Rewrite> (\w+)\(\);", sources, re.M))
-    listed = re.findall(r"^LISSOM_REWRITES\(.*, (\w+)\)", (ROOT / "src/slim/features.def").read_text(), re.M)
+    listed = re.findall(r"^LISSOM_REWRITES\(.*, (\w+)\)", FEATURES, re.M)
     assert families == set(listed)
     assert not re.search(r"\w+_rewrites\(\)", (ROOT / "src/passes/lower/lower.cpp").read_text())
 
@@ -89,3 +92,8 @@ def test_a_float_transformer_needs_no_convolution_or_quantisation():
     held = selected("ai.onnx;17;Add,Div,Erf,Gemm,MatMul,Mul,Relu,Reshape,Softmax,Transpose")
     assert {"lissom::Activation", "lissom::FusedAttention", "lissom::FusedMatMul"} <= held
     assert not [name for name in held if re.search("Conv|Integer|Q|Bits|quantized|winograd", name)]
+
+
+def test_every_feature_is_documented():
+    rows = "".join(re.findall(r"^\| `.*", (ROOT / "docs/slim.md").read_text(), re.M))
+    assert not [name for name in _engine.features() if f"`{name}`" not in rows and "-rewrites" not in name]

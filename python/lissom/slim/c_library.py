@@ -11,7 +11,8 @@ import numpy as np
 
 from lissom.values import dtype_of
 
-_Handle, _Size = c.c_void_p, c.c_size_t
+_Handle = c.c_void_p
+_Size = c.c_size_t
 _TENSOR, _SEQUENCE = 1, 2
 _STRING = 8
 _ONNX_TYPES = [*range(24), 25, 26, 24]  # by the ABI's numbers

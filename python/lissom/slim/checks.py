@@ -1,5 +1,6 @@
 """Running a model on a slim build and on the full one. Each check has a process of its own."""
 
+import io
 import os
 import pickle
 import re
@@ -34,7 +35,7 @@ class Trial:
 
     def arrays(self) -> list[dict[str, np.ndarray]]:
         try:
-            return [dict(np.lib.npyio.NpzFile(file)) for file in self.files]
+            return [dict(np.lib.npyio.NpzFile(io.BytesIO(file.read_bytes()))) for file in self.files]
         except Exception as error:  # numpy passes on whatever its zip and array readers raise
             raise InputError(f"the inputs must be .npz files: {error}") from None
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from lissom import _engine
 from lissom.errors import Error
 from lissom.errors import NotImplemented as NotImplementedByLissom
-from lissom.workbench import InputError, models
+from lissom.workbench import InputError
+from lissom.workbench.models import Source, locate
 from lissom.workbench.progress import Progress, silent
 
 CONFIG_NAME = "required_operators.config"
@@ -21,11 +22,9 @@ class Plan:
     selection: _engine.Selection
 
     @staticmethod
-    def of(
-        sources: Iterable[models.Source], features: Iterable[str] = (), progress: Progress = silent
-    ) -> "Plan":
+    def of(sources: Iterable[Source], features: Iterable[str] = (), progress: Progress = silent) -> "Plan":
         """Each source is a model or a config. `features` are kept whether or not the models need them."""
-        paths = list(dict.fromkeys(map(models.locate, sources)))
+        paths = list(dict.fromkeys(map(locate, sources)))
         found = [path for path in paths if _is_model(path)]
         configs = [path for path in paths if path not in found]
         requirements = _engine.Requirements()
