@@ -33,7 +33,8 @@ list(REMOVE_DUPLICATES kept)
 
 list(TRANSFORM kept PREPEND --undefined=)
 # What link-time optimisation reads would tie the object to one release of the compiler.
-file(WRITE ${OUTPUT}.ld "SECTIONS { /DISCARD/ : { *(.gnu.lto_* .gnu.debuglto_*) } }\n")
+# INSERT adds to the default script, which keeps the unwind tables and the constructors.
+file(WRITE ${OUTPUT}.ld "SECTIONS { /DISCARD/ : { *(.gnu.lto_* .gnu.debuglto_*) } } INSERT AFTER .text\n")
 execute_process(
   COMMAND ${LINKER} -r --gc-sections --discard-locals -T ${OUTPUT}.ld -Map=${OUTPUT}.map ${kept} ${OBJECTS} -o ${OUTPUT}
   COMMAND_ERROR_IS_FATAL ANY)
