@@ -2,6 +2,8 @@
 #include <atomic>
 #include <chrono>
 #include <cstring>
+#include <numeric>
+#include <vector>
 
 #include "base/check.h"
 #include "base/memory.h"
@@ -12,18 +14,21 @@
 namespace lissom {
 namespace {
 
-/// The shortest of many short trials, some of which other programs will have left alone.
-double best_seconds(int threads, FunctionRef<void(int64_t share)> work) {
+/// The time of some work: the sum of each piece's best over many trials. Pieces are short, so that other
+/// programs leave some trials alone.
+double best_seconds(int threads, size_t pieces, FunctionRef<void(int64_t share, size_t piece)> work) {
   using Clock = std::chrono::steady_clock;
   const BusyPeriod busy;
   const Clock::time_point end = Clock::now() + std::chrono::milliseconds(15);
-  Clock::duration best = Clock::duration::max();
+  std::vector<Clock::duration> best(pieces, Clock::duration::max());
   for (int trial = 0; trial < 4 || Clock::now() < end; ++trial) {
-    const Clock::time_point start = Clock::now();
-    parallel_for(threads, threads, [&](int64_t share, int) { work(share); });
-    best = std::min(best, Clock::now() - start);
+    for (size_t piece = 0; piece < pieces; ++piece) {
+      const Clock::time_point start = Clock::now();
+      parallel_for(threads, threads, [&](int64_t share, int) { work(share, piece); });
+      best[piece] = std::min(best[piece], Clock::now() - start);
+    }
   }
-  return std::chrono::duration<double>(best).count();
+  return std::chrono::duration<double>(std::accumulate(best.begin(), best.end(), Clock::duration())).count();
 }
 
 int usable_threads(int threads) {
@@ -37,7 +42,7 @@ double measure_peak_flops(int threads) {
   threads = usable_threads(threads);
   const auto multiply_add = kernels<PeakKernels>().multiply_add;
   std::atomic<int64_t> operations = 0;  // of one thread
-  const double seconds = best_seconds(threads, [&](int64_t) {
+  const double seconds = best_seconds(threads, 1, [&](int64_t, size_t) {
     float value = 0.5f;
     operations = multiply_add(100'000, &value);
   });
@@ -46,22 +51,26 @@ double measure_peak_flops(int threads) {
 
 double measure_bandwidth(int threads, size_t bytes) {
   threads = usable_threads(threads);
-  constexpr size_t grain = 1024, least_per_trial = 16 << 20;
-  const size_t share_bytes = std::max<size_t>(bytes / threads / grain, 1) * grain;
-  const size_t passes = std::max<size_t>(least_per_trial / share_bytes, 1);
-  const std::shared_ptr<void> block = allocate_pages(share_bytes * threads);
-  const auto start_of = [&](int64_t share) {
-    return static_cast<float*>(block.get()) + share * share_bytes / 4;
-  };
+  // In floats. Each thread reads its own share, a piece at a time; a small one many times over.
+  constexpr size_t grain = 256, per_trial = 2 << 20;
+  const size_t wanted = bytes / sizeof(float) / threads;
+  const size_t pieces = std::max<size_t>(wanted / per_trial, 1);
+  const size_t length = std::max<size_t>(wanted / pieces / grain, 1) * grain, share_length = pieces * length;
+  const size_t passes = std::max<size_t>(per_trial / length, 1);
+
+  const std::shared_ptr<void> block = allocate_pages(threads * share_length * sizeof(float));
+  auto* start = static_cast<float*>(block.get());
   // Pages that were never written would all be one.
-  parallel_for(threads, threads, [&](int64_t share, int) { std::memset(start_of(share), 1, share_bytes); });
+  parallel_for(threads, threads, [&](int64_t share, int) {
+    std::memset(start + share * share_length, 1, share_length * sizeof(float));
+  });
   const auto read = kernels<PeakKernels>().read;
-  const double seconds = best_seconds(threads, [&](int64_t share) {
+  const double seconds = best_seconds(threads, pieces, [&](int64_t share, size_t piece) {
     float result = 0;
     for (size_t pass = 0; pass < passes; ++pass)
-      read(start_of(share), static_cast<int64_t>(share_bytes / 4), &result);
+      read(start + share * share_length + piece * length, static_cast<int64_t>(length), &result);
   });
-  return static_cast<double>(share_bytes * threads) * static_cast<double>(passes) / seconds;
+  return static_cast<double>(threads * share_length * sizeof(float)) * static_cast<double>(passes) / seconds;
 }
 
 }  // namespace lissom

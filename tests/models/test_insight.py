@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import onnx
 import pytest
 
@@ -9,6 +10,7 @@ from bench import answers
 from bench.corpus import CASES
 from bench.engines import import_onnxruntime, load_reference
 from lissom import workbench
+from lissom.workbench.loading import read_outline
 
 
 @pytest.mark.workbench
@@ -31,7 +33,13 @@ def test_commands_work(command, tmp_path, name):
 def test_no_node_diverges_from_onnxruntime(name):
     case = CASES[name].build()
     report = workbench.diff(case.model, case.feeds(), against="onnxruntime", threads=1)
-    assert report.values and report.ok, report.first
+    assert report.values and all(output.within() for output in report.outputs)
+    for found in (value for value in report.values if not value.own.within()):
+        # Near zero ONNX Runtime's Sigmoid keeps only three digits, so float64 decides.
+        assert found.operator == "Sigmoid", found
+        source = read_outline(case.model).producers()[found.value].inputs[0]
+        x, y = workbench.fetch(case.model, [source, found.value], case.feeds(), threads=1).values()
+        assert answers.relative_error(y, 1 / (1 + np.exp(-x.astype(np.float64)))) < 1e-6
 
 
 @pytest.mark.parametrize("rewrite", [False, True])

@@ -104,3 +104,18 @@ def test_model_from_a_hub(tmp_path, split_model):
         server.shutdown()
     assert "[1, 32]" in found.stdout, found.stderr
     assert absent.returncode == 1 and "cannot fetch hf://owner/repository/onnx/absent.onnx" in absent.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "status"), [("inspect", 0), ("inspect --json", 0), ("diff", 3), ("diff --json", 3)]
+)
+def test_text_from_a_model_stays_text(command, line, status):
+    text = "[red]\x1b[2J\x9b\r"
+    graph = model("(float[2] x) => (float[2] y) { n = Neg(x)  y = Sqrt(n) }")
+    graph.graph.name = graph.graph.node[1].name = graph.graph.node[1].output[0] = graph.graph.output[
+        0
+    ].name = text
+    onnx.helper.set_model_props(graph, {text: text})
+    onnx.save(graph, "m.onnx")
+    shown = command(f"lissom {line} m.onnx", status)
+    assert "[red]" in shown and not set(shown) & set("\x1b\x9b\r")

@@ -50,7 +50,7 @@ class Cost:
     made_up: list[str]
     steps: int
     flops: float
-    """Of products, convolutions, attention, recurrences and transforms. A multiply-add is two."""
+    """Of products, convolutions, reductions and their like. A multiply-add is two."""
     flops_by_operator: dict[str, float]
     weight_bytes: int
     """Packed or copied at load. Other constants stay in the mapped file."""

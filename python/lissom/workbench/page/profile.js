@@ -239,7 +239,7 @@ function logScale(values, start, end) {
 function drawRoofline() {
   const plot = byId("roofline"), { width, height } = plot.getBoundingClientRect();
   const points = steps.filter((step) => step.speed && step.bytes).sort((a, b) => b.seconds - a.seconds);
-  if (!points.length) return replaceContent(plot, [label(width / 2, height / 2, "middle", "No step multiplies.")]);
+  if (!points.length) return replaceContent(plot, [label(width / 2, height / 2, "middle", "No step has FLOPs.")]);
 
   const { flops, integer_operations: integers, bandwidths } = profile.peaks;
   const ceilings = [["f32", flops / 1e9]];
