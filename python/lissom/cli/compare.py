@@ -30,7 +30,8 @@ def compare(
 ) -> None:
     """Run a model on Lissom and on the installed ONNX Runtime: answers, latency, start-up and memory.
 
-    The status is 3 if the answers differ, or if only ONNX Runtime can run the model.
+    The status is 3 if the answers differ, or if only ONNX Runtime can run the
+    model.
     """
     with terminal.progress() as progress:
         given = job.gathered(inputs, dims, shapes)

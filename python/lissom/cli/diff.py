@@ -35,8 +35,9 @@ def diff(
 ) -> None:
     """Find the first node that differs from a reference, the one that hurts most, and the first NaN.
 
-    A node's own error is what it adds when it has the reference's inputs. The status is 3 if a value differs
-    or an output holds a NaN. `lissom run --fetch` shows any value.
+    A node's own error is what it adds when it has the reference's inputs. The
+    status is 3 if a value differs or an output holds a NaN. `lissom run
+    --fetch` shows any value.
     """
     with terminal.progress() as progress:
         given = job.gathered(inputs, dims, shapes)

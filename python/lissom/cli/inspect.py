@@ -29,7 +29,8 @@ def inspect(
 ) -> None:
     """Describe a model: its signature, operators, size and cost, and what Lissom fuses.
 
-    The cost is that of one run on the inputs. The status is 3 if Lissom cannot run the model.
+    The cost is that of one run on the inputs. The status is 3 if Lissom cannot
+    run the model.
     """
     with terminal.progress() as progress:
         given = job.gathered(inputs, dims, shapes)

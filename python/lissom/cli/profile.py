@@ -53,7 +53,8 @@ def profile(
 ) -> None:
     """Show where a run's time goes, and how near each step comes to this machine's limits.
 
-    "of peak" is the time that the measured peaks of arithmetic and memory would allow, over the time taken.
+    "of peak" is the time that the measured peaks of arithmetic and memory would
+    allow, over the time taken.
     """
     with terminal.progress() as progress:
         given = job.gathered(inputs, dims, shapes)
