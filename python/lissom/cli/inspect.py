@@ -104,6 +104,8 @@ def _print_fusions(report: "Inspection", top: int) -> None:
             return " ".join(names)
         return " ".join(name + f"*{count}" * (count > 1) for name, count in Counter(names).items())
 
+    if applied := [(name, str(count)) for name, count in report.rewrites.items()]:
+        terminal.table(("rewrite", "times"), terminal.abridged(applied, top), {"times"})
     rows = [(fusion.operator, str(len(fusion.nodes)), parts(fusion.parts)) for fusion in report.fusions]
     if rows:
         terminal.table(("fusion", "times", "of"), terminal.abridged(rows, top), {"times"})
