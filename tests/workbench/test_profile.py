@@ -4,6 +4,7 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -90,3 +91,12 @@ def test_names_stay_text_in_the_files():
     ]
     data = Path("page.html").read_text("utf-8").split('type="application/json">')[1].split("<")[0]
     assert json.loads(data)["steps"][0]["nodes"] == [name]
+
+
+def test_node_that_a_rewrite_adds_is_named():
+    text = """(float[2,64] x) => (float[2,8] y) {
+        w = DequantizeLinear<axis=0, block_size=32>(q, s)  [layer] y = MatMul(x, w)
+    }"""
+    onnx.save(model(text, q=np.ones((64, 8), ml_dtypes.int4), s=random(2, 8)), "m.onnx")
+    assert [(step.operator, step.nodes) for step in profile().steps] == [("MatMulNBits", ["layer"])]
+    assert [value.value for value in workbench.diff("m.onnx").values] == ["y"]

@@ -126,7 +126,13 @@ bool Rewriter::rewrite(Node& node) {
     Declined declined = nullptr;
     const bool done = entry->formula.match(node, [&](const Match& match) {
       current_ = entry->rewrite;
+      const size_t first_added = graph_.nodes.size();
+      const std::string origin(context_.work.keeps_facts ? node.label() : "");
       declined = try_rewrite(*entry->rewrite, match, *this);
+      // For profiles and errors. Before lowering a graph may be saved, and so must not repeat a name.
+      for (size_t i = first_added; i < graph_.nodes.size(); ++i) {
+        if (graph_.nodes[i]->name.empty()) graph_.nodes[i]->name = origin;
+      }
       return declined == applied;
     });
     if (context_.options.on_rewrite && (done || declined)) {
@@ -218,6 +224,7 @@ Declined Rewriter::replace(const Match& match, Edge* edge) {
   for (const Edge* other : root.outputs.from(1)) {
     if (other && other->uses) return "another output of the node is used";
   }
+  if (context_.work.keeps_facts && edge->name.empty()) edge->name = root.outputs[0]->name;  // to be watched
   forward(root.outputs[0], edge);
   remove(root);
   return applied;
