@@ -12,9 +12,13 @@ static void check(OrtStatus* status) {
   exit(1);
 }
 
-int main(int argc, char** argv) {
+#ifdef _WIN32
+#define main wmain /* paths are wide there; link with -municode */
+#endif
+
+int main(int argc, ORTCHAR_T** argv) {
   if (argc != 2) {
-    fprintf(stderr, "usage: %s MODEL\n", argv[0]);
+    fprintf(stderr, "usage: run MODEL\n");
     return 2;
   }
   ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);

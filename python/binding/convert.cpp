@@ -177,8 +177,7 @@ nb::object to_array(const Tensor& tensor) {
   } else if (tensor.type() == string) {
     auto** slot = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
     for (const std::string_view text : tensor.values<std::string_view>()) {
-      Py_XSETREF(*slot, to_str(text).release().ptr());
-      ++slot;
+      Py_XDECREF(std::exchange(*slot++, to_str(text).release().ptr()));
     }
   }
   return array;
@@ -202,8 +201,8 @@ std::string to_bytes(nb::handle text) {
     return to_bytes(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape")));
   }
   if (!PyBytes_Check(text.ptr()))
-    refuse(std::string("expected str or bytes, not ") + Py_TYPE(text.ptr())->tp_name);
-  return {PyBytes_AS_STRING(text.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(text.ptr()))};
+    refuse(std::string("expected str or bytes, not ") + nb::type_name(text.type()).c_str());
+  return {PyBytes_AsString(text.ptr()), static_cast<size_t>(PyBytes_Size(text.ptr()))};
 }
 
 Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::object>& borrowed) {

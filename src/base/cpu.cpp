@@ -4,8 +4,6 @@
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
 #endif
 
 #include "base/check.h"
@@ -44,9 +42,8 @@ bool has_byte_dot([[maybe_unused]] Isa isa) {
   return has_second_leaf && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, avx_vnni);
 #elif defined(LISSOM_HAS_NEON) && defined(__ARM_FEATURE_DOTPROD)
   return isa == Isa::neon;
-#elif defined(LISSOM_HAS_NEON) && defined(__linux__)
-  constexpr unsigned long asimddp = 1 << 20;
-  return isa == Isa::neon && (getauxval(AT_HWCAP) & asimddp) != 0;
+#elif defined(LISSOM_HAS_NEON)
+  return isa == Isa::neon && os::has_arm_dot_product();
 #else
   return false;
 #endif
