@@ -17,11 +17,12 @@ CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o 
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
+	dist test-dist test-cross test-arm-kernels \
 	test-workbench test-slim test-ray bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
 
 run: build ## classify digits, or run MODEL=file.onnx [ARGS=...]
 ifdef MODEL
@@ -67,6 +68,22 @@ test-slim: build .venv/test.txt ## make a slim build for each real model, and us
 
 test-install: build .venv/test.txt ## install with pip and with CMake, and use the results elsewhere
 	bash tests/install/check.sh
+
+test-cross: build .venv/test.txt .venv/dist.txt ## test other platforms' builds under qemu and Wine [ARGS="-k s390x"]
+	$(BIN)/python -m pytest -q tests/cross -m cross $(ARGS)
+
+test-arm-kernels: .venv/run.txt ## build only the kernels for aarch64 with GCC, and test them under qemu
+	@$(CMAKE) -S . -B build/arm-kernels -G Ninja --log-level=WARNING $(CMAKE_ARGS) \
+		--toolchain cmake/toolchains/aarch64-linux-gnu.cmake -DLISSOM_GTEST_SOURCES=/usr/src/googletest/googletest
+	@$(CMAKE) --build build/arm-kernels -j $(JOBS) --target cross_kernels_test
+	$(BIN)/ctest --test-dir build/arm-kernels/tests/cross -j $(JOBS) --output-on-failure --no-tests=error
+
+dist: .venv/dist.txt ## cross-build archives, wheels and a jar into dist/ [TARGET="win-x64 ..." NIGHTLY=1 ORT_HEADERS=FOLDER]
+	@JOBS=$(JOBS) $(BIN)/python -m tools.release $(TARGET) $(if $(NIGHTLY),--nightly) \
+		$(if $(ORT_HEADERS),--ort-headers "$$ORT_HEADERS") $(ARGS)
+
+test-dist: build .venv/test.txt .venv/dist.txt ## use what `make dist` made, from Python, Java, C and Rust
+	$(BIN)/python -m pytest -q tests/release -m release $(ARGS)
 
 bench: build .venv/test.txt .venv/bench.txt ## compare speed and memory with other engines [CASES=...]
 	@$(BIN)/python -m bench $(CASES) $(ARGS)
@@ -130,7 +147,7 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check $(PIP_FLAGS) -r $<
 	@cp $< $@
 
-.venv/test.txt: requirements/run.txt
+.venv/test.txt .venv/dist.txt: requirements/run.txt
 .venv/lint.txt: requirements/run.txt requirements/test.txt
 .venv/ray.txt .venv/peers.txt: requirements/run.txt requirements/test.txt
 .venv/bench.txt: PIP_FLAGS := --no-deps

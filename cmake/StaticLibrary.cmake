@@ -18,7 +18,9 @@ set_target_properties(onnxruntime_static PROPERTIES LINKER_LANGUAGE CXX
   OUTPUT_NAME onnxruntime ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/package)
 
 # What a C program links beside it.
-if(APPLE OR ANDROID OR LISSOM_TARGET)
+if(LISSOM_STATIC_HAS_RUNTIME) # as in a release, where tools/release adds it
+  set(static_dependencies "")
+elseif(APPLE OR ANDROID OR LISSOM_TARGET)
   set(static_dependencies c++)
 else()
   set(static_dependencies stdc++)

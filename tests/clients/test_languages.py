@@ -29,7 +29,7 @@ def assert_same_on_both(*command):
     return ours
 
 
-def test_java(tmp_path):
+def java_class_path():
     jar = "com.microsoft.onnxruntime:onnxruntime:1.29.0"
 
     def install(folder):
@@ -37,7 +37,11 @@ def test_java(tmp_path):
             tool("mvn"), "--batch-mode", "dependency:copy", f"-Dartifact={jar}", f"-DoutputDirectory={folder}"
         )
 
-    arguments = "-cp", f"{installed('java', [jar], install)}/*", PROGRAMS / "Embed.java", corpus("minilm-16")
+    return f"{installed('java', [jar], install)}/*"
+
+
+def test_java(tmp_path):
+    arguments = "-cp", java_class_path(), PROGRAMS / "Embed.java", corpus("minilm-16")
     ours = assert_same_on_both(tool("java"), *arguments)
     assert (
         on_library(tmp_path, "java", f"-Donnxruntime.native.onnxruntime.path={c_library()}", *arguments)

@@ -35,3 +35,10 @@ lissom_compile_by_folder(cross_base)
 target_sources(cross_base PRIVATE ${kernel_objects})
 target_compile_definitions(cross_base PRIVATE $<TARGET_PROPERTY:lissom,COMPILE_DEFINITIONS>)
 target_compile_options(cross_base PRIVATE -O0)
+
+# For a toolchain that names its emulator. GoogleTest deals the tests out to the shards.
+enable_testing()
+foreach(shard RANGE 3)
+  add_test(NAME kernels_${shard} COMMAND cross_kernels_test --gtest_brief=1)
+  set_tests_properties(kernels_${shard} PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+endforeach()
