@@ -14,6 +14,8 @@ struct Coding {
   /// Encoding saturates to this range.
   int32_t low = 0;
   int32_t high = 255;
+
+  bool operator==(const Coding&) const = default;
 };
 
 }  // namespace lissom

@@ -15,6 +15,9 @@ struct FewBitFormat {
   int bits;
   int64_t block_size;  // a power of two, 16 or more
   int64_t blocks;      // in a column
+  /// If not null, what each 4-bit code stands for before it is scaled. Then there are no zeros and no
+  /// rounding.
+  const float* codebook = nullptr;
 
   int64_t depth() const { return blocks * block_size; }
   int64_t words() const { return depth() * bits / 32; }

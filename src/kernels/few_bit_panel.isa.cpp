@@ -105,17 +105,19 @@ constexpr int split = 0;
 template <Summing summing, int bits, int rows>
 LISSOM_INLINE void add_products(Bits (&sums)[rows][panel_vectors], const uint32_t*& codes, const uint8_t*& a,
                                 int64_t stride, int64_t count) {
-  for (const uint8_t* const end = a + count; a < end;) {
+  const uint8_t* const end = a + count;
 #if LISSOM_NEON
-    if constexpr (bits == split && summing == Summing::native) {
+  if constexpr (bits == split && summing == Summing::native) {
+    do {
       Bits values[rows];
       for_tile<rows, 1>([&](int r, int) { values[r] = load_bits(a + r * stride); });
       add_dots_by_lanes(sums, values, codes);
-      a += 16;
       codes += 4 * panel_width;
-      continue;
-    }
+    } while ((a += 16) < end);
+    return;
+  }
 #endif
+  do {
     if (bits != split) prefetch_row(codes);
     constexpr int width = bits == split ? 8 : bits;
     LISSOM_UNROLL
@@ -135,7 +137,7 @@ LISSOM_INLINE void add_products(Bits (&sums)[rows][panel_vectors], const uint32_
       a += 4;
     }
     codes += panel_width;
-  }
+  } while (a < end);
 }
 
 template <Summing summing, int rows, int bits>
@@ -220,21 +222,51 @@ void multiply_rounded(const FewBitPanelProduct& product, const uint8_t* a, const
 
 // Activations in f32.
 
-/// Code number `i` of each word, less the middle code.
-LISSOM_INLINE Floats centred_code(Bits words, int i, int bits) {
-  const int shift = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? (i * bits) ^ 24 : i * bits;
-#if LISSOM_AVX512
-  if (__builtin_constant_p(bits) && bits <= 4) {
-    const Floats table = to_floats((lane_indices() & ((1 << bits) - 1)) - (1 << (bits - 1)));
-    return _mm512_maskz_permutexvar_ps(0xffff, reinterpret_cast<__m512i>(words >> shift), table);
+/// Gives what codes stand for before they are scaled: their distance from the middle code, or if `listed`
+/// their entries in the codebook.
+template <int bits, bool listed>
+class Decoder {
+ public:
+  explicit LISSOM_INLINE Decoder(const FewBitFormat& format) {
+    for_tile<1, 16 / lanes>([&](int, int v) {
+      table_[v] = listed ? load(format.codebook + v * lanes) : centred(lane_indices() + v * lanes);
+    });
   }
-#endif
-  return to_floats((as_signed(words >> shift) & ((1 << bits) - 1)) - (1 << (bits - 1)));
-}
 
-template <int bits>
+  /// Code number `i` of each word.
+  LISSOM_INLINE Floats operator()(Bits words, int i) const {
+    const Ints codes =
+        as_signed(words >> (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? (i * bits) ^ 24 : i * bits));
+    if (!listed && (bits > 4 || !LISSOM_AVX512)) return centred(codes);
+#if LISSOM_AVX512
+    return _mm512_maskz_permutexvar_ps(0xffff, reinterpret_cast<__m512i>(codes), table_[0]);
+#elif LISSOM_AVX2
+    const auto half = [&](int v) {
+      return _mm256_permutevar8x32_ps(table_[v], reinterpret_cast<__m256i>(codes));
+    };
+    return _mm256_blendv_ps(half(0), half(1), from_bits(codes << 28));
+#elif LISSOM_NEON
+    const auto part = [&](int v) { return reinterpret_cast<uint8x16_t>(table_[v]); };
+    const auto index = reinterpret_cast<Bytes>((codes & 15) * 0x04040404 + 0x03020100);
+    return reinterpret_cast<Floats>(vqtbl4q_u8(uint8x16x4_t{{part(0), part(1), part(2), part(3)}}, index));
+#else
+    const auto entry = [&](int lane) { return table_[codes[lane] >> 2 & 3][codes[lane] & 3]; };
+    return Floats{entry(0), entry(1), entry(2), entry(3)};
+#endif
+  }
+
+ private:
+  static LISSOM_INLINE Floats centred(Ints codes) {
+    return to_floats((codes & ((1 << bits) - 1)) - (1 << (bits - 1)));
+  }
+
+  Floats table_[16 / lanes];
+};
+
+template <int bits, bool listed = false>
 [[gnu::noinline, gnu::flatten]] void multiply_row(float* result, const FewBitPanelProduct& product,
                                                   const float* a) {
+  const Decoder<bits, listed> value_of(product.format);
   constexpr int word_codes = 32 / bits, chains = 4 / panel_vectors;
   const int64_t size = product.format.block_size;
   const uint32_t* codes = product.panel.codes;
@@ -257,7 +289,7 @@ template <int bits>
       for (int i = 0; i < word_codes; ++i) {
         for_tile<1>([&](int, int v) {
           Floats& sum = sums[i % chains][v];
-          sum = fma(centred_code(load_bits(codes + v * lanes), i, bits), splat(a[i]), sum);
+          sum = fma(value_of(load_bits(codes + v * lanes), i), splat(a[i]), sum);
         });
       }
     }
@@ -269,7 +301,8 @@ template <int bits>
 
 void multiply_floats(const FewBitPanelProduct& product, const float* a) {
   const FewBitFormat& format = product.format;
-  const auto multiply = format.bits == 2   ? multiply_row<2>
+  const auto multiply = format.codebook    ? multiply_row<4, true>
+                        : format.bits == 2 ? multiply_row<2>
                         : format.bits == 4 ? multiply_row<4>
                                            : multiply_row<8>;
   for (int64_t row = 0; row < product.rows; ++row) {
@@ -279,8 +312,11 @@ void multiply_floats(const FewBitPanelProduct& product, const float* a) {
   }
 }
 
-void decode(float* target, const FewBitPanelProduct& product, int64_t first, int64_t end) {
-  const int bits = product.format.bits, word_codes = 32 / bits;
+template <int bits, bool listed = false>
+[[gnu::noinline, gnu::flatten]] void decode_words(float* target, const FewBitPanelProduct& product,
+                                                  int64_t first, int64_t end) {
+  constexpr int word_codes = 32 / bits;
+  const Decoder<bits, listed> value_of(product.format);
   const int block_shift = __builtin_ctzll(static_cast<uint64_t>(product.format.block_size));
   const FewBitWeights panel = product.panel;
   const uint32_t* codes = panel.codes + first / word_codes * panel_width;
@@ -291,10 +327,19 @@ void decode(float* target, const FewBitPanelProduct& product, int64_t first, int
       const int64_t at = (k >> block_shift) * panel_width + j;
       const Floats scale = load(panel.scales + at), zero = panel.zeros ? load(panel.zeros + at) : Floats{};
       const Bits words = load_bits(codes + j);
+      LISSOM_UNROLL
       for (int i = 0; i < word_codes; ++i)
-        store(target + i * panel_width + j, (centred_code(words, i, bits) - zero) * scale);
+        store(target + i * panel_width + j, (value_of(words, i) - zero) * scale);
     }
   }
+}
+
+void decode(float* target, const FewBitPanelProduct& product, int64_t first, int64_t end) {
+  const FewBitFormat& format = product.format;
+  (format.codebook    ? decode_words<4, true>
+   : format.bits == 2 ? decode_words<2>
+   : format.bits == 4 ? decode_words<4>
+                      : decode_words<8>)(target, product, first, end);
 }
 
 }  // namespace

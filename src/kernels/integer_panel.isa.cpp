@@ -322,7 +322,12 @@ LISSOM_INLINE void write_vectors(const IntegerTile& tile, int64_t j, int64_t cou
 template <int size = vector_bytes>
 void copy_rows(uint8_t* target, int64_t target_stride, const uint8_t* source, int64_t source_stride,
                int64_t rows, int64_t length, bool flips) {
-  if constexpr (size > 1) {
+  if (LISSOM_AVX512 && length < size) {
+    for (; rows > 0; --rows, target += target_stride, source += source_stride)
+      store_some(target, load_some(source, length) ^ sign_flip(flips), length);
+    return;
+  }
+  if constexpr (size > 1 && !LISSOM_AVX512) {
     if (length < size)
       return copy_rows<size == 4 ? 1 : size / 2>(target, target_stride, source, source_stride, rows, length,
                                                  flips);

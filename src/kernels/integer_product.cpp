@@ -12,17 +12,12 @@ namespace {
 
 constexpr int64_t integer_row_unit = 12;  // a multiple of every tile's height
 /// The rows whose sums wait in the first cache to be finished together.
-constexpr int64_t strip_rows = 2 * integer_row_unit;
-constexpr int64_t longest_integer_block = 11 * strip_rows;
+constexpr int64_t strip_rows = 4 * integer_row_unit;
+constexpr int64_t longest_integer_block = 8 * strip_rows;
 // In bytes, for a second-level cache of 512 KB or more.
 constexpr int64_t resident_weight_bytes = 256 << 10;
-constexpr int64_t short_block_bytes = 24 << 10;
+constexpr int64_t short_block_bytes = 96 << 10;
 constexpr int64_t long_block_bytes = 240 << 10;
-
-bool crosses_line(const Tap& tap, const GridVector& position) {
-  return position[1] >= tap.begin[1] && position[1] < tap.end[1] && position[2] >= tap.begin[2] &&
-         position[2] < tap.end[2];
-}
 
 }  // namespace
 
@@ -70,6 +65,12 @@ void IntegerUnit::finish(IntegerTile& tile) const {
   if (tile.row_scales) tile.row_scales += tile.rows;
 }
 
+void IntegerProductData::place(IntegerTile& tile, int64_t out_offset, int64_t residual_offset) const {
+  const int64_t size = finish.requantize ? 1 : 4;
+  tile.out = static_cast<std::byte*>(out) + out_offset * size;
+  tile.residual = residual ? static_cast<const std::byte*>(residual) + residual_offset * size : nullptr;
+}
+
 bool has_column_zeros(const IntegerFinish& finish, int64_t begin, int64_t end) {
   const Spread<uint8_t>& zeros = finish.column_zeros;
   if (!zeros.data) return !finish.b_is_signed;
@@ -108,6 +109,7 @@ void IntegerProduct::find_runs() {
   for (size_t i = 0; i < shape_.taps.size(); ++i) {
     const Tap &tap = shape_.taps[i], &before = shape_.taps[i - (i > 0)];
     const bool follows = i > 0 && tap.offset == before.offset + shape_.depth &&
+                         tap.begin[3] <= before.begin[3] && tap.end[3] <= before.end[3] &&
                          std::equal(&tap.begin[1], &tap.begin[3], &before.begin[1]) &&
                          std::equal(&tap.end[1], &tap.end[3], &before.end[1]);
     TapRun& run = follows ? runs_.back() : runs_.emplace_back(TapRun{i, 0, 0, INT64_MAX});
@@ -121,7 +123,7 @@ void IntegerProduct::cut(int threads) {
   const int64_t bytes =
       panels_ * panel_bytes_ <= resident_weight_bytes ? short_block_bytes : long_block_bytes;
   int64_t blocks =
-      ceil_div(rows, std::clamp(bytes / (row_bytes_ + 1), 4 * strip_rows, longest_integer_block));
+      ceil_div(rows, std::clamp(bytes / (row_bytes_ + 1), 2 * strip_rows, longest_integer_block));
   if (threads > 1 && shape_.repeats < 4 * threads) {
     // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
     if (shape_.columns > rows)
@@ -150,12 +152,16 @@ void IntegerProduct::gather_line(uint8_t* target, const uint8_t* a, const GridVe
     for (; from < to; ++from)
       std::fill_n(target + from * row_bytes_ + static_cast<int64_t>(first) * depth, count * depth, padding);
   };
-  const auto copy_or_pad = [&](int64_t from, int64_t to, size_t tap) {
-    const int64_t begin = std::clamp(shape_.taps[tap].begin[3] - position[3], from, to);
-    const int64_t end = std::clamp(shape_.taps[tap].end[3] - position[3], begin, to);
-    pad(from, begin, tap, 1);
-    copy(begin, end, tap, 1);
-    pad(end, to, tap, 1);
+  // Along a run, the taps that exist for a position are neighbours too.
+  const auto copy_edge = [&](int64_t at, const TapRun& run) {
+    const auto exists = [&](size_t tap) {
+      return position[3] + at >= shape_.taps[tap].begin[3] && position[3] + at < shape_.taps[tap].end[3];
+    };
+    size_t first = run.first, end = run.first + run.count;
+    while (first < end && !exists(first)) ++first;
+    while (first < end && !exists(end - 1)) --end;
+    pad(at, at + 1, run.first, static_cast<int64_t>(run.count));
+    if (first < end) copy(at, at + 1, first, static_cast<int64_t>(end - first));
   };
   for (const TapRun& run : runs_) {
     const auto count = static_cast<int64_t>(run.count);
@@ -166,10 +172,8 @@ void IntegerProduct::gather_line(uint8_t* target, const uint8_t* a, const GridVe
     const int64_t begin = std::clamp<int64_t>(run.begin - position[3], 0, length);
     const int64_t end = std::clamp(run.end - position[3], begin, length);
     copy(begin, end, run.first, count);
-    for (size_t tap = run.first; tap < run.first + run.count; ++tap) {
-      if (begin > 0) copy_or_pad(0, begin, tap);
-      if (end < length) copy_or_pad(end, length, tap);
-    }
+    for (int64_t at = 0; at < begin; ++at) copy_edge(at, run);
+    for (int64_t at = end; at < length; ++at) copy_edge(at, run);
   }
 }
 
@@ -231,9 +235,7 @@ void IntegerProduct::run_task(const IntegerProductData& data, int64_t task, std:
 
   IntegerFinish finish = data.finish;
   if (data.row_scales.data && !data.row_scales.stride) finish.factor *= *data.row_scales.data;
-  const int64_t element_size = finish.requantize ? 1 : 4;
-  std::byte* const out = static_cast<std::byte*>(data.out) +
-                         (repeat * shape_.out_repeat + first * shape_.out_stride) * element_size;
+  const int64_t out_offset = repeat * shape_.out_repeat + first * shape_.out_stride;
   const int64_t residual_offset = repeat * shape_.residual_repeat + first * shape_.residual_stride;
 
   ColumnTerms column_terms;
@@ -256,12 +258,9 @@ void IntegerProduct::run_task(const IntegerProductData& data, int64_t task, std:
                      .sums = sums,
                      .columns = product.columns,
                      .row_scales = data.row_scales.stride ? data.row_scales.data + first_of_all : nullptr,
-                     .out = out + column * element_size,
                      .out_stride = shape_.out_stride,
-                     .residual = data.residual ? static_cast<const std::byte*>(data.residual) +
-                                                     (residual_offset + column) * element_size
-                                               : nullptr,
                      .residual_stride = shape_.residual_stride};
+    data.place(tile, out_offset + column, residual_offset + column);
     for (int64_t row = 0; row < rows; row += tile.rows) {
       // The last strip takes the remainder as well.
       tile.rows = product.rows = rows - row < strip_rows + integer_row_unit ? rows - row : strip_rows;

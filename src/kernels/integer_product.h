@@ -33,6 +33,12 @@ class IntegerUnit {
 /// Whether a zero of B in these columns is not 0 once packed, so that the sums of A's bytes matter.
 bool has_column_zeros(const IntegerFinish& finish, int64_t begin, int64_t end);
 
+/// Whether a tap is inside the image somewhere on the line of a position.
+inline bool crosses_line(const Tap& tap, const GridVector& position) {
+  return position[1] >= tap.begin[1] && position[1] < tap.end[1] && position[2] >= tap.begin[2] &&
+         position[2] < tap.end[2];
+}
+
 /// As ProductShape, with all strides and the taps' offsets in elements. Padding counts as A's zero.
 struct IntegerProductShape {
   GridVector grid = {1, 1, 1, 1};
@@ -66,6 +72,9 @@ struct IntegerProductData {
   IntegerFinish finish;
   void* out;
   const void* residual = nullptr;  // see IntegerTile
+
+  /// Points a tile to its result and its residual, by offsets in elements.
+  void place(IntegerTile& tile, int64_t out_offset, int64_t residual_offset) const;
 };
 
 /// A product cut into independent tasks.

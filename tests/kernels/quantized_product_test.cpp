@@ -3,8 +3,10 @@
 #include <cmath>
 #include <functional>
 
+#include "kernels/code_pool.h"
+#include "kernels/codes.h"
 #include "kernels/few_bit_product.h"
-#include "kernels/integer_product.h"
+#include "kernels/integer_stencil.h"
 #include "product_support.h"
 
 namespace lissom {
@@ -95,12 +97,196 @@ TEST(IntegerProduct, IsExactForAllShapesSignsAndZeros) {
   });
 }
 
+int32_t counted(uint8_t stored, const Coding& coding) { return stored ^ (coding.is_signed ? 128 : 0); }
+float decoded(uint8_t stored, const Coding& coding) {
+  return static_cast<float>(counted(stored, coding) - coding.zero) * coding.scale;
+}
+uint8_t encoded(float value, const Coding& coding) {
+  const float code = std::nearbyint(value / coding.scale) + static_cast<float>(coding.zero);
+  const float inside = std::clamp(code, static_cast<float>(coding.low), static_cast<float>(coding.high));
+  return static_cast<uint8_t>(counted(static_cast<uint8_t>(inside), coding));
+}
+
+/// Its scale is a power of two, which keeps all arithmetic exact.
+Coding some_coding(Dice& dice) {
+  return {static_cast<float>(dice.one_of({1, 2, 4})), static_cast<int32_t>(dice.between(0, 255)), dice.toss(),
+          static_cast<int32_t>(dice.one_of({0, 0, 40})), static_cast<int32_t>(dice.one_of({255, 255, 200}))};
+}
+
+/// A convolution of random codes that is requantised in a random way, and what it should give.
+struct CodeConvolution {
+  CodeConvolution(Dice& dice, Isa isa, bool depthwise)
+      : window{WindowAxis{}, dice.window_axis(4, dice.one_of({1, 1, 3, 5})),
+               dice.window_axis(40, dice.between(1, 7))},
+        channels(depthwise ? dice.between(1, 140) : dice.one_of({1, 3, 8, 33})),
+        filters(depthwise ? channels : dice.between(1, 70)),
+        depth(depthwise ? 1 : channels),
+        taps(window[1].kernel * window[2].kernel),
+        pixels(2 * window[1].output * window[2].output),
+        strides(pixel_strides(window, &WindowAxis::input, channels)),
+        residual_stride(dice.toss() ? filters : 0),
+        x(codes(dice, 2 * strides[0], false)),
+        w(codes(dice, filters * taps * depth, false)),
+        zeros(codes(dice, filters + 1, false)),
+        residual(codes(dice, pixels * filters, false)),
+        table(codes(dice, 256, false)),
+        out(pixels * filters),
+        data{.a = x.data(),
+             .a_is_signed = dice.toss(),
+             .row_zeros = {&zeros.back()},
+             .out = out.data(),
+             .residual = dice.toss() ? residual.data() : nullptr} {
+    data.finish = {.type = ElementType::u8,
+                   .b_is_signed = dice.toss(),
+                   .column_zeros = {dice.toss() ? zeros.data() : nullptr, 1},
+                   .factor = 1.0f / 256,
+                   .codes = {some_coding(dice), some_coding(dice), some_coding(dice),
+                             dice.toss() ? table.data() : nullptr},
+                   .requantize = kernels<CodeKernels>(isa).requantize};
+  }
+
+  /// The filters are [filter][tap][depth].
+  std::vector<uint8_t> expected() const {
+    const IntegerFinish& finish = data.finish;
+    std::vector<uint8_t> result;
+    for (int64_t at = 0; at < pixels * filters; ++at) {
+      const int64_t j = at % filters, first_channel = depth == channels ? 0 : j;
+      const int zero = value_of(finish.column_zeros.data ? zeros[j] : 0, finish.b_is_signed);
+      int32_t sum = 0;
+      for_each_tap(window, at / filters, [&](int64_t tap, int64_t pixel) {
+        for (int64_t k = 0; k < depth; ++k) {
+          sum += (value_of(x[pixel * channels + first_channel + k], data.a_is_signed) -
+                  value_of(zeros.back(), data.a_is_signed)) *
+                 (value_of(w[(j * taps + tap) * depth + k], finish.b_is_signed) - zero);
+        }
+      });
+      uint8_t code = encoded(static_cast<float>(sum) * finish.factor, finish.codes.product);
+      if (data.residual) {
+        const float other = decoded(residual[at / filters * residual_stride + j], finish.codes.residual);
+        code = encoded(decoded(code, finish.codes.product) + other, finish.codes.sum);
+      }
+      result.push_back(finish.codes.table ? table[code] : code);
+    }
+    return result;
+  }
+
+  GridWindow window;
+  int64_t channels, filters, depth, taps, pixels;
+  GridVector strides;
+  int64_t residual_stride;
+  std::vector<uint8_t> x, w, zeros, residual, table, out;
+  IntegerProductData data;
+};
+
+TEST(IntegerProduct, ConvolvesAndRequantises) {
+  for_each_way([](Isa isa, ByteDot dot) {
+    Dice dice;
+    const IntegerUnit unit(isa, dot);
+    for (int trial = 0; trial < 60; ++trial) {
+      CodeConvolution conv(dice, isa, false);
+      const int64_t terms = conv.taps * conv.depth;
+      const Memory packed(unit.packed_bytes(terms, conv.filters));
+      unit.pack(packed.data(), {conv.w.data(), 1, terms, conv.data.finish.b_is_signed}, terms, conv.filters);
+      conv.data.b = packed.data();
+      run_tasks(IntegerProduct(unit,
+                               {.grid = {2, 1, conv.window[1].output, conv.window[2].output},
+                                .depth = conv.depth,
+                                .columns = conv.filters,
+                                .taps = window_taps(conv.window, conv.strides),
+                                .a_steps = window_steps(conv.window, conv.strides),
+                                .out_stride = conv.filters,
+                                .residual_stride = conv.residual_stride},
+                               static_cast<int>(dice.between(1, 3))),
+                conv.data);
+      ASSERT_EQ(conv.out, conv.expected()) << "trial " << trial;
+    }
+  });
+}
+
+TEST(IntegerStencil, ConvolvesAndRequantises) {
+  for_each_way([](Isa isa, ByteDot dot) {
+    Dice dice;
+    const IntegerUnit unit(isa, dot);
+    for (int trial = 0; trial < 50; ++trial) {
+      CodeConvolution conv(dice, isa, true);
+      const ByteFilters filters{conv.w.data(), conv.data.finish.b_is_signed, conv.channels,
+                                conv.window[1].kernel, conv.window[2].kernel};
+      const Memory packed(packed_stencil_bytes(unit, filters));
+      pack_stencil(unit, packed.data(), filters);
+      conv.data.b = packed.data();
+      run_tasks(IntegerStencil(unit, {2, conv.channels, conv.window, conv.strides, conv.residual_stride}),
+                conv.data);
+      ASSERT_EQ(conv.out, conv.expected()) << "trial " << trial;
+    }
+  });
+}
+
+TEST(Codes, AreAddedMultipliedAndLookedUp) {
+  for (const Isa isa : available_isas()) {
+    Dice dice;
+    const CodeKernels& loops = kernels<CodeKernels>(isa);
+    for (int64_t count = 1; count < 300; count += 7) {
+      const auto a = codes(dice, count, false), b = codes(dice, count, false),
+                 table = codes(dice, 256, false);
+      BinaryCodings codings{some_coding(dice), some_coding(dice), some_coding(dice)};
+      codings.a.scale = 0.0123f;
+      std::vector<uint8_t> sums(count), products(count), entries(count);
+      loops.add({sums.data(), {a.data(), b.data()}, count, {.data = &codings}});
+      loops.multiply({products.data(), {a.data(), b.data()}, count, {.data = &codings}});
+      loops.look_up({entries.data(), {a.data()}, count, {.data = table.data()}});
+      for (int64_t i = 0; i < count; ++i) {
+        const volatile float x = decoded(a[i], codings.a),
+                             y = decoded(b[i], codings.b);  // so never contracted
+        ASSERT_EQ(sums[i], encoded(x + y, codings.result)) << name_of(isa);
+        ASSERT_EQ(products[i], encoded(x * y, codings.result)) << name_of(isa);
+        ASSERT_EQ(entries[i], table[a[i]]) << name_of(isa);
+      }
+    }
+  }
+}
+
+TEST(CodePool, GivesMaximaAndAverages) {
+  for (const Isa isa : available_isas()) {
+    Dice dice;
+    for (int trial = 0; trial < 40; ++trial) {
+      const GridWindow window = {dice.window_axis(2, 2), dice.window_axis(3, 3), dice.window_axis(5, 2)};
+      const int64_t channels = dice.between(1, 140),
+                    size = 2 * pixel_strides(window, &WindowAxis::output, channels)[0];
+      StencilShape shape{StencilKind::maximum, 2, channels, window,
+                         pixel_strides(window, &WindowAxis::input, channels)};
+      const Coding coding = some_coding(dice);
+      const auto x = codes(dice, 2 * shape.input_strides[0], false);
+      std::vector<uint8_t> maxima(size);
+      std::vector<float> averages(size);
+      for (void* out : {static_cast<void*>(maxima.data()), static_cast<void*>(averages.data())}) {
+        const CodePool pool(isa, shape, coding);
+        for (int64_t task = 0; task < pool.task_count(); ++task) pool.run(out, x.data(), task);
+        shape.kind = StencilKind::average;
+      }
+      for (int64_t at = 0; at < size; ++at) {
+        int32_t greatest = 0;
+        float sum = 0, count = 0;
+        for_each_tap(window, at / channels, [&](int64_t, int64_t pixel) {
+          const uint8_t code = x[pixel * channels + at % channels];
+          greatest = std::max(greatest, counted(code, coding));
+          sum += decoded(code, coding);
+          ++count;
+        });
+        ASSERT_EQ(counted(maxima[at], coding), greatest) << name_of(isa) << ", trial " << trial;
+        ASSERT_TRUE(count == 0 || averages[at] == sum / count) << name_of(isa) << ", trial " << trial;
+      }
+    }
+  }
+}
+
 TEST(FewBitProduct, IsExactOnWholeNumbers) {
   for_each_way([](Isa isa, ByteDot dot) {
     Dice dice;
     for (int trial = 0; trial < 150; ++trial) {
-      const FewBitFormat format{static_cast<int>(dice.one_of({2, 4, 8})), dice.one_of({16, 32, 128}),
-                                dice.between(1, 3)};
+      FewBitFormat format{static_cast<int>(dice.one_of({2, 4, 8})), dice.one_of({16, 32, 128}),
+                          dice.between(1, 3)};
+      const std::vector<float> codebook = dice.whole_numbers(16);
+      if (format.bits == 4 && trial % 3 == 0) format.codebook = codebook.data();
       const int64_t rows = trial % 50 ? dice.between(1, 15) : 270, columns = dice.between(1, 140),
                     depth = format.depth();
       // Each block reaches 127, so rounding it to 8 bits changes nothing.
@@ -108,7 +294,7 @@ TEST(FewBitProduct, IsExactOnWholeNumbers) {
       for (size_t i = 0; i < a.size(); ++i)
         a[i] = static_cast<float>(i % 16 < 3 ? dice.one_of({-127, 127}) : dice.between(-20, 20));
       for (float& scale : scales) scale = static_cast<float>(dice.one_of({-1, 1, 2}));
-      const bool has_zeros = dice.toss();
+      const bool has_zeros = !format.codebook && dice.toss();
       const std::vector<float> zeros = dice.whole_numbers(columns * format.blocks),
                                bias = dice.whole_numbers(columns);
       const auto b = codes(dice, 4 * columns * format.words(), false);
@@ -120,7 +306,7 @@ TEST(FewBitProduct, IsExactOnWholeNumbers) {
       const Memory packed[] = {pack(b.data(), format.words()), pack(scales.data(), format.blocks),
                                pack(zeros.data(), format.blocks)};
 
-      const FewBitProduct product(isa, dot, {format, rows, columns, dice.toss()},
+      const FewBitProduct product(isa, dot, {format, rows, columns, !format.codebook && dice.toss()},
                                   static_cast<int>(dice.between(1, 3)));
       std::vector<float> out(rows * columns), expected(out.size());
       const Memory rounded(product.rounded_bytes()), scratch(product.scratch_bytes());
@@ -139,8 +325,8 @@ TEST(FewBitProduct, IsExactOnWholeNumbers) {
         for (int64_t k = 0; k < depth; ++k) {
           const int64_t bit = (j * depth + k) * format.bits, block = (j * depth + k) / format.block_size;
           const int code = (b[bit / 8] >> bit % 8 & ((1 << format.bits) - 1)) - (1 << (format.bits - 1));
-          expected[at] +=
-              a[i * depth + k] * (static_cast<float>(code) - (has_zeros ? zeros[block] : 0)) * scales[block];
+          const float value = format.codebook ? codebook[code + 8] : static_cast<float>(code);
+          expected[at] += a[i * depth + k] * (value - (has_zeros ? zeros[block] : 0)) * scales[block];
         }
       }
       ASSERT_EQ(out, expected) << "trial " << trial;

@@ -108,25 +108,33 @@ BOTH = ("MatMul", "Gather")
 # Rounded activations may differ by a step here and there.
 STEPS, EXACT = 1e-2, 1e-5
 
+# Only the input, the softmax and the output are real.
+IN_INTEGERS = {"QuantizedConv": 3, "QuantizedMatMul": 1, "QuantizeLinear": 2, "DequantizeLinear": 2}
+
 RECIPES = [
     (
         convolutional,
         dynamic(weight_type=q.QuantType.QUInt8),
         STEPS,
-        {"ConvInteger": 3, "FusedMatMulInteger": 1},
+        {"FusedConvInteger": 3, "FusedMatMulInteger": 1},
     ),
-    (convolutional, static(QDQ, per_channel=True), STEPS, {"QLinearConv": 3, "QGemm": 1, "Conv": 0}),
-    (convolutional, static(QDQ, **UNSIGNED), STEPS, {"QLinearConv": 3, "QGemm": 1}),
-    (convolutional, static(QDQ, activation_type=q.QuantType.QUInt16), STEPS, {"QLinearConv": 0}),
+    (convolutional, static(QDQ, per_channel=True), STEPS, IN_INTEGERS),
+    (convolutional, static(QDQ, **UNSIGNED), STEPS, IN_INTEGERS),
+    (convolutional, static(QDQ, activation_type=q.QuantType.QUInt16), STEPS, {"QuantizedConv": 0}),
     (
         convolutional,
         static(OPERATORS, per_channel=True, **UNSIGNED),
         STEPS,
-        {"QLinearConv": 3, "QLinearAdd": 1},
+        {"QuantizedConv": 2, "QLinearConv": 1, "QLinearAdd": 0},
     ),
     (transformer, dynamic(per_channel=True), STEPS, {"FusedMatMulInteger": 5, "Cast": 0, "Relu": 0}),
-    (transformer, static(QDQ, per_channel=True), STEPS, {"MatMulIntegerToFloat": 5}),
-    (transformer, static(OPERATORS, **UNSIGNED), STEPS, {"QLinearMatMul": 7, "QLinearSoftmax": 1}),
+    (transformer, static(QDQ, per_channel=True), STEPS, {"QuantizedMatMul": 7, "MatMul": 0}),
+    (
+        transformer,
+        static(OPERATORS, **UNSIGNED),
+        STEPS,
+        {"QLinearMatMul": 4, "QuantizedMatMul": 3, "QLinearSoftmax": 1},
+    ),
     (
         transformer,
         weights_only(MatMulNBitsQuantizer, block_size=32, op_types_to_quantize=BOTH),

@@ -252,3 +252,28 @@ test_qlinear = table(
         "QLinearConcat", [0.5, u8(0), *A[:2]], {"axis": 0}, domain=MICROSOFT, error="needs a scale and a zero"
     ),
 )
+
+
+NF4 = np.float32(
+    [-1.0, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0.0,
+     0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0]
+)  # fmt: skip
+
+
+def bnb4(rows, n, k, block, trans_b=1):
+    """Its blocks run on from one row of the weights to the next."""
+    nibbles, absmax = codes(n * k + n * k % 2) % 16, scales(-(-n * k // block))
+    weights = (NF4[nibbles[: n * k]] * np.repeat(absmax, block)[: n * k]).reshape(n, k)
+    a = random(rows, k if trans_b else n)
+    return Case(
+        "MatMulBnb4",
+        [a, nibbles[::2] << 4 | nibbles[1::2], absmax],
+        {"K": k, "N": n, "block_size": block, "quant_type": 1, "transB": trans_b},
+        domain=MICROSOFT,
+        expected=[a @ (weights.T if trans_b else weights)],
+    )
+
+
+test_matmul_bnb4 = table(
+    bnb4(1, 70, 64, 32), bnb4(9, 5, 48, 64), bnb4(2, 3, 21, 16), bnb4(2, 5, 32, 16, trans_b=0)
+)

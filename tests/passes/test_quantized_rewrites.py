@@ -1,4 +1,4 @@
-"""The rewrites of quantised products, and their near misses."""
+"""The rewrites of dynamically quantised products and of quantised weights, and their near misses."""
 
 import ml_dtypes as ml
 import numpy as np
@@ -76,28 +76,46 @@ def test_weights_stay_quantized(dtype, shape, attributes, zeros, packed):
     assert (operators(graph) == ["MatMulNBits"]) == packed
 
 
-@pytest.mark.parametrize(
-    ("axis", "bias_scale", "outputs", "lowered"),
-    [(0, 2**-11, "", True), (1, 2**-11, "", False), (0, 2**-9, "", False), (0, 2**-11, ", float[] p", False)],
-)
-def test_static_convolution(axis, bias_scale, outputs, lowered):
-    # Powers of two keep both forms exact.
-    text = f"""(uint8[N,4,6,6] x) => (uint8[] y{outputs}) {{
-        a = DequantizeLinear(x, x_scale, zero)
-        w = DequantizeLinear<axis={axis}>(filters, w_scale)
-        b = DequantizeLinear<axis=0>(bias, b_scale)
-        p = Conv<pads=[1,1,1,1]>(a, w, b)
-        y = QuantizeLinear(p, y_scale, zero)
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
+def test_other_products_expand_their_weights_once(operator):
+    text = f"""(float[N,5,T] x) => (float[] y) {{
+        w = DequantizeLinear<axis=0>(filters, scale)
+        y = {operator}(x, w)
     }}"""
-    steps = np.float32([1, 2, 4, 2])
-    graph = model(
-        text,
-        x_scale=2**-4,
-        zero=u8(131),
-        filters=codes(4, 4, 3, 3, dtype=i8),
-        w_scale=steps / 128,
-        bias=np.int32([900, -7000, 5, 0]),
-        b_scale=steps * bias_scale,
-        y_scale=0.5,
+    assert operators(model(text, filters=codes(5, 5, 3, dtype=i8), scale=scales(5))) == [operator]
+
+
+def dynamic_convolution(tail, group=1, **constants):
+    text = f"""(float[N,5,T] x) => (float[] y) {{
+        a, a_scale, a_zero = DynamicQuantizeLinear(x)
+        sums = ConvInteger<group={group}, pads=[1,1]>(a, b, a_zero, b_zero)
+        real = Cast<to=1>(sums)
+        scale = Mul(a_scale, b_scale)
+        p = Mul(real, scale)
+        {tail}
+    }}"""
+    return model(
+        text, **{"b": codes(5, 5 // group, 3), "b_zero": u8(117), "b_scale": scales(5, 1)} | constants
     )
-    assert (operators(graph, codes(2, 4, 6, 6)) == ["QLinearConv"]) == lowered
+
+
+@pytest.mark.parametrize("group", [1, 5])
+def test_dynamic_convolution_takes_its_epilogue(group):
+    graph = dynamic_convolution("q = Add(p, bias)  r = Add(q, x)  y = Tanh(r)", group, bias=random(1, 5, 1))
+    assert operators(graph) == ["DynamicQuantizeLinear", "FusedConvInteger"]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        dynamic_convolution("y = Add(p, c)", c=random(5)),
+        dynamic_convolution("y = Add(p, c)", c=random()),
+        dynamic_convolution("y = Add(p, c)", c=random(1, 1, 5, 1)),
+        dynamic_convolution("y = Add(p, c)", c=random(5, 1, 1)),
+        dynamic_convolution("y = Relu(p)", b_scale=scales(5)),
+        dynamic_convolution("y = Relu(p)", b_scale=scales(1, 1, 1, 1)),
+        dynamic_convolution("y = Relu(p)", 5, b=codes(10, 1, 3), b_scale=scales(10, 1)),
+    ],
+)
+def test_dynamic_convolution_near_misses(graph):
+    operators(graph, random(1, 5, 5))

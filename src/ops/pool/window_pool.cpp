@@ -5,6 +5,7 @@
 
 #include "ops/product/geometry.h"
 #include "ops/product/steps.h"
+#include "ops/quantized/code_pool_step.h"
 
 namespace lissom {
 namespace {
@@ -103,6 +104,10 @@ void bind_pool(Binding& op, Pooling kind) {
       taps > max_listed_taps) {
     const double power = kind == Pooling::norm ? static_cast<double>(node.integer("p")) : 1;
     return bind_plain_pool(op, {kind, window, counts_padding, is_set(node, "storage_order"), power}, taps);
+  }
+  if (suits_code_pool(op.strided_input(0), window)) {
+    return emit_code_pool(op, StencilKind::maximum, op.strided_input(0), {.is_signed = op.type(0) == i8},
+                          window, op.output(0, channels_last_order(op.rank(0))));
   }
   const Operand x = f32_pixels(op, op.strided_input(0));
   const Operand y = op.output_as(0, f32, channels_last_order(x.rank()));

@@ -1,15 +1,16 @@
-// ConvInteger and QLinearConv. Both write channels-last images.
+// The convolutions of 8-bit operands. All write channels-last images.
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/arithmetic.h"
 #include "kernels/codes.h"
+#include "kernels/integer_stencil.h"
 #include "kernels/strided_copy.h"
 #include "ops/product/geometry.h"
 #include "ops/product/steps.h"
 #include "ops/quantized/channel_layout.h"
-#include "ops/quantized/integer_steps.h"
+#include "ops/quantized/fused_form.h"
 #include "ops/quantized/terms.h"
 
 namespace lissom {
@@ -20,7 +21,7 @@ using enum ElementType;
 /// The most products of two centred bytes whose sum f32 holds exactly.
 constexpr int64_t exact_in_f32 = (1 << 24) / (255 * 255);
 
-size_t weights_input(const Node& node) { return node.type == "ConvInteger" ? 1 : 3; }
+size_t weights_input(const Node& node) { return node.type == "QLinearConv" ? 3 : 1; }
 
 /// The order in which the input's axes make an image [batch, channels, ...].
 Shape image_axes(const Node& node, size_t rank) {
@@ -58,20 +59,41 @@ void infer_convolution(Inference& op, std::initializer_list<size_t> by_filter) {
   op.set_dims(0, std::move(result));
 }
 
-/// Whether the 8-bit product takes these weights. A depthwise filter would fill one lane of its vectors.
+/// Whether the stencil takes these weights. It keeps all that a line of pixels reads, so that must be short.
+bool suits_stencil(const Node& node, const Shape& w) {
+  const auto is_short = [](int64_t step) { return step <= 256; };
+  return (w.size() == 3 || w.size() == 4) && w[0] > 1 && w[0] == node.integer("group") && w[1] == 1 &&
+         element_count(w) > 0 && std::ranges::all_of(node.integers("strides"), is_short) &&
+         std::ranges::all_of(node.integers("dilations"), is_short);
+}
+
+/// Whether the product takes these weights. Where each filter reads one channel it is slower than f32, so
+/// it serves only the fused operators, which have no other way.
 bool suits_product(const Node& node, const Shape& w) {
   const int64_t groups = node.integer("group");
   if (w.size() < 3 || w.size() > 2 + max_grid_axes || element_count(w) == 0 || groups < 1 ||
-      w[0] % groups != 0)
+      w[0] % groups != 0 || suits_stencil(node, w))
     return false;
-  return groups == 1 || w[1] > 1 || element_count(w.from(2)) > exact_in_f32;
+  return groups == 1 || w[1] > 1 || element_count(w.from(2)) > exact_in_f32 || node.domain == internal_domain;
 }
 
-/// Packs a matrix [taps * inputs, outputs] for each group.
+std::shared_ptr<const void> prepare_stencil(Preparation& op, size_t input, const Tensor& w) {
+  const IntegerUnit unit;
+  const Shape& shape = w.shape();
+  const ByteFilters filters{static_cast<const uint8_t*>(w.data()), w.type() == i8, shape[0],
+                            shape.size() == 4 ? shape[2] : 1, shape.back()};
+  return op.pack(input, format_text("stencil quads {}", name_of(unit.isa, unit.dot)),
+                 packed_stencil_bytes(unit, filters),
+                 [&](void* packed) { pack_stencil(unit, static_cast<std::byte*>(packed), filters); });
+}
+
+/// For the product, packs a matrix [taps * inputs, outputs] for each group.
 std::shared_ptr<const void> prepare_filters(Preparation& op) {
   const size_t input = weights_input(op.node);
   const Tensor* w = op.constant(input);
-  if (!w || (w->type() != i8 && w->type() != u8) || !suits_product(op.node, w->shape())) return nullptr;
+  if (!w || !is_byte(w->type())) return nullptr;
+  if (suits_stencil(op.node, w->shape())) return prepare_stencil(op, input, *w);
+  if (!suits_product(op.node, w->shape())) return nullptr;
   const int64_t groups = op.node.integer("group"), outputs = w->shape()[0] / groups, inputs = w->shape()[1];
   const int64_t taps = element_count(w->shape().from(2)), depth = taps * inputs;
   const IntegerUnit unit;
@@ -88,23 +110,25 @@ std::shared_ptr<const void> prepare_filters(Preparation& op) {
   });
 }
 
-void convolve_by_product(Binding& op, Operand x, const Operand& w, const IntegerTerms& terms,
-                         const Operand& y) {
+void convolve_by_product(Binding& op, Operand x, const Operand& w, IntegerTerms terms, const Operand& y) {
   const Shape order = channels_last_order(x.rank());
   if (x.shape[1] > 1 && x.strides[1] != 1) x = op.arranged(x, order);
   const Window window = window_of(op.node, WindowUse::convolution, x.shape, w.shape.from(2));
   const GridAxes axes(window);
   const GridWindow grid = axes.select(window);
   const int64_t groups = op.node.integer("group"), outputs = w.shape[0] / groups;
+  const int64_t residual_stride = arrange_residual(op, terms.residual, y, order);
   IntegerProductShape shape{.grid = {y.shape[0], grid[0].output, grid[1].output, grid[2].output},
                             .depth = w.shape[1],
                             .columns = outputs,
                             .taps = window_taps(grid, axes.strides(x)),
                             .a_steps = window_steps(grid, axes.strides(x)),
                             .out_stride = w.shape[0],
+                            .residual_stride = residual_stride,
                             .repeats = groups,
                             .a_repeat = w.shape[1],
                             .out_repeat = outputs,
+                            .residual_repeat = outputs,
                             .repeats_b = true};
   IntegerWeights weights{op.prepared<std::byte>(), {}, w.type == i8};
   if (!weights.prepared) {
@@ -112,6 +136,19 @@ void convolve_by_product(Binding& op, Operand x, const Operand& w, const Integer
     weights = pack_matrices(op, filters.transposed(Shape{0, 2, 1}));
   }
   emit_integer_product(op, std::move(shape), x, weights, terms, y);
+}
+
+void convolve_by_stencil(Binding& op, Operand x, const Operand& w, IntegerTerms terms, const Operand& y) {
+  const Shape order = channels_last_order(x.rank());
+  const Window window = window_of(op.node, WindowUse::convolution, x.shape, w.shape.from(2));
+  const GridAxes axes(window);
+  const size_t line = axes.line_axis() + 2;
+  if (x.strides[1] != 1 || (x.shape[line] > 1 && x.strides[line] != x.shape[1])) x = op.arranged(x, order);
+  IntegerStencilShape shape{y.shape[0], y.shape[1], axes.select(window), axes.strides(x),
+                            arrange_residual(op, terms.residual, y, order)};
+  shape.input_strides[3] = shape.channels;  // even if a line has one pixel
+  emit_integer_plan(op, IntegerStencil({}, shape), op.threads_for(shape.nanoseconds()),
+                    {x, {op.prepared<std::byte>(), {}, w.type == i8}, terms, y}, shape.operations());
 }
 
 /// Values for the filters, or a single one, followed by `ones` axes of size 1.
@@ -148,9 +185,11 @@ void convolve(Binding& op, const IntegerTerms& terms) {
   const Shape axes = image_axes(op.node, op.rank(0)), order = channels_last_order(axes.size());
   const Operand x = op.strided_input(0).transposed(axes), &w = op.strided_input(weights_input(op.node));
   const bool channels_last = is_set(op.node, "channels_last");
-  if (suits_product(op.node, w.shape))
-    return convolve_by_product(op, x, w, terms,
-                               channels_last ? op.output(0).transposed(axes) : op.output(0, order));
+  const bool by_stencil = op.prepared<std::byte>() && suits_stencil(op.node, w.shape);
+  if (by_stencil || suits_product(op.node, w.shape)) {
+    return (by_stencil ? convolve_by_stencil : convolve_by_product)(
+        op, x, w, terms, channels_last ? op.output(0).transposed(axes) : op.output(0, order));
+  }
   const Operand y = convolve_as_reals(op, x, w, terms, op.output_type(0));
   op.set_output(0, channels_last ? y.transposed(order) : y);
 }
@@ -180,6 +219,25 @@ void bind_qlinear_conv(Binding& op) {
                 .y_scale = op.input(6),
                 .bias = op.input(8),
                 .fixed = {.requantize = kernels<CodeKernels>().requantize}});
+}
+
+// FusedConvInteger and QuantizedConv, whose filters, scales and biases are constants: one value, or a list.
+
+void infer_fused_convolution(Inference& op) {
+  check_single(op, fused_input::a_zero);
+  infer_convolution(op, {fused_input::b_scale, fused_input::b_zero});
+  guard_fused_integers(op);
+  op.guard(!op.has_input(fused_input::bias) ||
+           may_equal(op.dims(fused_input::bias), Dims{op.dims(fused_input::b)[0]}));
+}
+
+template <IntegerTerms (*terms_of)(Binding&)>
+void bind_fused_convolution(Binding& op) {
+  IntegerTerms terms = terms_of(op);
+  for (Operand* values : {&terms.b_zero, &terms.b_scale, &terms.bias}) *values = op.arranged(*values);
+  const Operand& w = op.strided_input(fused_input::b);
+  (suits_stencil(op.node, w.shape) ? convolve_by_stencil : convolve_by_product)(
+      op, op.strided_input(0), w, std::move(terms), op.output(0, channels_last_order(w.rank())));
 }
 
 constexpr const char* qlinear_inputs =
@@ -229,6 +287,30 @@ extern const Operator op_ms_QLinearConv = {
     .bind = bind_qlinear_conv,
     .prepare = prepare_filters,
     .calls = "Conv",
+};
+
+extern const Operator op_FusedConvInteger = {
+    .name = "FusedConvInteger",
+    .domain = internal_domain,
+    .inputs = fused_integer_inputs,
+    .outputs = "Y:T",
+    .types = fused_real_types,
+    .attributes = WINDOW_ATTRIBUTES " " FUSED_REAL_ATTRIBUTES,
+    .infer = infer_fused_convolution,
+    .bind = bind_fused_convolution<real_result_terms>,
+    .prepare = prepare_filters,
+};
+
+extern const Operator op_QuantizedConv = {
+    .name = "QuantizedConv",
+    .domain = internal_domain,
+    .inputs = fused_integer_inputs,
+    .outputs = "Y:T",
+    .types = fused_code_types,
+    .attributes = WINDOW_ATTRIBUTES " " FUSED_CODE_ATTRIBUTES,
+    .infer = infer_fused_convolution,
+    .bind = bind_fused_convolution<code_result_terms>,
+    .prepare = prepare_filters,
 };
 
 }  // namespace lissom

@@ -67,7 +67,7 @@ void bind_linear(Binding& op, FunctionRef<Term(Program&, const Operand&, const Q
   Operand x = op.strided_input(0);
   Quantization by{op.strided_input(1), op.strided_input(2)};
   if (by.scale.size() == 1) {
-    by = per_tensor(op, 1);
+    by = per_tensor(op, 1, op.node.type == "QuantizeLinear" ? op.output_type(0) : op.type(0));
   } else {
     const size_t axis = normalize_axis(integer_or(op.node, "axis", 1), x.rank());
     const int64_t block = std::min(integer_or(op.node, "block_size", 0), x.shape[axis]);

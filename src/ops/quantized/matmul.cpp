@@ -4,15 +4,13 @@
 
 #include "kernels/codes.h"
 #include "ops/product/steps.h"
-#include "ops/quantized/integer_steps.h"
+#include "ops/quantized/fused_form.h"
 #include "ops/quantized/terms.h"
 
 namespace lissom {
 namespace {
 
 using enum ElementType;
-
-bool is_byte(ElementType type) { return type == i8 || type == u8; }
 
 /// The axes of a factor that are not those of its matrices.
 template <class List>
@@ -46,7 +44,9 @@ void check_spread(const Inference& op, std::initializer_list<size_t> inputs, Dim
 /// The rule of a product whose first factor is the first input.
 void infer_product(Inference& op, size_t b, std::initializer_list<size_t> by_row,
                    std::initializer_list<size_t> by_column) {
-  const Dims stack = stacked_dims(op.dims(0), op.dims(b));
+  Dims second = op.dims(b);
+  if (is_set(op.node, "transB")) std::ranges::reverse(second);
+  const Dims stack = stacked_dims(op.dims(0), second);
   check_spread(op, by_row, stack, true);
   check_spread(op, by_column, stack, false);
   Dims result(batch_of(stack));
@@ -91,8 +91,9 @@ void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Opera
   if (depth > 1 && a.strides[2] != 1) a = op.arranged(a);
   shape.a_repeat = a.strides[0];
   shape.a_steps[3] = a.strides[1];
-  shape.residual_repeat = shape.out_repeat = shape.grid[3] * columns;
-  shape.residual_stride = columns;
+  shape.out_repeat = shape.grid[3] * columns;
+  shape.residual_stride = arrange_residual(op, terms.residual, out);
+  shape.residual_repeat = shape.grid[3] * shape.residual_stride;
 
   for (Operand* values : {&terms.a_zero, &terms.a_scale}) {
     *values = as_column(op, *values);
@@ -157,7 +158,7 @@ void bind_qlinear_matmul(Binding& op) {
   const Operand left = dequantize(op, a, {as_column(op, terms.a_scale), as_column(op, terms.a_zero)});
   const Operand column = b.rank() == 1 ? as_column(op, b) : b;
   const Operand real = op.call("MatMul", {left, dequantize(op, column, {terms.b_scale, terms.b_zero})});
-  quantize_output(op, op.reshaped(real, op.output_shape(0)), per_tensor(op, 6));
+  quantize_output(op, op.reshaped(real, op.output_shape(0)), 6);
 }
 
 void infer_qgemm(Inference& op) {
@@ -194,7 +195,7 @@ void bind_qgemm(Binding& op) {
     return program.read(op.reshaped(values, {values.size()}));
   };
   const Term real = total * (scale(terms.a_scale) * terms.fixed.factor * scale(terms.b_scale));
-  program.write_output(0, terms.y_scale ? quantized(op, real, per_tensor(op, 7), op.output_type(0)) : real);
+  terms.y_scale ? write_codes(op, real, 7) : program.write_output(0, real);
 }
 
 // MatMulIntegerToFloat and DynamicQuantizeMatMul
@@ -226,28 +227,32 @@ void bind_dynamic_matmul(Binding& op) {
            op.output(0));
 }
 
-// FusedMatMulInteger: MatMulIntegerToFloat by one matrix, with a residual and an activation.
+// FusedMatMulInteger and QuantizedMatMul. If transposed, B is one matrix.
 
 void infer_fused(Inference& op) {
-  if (!op.guard(op.rank(0) > 0 && op.rank(1) == 2)) return;
-  infer_product(op, 1, {4}, {5});
+  /// The most products of two centred bytes whose sum is sure to fit in 32 bits.
+  constexpr int64_t deepest_exact_sum = INT32_MAX / (255 * 255);
+  check(op.rank(fused_input::b) > 1, "B must have rank 2 or more");
+  infer_product(op, fused_input::b, {fused_input::a_zero}, {fused_input::b_zero});
+  guard_fused_integers(op);
   const Dims& result = *op.output_facts(0).dims;
   Dims row(result.size(), 1);
-  bool fits = !op.has_input(2) || may_broadcast_to(op.dims(2), row);
   row.back() = result.back();
-  fits &= may_broadcast_to(op.dims(3), row) && (!op.has_input(6) || may_broadcast_to(op.dims(6), row));
-  op.guard(fits && (!op.has_input(7) || may_equal(op.dims(7), result)));
+  for (const size_t input : {fused_input::b_scale, fused_input::bias})
+    op.guard(!op.has_input(input) || may_broadcast_to(op.dims(input), row));
+  const Dim depth = op.dims(0).back();
+  op.guard(op.node.integer("may_wrap") || !depth.known() || depth.value() <= deepest_exact_sum);
 }
 
+template <IntegerTerms (*terms_of)(Binding&)>
 void bind_fused(Binding& op) {
-  IntegerTerms terms = to_float_terms(op);
+  IntegerTerms terms = terms_of(op);
   for (Operand* values : {&terms.b_scale, &terms.bias}) {
     if (*values && values->rank() > 1) *values = op.reshaped(*values, {values->size()});
   }
-  terms.residual = op.input(7);
-  terms.fixed.activation = {static_cast<Unary>(op.node.integer("activation")), op.node.real("alpha"),
-                            op.node.real("beta")};
-  multiply(op, op.strided_input(0), op.strided_input(1), std::move(terms), op.output(0));
+  const Operand& b = op.strided_input(1);
+  multiply(op, op.strided_input(0), is_set(op.node, "transB") ? b.transposed(Shape{1, 0}) : b,
+           std::move(terms), op.output(0));
 }
 
 }  // namespace
@@ -314,15 +319,29 @@ extern const Operator op_ms_DynamicQuantizeMatMul = {
     .calls = "DynamicQuantizeLinear",
 };
 
+#define MATMUL_ATTRIBUTES " may_wrap:int=1 transB:int=0"
+
 extern const Operator op_FusedMatMulInteger = {
     .name = "FusedMatMulInteger",
     .domain = internal_domain,
-    .inputs = "A:T1 B:T2 a_scale:T? b_scale:T a_zero_point:T1? b_zero_point:T2? bias:T? residual:T?",
+    .inputs = fused_integer_inputs,
     .outputs = "Y:T",
-    .types = "T1=" BYTES " T2=" BYTES " T=float",
-    .attributes = "activation:int=0 alpha:float=0 beta:float=0",
+    .types = fused_real_types,
+    .attributes = FUSED_REAL_ATTRIBUTES MATMUL_ATTRIBUTES,
     .infer = infer_fused,
-    .bind = bind_fused,
+    .bind = bind_fused<real_result_terms>,
+    .prepare = prepare_matrix<1>,
+};
+
+extern const Operator op_QuantizedMatMul = {
+    .name = "QuantizedMatMul",
+    .domain = internal_domain,
+    .inputs = fused_integer_inputs,
+    .outputs = "Y:T",
+    .types = fused_code_types,
+    .attributes = FUSED_CODE_ATTRIBUTES MATMUL_ATTRIBUTES,
+    .infer = infer_fused,
+    .bind = bind_fused<code_result_terms>,
     .prepare = prepare_matrix<1>,
 };
 

@@ -1,11 +1,14 @@
 // The com.microsoft operators that apply a standard one to dequantised values and quantise its result.
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/element_traits.h"
-#include "ops/product/geometry.h"
+#include "kernels/codes.h"
+#include "ops/core/preparation.h"
 #include "ops/product/steps.h"
 #include "ops/quantized/channel_layout.h"
+#include "ops/quantized/code_pool_step.h"
 #include "ops/quantized/terms.h"
 
 namespace lissom {
@@ -16,15 +19,11 @@ using enum ElementType;
 // The codes in input `i` have their scale and zero point in the two inputs that follow.
 
 Term real_term(Binding& op, Program& program, size_t i) {
-  return dequantized(op, program, op.strided_input(i), per_tensor(op, i + 1));
+  return dequantized(op, program, op.strided_input(i), per_tensor(op, i + 1, op.type(i)));
 }
 
 Operand real_input(Binding& op, size_t i) {
-  return dequantize(op, op.strided_input(i), per_tensor(op, i + 1));
-}
-
-void write_codes(Binding& op, Term values, size_t scale) {
-  values.program->write_output(0, quantized(op, values, per_tensor(op, scale), op.output_type(0)));
+  return dequantize(op, op.strided_input(i), per_tensor(op, i + 1, op.type(i)));
 }
 
 void check_unary(const Inference& op) {
@@ -52,10 +51,24 @@ void infer_binary(Inference& op) {
   op.set_dims(0, broadcast(op.dims(0), op.dims(3)));
 }
 
+std::shared_ptr<const void> prepare_binary(Preparation& op) {
+  const ElementType type = op.node.inputs[0]->facts.type;
+  const auto a = constant_coding(op.node, 1, type), b = constant_coding(op.node, 4, type),
+             result = constant_coding(op.node, 6, type);
+  return a && b && result ? std::make_shared<BinaryCodings>(BinaryCodings{*a, *b, *result}) : nullptr;
+}
+
 void bind_binary(Binding& op) {
+  const bool adds = op.node.type == "QLinearAdd";
   Program program(op);
+  if (const auto* codings = op.prepared<BinaryCodings>()) {
+    const CodeKernels& table = kernels<CodeKernels>();
+    return program.write_output(
+        0, program.emit(adds ? table.add : table.multiply, op.type(0),
+                        {program.raw_input(0), program.raw_input(3)}, cost::vector, {.data = codings}));
+  }
   const Term a = real_term(op, program, 0), b = real_term(op, program, 3);
-  write_codes(op, op.node.type == "QLinearAdd" ? a + b : a * b, 6);
+  write_codes(op, adds ? a + b : a * b, 6);
 }
 
 void infer_where(Inference& op) {
@@ -92,11 +105,14 @@ void infer_concat(Inference& op) {
 }
 
 void bind_concat(Binding& op) {
+  const Quantization to = per_tensor(op, 0, op.output_type(0));
   std::vector<Operand> parts;
   for (size_t i = 2; i < op.input_count(); i += 3) {
+    const Quantization from = per_tensor(op, i + 1, op.type(i));
     Program program(op);
-    parts.push_back(
-        program.evaluate(quantized(op, real_term(op, program, i), per_tensor(op, 0), op.output_type(0))));
+    parts.push_back(to.known && from.known == to.known && std::isnormal(256 * to.known->scale)
+                        ? op.strided_input(i)
+                        : program.evaluate(quantized(op, real_term(op, program, i), to, op.output_type(0))));
   }
   op.set_output(0, op.call("Concat", parts, {{"axis", op.node.integer("axis")}}, 1)[0]);
 }
@@ -118,7 +134,7 @@ void bind_softmax(Binding& op) {
     seen[axis] = element_count(shape.from(axis));
   }
   const Operand real = op.call("Softmax", {op.reshaped(real_input(op, 0), seen)}, {{"axis", axis}});
-  quantize_output(op, op.reshaped(real, shape), per_tensor(op, 3));
+  quantize_output(op, op.reshaped(real, shape), 3);
 }
 
 // Pools and means.
@@ -149,13 +165,34 @@ void bind_max_pool(Binding& op) {
   op.set_output(0, pooled.transposed(channels_last_order(x.rank())));
 }
 
+/// The averages of an image of the first input's codes, straight from those, if it lies channels-last.
+Operand average_codes(Binding& op, const Operand& image) {
+  Window window;
+  Shape shape = image.shape;
+  if (op.node.has("kernel_shape")) {
+    window = window_of(op.node, WindowUse::pooling, shape, op.node.integers("kernel_shape"));
+  } else {
+    for (const int64_t size : shape.from(2)) window.push_back({.input = size, .kernel = size});
+  }
+  const std::optional<Coding> coding = per_tensor(op, 1, image.type).known;
+  if (!coding || !suits_code_pool(image, window)) return {};
+  for (size_t i = 0; i < window.size(); ++i) shape[i + 2] = window[i].output;
+  Operand averages = op.temporary(f32, shape, channels_last_order(shape.size()));
+  emit_code_pool(op, StencilKind::average, image, *coding, window, averages);
+  return averages;
+}
+
 void bind_pool(Binding& op) {
   const bool channels_last = is_set(op.node, "channels_last");
-  Operand x = real_input(op, 0);
-  if (channels_last) x = x.transposed(channels_first_order(x.rank()));
-  x = op.call(op.node.has("kernel_shape") ? "AveragePool" : "GlobalAveragePool", {x},
-              attributes_but_layout(op.node));
-  quantize_output(op, channels_last ? x.transposed(channels_last_order(x.rank())) : x, per_tensor(op, 3));
+  const auto as_image = [&](const Operand& x) {
+    return channels_last ? x.transposed(channels_first_order(x.rank())) : x;
+  };
+  Operand y = average_codes(op, as_image(op.strided_input(0)));
+  if (!y) {
+    y = op.call(op.node.has("kernel_shape") ? "AveragePool" : "GlobalAveragePool",
+                {as_image(real_input(op, 0))}, attributes_but_layout(op.node));
+  }
+  quantize_output(op, channels_last ? y.transposed(channels_last_order(y.rank())) : y, 3);
 }
 
 void infer_mean(Inference& op) {
@@ -172,10 +209,15 @@ void infer_mean(Inference& op) {
 
 void bind_mean(Binding& op) {
   const std::span<const int64_t> axes = op.node.integers("axes");
+  const auto reduced = axis_flags(axes, op.rank(0));
+  if (reduced.size() > 2 && axes.size() == reduced.size() - 2 && !reduced[0] && !reduced[1]) {
+    if (const Operand mean = average_codes(op, op.strided_input(0)))
+      return quantize_output(op, op.reshaped(mean, op.output_shape(0)), 3);
+  }
   const Operand mean =
       op.call("ReduceMean", {real_input(op, 0), op.constant(Tensor::of({std::ssize(axes)}, axes))},
               {{"keepdims", op.node.integer("keepdims")}});
-  quantize_output(op, mean, per_tensor(op, 3));
+  quantize_output(op, mean, 3);
 }
 
 constexpr Operator qlinear(Operator op) {
@@ -191,11 +233,17 @@ constexpr const char* binary_inputs =
 
 }  // namespace
 
-extern const Operator op_ms_QLinearAdd =
-    qlinear({.name = "QLinearAdd", .inputs = binary_inputs, .infer = infer_binary, .bind = bind_binary});
+extern const Operator op_ms_QLinearAdd = qlinear({.name = "QLinearAdd",
+                                                  .inputs = binary_inputs,
+                                                  .infer = infer_binary,
+                                                  .bind = bind_binary,
+                                                  .prepare = prepare_binary});
 
-extern const Operator op_ms_QLinearMul =
-    qlinear({.name = "QLinearMul", .inputs = binary_inputs, .infer = infer_binary, .bind = bind_binary});
+extern const Operator op_ms_QLinearMul = qlinear({.name = "QLinearMul",
+                                                  .inputs = binary_inputs,
+                                                  .infer = infer_binary,
+                                                  .bind = bind_binary,
+                                                  .prepare = prepare_binary});
 
 extern const Operator op_ms_QLinearSigmoid =
     qlinear({.name = "QLinearSigmoid", .infer = infer_unary, .bind = bind_unary});

@@ -10,11 +10,14 @@ namespace {
 
 using enum ElementType;
 
-constexpr TypeSet bytes{i8, u8};
-
 /// A scale or a zero in f32, converted once and not for each element that it applies to.
 Term parameter(Binding& op, Program& program, const Operand& operand) {
   return operand ? program.read(op.converted(operand, f32)) : program.constant(0, f32);
+}
+
+BlockSettings evenly(const Coding& coding) {
+  return {.unary = {.alpha = coding.scale,
+                    .beta = static_cast<float>(coding.zero - (coding.is_signed ? 128 : 0))}};
 }
 
 }  // namespace
@@ -35,16 +38,24 @@ void check_per_tensor(const Inference& op, size_t scale) {
   check_single(op, scale + 1);
 }
 
-Quantization per_tensor(Binding& op, size_t scale) {
+Quantization per_tensor(Binding& op, size_t scale, ElementType codes) {
   const auto scalar = [&](size_t i) {
     return op.has_input(i) ? op.reshaped(op.strided_input(i), {}) : Operand();
   };
-  return {scalar(scale), scalar(scale + 1)};
+  Quantization by{scalar(scale), scalar(scale + 1)};
+  const std::optional<Tensor> step = op.peek_tensor(scale),
+                              zero = by.zero ? op.peek_tensor(scale + 1) : std::nullopt;
+  if (step && (zero || !by.zero)) by.known = single_coding(codes, *step, zero ? &*zero : nullptr);
+  return by;
 }
 
 Term dequantized(Binding& op, Program& program, const Operand& codes, const Quantization& by) {
-  const Term x = program.read(codes), scale = parameter(op, program, by.scale);
-  if (bytes.contains(codes.type)) {
+  const Term x = program.read(codes);
+  if (by.known)
+    return program.emit(kernels<QuantizeKernels>().dequantize_evenly, f32, {x}, cost::vector,
+                        evenly(*by.known));
+  const Term scale = parameter(op, program, by.scale);
+  if (is_byte(codes.type)) {
     return program.emit(kernels<QuantizeKernels>().dequantize, f32,
                         {x, scale, parameter(op, program, by.zero)}, 2 * cost::vector);
   }
@@ -54,8 +65,11 @@ Term dequantized(Binding& op, Program& program, const Operand& codes, const Quan
 
 Term quantized(Binding& op, Term values, const Quantization& by, ElementType type) {
   Program& program = *values.program;
+  if (by.known)
+    return program.emit(kernels<QuantizeKernels>().quantize_evenly, type, {values}, 2 * cost::vector,
+                        evenly(*by.known));
   const Term scale = parameter(op, program, by.scale);
-  if (!bytes.contains(type)) return quantized_quotient(op, values / scale, by.zero, type);
+  if (!is_byte(type)) return quantized_quotient(op, values / scale, by.zero, type);
   return program.emit(kernels<QuantizeKernels>().quantize, type,
                       {values, scale, parameter(op, program, by.zero)}, cost::vector_function);
 }
@@ -76,14 +90,19 @@ Term quantized_quotient(Binding& op, Term quotient, const Operand& zero, Element
   return program.convert(apply({Unary::clamp, lowest, lowest + count - 1}, rounded), type);
 }
 
+void write_codes(Binding& op, Term values, size_t scale) {
+  const ElementType type = op.output_type(0);
+  values.program->write_output(0, quantized(op, values, per_tensor(op, scale, type), type));
+}
+
 Operand dequantize(Binding& op, const Operand& codes, const Quantization& by) {
   Program program(op);
   return program.evaluate(dequantized(op, program, codes, by));
 }
 
-void quantize_output(Binding& op, const Operand& values, const Quantization& by) {
+void quantize_output(Binding& op, const Operand& values, size_t scale) {
   Program program(op);
-  program.write_output(0, quantized(op, program.read(values), by, op.output_type(0)));
+  write_codes(op, program.read(values), scale);
 }
 
 }  // namespace lissom

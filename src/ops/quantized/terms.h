@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/elementwise/formula.h"
+#include "ops/quantized/codings.h"
 
 namespace lissom {
 
@@ -9,10 +10,11 @@ namespace lissom {
 struct Quantization {
   Operand scale;
   Operand zero;
+  std::optional<Coding> known;  // if the codes are bytes, and both are known while binding
 };
 
 /// The node's inputs `scale` and `scale + 1`, which hold one element each, as scalars.
-Quantization per_tensor(Binding& op, size_t scale);
+Quantization per_tensor(Binding& op, size_t scale, ElementType codes);
 /// The rule for such inputs.
 void check_per_tensor(const Inference& op, size_t scale);
 /// Throws unless the input is absent or may hold one element.
@@ -28,9 +30,11 @@ Term quantized(Binding& op, Term values, const Quantization& by, ElementType typ
 Term quantized_quotient(Binding& op, Term quotient, const Operand& zero, ElementType type,
                         ConvertOptions options = {});
 
+/// Makes the first output, with the inputs `scale` and `scale + 1`.
+void write_codes(Binding& op, Term values, size_t scale);
+
 // The same as steps of their own.
 Operand dequantize(Binding& op, const Operand& codes, const Quantization& by);
-/// Makes the first output.
-void quantize_output(Binding& op, const Operand& values, const Quantization& by);
+void quantize_output(Binding& op, const Operand& values, size_t scale);
 
 }  // namespace lissom

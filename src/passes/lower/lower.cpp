@@ -11,12 +11,14 @@ void lower(Graph& graph, const Options& options) {
     sweep(graph, {.folds = true}, options);
   // Whole functions come first, or a product would take the first node of one into its epilogue.
   sweep(graph,
-        {.rewrites = {rewrites_of<activation_rewrites>(), rewrites_of<normalization_rewrites>(),
+        {.rewrites = {rewrites_of<qdq_product_rewrites>(), rewrites_of<qdq_code_rewrites>(),
+                      rewrites_of<activation_rewrites>(), rewrites_of<normalization_rewrites>(),
                       rewrites_of<attention_rewrites>()},
          .keeps_facts = true},
         options);
   sweep(graph,
-        {.rewrites = {rewrites_of<epilogue_rewrites>(), rewrites_of<quantized_rewrites>()},
+        {.rewrites = {rewrites_of<epilogue_rewrites>(), rewrites_of<quantized_rewrites>(),
+                      rewrites_of<quantized_weight_rewrites>(), rewrites_of<requantizing_rewrites>()},
          .keeps_facts = true},
         options);
   fuse_elementwise_regions(graph);

@@ -13,6 +13,10 @@ std::span<const Rewrite> normalization_rewrites();
 std::span<const Rewrite> attention_rewrites();
 std::span<const Rewrite> epilogue_rewrites();
 std::span<const Rewrite> quantized_rewrites();
+std::span<const Rewrite> qdq_product_rewrites();
+std::span<const Rewrite> qdq_code_rewrites();
+std::span<const Rewrite> quantized_weight_rewrites();
+std::span<const Rewrite> requantizing_rewrites();
 
 /// A family as lowering takes it: empty in a slim build that leaves it out. src/slim/features.def lists them.
 template <auto family>

@@ -56,6 +56,18 @@ std::shared_ptr<Constant> from_facts(const Facts& facts) {
   return values && shape ? Constant::of(Tensor::of<int64_t>(*shape, *values)) : nullptr;
 }
 
+}  // namespace
+
+void infer(const Node& node) {
+  try {
+    LoadInference(node).store();
+  } catch (const Error& error) {
+    const ErrorCode code =
+        error.code() == ErrorCode::invalid_argument ? ErrorCode::invalid_graph : error.code();
+    throw blamed(node, describe_inputs(node), code, error.what());
+  }
+}
+
 std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimits& limits) {
   int64_t input_bytes = 0;
   for (const Edge* input : node.inputs) {
@@ -92,18 +104,6 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimi
     input->constant->file->release({static_cast<const std::byte*>(source.data()), source.byte_size()});
   }
   return constants;
-}
-
-}  // namespace
-
-void infer(const Node& node) {
-  try {
-    LoadInference(node).store();
-  } catch (const Error& error) {
-    const ErrorCode code =
-        error.code() == ErrorCode::invalid_argument ? ErrorCode::invalid_graph : error.code();
-    throw blamed(node, describe_inputs(node), code, error.what());
-  }
 }
 
 std::vector<std::shared_ptr<Constant>> fold(const Node& node, const FoldLimits& limits) {

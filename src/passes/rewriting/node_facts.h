@@ -21,6 +21,9 @@ struct FoldLimits {
   int64_t copy = INT64_MAX;  // of a result as large as an input that other nodes still read
 };
 
+/// The outputs of a node whose inputs are all constants, or nothing if they exceed the limits.
+std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimits& limits = {});
+
 /// The node's outputs (null where omitted), if they are the same in every run and worth keeping; or else
 /// nothing. Its facts must have been inferred.
 std::vector<std::shared_ptr<Constant>> fold(const Node& node, const FoldLimits& limits = {});

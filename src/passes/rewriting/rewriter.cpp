@@ -230,6 +230,25 @@ Declined Rewriter::replace(const Match& match, Edge* edge) {
   return applied;
 }
 
+Edges Rewriter::repeat(Node copy) {
+  copy.name = std::string(copy.label());
+  for (Edge*& output : copy.outputs) {
+    if (output) output = graph_.add_edge();
+  }
+  Edges outputs = copy.outputs;
+  learn(*graph_.add_node(std::move(copy)), true);
+  return outputs;
+}
+
+Declined Rewriter::replace_all(const Match& match, const Edges& edges) {
+  Node& root = match.root();
+  for (size_t i = 0; i < edges.size(); ++i) {
+    if (root.outputs[i]) forward(root.outputs[i], edges[i]);
+  }
+  remove(root);
+  return applied;
+}
+
 void Rewriter::become(Node& root, Node replacement) {
   for (Edge* input : replacement.inputs) {
     if (input) ++input->uses;
@@ -244,6 +263,13 @@ Declined Rewriter::reconnect(const Match& match, Edges inputs) {
   Node node = match.root();
   node.inputs = std::move(inputs);
   become(match.root(), std::move(node));
+  return applied;
+}
+
+Declined Rewriter::substitute(const Match& match, std::string_view type, Edges inputs,
+                              Attributes attributes) {
+  become(match.root(),
+         make_declared(type, std::move(inputs), {match.root().outputs[0]}, std::move(attributes)));
   return applied;
 }
 

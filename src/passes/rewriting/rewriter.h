@@ -52,13 +52,20 @@ class Rewriter {
   /// Adds a node with one output before the root. It is folded at once if it can be.
   Edge* add(std::string_view type, Edges inputs, Attributes attributes = {});
 
+  /// The same for a changed copy of one of the graph's nodes, which keeps its opset. Returns its new outputs.
+  Edges repeat(Node copy);
+
   /// The root's readers read another edge instead.
   Declined replace(const Match& match, Edge* edge);
+  /// The same for each of the root's outputs.
+  Declined replace_all(const Match& match, const Edges& edges);
 
   /// The root reads other inputs, from which it computes the same.
   Declined reconnect(const Match& match, Edges inputs);
 
-  /// The root becomes a node of ONNX's own that computes the same, with the name and opset of `model`.
+  /// The root becomes a node that always computes the same, and so needs no fallback.
+  Declined substitute(const Match& match, std::string_view type, Edges inputs, Attributes attributes = {});
+  /// The same with a node of ONNX's own, which takes the name and opset of `model`.
   Declined substitute(const Match& match, const Node& model, std::string_view type, Edges inputs,
                       Attributes attributes);
 

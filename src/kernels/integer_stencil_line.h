@@ -1,0 +1,36 @@
+// The inner loops of 8-bit depthwise convolution, which make a line of channels-last pixels.
+//
+// Four taps of a channel must share a lane, as four terms do in the product. So the inputs under four taps
+// are first interleaved into quads, once for all pixels that read them.
+#pragma once
+
+#include "kernels/integer_panel.h"
+
+namespace lissom {
+
+/// The kernel computes a whole multiple of this many pixels.
+inline constexpr int integer_stencil_block = 4;
+
+/// Makes sums [pixels][panel_width], from those in `start`. Row `i` of the panel's quads meets the input
+/// quads at `quads + pixel * pixel_step + offsets[i]`.
+struct IntegerStencilLine {
+  int64_t pixels;
+  int64_t columns;
+  const uint32_t* quads;
+  int64_t pixel_step;
+  const int64_t* offsets;
+  int64_t offset_count;
+  const std::byte* weights;  // a panel, after its header
+  const uint32_t* start;
+  uint32_t* sums;
+};
+
+struct IntegerStencilKernels {
+  /// May write `widest_panel` quads too many. If `flips`, bytes change between signed and unsigned.
+  void (*interleave)(uint32_t* quads, const uint8_t* const (&sources)[4], int64_t count, bool flips);
+  void (*multiply[2])(const IntegerStencilLine&);  // by ByteDot
+  /// Takes the weights' zeros, times the sums of the centred inputs, from the sums of products.
+  void (*subtract_zeros)(uint32_t* sums, const uint32_t* input_sums, const ColumnTerms&, int64_t pixels);
+};
+
+}  // namespace lissom
