@@ -3,6 +3,7 @@ project(lissom VERSION 0.1.0 LANGUAGES CXX)
 
 option(LISSOM_BUILD_TOOLS "Build lissom-run" ${PROJECT_IS_TOP_LEVEL})
 option(LISSOM_BUILD_TESTS "Build the C++ tests, which need GoogleTest" OFF)
+option(LISSOM_BUILD_BENCHMARKS "Build the kernels' benchmarks, which need Google Benchmark" OFF)
 option(LISSOM_BUILD_PYTHON "Build the Python module, which needs nanobind and numpy" ${LISSOM_BUILD_TESTS})
 option(LISSOM_PROVIDERS "Host the plug-ins of execution providers" ON)
 option(LISSOM_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
@@ -31,6 +32,10 @@ endif()
 if(LISSOM_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(LISSOM_BUILD_BENCHMARKS)
+  add_subdirectory(bench/kernels)
 endif()
 
 if(LISSOM_BUILD_TESTS OR LISSOM_GTEST_SOURCES)

@@ -12,11 +12,11 @@ BIN := .venv/bin
 CMAKE := $(BIN)/cmake
 CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	-DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python -DLISSOM_BUILD_PYTHON=ON $(CMAKE_ARGS)
-CXX_FILES = $(shell find include src python tools tests examples -name '*.h' -o -name '*.cpp')
+CXX_FILES = $(shell find bench include src python tools tests examples -name '*.h' -o -name '*.cpp')
 # What the compiler is given: mostly a unit for each folder. A shell expression, since CMake runs first.
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
-.PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench lint tidy format \
+.PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench bench-kernels lint tidy format \
 	dist test-dist test-cross test-arm-kernels \
 	test-workbench test-slim test-ray bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
@@ -91,6 +91,10 @@ bench: build .venv/test.txt .venv/bench.txt ## compare speed and memory with oth
 bench-tools: build .venv/peers.txt ## compare `simplify` and `quantize` with other tools (installs PyTorch)
 	@$(BIN)/python -m bench.simplifiers
 	@$(BIN)/python -m bench.quantizers
+bench-kernels: .venv/run.txt ## time each kernel family against this machine's peaks (needs Google Benchmark)
+	@$(CONFIGURE) -B build/dev -DLISSOM_BUILD_BENCHMARKS=ON
+	@$(CMAKE) --build build/dev -j $(JOBS) --target bench_kernels
+	@build/dev/bench/kernels/bench_kernels --benchmark_min_time=0.1 --benchmark_counters_tabular $(ARGS)
 
 docs: build ## write docs/operators.md from the operators' declarations
 	$(BIN)/python -m lissom.operators > build/operators.md && mv build/operators.md docs/operators.md

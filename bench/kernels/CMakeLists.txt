@@ -1,0 +1,17 @@
+# bench_kernels: each kernel family's speed as a share of the machine's peak.
+
+find_package(benchmark REQUIRED)
+
+add_executable(bench_kernels EXCLUDE_FROM_ALL harness.cpp float_products.cpp quantized_products.cpp streams.cpp)
+lissom_configure_internal(bench_kernels)
+lissom_compile_by_folder(bench_kernels)
+target_compile_options(bench_kernels PRIVATE -O1)
+target_link_libraries(bench_kernels PRIVATE lissom::lissom benchmark::benchmark)
+
+foreach(isa portable ${LISSOM_ISAS})
+  add_library(peaks_${isa} OBJECT EXCLUDE_FROM_ALL peaks.isa.cpp)
+  lissom_configure_internal(peaks_${isa})
+  target_compile_definitions(peaks_${isa} PRIVATE LISSOM_ISA=${isa})
+  target_compile_options(peaks_${isa} PRIVATE ${flags_${isa}} -ffp-contract=off -O2)
+  target_sources(bench_kernels PRIVATE $<TARGET_OBJECTS:peaks_${isa}>)
+endforeach()

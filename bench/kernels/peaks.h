@@ -1,0 +1,19 @@
+// Loops that do nothing but what limits a kernel. Each returns how much it did.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace lissom {
+
+struct PeakKernels {
+  // Multiplications and additions, in registers.
+  double (*fma)(int64_t turns);
+  double (*dot[2])(int64_t turns);  // by ByteDot
+
+  // Bytes read, or read and written. The memory is aligned, and a multiple of 256 bytes.
+  double (*read)(const std::byte* source, int64_t bytes);
+  double (*copy)(std::byte* target, const std::byte* source, int64_t bytes);
+};
+
+}  // namespace lissom
