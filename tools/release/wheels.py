@@ -62,7 +62,8 @@ def _from_conda_forge(platform: str, package: str) -> Path:
     if not (prefix / "complete").exists():
         shutil.rmtree(prefix, ignore_errors=True)
         options = "--yes", "--quiet", "--no-deps", "--no-pyc", "--override-channels", "--channel=conda-forge"
-        output_of(find("micromamba"), "create", *options, "--platform", platform, "--prefix", prefix, package)
+        command = find("micromamba"), "create", *options, "--platform", platform, "--prefix", prefix, package
+        output_of(*command, variables={"CONDA_OVERRIDE_OSX": "11.0"})
         (prefix / "complete").touch()
     return prefix
 
