@@ -21,6 +21,7 @@ file(GLOB sources CONFIGURE_DEPENDS ../kernels/*_test.cpp)
 add_executable(cross_kernels_test ${sources})
 lissom_configure_internal(cross_kernels_test)
 lissom_compile_by_folder(cross_kernels_test)
+lissom_drop_unused_code(cross_kernels_test) # and with it what src/base asks of the rest
 target_include_directories(cross_kernels_test PRIVATE ..)
 target_compile_options(cross_kernels_test PRIVATE -O1)
 target_link_libraries(cross_kernels_test PRIVATE cross_gtest cross_base Threads::Threads ${CMAKE_DL_LIBS})
