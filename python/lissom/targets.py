@@ -108,7 +108,9 @@ def compiler_flags(target: Target) -> list[str]:
     """What makes `zig cc` and `zig c++` build for a target, as Clang would by default."""
     triple = f"{target.triple}.{target.oldest}" if target.oldest else target.triple
     # zig compiles a C++ library for each optimisation level that it links at, so CMake's probes get one too.
-    usual = "-Os", "-g0", "-fomit-frame-pointer", "-fno-sanitize=all"
+    usual = ["-Os", "-g0", "-fomit-frame-pointer", "-fno-sanitize=all"]
+    if target.system == "Darwin":
+        usual.append("-U__STRICT_ANSI__")  # or its <math.h> defines no NAN after <float.h>
     return ["-target", triple, f"-mcpu={target.cpu}", *usual]
 
 
