@@ -87,7 +87,7 @@ BENCHMARK(f32_winograd)->UseManualTime()->Args({56, 64});
 void f32_winograd_line(benchmark::State& state) {
   const int64_t channels = state.range(1), taps = state.range(2);
   measure_winograd<WinogradLine>(state, 1, state.range(0), channels, taps,
-                                 winograd_line_packed_size(active_isa(), channels, channels, taps));
+                                 winograd_line_packed_size(active_isa(), {channels, channels, taps, 1}));
 }
 BENCHMARK(f32_winograd_line)->UseManualTime()->Args({2048, 64, 7});
 

@@ -58,14 +58,14 @@ int64_t ProductShape::repeat_count() const {
 }
 
 double ProductShape::flops() const {
-  return 2.0 * static_cast<double>(repeat_count() * rows() * columns) * static_cast<double>(depth) *
+  return 2.0 * static_cast<double>(repeat_count() * groups * rows() * columns) * static_cast<double>(depth) *
          static_cast<double>(taps.size());
 }
 
 double ProductShape::nanoseconds() const {
   // Reading B costs as much as a dozen rows, and writing a result as much as a dozen terms.
   const double terms = static_cast<double>(depth) * static_cast<double>(taps.size());
-  return static_cast<double>(repeat_count()) * static_cast<double>(std::max<int64_t>(rows(), 12)) *
+  return static_cast<double>(repeat_count() * groups) * static_cast<double>(std::max<int64_t>(rows(), 12)) *
          static_cast<double>(round_up(columns, 16)) * (terms + 12) / 50;
 }
 
@@ -74,20 +74,22 @@ Product::Product(Isa isa, ProductShape shape, int threads)
       kernels_(&kernels<PanelKernels>(isa)),
       shape_(std::move(shape)),
       repeat_count_(shape_.repeat_count()),
-      panels_(ceil_div(shape_.columns, kernels_->panel_width)) {
+      group_panels_(ceil_div(shape_.columns, kernels_->panel_width)),
+      panels_(shape_.groups * group_panels_) {
   const auto is_padded = [&](const Tap& tap) {
     for (size_t axis = 0; axis < shape_.grid.size(); ++axis) {
       if (tap.begin[axis] > 0 || tap.end[axis] < shape_.grid[axis]) return true;
     }
     return false;
   };
-  if (std::any_of(shape_.taps.begin(), shape_.taps.end(), is_padded)) zeros_.resize(shape_.depth);
+  if (std::any_of(shape_.taps.begin(), shape_.taps.end(), is_padded))
+    zeros_.resize(shape_.groups * shape_.depth);
   cut(threads);
   find_leading_taps();
 }
 
 void Product::find_leading_taps() {
-  if (shape_.taps.empty() || shape_.a_steps[3] > 4 * shape_.depth) return;
+  if (shape_.taps.empty() || shape_.a_steps[3] > 4 * shape_.groups * shape_.depth) return;
   const int64_t furthest = std::ranges::max_element(shape_.taps, {}, &Tap::offset)->offset;
   leading_offsets_.push_back(furthest);
   // A window that moves down by two lines of the image also enters the line before its last.
@@ -102,7 +104,7 @@ void Product::cut(int threads) {
   const int64_t rows = shape_.rows();
   const int64_t taps = std::ssize(shape_.taps);
   const int64_t depth = std::max<int64_t>(shape_.depth, 1);
-  const int64_t b_size = taps * depth * shape_.columns;
+  const int64_t b_size = shape_.groups * taps * depth * shape_.columns;
 
   const int64_t width = std::min<int64_t>(round_up(shape_.columns, kernels_->lanes), kernels_->panel_width);
   const int64_t slice = slice_size / width;
@@ -120,7 +122,7 @@ void Product::cut(int threads) {
   if (threads == 1 || repeat_count_ >= 4 * threads || repeat_count_ % threads == 0) return;
 
   // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
-  if (b_size > rows * depth) column_groups_ = std::min<int64_t>(panels_, 4 * threads);
+  if (b_size > rows * shape_.groups * depth) column_groups_ = std::min<int64_t>(panels_, 4 * threads);
   const auto is_balanced = [&] { return task_count() % threads == 0 || task_count() >= 8 * threads; };
   while (!is_balanced() && 2 * (row_blocks_ + 1) <= units) ++row_blocks_;
 }
@@ -137,7 +139,8 @@ int64_t Product::scratch_bytes() const {
 
 void Product::run(const ProductData& data, int64_t begin, int64_t end, std::byte* scratch) const {
   const FlushSubnormals flush;
-  for (int64_t task = begin; task < end; ++task) {
+  for (int64_t i = begin; i < end; ++i) {
+    const int64_t task = data.backward ? begin + end - 1 - i : i;
     const int64_t group = task / row_blocks_;
     run_block(repeated(data, group / column_groups_), task % row_blocks_, group % column_groups_, scratch);
   }
@@ -193,26 +196,33 @@ void Product::run_block(const ProductData& data, int64_t row_block, int64_t colu
     if (residual) add(data.residual, shape_.residual_steps, 0);
     product.lookaheads = lookaheads;
   }
-  for (int64_t panel = begin; panel < end; ++panel) {
-    product.column = panel * kernels_->panel_width;
-    product.columns = std::min<int64_t>(shape_.columns - product.column, kernels_->panel_width);
-    run_panel(data, product, reinterpret_cast<float*>(scratch));
+  for (int64_t turn = begin; turn < end; ++turn) {
+    const int64_t panel = data.backward ? begin + end - 1 - turn : turn;
+    const int64_t group = shape_.groups == 1 ? 0 : panel / group_panels_;
+    const int64_t column = (panel - group * group_panels_) * kernels_->panel_width;
+    product.column = group * shape_.columns + column;
+    product.columns = std::min<int64_t>(shape_.columns - column, kernels_->panel_width);
+    run_panel(data, product, group, reinterpret_cast<float*>(scratch));
     for (uint32_t i = 0; i < product.lookahead_count; ++i) lookaheads[i].start += lookaheads[i].bytes;
     if (!activates_in_registers(data.epilogue.activation)) activate(data.epilogue.activation, product);
   }
 }
 
-void Product::run_panel(const ProductData& data, PanelProduct product, float* packing_space) const {
+void Product::run_panel(const ProductData& data, PanelProduct product, int64_t group,
+                        float* packing_space) const {
   const int64_t taps = std::ssize(shape_.taps);
   const int64_t width = packed_width(*kernels_, product.columns);
-  product.panel = shape_.b_is_packed ? data.b + product.column * taps * shape_.depth : packing_space;
+  const int64_t columns_before =
+      product.column + group * (packed_width(*kernels_, shape_.columns) - shape_.columns);
+  product.panel = shape_.b_is_packed ? data.b + columns_before * taps * shape_.depth : packing_space;
+  const int64_t first = product.first = group * shape_.depth, end = first + shape_.depth;
   // A lone tile reads B in one straight run, which the hardware follows best by itself.
   const bool streams_b = shape_.b_is_packed && !product.lookaheads && product.rows > kernels_->tile_rows;
   Lookahead next_slice;
   for (int64_t tap = 0;;) {
     product.taps = std::min(slice_taps_, taps - tap);
-    product.depth = std::min(slice_depth_, shape_.depth - product.first);
-    const bool ends_taps = taps == 0 || product.first + product.depth == shape_.depth;
+    product.depth = std::min(slice_depth_, end - product.first);
+    const bool ends_taps = taps == 0 || product.first + product.depth == end;
     if (ends_taps && tap + product.taps == taps) product.epilogue = &data.epilogue;
     if (!shape_.b_is_packed && product.depth > 0) {
       const float* corner =
@@ -234,7 +244,7 @@ void Product::run_panel(const ProductData& data, PanelProduct product, float* pa
     if (shape_.b_is_packed) product.panel += slice;
     product.first += product.depth;
     if (ends_taps) {
-      product.first = 0;
+      product.first = first;
       product.a += product.taps * product.rows;
       tap += product.taps;
     }

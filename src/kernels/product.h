@@ -32,6 +32,8 @@ struct ProductShape {
   GridVector grid = {1, 1, 1, 1};
   int64_t depth = 0;  // of one tap
   int64_t columns = 0;
+  /// Products of this depth and these columns that lie side by side in the rows, each with its own packed B.
+  int64_t groups = 1;
   std::vector<Tap> taps = {Tap{}};
   GridVector a_steps = {};
   GridVector out_steps = {};
@@ -56,6 +58,8 @@ struct ProductData {
   float* out;
   const float* residual = nullptr;
   Epilogue epilogue;
+  /// Whether to read B from its end, where the last product with it has left it in cache.
+  bool backward = false;
 };
 
 /// A product cut into independent tasks. Neither the cuts nor the thread count change its result.
@@ -76,7 +80,7 @@ class Product {
   void find_leading_taps();
   ProductData repeated(ProductData data, int64_t index) const;
   void run_block(const ProductData& data, int64_t row_block, int64_t column_group, std::byte* scratch) const;
-  void run_panel(const ProductData& data, PanelProduct product, float* packing_space) const;
+  void run_panel(const ProductData& data, PanelProduct product, int64_t group, float* packing_space) const;
   void activate(const UnaryOperation& activation, const PanelProduct& product) const;
   int64_t packing_bytes() const;
 
@@ -86,7 +90,8 @@ class Product {
   std::vector<float> zeros_;
   SmallVector<int64_t, 2> leading_offsets_;  // of the taps that are first to read their rows
   int64_t repeat_count_;
-  int64_t panels_;
+  int64_t group_panels_;
+  int64_t panels_;  // of all groups
   int64_t column_groups_ = 1;
   int64_t row_blocks_ = 1;
   int64_t row_unit_;  // blocks are whole multiples of this

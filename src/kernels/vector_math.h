@@ -102,6 +102,32 @@ LISSOM_INLINE Floats log(Floats x) {
   return select(x > 0.0f, select(x < infinity, finite, x), below);
 }
 
+/// The sine, or if `quarter_ahead` the cosine, by the C library in the chosen lanes.
+[[gnu::noinline]] inline Floats library_sine(Floats others, Ints chosen, Floats x, bool quarter_ahead) {
+  for (int i = 0; i < lanes; ++i) {
+    if (chosen[i]) others[i] = quarter_ahead ? __builtin_cosf(x[i]) : __builtin_sinf(x[i]);
+  }
+  return others;
+}
+
+/// The sine, or if `quarter_ahead` the cosine, within 4 ulp.
+LISSOM_INLINE Floats sine(Floats x, bool quarter_ahead) {
+  // x = n pi + r, where n is an integer for the sine, and half less for the cosine.
+  constexpr float rounder = 0x1.8p23f;
+  const float shift = quarter_ahead ? 0.5f : 0;
+  const Floats rounded = fma(x, splat(0.318309886f), splat(shift)) + rounder;
+  const Floats n = rounded - rounder - shift;
+  const Floats r =
+      fma(n, splat(0x1.ee59dap-49f), fma(n, splat(0x1.777a5cp-24f), fma(n, splat(-0x1.921fb6p1f), x)));
+  const Floats square = r * r;
+  const Floats series = polynomial(square, 1.0f, -0.16666654f, 0.0083329f, -1.9797686e-4f, 2.5801742e-6f);
+  const Floats result =
+      reinterpret_cast<Floats>(reinterpret_cast<Bits>(r * series) ^ (reinterpret_cast<Bits>(rounded) << 31));
+  // The reduction is exact enough only with fused products, and only so far.
+  const Ints far = abs(x) > (has_fma ? 0x1p19f : -1);
+  return any(far) ? library_sine(result, far, x, quarter_ahead) : result;
+}
+
 /// Within 7 ulp, but 0 below -87.
 LISSOM_INLINE Floats sigmoid(Floats x) {
   const Floats small = exp_nonpositive(-abs(x));

@@ -22,6 +22,8 @@ enum class Unary : uint8_t {
   erf,
   exp,
   log,
+  sin,
+  cos,
   sqrt,
   reciprocal,
   square,

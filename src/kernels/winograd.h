@@ -39,7 +39,9 @@ struct WinogradShape {
   int64_t pad_top, pad_left;
   ImageStrides input_strides, out_strides, residual_strides;
   int64_t taps = 9;
-  int64_t dilation = 1;  // for WinogradLine
+  // For WinogradLine, which takes one of them.
+  int64_t dilation = 1;
+  int64_t stride = 1;
 
   int64_t tiles_across() const;
   int64_t tiles_down() const;

@@ -7,45 +7,47 @@
 #include "kernels/flush_subnormals.h"
 
 namespace lissom {
-namespace {
 
-constexpr int64_t step = winograd_outputs;
-
-int64_t groups_of(int64_t taps) { return std::max<int64_t>(ceil_div(taps - 1, step), 1); }
-
-}  // namespace
-
-bool winograd_line_pays(int64_t inputs, int64_t outputs, int64_t taps, int64_t length) {
-  // In multiply-adds: transforming a channel of a tile costs 40, and fetching a weight 10.
-  const auto pairs = static_cast<double>(inputs) * static_cast<double>(outputs);
-  const double tiles = static_cast<double>(length) / step;
-  const double direct = static_cast<double>(length) * static_cast<double>(taps) * pairs;
-  const double transformed = tiles * 40 * static_cast<double>(inputs + outputs) +
-                             (tiles + 10) * line_tile_points * static_cast<double>(groups_of(taps)) * pairs;
-  return taps > 3 && transformed < 0.75 * direct;
+LineFilter::LineFilter(int64_t input_count, int64_t output_count, int64_t tap_count, int64_t phase_count)
+    : inputs(input_count), outputs(output_count), taps(tap_count), phases(phase_count) {
+  const int64_t phase_taps = ceil_div(taps, phases);
+  step = phase_taps <= line_tile_taps(6) ? 6 : 4;
+  groups = std::max<int64_t>(ceil_div(phase_taps - 1, step), 1);
+  points = line_tile_points - (phase_taps - (groups - 1) * step < line_tile_taps(step));
 }
 
-int64_t winograd_line_packed_size(Isa isa, int64_t inputs, int64_t outputs, int64_t taps) {
-  return packed_size(isa, checked_multiply(line_tile_points * groups_of(taps), inputs), outputs);
+bool LineFilter::pays(int64_t length) const {
+  // In multiply-adds: transforming a channel of a tile costs 60, and fetching a weight 10.
+  const auto tiles = static_cast<double>(ceil_div(length, step));
+  const double direct = static_cast<double>(length) * static_cast<double>(taps * inputs * outputs);
+  const double transformed = tiles * 60 * static_cast<double>(phases * inputs + outputs) +
+                             (tiles + 10) * static_cast<double>(points * depth() * outputs);
+  return transformed < 0.85 * direct;
 }
 
-/// The result is, for each panel of outputs, one panel [groups * inputs][outputs] for each point.
-void pack_winograd_line(Isa isa, float* packed, const void* weights, int64_t inputs, int64_t outputs,
-                        int64_t taps) {
+int64_t winograd_line_packed_size(Isa isa, const LineFilter& filter) {
+  return packed_size(isa, checked_multiply(filter.points, filter.depth()), filter.outputs);
+}
+
+/// The result is, for each panel of outputs, one panel [groups * phases * inputs][outputs] for each point.
+void pack_winograd_line(Isa isa, float* packed, const void* weights, const LineFilter& line) {
+  const auto [inputs, outputs, taps, phases, step, groups, points] = line;
   const PanelKernels& panels = kernels<PanelKernels>(isa);
-  const int64_t filter = taps * inputs, groups = groups_of(taps);
+  const int64_t filter = taps * inputs;
   std::vector<float> direct(packed_size(isa, filter, std::min<int64_t>(outputs, panels.panel_width)));
   for (int64_t column = 0; column < outputs; column += panels.panel_width) {
     const int64_t columns = std::min<int64_t>(outputs - column, panels.panel_width);
-    const int64_t size = packed_size(isa, inputs, columns);
+    const int64_t size = packed_size(isa, inputs, columns), point_size = groups * phases * size;
     panels.pack(direct.data(), {static_cast<const char*>(weights) + 4 * column * filter, 1, filter}, taps,
                 inputs, columns);
-    for (int64_t group = 0; group < groups; ++group) {
+    for (int64_t part = 0; part < groups * phases; ++part) {
+      const int64_t group = part / phases, first_tap = std::min(group * step * phases + part % phases, taps);
+      const int64_t remaining = ceil_div(taps - first_tap, phases);
       kernels<WinogradLineKernels>(isa).transform_filters(
-          packed + group * size, groups * size, direct.data() + group * step * size,
-          group + 1 < groups ? step : taps - group * step, size);
+          packed + part * size, point_size, points, direct.data() + first_tap * size, phases * size,
+          group + 1 < groups ? std::min(step, remaining) : remaining, step, size);
     }
-    packed += line_tile_points * groups * size;
+    packed += points * point_size;
   }
 }
 
@@ -55,22 +57,23 @@ WinogradLine::WinogradLine(Isa isa, const WinogradShape& shape, int threads)
       transforms_(&kernels<WinogradLineKernels>(isa)),
       shape_(shape),
       zeros_(shape.inputs),
-      groups_(groups_of(shape.taps)),
-      spans_(ceil_div(shape.width, step * shape.dilation)),
+      filter_(shape.inputs, shape.outputs, shape.taps, shape.stride),
+      spans_(ceil_div(shape.width, filter_.step * shape.dilation)),
       input_width_(round_up(shape.inputs, panels_->lanes)),
       sum_width_(std::min<int64_t>(round_up(shape.outputs, panels_->lanes), panels_->panel_width)) {
   // Each block transforms the spans that its later groups reach too, so it must be several times as long.
-  const int64_t wanted_spans = std::max(48 / shape.dilation, 4 * groups_);
+  const int64_t wanted_spans = std::max(48 / shape.dilation, 4 * filter_.groups);
   blocks_ = ceil_div(spans_, wanted_spans);
   if (task_count() < 4 * threads) blocks_ = std::min(round_up(blocks_, threads), spans_);
   block_tiles_ = ceil_div(spans_, blocks_) * shape.dilation;
-  input_stride_ = winograd_point_stride((block_tiles_ + (groups_ - 1) * shape.dilation) * input_width_);
+  input_stride_ = winograd_point_stride((block_tiles_ + (filter_.groups - 1) * shape.dilation) *
+                                        filter_.phases * input_width_);
   sum_stride_ = winograd_point_stride(block_tiles_ * sum_width_);
 }
 
 int64_t WinogradLine::scratch_bytes() const {
   return line_tile_points * (input_stride_ + sum_stride_) * int64_t{sizeof(float)} +
-         round_up((groups_ + 1) * block_tiles_ * int64_t{sizeof(Address)}, 64);
+         round_up((filter_.groups * filter_.phases + 1) * block_tiles_ * int64_t{sizeof(Address)}, 64);
 }
 
 void WinogradLine::run(const ProductData& data, int64_t begin, int64_t end, std::byte* scratch) const {
@@ -96,38 +99,41 @@ void WinogradLine::run_block(const ProductData& line, int64_t first_span, int64_
   Address* const input_rows = sum_rows + tiles;
   for (int64_t tile = 0; tile < tiles; ++tile) {
     sum_rows[tile] = reinterpret_cast<Address>(sums + tile * sum_width_);
-    for (int64_t group = 0; group < groups_; ++group) {
-      input_rows[group * tiles + tile] =
-          reinterpret_cast<Address>(inputs + (tile + group * shape_.dilation) * input_width_);
+    Address* row = input_rows + tile;
+    for (int64_t group = 0; group < filter_.groups; ++group) {
+      const float* reached = inputs + (tile + group * shape_.dilation) * filter_.phases * input_width_;
+      for (int64_t phase = 0; phase < filter_.phases; ++phase, row += tiles)
+        *row = reinterpret_cast<Address>(reached + phase * input_width_);
     }
   }
-  transform_inputs(line, first_span, spans + groups_ - 1, inputs);
+  transform_inputs(line, first_span, spans + filter_.groups - 1, inputs);
 
   // While it multiplies, it fetches the pixels that this block writes and those that the next reads.
-  const int64_t first_x = first_span * step * shape_.dilation, pixels = tiles * step;
-  const int64_t calls = line_tile_points * ceil_div(shape_.outputs, panels_->panel_width);
+  const int64_t first_x = first_span * filter_.step * shape_.dilation, pixels = tiles * filter_.step;
+  const int64_t calls = filter_.points * ceil_div(shape_.outputs, panels_->panel_width);
   Lookahead lookaheads[max_lookaheads] = {};
   uint32_t lookahead_count = 1;  // the first is for the weights
   const auto fetch = [&](const float* array, int64_t x, int64_t stride) {
-    if (!array || stride <= 0 || stride > 2 * (shape_.inputs + shape_.outputs)) return;
+    if (!array || stride <= 0 || stride > 2 * (filter_.phases * shape_.inputs + shape_.outputs)) return;
     lookaheads[lookahead_count++] = {
         reinterpret_cast<Address>(array) + static_cast<Address>(x * stride) * sizeof(float),
         static_cast<uint32_t>(pixels * stride / calls * sizeof(float))};
   };
-  fetch(line.a, first_x + pixels + groups_ * step * shape_.dilation - shape_.pad_left,
-        shape_.input_strides.pixel);
+  fetch(line.a,
+        first_x + pixels + filter_.groups * filter_.step * shape_.dilation - shape_.pad_left / filter_.phases,
+        filter_.phases * shape_.input_strides.pixel);
   fetch(line.out, first_x, shape_.out_strides.pixel);
   fetch(line.residual, first_x, shape_.residual_strides.pixel);
 
   const float* panel = line.b;
   for (int64_t column = 0; column < shape_.outputs; column += panels_->panel_width) {
     const int64_t columns = std::min<int64_t>(shape_.outputs - column, panels_->panel_width);
-    const int64_t size = packed_size(isa_, groups_ * shape_.inputs, columns);
-    for (int point = 0; point < line_tile_points; ++point, panel += size) {
+    const int64_t size = packed_size(isa_, filter_.depth(), columns);
+    for (int point = 0; point < filter_.points; ++point, panel += size) {
       lookaheads[0] = {reinterpret_cast<Address>(panel + size), static_cast<uint32_t>(size * sizeof(float))};
       panels_->multiply({.rows = tiles,
                          .columns = columns,
-                         .taps = groups_,
+                         .taps = filter_.groups * filter_.phases,
                          .depth = shape_.inputs,
                          .a = input_rows,
                          .first = point * input_stride_,
@@ -146,15 +152,16 @@ void WinogradLine::run_block(const ProductData& line, int64_t first_span, int64_
 
 void WinogradLine::transform_inputs(const ProductData& line, int64_t first_span, int64_t spans,
                                     float* points) const {
+  const int64_t spacing = shape_.dilation * shape_.stride;
   for (int64_t span = first_span; span < first_span + spans; ++span) {
-    for (int64_t phase = 0; phase < shape_.dilation; ++phase, points += input_width_) {
+    for (int64_t phase = 0; phase < spacing; ++phase, points += input_width_) {
       const float* pixels[line_tile_points];
-      int64_t x = span * step * shape_.dilation + phase - shape_.pad_left;
+      int64_t x = span * filter_.step * spacing + phase - shape_.pad_left;
       for (const float*& pixel : pixels) {
         pixel = x >= 0 && x < shape_.input_width ? line.a + x * shape_.input_strides.pixel : zeros_.data();
-        x += shape_.dilation;
+        x += spacing;
       }
-      transforms_->transform_input(points, input_stride_, pixels, shape_.inputs);
+      transforms_->transform_input(points, input_stride_, filter_.points, pixels, shape_.inputs);
     }
   }
 }
@@ -164,14 +171,15 @@ void WinogradLine::transform_outputs(const ProductData& line, int64_t first_span
   WinogradTarget target{};
   for (int64_t span = first_span; span < first_span + spans; ++span) {
     for (int64_t phase = 0; phase < shape_.dilation; ++phase, points += sum_width_) {
-      for (int64_t i = 0; i < step; ++i) {
-        const int64_t x = (span * step + i) * shape_.dilation + phase;
+      for (int64_t i = 0; i < filter_.step; ++i) {
+        const int64_t x = (span * filter_.step + i) * shape_.dilation + phase;
         const bool inside = x < shape_.width;
         target.out[i] = inside ? line.out + x * shape_.out_strides.pixel : nullptr;
         target.residual[i] =
             inside && line.residual ? line.residual + x * shape_.residual_strides.pixel : nullptr;
       }
-      transforms_->transform_output(target, column, points, sum_stride_, columns, line.epilogue);
+      transforms_->transform_output(target, column, points, sum_stride_, filter_.points, filter_.step,
+                                    columns, line.epilogue);
     }
   }
 }

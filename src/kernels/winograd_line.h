@@ -1,7 +1,9 @@
-// A convolution of stride 1 along one axis, with any dilation, by Winograd's method.
+// A convolution along one axis, with a dilation or a stride, by Winograd's method.
 //
 // A long filter is cut into groups of four taps, the last of up to five. Tiles lie four outputs apart too,
-// so one transformed tile serves every group. An infinity or NaN spreads to all of its tile.
+// so one transformed tile serves every group. A filter of up to three taps has tiles of six outputs.
+// With a stride, each phase of the input meets a filter of its own, and their sums add up.
+// An infinity or NaN spreads to all of its tile.
 #pragma once
 
 #include "kernels/winograd.h"
@@ -9,14 +11,26 @@
 
 namespace lissom {
 
-/// Whether it beats the direct product by enough to pay for its weights, on lines of `length` outputs.
-bool winograd_line_pays(int64_t inputs, int64_t outputs, int64_t taps, int64_t length);
+/// How a filter is cut up.
+struct LineFilter {
+  LineFilter(int64_t input_count, int64_t output_count, int64_t tap_count, int64_t phase_count);
+
+  /// Whether it beats the direct product by enough to pay for its weights, on lines of `length` outputs.
+  bool pays(int64_t length) const;
+  /// The terms of each sum at one point.
+  int64_t depth() const { return groups * phases * inputs; }
+
+  int64_t inputs, outputs, taps;
+  int64_t phases;  // the stride
+  int64_t step;    // the outputs of a tile
+  int64_t groups;
+  int64_t points;  // that are not zero
+};
 
 /// In floats.
-int64_t winograd_line_packed_size(Isa isa, int64_t inputs, int64_t outputs, int64_t taps);
+int64_t winograd_line_packed_size(Isa isa, const LineFilter& filter);
 /// From [outputs][inputs][taps], at any alignment.
-void pack_winograd_line(Isa isa, float* packed, const void* weights, int64_t inputs, int64_t outputs,
-                        int64_t taps);
+void pack_winograd_line(Isa isa, float* packed, const void* weights, const LineFilter& line);
 
 /// Convolves each row of the images. Cut into tasks as Winograd is.
 class WinogradLine {
@@ -39,8 +53,8 @@ class WinogradLine {
   const WinogradLineKernels* transforms_;
   WinogradShape shape_;
   std::vector<float> zeros_;
-  int64_t groups_;
-  // A span is `dilation` tiles that interleave to cover 4 * dilation consecutive pixels.
+  LineFilter filter_;
+  // A span is `dilation` tiles that interleave to cover step * dilation consecutive pixels.
   int64_t spans_;
   int64_t blocks_;       // of spans, in one line
   int64_t block_tiles_;  // at most

@@ -6,65 +6,100 @@
 namespace lissom::LISSOM_ISA {
 namespace {
 
-/// The polynomials are evaluated at 0, at plus and minus each of these, and at infinity. The other two
-/// pairs are the roots of x^4 - sum x^2 + product.
+/// A point and its negative. The other two pairs are the roots of x^4 - sum x^2 + product.
 struct Pair {
   float point, sum, product;
 };
-constexpr Pair pairs[3] = {{1, 4.25F, 1}, {2, 1.25F, 0.25F}, {0.5F, 5, 4}};
 
-void transform_filters(float* points, int64_t stride, const float* taps, int64_t tap_count, int64_t count) {
+/// The polynomials are evaluated at 0, at three pairs, and at infinity.
+struct Points {
+  constexpr Points(float a, float b, float c)
+      : pairs{{a, b * b + c * c, b * b * c * c},
+              {b, a * a + c * c, a * a * c * c},
+              {c, a * a + b * b, a * a * b * b}},
+        fourth(a * a + pairs[0].sum),
+        second(a * a * pairs[0].sum + pairs[0].product),
+        constant(a * a * pairs[0].product) {}
+
+  Pair pairs[3];
+  float fourth, second, constant;  // all the pairs are the roots of x^6 - fourth x^4 + second x^2 - constant
+};
+
+/// These round least, with and without the point at infinity, and their products are exact in a float.
+LISSOM_INLINE Points points_for(int64_t point_count) {
+  constexpr Points all(1, 2, 0.5F), finite(1.125F, 2.75F, 0.625F);
+  return point_count == line_tile_points ? all : finite;
+}
+
+void transform_filters(float* points, int64_t stride, int64_t point_count, const float* taps,
+                       int64_t tap_stride, int64_t tap_count, int64_t outputs, int64_t count) {
+  const Points at = points_for(point_count);
   for (int64_t i = 0; i < count; i += lanes) {
-    Floats g[line_tile_taps] = {};
-    for (int tap = 0; tap < tap_count; ++tap) g[tap] = load_up_to(taps + tap * count + i, count - i);
+    Floats g[line_tile_taps(4)] = {};
+    for (int tap = 0; tap < tap_count; ++tap) g[tap] = load_up_to(taps + tap * tap_stride + i, count - i);
     float* next = points + i;
-    store_up_to(next, -g[0], count - i);
-    for (const Pair& pair : pairs) {
+    store_up_to(next, g[0] * (-1 / at.constant), count - i);
+    for (const Pair& pair : at.pairs) {
       const float square = pair.point * pair.point;
       const float divisor = 2 * square * ((square - pair.sum) * square + pair.product);
       const Floats even = (g[4] * square + g[2]) * square + g[0], odd = (g[3] * square + g[1]) * pair.point;
       store_up_to(next += stride, (even + odd) * (1 / divisor), count - i);
       store_up_to(next += stride, (even - odd) * (1 / divisor), count - i);
     }
-    store_up_to(next + stride, g[4], count - i);
+    if (point_count == line_tile_points)
+      store_up_to(next + stride, g[line_tile_taps(outputs) - 1], count - i);
   }
 }
 
-void transform_input(float* points, int64_t stride, const float* const* pixels, int64_t count) {
+void transform_input(float* points, int64_t stride, int64_t point_count, const float* const* pixels,
+                     int64_t count) {
+  const Points at = points_for(point_count);
   for (int64_t i = 0; i < count; i += lanes) {
     Floats d[line_tile_points];
     LISSOM_UNROLL
     for (int x = 0; x < line_tile_points; ++x) d[x] = load_up_to(pixels[x] + i, count - i);
     float* next = points + i;
-    store(next, fma(splat(5.25F), d[2] - d[4], d[6] - d[0]));
+    const auto without_pairs = [&](const Floats* x) {
+      return fma(splat(-at.constant), x[0], fma(splat(at.second), x[2], fma(splat(-at.fourth), x[4], x[6])));
+    };
+    store(next, without_pairs(d));
     LISSOM_UNROLL
-    for (const Pair& pair : pairs) {
+    for (const Pair& pair : at.pairs) {
       const Floats even = fma(splat(pair.product), d[2], fma(splat(-pair.sum), d[4], d[6]));
       const Floats odd = fma(splat(pair.product), d[1], fma(splat(-pair.sum), d[3], d[5]));
       store(next += stride, fma(splat(pair.point), odd, even));
       store(next += stride, fma(splat(-pair.point), odd, even));
     }
-    store(next + stride, fma(splat(5.25F), d[3] - d[5], d[7] - d[1]));
+    if (point_count == line_tile_points) store(next + stride, without_pairs(d + 1));
+  }
+}
+
+template <int outputs>
+void transform_output_to(const WinogradTarget& target, int64_t first, const float* points, int64_t stride,
+                         int64_t point_count, int64_t count, const Epilogue& epilogue) {
+  const Points at = points_for(point_count);
+  for (int64_t i = 0; i < count; i += lanes) {
+    const float* next = points + i;
+    Floats y[outputs] = {load(next)};
+    if (point_count == line_tile_points) y[outputs - 1] = load(next + (line_tile_points - 1) * stride);
+    LISSOM_UNROLL
+    for (const Pair& pair : at.pairs) {
+      const Floats plus = load(next += stride), minus = load(next += stride);
+      float power = 1;
+      LISSOM_UNROLL
+      for (int x = 0; x < outputs; ++x, power *= pair.point)
+        y[x] = fma(splat(power), x % 2 == 0 ? plus + minus : plus - minus, y[x]);
+    }
+    const WinogradStore finish(epilogue, first + i, count - i);
+    LISSOM_UNROLL
+    for (int x = 0; x < outputs; ++x) finish(target, x, y[x]);
   }
 }
 
 void transform_output(const WinogradTarget& target, int64_t first, const float* points, int64_t stride,
-                      int64_t count, const Epilogue& epilogue) {
-  for (int64_t i = 0; i < count; i += lanes) {
-    const float* next = points + i;
-    Floats y[winograd_outputs] = {load(next), {}, {}, load(next + (line_tile_points - 1) * stride)};
-    LISSOM_UNROLL
-    for (const Pair& pair : pairs) {
-      const Floats plus = load(next += stride), minus = load(next += stride);
-      y[0] += plus + minus;
-      y[1] = fma(splat(pair.point), plus - minus, y[1]);
-      y[2] = fma(splat(pair.point * pair.point), plus + minus, y[2]);
-      y[3] = fma(splat(pair.point * pair.point * pair.point), plus - minus, y[3]);
-    }
-    const WinogradStore finish(epilogue, first + i, count - i);
-    LISSOM_UNROLL
-    for (int x = 0; x < winograd_outputs; ++x) finish(target, x, y[x]);
-  }
+                      int64_t point_count, int64_t outputs, int64_t count, const Epilogue& epilogue) {
+  (outputs == 4 ? transform_output_to<4> : transform_output_to<6>)(target, first, points, stride, point_count,
+                                                                   count, epilogue);
 }
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "runtime/memory_plan.h"
+#include "base/features.h"
+#include "ops/bands/bands.h"
+#include "ops/core/memory_plan.h"
 
 namespace lissom {
 namespace {
@@ -18,6 +20,7 @@ class Binder {
         list_(segment_->list),
         operands_(record_.operands),
         first_own_buffer_(entry.buffers.size()),
+        threads_(threads),
         with_record_(with_record) {
     operands_ = std::move(entry.operands);
     list_.buffers = std::move(entry.buffers);
@@ -51,6 +54,8 @@ class Binder {
     const Numbers inputs = gather(node.inputs);
     if (std::ranges::any_of(inputs, [&](uint32_t input) { return operands_[input].pending; }))
       return suspend(node, inputs, {});
+    if (!inputs.empty() && may_start_chain(node, operands_[inputs[0]]) && advance_in_bands(frame))
+      return true;
 
     const size_t first_result = operands_.size();
     const Bound bound = call(&node, inputs);
@@ -61,6 +66,27 @@ class Binder {
     } else {
       complete(node, numbers_from(first_result));
     }
+    return true;
+  }
+
+  bool advance_in_bands(Frame& frame) {
+    const auto nodes = std::span(frame.graph->nodes).subspan(frame.next_node);
+    const auto operand_of = [&](const Edge& edge) -> const Operand& {
+      // What is known already is left to be evaluated.
+      const Operand& operand = operands_[frame.live.at(edge.id).operand];
+      return list_.is_constant(operand) ? operands_[0] : operand;
+    };
+    const auto attempt = if_linked<in_bands>();
+    std::unique_ptr<Node> made = attempt ? attempt(nodes, operand_of, threads_) : nullptr;
+    if (!made) return false;
+    const Node& node = *segment_->made_nodes.emplace_back(std::move(made));
+    with_record_ = false;
+    const Numbers inputs = gather(node.inputs);
+    const size_t first_result = operands_.size();
+    check(!call(&node, inputs).spliced, "the images of node '{}' are too large", node.label());
+    define(node.outputs, numbers_from(first_result));
+    for (const auto& part : nodes.first(node.unfused->nodes.size())) consume(part->inputs);
+    frame.next_node += node.unfused->nodes.size();
     return true;
   }
 
@@ -106,7 +132,7 @@ class Binder {
     for (const Edge* edge : edges) {
       if (!edge || edge->constant) continue;
       const auto entry = live.find(edge->id);
-      if (--entry->second.uses_left == 0) live.erase(entry);
+      if (entry != live.end() && --entry->second.uses_left == 0) live.erase(entry);
     }
   }
 
@@ -251,6 +277,7 @@ class Binder {
   BindingRecord record_;
   std::vector<Operand>& operands_;
   size_t first_own_buffer_;  // those before it came with the entry
+  int threads_;
   bool with_record_;
   std::vector<Frame> frames_;
   std::vector<Operand> arguments_;

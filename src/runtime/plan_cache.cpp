@@ -59,7 +59,7 @@ void PlanCache::provide(Segments& choices, const Segment* parent, std::string_vi
   segment.key = key;
   segment.path = path;
   segment.stale = false;
-  segment.refittable = varies;
+  segment.refittable = segment.record != nullptr;
 }
 
 bool PlanCache::refit(Segment& segment, SegmentEntry entry) {

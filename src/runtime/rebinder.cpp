@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/bands/chain.h"
+#include "ops/core/memory_plan.h"
 #include "passes/rewriting/equality.h"
-#include "runtime/memory_plan.h"
 
 namespace lissom {
 namespace {
@@ -91,6 +92,9 @@ class Rebinder {
 
   bool redo(uint32_t index) {
     Call& call = record_.calls[index];
+    // Binding afresh may choose bands, and the result must not depend on which way was taken.
+    if (call.node && may_start_chain(*call.node, record_.operands[arguments_of(call)[0].operand]))
+      return false;
     if (call.model == Call::unknown) call.model = find_model(index);
     std::shared_ptr<const Routine> routine = record_.calls[call.model].routine;
     if (call.model == index || !routine || !serves(*routine, call)) {

@@ -70,6 +70,7 @@ struct Segment {
   bool refittable = false;  // it has a record, and nothing suggests that its key will come again
   std::unique_ptr<BindingRecord> record;
 
+  std::vector<std::unique_ptr<Node>> made_nodes;  // that steps point to
   StepList list;
   int64_t arena_bytes = 0;
 

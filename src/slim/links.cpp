@@ -3,6 +3,7 @@
 #include "base/features.h"
 #include "base/text.h"
 #include "format/ort_reader.h"
+#include "ops/bands/bands.h"
 #include "ops/core/registry.h"
 #include "ops/elementwise/number_text.h"
 #include "ops/product/plain_loops.h"

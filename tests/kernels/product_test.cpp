@@ -116,7 +116,11 @@ TEST(Product, ConvolvesGroupsThroughTaps) {
             packed(isa, &w[group * columns * filter], columns * filter, 1, filter, taps, depth, columns);
         panels.insert(panels.end(), part.begin(), part.end());
       }
-      shape.repeats = {{groups, depth, std::ssize(panels) / groups, columns, columns}};
+      if (trial % 2 == 0) {
+        shape.groups = groups;
+      } else {
+        shape.repeats = {{groups, depth, std::ssize(panels) / groups, columns, columns}};
+      }
       run_tasks(Product(isa, shape, 2), ProductData{x.data(), panels.data(), out.data(),
                                                     Ending::or_null(ending.residual), ending.epilogue()});
       ASSERT_EQ(out, expected) << name_of(isa) << " in trial " << trial;

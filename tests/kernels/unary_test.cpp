@@ -52,6 +52,8 @@ const Function functions[] = {
     {{Unary::erf}, [](double x) { return std::erf(x); }, 7},
     {{Unary::exp}, [](double x) { return std::exp(x); }, 3},
     {{Unary::log}, [](double x) { return std::log(x); }, 2},
+    {{Unary::sin}, [](double x) { return std::sin(x); }, 4},
+    {{Unary::cos}, [](double x) { return std::cos(x); }, 4},
     {{Unary::sqrt}, [](double x) { return std::sqrt(x); }},
     {{Unary::reciprocal}, [](double x) { return 1 / x; }},
     {{Unary::square}, [](double x) { return x * x; }},
@@ -67,6 +69,8 @@ std::vector<float> samples() {
   std::vector<float> values = random_floats(60000, -10, 10);
   for (uint64_t bits = 0; bits <= UINT32_MAX; bits += 65521)
     values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  for (int quarters = 1; quarters < 400000; quarters += 1 + quarters / 1000)
+    values.push_back(static_cast<float>(quarters * std::numbers::pi / 2));
   for (const float x : {0.0f, 0.5f, 1.0f, 1.5f, 2.5f, 87.0f, 88.7f, 88.8f, 103.0f, FLT_TRUE_MIN, FLT_MIN,
                         FLT_MAX, HUGE_VALF, NAN})
     values.insert(values.end(), {x, -x});

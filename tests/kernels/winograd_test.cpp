@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <utility>
+
 #include "kernels/product_support.h"
 #include "kernels/winograd_line.h"
 
@@ -42,7 +44,9 @@ void expect_direct_result(Dice& dice, const GridWindow& window) {
                             image_strides(pixel_strides(window, &WindowAxis::output, outputs)),
                             image_strides(pixel_strides(window, &WindowAxis::output, ending.residual_stride)),
                             taps,
-                            window[2].dilation};
+                            window[2].dilation,
+                            window[2].stride};
+  const LineFilter line(inputs, outputs, taps, shape.stride);
   const std::vector<float> x = dice.fractions(batch * shape.input_strides.image),
                            w = dice.fractions(outputs * inputs * taps);
 
@@ -57,10 +61,10 @@ void expect_direct_result(Dice& dice, const GridWindow& window) {
   }
   for (const Isa isa : available_isas()) {
     const std::shared_ptr<void> packed =
-        allocate(sizeof(float) * (is_line ? winograd_line_packed_size(isa, inputs, outputs, taps)
+        allocate(sizeof(float) * (is_line ? winograd_line_packed_size(isa, line)
                                           : winograd_packed_size(isa, inputs, outputs)));
     auto* filters = static_cast<float*>(packed.get());
-    is_line ? pack_winograd_line(isa, filters, w.data(), inputs, outputs, taps)
+    is_line ? pack_winograd_line(isa, filters, w.data(), line)
             : pack_winograd(isa, filters, w.data(), inputs, outputs);
     const auto convolve = [&](int threads) {
       std::vector<float> out(expected.size(), 12345);
@@ -85,15 +89,16 @@ TEST(Winograd, MatchesADirectConvolutionOnAnyThreadCount) {
 
 TEST(WinogradLine, MatchesADirectConvolutionOnAnyThreadCount) {
   Dice dice;
-  for (int trial = 0; trial < 40; ++trial) {
+  for (int trial = 0; trial < 60; ++trial) {
     SCOPED_TRACE(trial);
     WindowAxis line{.output = dice.between(1, 250),
-                    .kernel = dice.between(4, 11),
+                    .kernel = dice.between(2, 11),
                     .dilation = dice.one_of({1, 1, 3, 12})};
+    if (trial % 3 == 0) line.stride = std::exchange(line.dilation, 1) + 1;
     const int64_t reach = (line.kernel - 1) * line.dilation, rows = dice.between(1, 2);
     line.pad_begin = dice.between(0, reach / 2);
     line.pad_end = dice.between(0, reach / 2);
-    line.input = line.output + reach - line.pad_begin - line.pad_end;
+    line.input = (line.output - 1) * line.stride + 1 + reach - line.pad_begin - line.pad_end;
     expect_direct_result<WinogradLine>(dice, {WindowAxis{}, WindowAxis{.input = rows, .output = rows}, line});
   }
 }

@@ -49,8 +49,8 @@ def test_random_nodes_are_neither_merged_nor_folded():
 
 
 def test_a_neutral_number_that_raises_the_rank_stays():
-    check("a = Mul(x, one) y = Sin(a)", "Sin")
-    check("a = Mul(x, wide) y = Sin(a)", "Mul Sin", wide=np.ones((1, 1, 1, 1), f32))
+    check("a = Mul(x, one) y = Atan(a)", "Atan")
+    check("a = Mul(x, wide) y = Atan(a)", "Mul Atan", wide=np.ones((1, 1, 1, 1), f32))
 
 
 GELU = "d = Div(x, root2) e = Erf(d) p = Add(e, one) "
@@ -258,3 +258,37 @@ def test_softmax(axis, fuses):
         "LogSoftmax" if fuses else "ReduceMax Sub Exp ReduceSum Elementwise",
         k=k,
     )
+
+
+def test_attention_takes_the_scales_of_its_operands():
+    rest = "s = MatMul(q, l) p = Softmax<axis=-1>(s) y = MatMul(p, v)"
+    check("q = Mul(x, half) l = Mul(three, k) " + rest, "FusedAttention", HEADS)
+    check("q = Mul(x, f) l = Mul(k, zero) " + rest, "Mul Mul FusedAttention", HEADS, f=random(5, 1))
+    check("q = Mul(x, half) l = Identity(k) " + rest, "Mul FusedAttention", HEADS, outputs="y q")
+
+
+@pytest.mark.parametrize("shape, outputs, operators", [
+    ("?,4,?", "y", "Elementwise"), ("?,?,?", "y", "BatchNormalization Relu"),
+    ("?,4,?", "y n", "BatchNormalization Relu"),
+])  # fmt: skip
+def test_a_normalisation_shares_a_pass_with_its_activation(shape, outputs, operators):
+    columns = {name: random(4, seed=i) for i, name in enumerate("gbm")} | {"v": random(4) ** 2 + 1}
+    results = ", ".join(f"float[] {name}" for name in outputs.split())
+    nodes = "n = BatchNormalization(x, g, b, m, v) y = Relu(n)"
+    graph = model(f"(float[{shape}] x) => ({results}) {{ {nodes} }}", **columns)
+    assert load(graph).operators() == operators.split()
+    assert_model(graph, {"x": random(2, 4, 3)})
+
+
+@pytest.mark.parametrize("classes, first_weight, width, operators", [
+    (np.arange(5), 1, 1, "ClassRows"), (np.arange(5), 1, 5, "ClassRows"),
+    (np.arange(5) + 1, 1, 1, "Equal Cast MatMul"), (np.arange(5), np.inf, 1, "Equal Cast MatMul"),
+])  # fmt: skip
+def test_a_one_hot_product(classes, first_weight, width, operators):
+    weights = random(5, 3)
+    weights[0, 0] = first_weight
+    nodes = "e = Equal(x, classes) h = Cast<to=1>(e) y = MatMul(h, w)"
+    graph = model(f"(int64[?,?,?] x) => (y) {{ {nodes} }}", classes=classes, w=weights)
+    assert load(graph).operators() == operators.split()
+    with np.errstate(invalid="ignore"):
+        assert_model(graph, {"x": np.resize(np.arange(-1, 7), (2, 4, width))})

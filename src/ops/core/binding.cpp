@@ -1,6 +1,7 @@
 #include "ops/core/binding.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/convert.h"
 #include "ops/core/registry.h"
@@ -92,6 +93,19 @@ Operand Binding::output_as(size_t i, ElementType type, std::span<const int64_t> 
   if (!has_output(i) || type == output_type(i)) return output(i, order);
   conversions_.push_back({.output = i, .computed = temporary(type, output_shape(i), order)});
   return conversions_.back().computed;
+}
+
+Operand Binding::output_in_room() {
+  const std::span<const int64_t> room = node.integers("room");  // its identity, our first channel, and all
+  Shape shape = output_shape(0);
+  const Shape order = channels_last_order(shape.size());
+  // A node of constants is evaluated at once, and its buffers with it.
+  if (room.empty() || std::ranges::all_of(operands_, [&](const Operand& x) { return list_.is_constant(x); }))
+    return output(0, order);
+  const int64_t channels = std::exchange(shape[1], room[2]);
+  Operand& whole = list_.rooms_[room[0]];
+  if (!whole || whole.shape != shape) whole = temporary(output_type(0), shape, order);
+  return results_[0] = whole.sliced(1, room[1], channels);
 }
 
 void Binding::set_output(size_t i, Operand operand) {

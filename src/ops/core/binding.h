@@ -49,6 +49,9 @@ class Binding final : public Inference {
   Operand output(size_t i, std::span<const int64_t> order = {});
   /// The same in `type`, converted to the output's own type after this node's steps.
   Operand output_as(size_t i, ElementType type, std::span<const int64_t> order = {});
+  /// The first output as a channels-last image. If lowering gave the node a `room`, that is a range of the
+  /// channels of a wider one, which the room's other nodes share and its Concat takes as its result.
+  Operand output_in_room();
   /// A view of an input, of a temporary, or the result of a call.
   void set_output(size_t i, Operand operand);
   /// An output whose shape or kind only a step can know: that step passes it to Run::set_value.

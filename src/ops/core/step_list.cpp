@@ -250,6 +250,7 @@ bool StepList::evaluate(size_t first_step, size_t first_buffer, std::span<const 
 void StepList::discard_from(size_t first_step, size_t first_buffer) {
   steps.erase(steps.begin() + static_cast<ptrdiff_t>(first_step), steps.end());
   buffers.resize(first_buffer);
+  rooms_.clear();
 }
 
 void StepList::record_signature(std::span<const Operand> operands) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <forward_list>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -116,6 +117,7 @@ class StepList {
   int64_t evaluation_limit_;
   std::vector<int64_t> signatures_;
   std::vector<std::byte*> constant_bases_;
+  std::map<int64_t, Operand> rooms_;
   std::forward_list<Node> called_nodes_;
   std::forward_list<std::string> texts_;
 };

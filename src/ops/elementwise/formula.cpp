@@ -37,6 +37,8 @@ double apply_to_double(const UnaryOperation& operation, double x) {
     case Unary::erf: return std::erf(x);
     case Unary::exp: return std::exp(x);
     case Unary::log: return std::log(x);
+    case Unary::sin: return std::sin(x);
+    case Unary::cos: return std::cos(x);
     case Unary::sqrt: return std::sqrt(x);
     case Unary::reciprocal: return 1 / x;
     case Unary::square: return x * x;

@@ -50,6 +50,7 @@ void bind_sign(Binding& binding) {
 
 extern const Operator op_Abs = vector_function<Unary::abs>("Abs", "1 6 13", "T=numbers");
 extern const Operator op_Ceil = vector_function<Unary::ceil>("Ceil", "1 6 13");
+extern const Operator op_Cos = vector_function<Unary::cos>("Cos", "7 22");
 extern const Operator op_Erf = vector_function<Unary::erf>("Erf", "9 13", "T=numbers");
 extern const Operator op_Exp = vector_function<Unary::exp>("Exp", "1 6 13");
 extern const Operator op_Floor = vector_function<Unary::floor>("Floor", "1 6 13");
@@ -57,6 +58,7 @@ extern const Operator op_Log = vector_function<Unary::log>("Log", "1 6 13");
 extern const Operator op_Reciprocal = vector_function<Unary::reciprocal>("Reciprocal", "1 6 13");
 extern const Operator op_Round = vector_function<Unary::round>("Round", "11 22");
 extern const Operator op_Sigmoid = vector_function<Unary::sigmoid>("Sigmoid", "1 6 13");
+extern const Operator op_Sin = vector_function<Unary::sin>("Sin", "7 22");
 extern const Operator op_Softplus = vector_function<Unary::softplus>("Softplus", "1 22");
 extern const Operator op_Sqrt = vector_function<Unary::sqrt>("Sqrt", "1 6 13");
 extern const Operator op_Tanh = vector_function<Unary::tanh>("Tanh", "1 6 13");
@@ -67,11 +69,9 @@ extern const Operator op_Asin = library_function("Asin", "7 22", [](auto x) { re
 extern const Operator op_Asinh = library_function("Asinh", "9 22", [](auto x) { return std::asinh(x); });
 extern const Operator op_Atan = library_function("Atan", "7 22", [](auto x) { return std::atan(x); });
 extern const Operator op_Atanh = library_function("Atanh", "9 22", [](auto x) { return std::atanh(x); });
-extern const Operator op_Cos = library_function("Cos", "7 22", [](auto x) { return std::cos(x); });
 extern const Operator op_Cosh = library_function("Cosh", "9 22", [](auto x) { return std::cosh(x); });
 extern const Operator op_Expm1 = library_function("Expm1", "29", [](auto x) { return std::expm1(x); });
 extern const Operator op_Log1p = library_function("Log1p", "29", [](auto x) { return std::log1p(x); });
-extern const Operator op_Sin = library_function("Sin", "7 22", [](auto x) { return std::sin(x); });
 extern const Operator op_Sinh = library_function("Sinh", "9 22", [](auto x) { return std::sinh(x); });
 extern const Operator op_Tan = library_function("Tan", "7 22", [](auto x) { return std::tan(x); });
 

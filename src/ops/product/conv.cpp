@@ -55,15 +55,15 @@ void infer_convolution(Inference& op) {
 std::shared_ptr<const void> prepare_convolution(Preparation& op) {
   const Tensor* weights = op.constant(1);
   if (!weights || !computes_in_f32(weights->type())) return nullptr;
-  const std::optional<Filters> filters = Filters::of(op.node, weights->shape(), is_transposed(op.node));
+  std::optional<Filters> filters = Filters::of(op.node, weights->shape(), is_transposed(op.node));
   return filters ? filters->prepare(op) : nullptr;
 }
 
 /// The binding of one convolution to the vector kernels.
 class Convolution {
  public:
-  Convolution(Binding& op, const Filters& filters, const Window& window)
-      : op_(op), filters_(filters), window_(window), axes_(window), weights_(filters.bind(op)) {
+  Convolution(Binding& op, const Filters& filters, Weights weights, const Window& window)
+      : op_(op), filters_(filters), window_(window), axes_(window), weights_(weights) {
     if (is_fused(op.node)) {
       finish_ = fused_finish(op);
       if (finish_.residual) finish_.residual = f32_pixels(op, finish_.residual);
@@ -71,7 +71,8 @@ class Convolution {
       finish_.bias = op.input_as(2, f32);
     }
     x_ = op.converted(op.strided_input(0), f32);
-    y_ = op.output_as(0, f32, channels_last_order(x_.rank()));
+    const bool takes_strides = op.type(0) == f32 && filters.method() != Filters::Method::depthwise;
+    y_ = takes_strides ? op.output_in_room() : op.output_as(0, f32, channels_last_order(x_.rank()));
   }
 
   void bind_depthwise() {
@@ -107,7 +108,8 @@ class Convolution {
                               .out_strides = strides(y_),
                               .residual_strides = strides(finish_.residual),
                               .taps = rows.kernel * columns.kernel,
-                              .dilation = columns.dilation};
+                              .dilation = columns.dilation,
+                              .stride = columns.stride};
     const auto emit = is_line ? linked<emit_winograd<WinogradLine>>() : linked<emit_winograd<Winograd>>();
     emit(op_, shape, x_.ref, weights_, y_.ref, finish_);
   }
@@ -157,6 +159,7 @@ class Convolution {
     shape.grid = {out.shape[0], grid[0].output, grid[1].output, grid[2].output};
     shape.depth = filters_.inputs();
     shape.columns = filters_.outputs();
+    shape.groups = filters_.groups();
     shape.taps = window_taps(grid, axes_.strides(x_));
     shape.a_steps = window_steps(grid, axes_.strides(x_));
     shape.out_steps = axes_.strides(out);
@@ -164,10 +167,6 @@ class Convolution {
     if (residual) {
       shape.residual_steps = axes_.strides(residual);
       part.residual_offset = (residual.ref.offset - finish_.residual.ref.offset) / int64_t{sizeof(float)};
-    }
-    if (filters_.groups() > 1) {
-      shape.repeats.push_back({filters_.groups(), shape.depth, filters_.matrix_size(std::ssize(shape.taps)),
-                               shape.columns, shape.columns});
     }
     return part;
   }
@@ -239,9 +238,10 @@ class Convolution {
 void bind_convolution(Binding& op) {
   const bool transposed = is_transposed(op.node);
   const Window window = window_of(op.node, use_of(op.node), op.shape(0), op.shape(1).from(2));
-  const std::optional<Filters> filters = Filters::of(op.node, op.shape(1), transposed);
+  std::optional<Filters> filters = Filters::of(op.node, op.shape(1), transposed);
   if (!filters || !computes_in_f32(op.type(0))) return bind_plain_convolution(op, window, transposed);
-  Convolution convolution(op, *filters, window);
+  const Weights weights = filters->bind(op, window);
+  Convolution convolution(op, *filters, weights, window);
   if (transposed) return convolution.bind_transposed();
   switch (filters->method()) {
     case Filters::Method::direct: return convolution.bind_direct();

@@ -10,7 +10,7 @@
 #include "kernels/dispatch.h"
 #include "kernels/strided_copy.h"
 #include "kernels/winograd_line.h"
-#include "ops/product/geometry.h"
+#include "ops/core/late_weights.h"
 
 namespace lissom {
 namespace {
@@ -22,15 +22,24 @@ bool all_ones(std::span<const int64_t> numbers) {
   return std::ranges::count(numbers, 1) == std::ssize(numbers);
 }
 
-/// The product of some spatial sizes of a convolution's input, if they are known at load.
-std::optional<int64_t> known_pixels(const Node& node, size_t first_axis, size_t axes) {
+/// Up to this many weights stay in cache, so that a larger form costs little even where it does not pay.
+constexpr int64_t cached_weights = 128 << 10;
+
+/// The product of some sizes of a convolution's input, if they are known at load.
+std::optional<int64_t> known_size(const Node& node, size_t first_axis, size_t axes) {
   const std::optional<Dims>& dims = node.inputs[0]->facts.dims;
-  if (!dims || dims->size() < 2 + first_axis + axes) return std::nullopt;
-  const std::optional<Shape> sizes = to_numbers(dims->slice(2 + first_axis, 2 + first_axis + axes));
+  if (!dims || dims->size() < first_axis + axes) return std::nullopt;
+  const std::optional<Shape> sizes = to_numbers(dims->slice(first_axis, first_axis + axes));
   return sizes ? std::optional(element_count(*sizes)) : std::nullopt;
 }
 
 }  // namespace
+
+struct Filters::Prepared {
+  Method method;
+  std::shared_ptr<const void> packed;
+  std::optional<LateWeights> late;  // instead
+};
 
 std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool transposed) {
   const int64_t groups = node.integer("group");
@@ -49,44 +58,59 @@ std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool 
     const int64_t stride = axis < strides.size() ? strides[axis] : 1;
     const int64_t dilation = axis < dilations.size() ? dilations[axis] : 1;
     if (stride < 1 || dilation < 1) return {};
+    filters.strides_.push_back(stride);
+    filters.dilations_.push_back(dilation);
     filters.periods_.push_back(transposed ? stride / std::gcd(stride, dilation) : 1);
   }
-  filters.method_ = filters.choose_method(node);
+  const bool depthwise =
+      !transposed && groups > 1 && filters.inputs_ == 1 && filters.outputs_ < min_product_outputs;
+  filters.method_ = depthwise ? Method::depthwise : Method::direct;
   return filters;
 }
 
-Filters::Method Filters::choose_method(const Node& node) const {
+Filters::Method Filters::fast_method(const Node& node) const {
   using enum Method;
-  if (transposed_) return direct;
-  if (groups_ > 1) return inputs_ == 1 && outputs_ < min_product_outputs ? depthwise : direct;
-  if (!node.inputs[1]->constant || !all_ones(node.integers("strides"))) return direct;
-  const std::span<const int64_t> dilations = node.integers("dilations"), pads = node.integers("pads");
+  if (transposed_ || groups_ > 1 || taps_ == 1) return direct;
+  if (kernel_ == Shape{3, 3})
+    return all_ones(strides_) && all_ones(dilations_) && if_linked<pack_winograd>() ? winograd : direct;
 
-  if (kernel_ == Shape{3, 3} && all_ones(dilations) && if_linked<pack_winograd>()) {
-    // Networks trade pixels for channels in about this ratio.
-    const int64_t likely_pixels = (int64_t{1} << 23) / inputs_ / inputs_;
-    return winograd_pays(inputs_, outputs_, known_pixels(node, 0, 2).value_or(likely_pixels)) ? winograd
-                                                                                              : direct;
-  }
-
+  constexpr int64_t largest_spacing = 64;
   const size_t axis = line_axis(), across = 1 - axis;
   if (kernel_.size() > 2 || kernel_[axis] != taps_ || !if_linked<pack_winograd_line>()) return direct;
-  if (kernel_.size() == 2 && pads.size() == 4 && (pads[across] != 0 || pads[across + 2] != 0)) return direct;
-  // A line of unknown length may be a short chunk of a stream: risk that only on weights that stay in cache.
-  constexpr int64_t cached_weights = 256 << 10, long_line = 4096, largest_dilation = 64;
-  const int64_t length =
-      known_pixels(node, axis, 1).value_or(inputs_ * outputs_ * taps_ <= cached_weights ? long_line : 1);
-  const int64_t dilation = axis < dilations.size() ? dilations[axis] : 1;
-  const bool fills_tiles = dilation <= largest_dilation && length >= 16 * dilation;
-  return fills_tiles && winograd_line_pays(inputs_, outputs_, taps_, length) ? winograd_line : direct;
+  const std::span<const int64_t> pads = node.integers("pads");
+  const bool padded_across = pads.size() == 4 && (pads[across] != 0 || pads[across + 2] != 0);
+  if (kernel_.size() == 2 && (padded_across || strides_[across] > 1)) return direct;
+  const auto [lesser, spacing] = std::minmax(strides_[axis], dilations_[axis]);
+  return lesser == 1 && spacing <= largest_spacing ? winograd_line : direct;
+}
+
+/// `pixels` are those of one output image, or of one line.
+bool Filters::pays(Method fast, int64_t batch, int64_t pixels) const {
+  if (fast == Method::winograd) return winograd_pays(inputs_, outputs_, batch * pixels);
+  return pixels >= 16 * dilations_[line_axis()] && line_filter().pays(pixels);
+}
+
+/// Empty if the choice is left to binding.
+std::optional<Filters::Method> Filters::method_at_load(const Node& node) const {
+  const Method fast = fast_method(node);
+  if (fast == Method::direct) return method_;
+  const bool is_line = fast == Method::winograd_line;
+  const std::optional<int64_t> batch = is_line ? 1 : known_size(node, 0, 1);
+  const std::optional<int64_t> pixels =
+      is_line ? known_size(node, 2 + line_axis(), 1) : known_size(node, 2, 2);
+  if (pixels && pays(fast, batch.value_or(1), *pixels / element_count(strides_))) return fast;
+  constexpr int64_t many = 1 << 16;
+  if ((batch && pixels) || !pays(fast, 1, many)) return method_;
+  // A line may be a whole utterance, or a few frames of a stream.
+  if (is_line || inputs_ * outputs_ * taps_ > cached_weights) return std::nullopt;
+  return pixels ? method_ : fast;
 }
 
 int64_t Filters::matrix_size(int64_t taps) const { return packed_size(isa_, taps * inputs_, outputs_); }
 
 int64_t Filters::size() const {
   if (method_ == Method::winograd) return linked<winograd_packed_size>()(isa_, inputs_, outputs_);
-  if (method_ == Method::winograd_line)
-    return linked<winograd_line_packed_size>()(isa_, inputs_, outputs_, taps_);
+  if (method_ == Method::winograd_line) return linked<winograd_line_packed_size>()(isa_, line_filter());
   return checked_multiply(groups_, method_ == Method::depthwise ? taps_ * outputs_ : matrix_size(taps_));
 }
 
@@ -111,7 +135,7 @@ void Filters::pack(float* packed, const void* weights) const {
   if (method_ == Method::winograd) {
     linked<pack_winograd>()(isa_, packed, weights, inputs_, outputs_);
   } else if (method_ == Method::winograd_line) {
-    linked<pack_winograd_line>()(isa_, packed, weights, inputs_, outputs_, taps_);
+    linked<pack_winograd_line>()(isa_, packed, weights, line_filter());
   } else if (method_ == Method::depthwise) {
     const int64_t channels = groups_ * outputs_;
     StridedCopy(sizeof(float), {channels, taps_}, {1, channels}, {taps_, 1}).run(packed, weights);
@@ -151,19 +175,45 @@ void Filters::pack_class(float* packed, const char* weights, const Shape& first_
   }
 }
 
-std::shared_ptr<const void> Filters::prepare(Preparation& op) const {
-  const Tensor& weights = *op.constant(1);
-  const std::string layout =
-      format_text("filters {} {} {} {} {} {}", name_of(isa_), static_cast<int>(method_), weights.shape(),
-                  groups_, transposed_, periods_);
-  return op.pack(1, layout, checked_multiply(size(), sizeof(float)), [&](void* packed) {
-    const Tensor floats = weights.type() == ElementType::f32 ? weights : converted(weights, ElementType::f32);
-    pack(static_cast<float*>(packed), floats.data());
-  });
+std::string Filters::layout(const Tensor& weights) const {
+  return format_text("filters {} {} {} {} {} {} {}", name_of(isa_), static_cast<int>(method_),
+                     weights.shape(), groups_, transposed_, periods_,
+                     method_ == Method::winograd_line ? strides_ : Shape());
 }
 
-Weights Filters::bind(Binding& op) const {
-  if (const float* prepared = op.prepared<float>()) return {prepared};
+void Filters::pack_any_floats(void* packed, const Tensor& weights) const {
+  const Tensor floats = weights.type() == ElementType::f32 ? weights : converted(weights, ElementType::f32);
+  pack(static_cast<float*>(packed), floats.data());
+}
+
+std::shared_ptr<const void> Filters::prepare(Preparation& op) {
+  const Tensor& weights = *op.constant(1);
+  const auto prepared = std::make_shared<Prepared>();
+  if (const std::optional<Method> method = method_at_load(op.node)) {
+    prepared->method = method_ = *method;
+    prepared->packed = op.pack(1, layout(weights), checked_multiply(size(), sizeof(float)),
+                               [&](void* packed) { pack_any_floats(packed, weights); });
+  } else {
+    prepared->method = method_ = fast_method(op.node);
+    size();  // which tells a slim build that it needs the method
+    prepared->late.emplace(*op.node.inputs[1]->constant);
+    op.packed_inputs.push_back(1);
+  }
+  return prepared;
+}
+
+Weights Filters::bind(Binding& op, const Window& window) {
+  if (const auto* prepared = op.prepared<Prepared>()) {
+    method_ = prepared->method;
+    if (!prepared->late) return {static_cast<const float*>(prepared->packed.get())};
+    const int64_t pixels =
+        method_ == Method::winograd ? window[0].output * window[1].output : window[line_axis()].output;
+    if (!pays(method_, op.shape(0)[0], pixels)) method_ = Method::direct;
+    const Tensor& weights = prepared->late->tensor();
+    return {static_cast<const float*>(
+        prepared->late->pack(layout(weights), checked_multiply(size(), sizeof(float)),
+                             [&](void* packed) { pack_any_floats(packed, weights); }))};
+  }
   const Ref weights = op.input_as(1, ElementType::f32).ref;
   const Ref packed = op.scratch(checked_multiply(size(), sizeof(float)));
   op.step([filters = *this, weights, packed](Run& run) {

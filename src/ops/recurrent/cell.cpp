@@ -135,10 +135,10 @@ void Recurrence<T>::run(const RecurrenceShape& shape) const {
         (moment.*advance)();
       }
     };
-    multiply(0, h, space);
+    multiply(step, 0, h, space);
     if (shape.cell == Cell::gru) {
       for_each_sequence(&Moment<T>::open_gru);
-      multiply(1, shape.resets_after_product ? h : spare, space + 2 * hidden);
+      multiply(step, 1, shape.resets_after_product ? h : spare, space + 2 * hidden);
       for_each_sequence(&Moment<T>::advance_gru);
     } else {
       for_each_sequence(shape.cell == Cell::lstm ? &Moment<T>::advance_lstm : &Moment<T>::advance_plain);

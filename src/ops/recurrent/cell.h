@@ -67,7 +67,7 @@ struct Recurrence {
   /// Room for the gates, [batch, gates * hidden], and one more state.
   T* space;
   /// Writes rows like `h`, times R, to the gates. For a GRU, part 0 is two gates and part 1 the third.
-  FunctionRef<void(int part, const T* rows, T* gates)> multiply;
+  FunctionRef<void(int64_t step, int part, const T* rows, T* gates)> multiply;
 
   void run(const RecurrenceShape& shape) const;
 };

@@ -111,8 +111,10 @@ class Walk {
   void plan_products(Binding& op);
   template <class T>
   void walk(const Run& run, int64_t direction) const;
-  void multiply(const Run& run, int64_t direction, int part, const float* rows, float* gates) const;
-  void multiply(const Run& run, int64_t direction, int part, const double* rows, double* gates) const;
+  void multiply(const Run& run, int64_t direction, int64_t step, int part, const float* rows,
+                float* gates) const;
+  void multiply(const Run& run, int64_t direction, int64_t step, int part, const double* rows,
+                double* gates) const;
 
   ElementType type_;
   Direction direction_;
@@ -225,9 +227,9 @@ void Walk::walk(const Run& run, int64_t direction) const {
   const auto at = [&](Ref ref, int64_t stride, int64_t start = 0) {
     return ref ? run.data<T>(ref) + direction * stride + start : nullptr;
   };
-  const auto times_r = [&](int part, const T* rows, T* gates) {
+  const auto times_r = [&](int64_t step, int part, const T* rows, T* gates) {
     run.check_cancelled();
-    multiply(run, direction, part, rows, gates);
+    multiply(run, direction, step, part, rows, gates);
   };
   const int64_t state = shape_.batch * shape_.hidden;
   Recurrence<T>{.backward = direction == 1 || direction_ == Direction::reverse,
@@ -244,8 +246,10 @@ void Walk::walk(const Run& run, int64_t direction) const {
       .run(shape_);
 }
 
-void Walk::multiply(const Run& run, int64_t direction, int part, const float* rows, float* gates) const {
+void Walk::multiply(const Run& run, int64_t direction, int64_t step, int part, const float* rows,
+                    float* gates) const {
   ProductData data{rows, r_.data(run) + stack_.offset(direction, part), gates};
+  data.backward = step % 2 == 1;
   if (scales_) {
     const int64_t count = shape_.batch * shape_.hidden;
     float* const rounded = run.data<float>(rounded_) + direction * count;
@@ -261,7 +265,8 @@ void Walk::multiply(const Run& run, int64_t direction, int part, const float* ro
   });
 }
 
-void Walk::multiply(const Run& run, int64_t direction, int part, const double* rows, double* gates) const {
+void Walk::multiply(const Run& run, int64_t direction, int64_t /*step*/, int part, const double* rows,
+                    double* gates) const {
   const int64_t hidden = shape_.hidden;
   const double* r = run.data<double>(r_.ref) + (direction * width_ + part * stack_.first_columns) * hidden;
   for (int64_t b = 0; b < shape_.batch; ++b) {

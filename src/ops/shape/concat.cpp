@@ -39,14 +39,15 @@ void bind_concat(Binding& op) {
   }
   if (largest->shape == op.output_shape(0)) return op.set_output(0, *largest);
 
-  const Operand output = op.output(0, largest->axis_order());
+  const Operand output = op.node.has("room") ? op.output_in_room() : op.output(0, largest->axis_order());
   const size_t axis = normalize_axis(op.node.integer("axis"), output.rank());
   CopyBatch batch;
   int64_t start = 0;
   for (size_t i = 0; i < op.input_count(); ++i) {
     const Operand& piece = op.strided_input(i);
     if (piece.size() == 0) continue;
-    batch.add(output.sliced(axis, start, piece.shape[axis]), piece);
+    const Operand place = output.sliced(axis, start, piece.shape[axis]);
+    if (place.ref != piece.ref) batch.add(place, piece);
     start += piece.shape[axis];
   }
   batch.emit(op);

@@ -23,6 +23,18 @@ Declined attend(const Match& match, Rewriter& graph) {
       {{"scale", static_cast<float>(*factor / *divisor)}, {"zero_nan", match["undefined"] != nullptr}});
 }
 
+/// PyTorch gives the queries and the keys a root of the scale each.
+Declined take_operand_scale(const Match& match, Rewriter& graph) {
+  const Node& attention = match.root();
+  const std::optional<double> factor = scalar_beside(match["factor"], match["unscaled"]);
+  const auto scale = static_cast<float>(factor.value_or(0) * attention.real("scale"));
+  if (!std::isnormal(scale)) return "the scale is not one constant";
+  Edges inputs = attention.inputs;
+  inputs[match["q"] ? 1 : 0] = match["unscaled"];
+  return graph.fuse(match, "lissom::FusedAttention", std::move(inputs),
+                    {{"scale", scale}, {"zero_nan", attention.integer("zero_nan")}});
+}
+
 constexpr Rewrite attention_rules[] = {
     {"attention", "MatMul(p:Softmax(scores:MatMul(x, k)[ * factor][ / divisor][ + mask]), v)", attend,
      "lissom::FusedAttention"},
@@ -30,6 +42,10 @@ constexpr Rewrite attention_rules[] = {
      "MatMul(Where(undefined:IsNaN(p:Softmax(scores:MatMul(x, k)[ * factor][ / divisor][ + mask])), 0, p), "
      "v)",
      attend, "lissom::FusedAttention"},
+    {"scaled queries", "FusedAttention(unscaled * factor, ...)", take_operand_scale,
+     "lissom::FusedAttention"},
+    {"scaled keys", "FusedAttention(q, unscaled * factor, ...)", take_operand_scale,
+     "lissom::FusedAttention"},
 };
 
 }  // namespace

@@ -133,29 +133,64 @@ Declined fuse_arithmetic(const Match& match, Rewriter& graph) {
   return fuse(match, graph, product);
 }
 
-Declined fuse_batch_normalization(const Match& match, Rewriter& graph) {
-  Product product;
-  if (const Declined reason = describe(match.node("p"), product)) return reason;
-  const Node& node = match.root();
-  const bool training =
-      node.outputs.size() > 1 || (node.has("training_mode") && node.integer("training_mode") != 0);
-  const bool rank_known = product.axes_after_channels > 0 || least_rank(match["p"]) > 0;
-  if (training || !rank_known || product.least_rank != product.axes_after_channels + 2) {
-    return "it is not an inference over the product's channels";
-  }
+bool is_training(const Node& normalization) {
+  return normalization.outputs.size() > 1 ||
+         (normalization.has("training_mode") && normalization.integer("training_mode") != 0);
+}
+
+/// A batch normalisation as (x - mean) * factor + offset.
+struct Standardization {
+  Column factor, offset, mean;
+};
+
+std::optional<Standardization> standardization_of(const Node& node, int64_t channels) {
   Column parameters[4];  // scale, bias, mean, variance
   for (size_t i = 0; i < 4; ++i) {
     const Edge* edge = node.inputs[i + 1];
-    std::optional<Column> column = per_channel(edge, product.channels, 0, 1);
-    if (!column || edge->constant->tensor.size() != product.channels) return "a parameter is not constant";
+    std::optional<Column> column = per_channel(edge, channels, 0, 1);
+    if (!column || edge->constant->tensor.size() != channels) return std::nullopt;
     parameters[i] = std::move(*column);
   }
   auto& [factor, offset, mean, variance] = parameters;
-  for (int64_t i = 0; i < product.channels; ++i) {
-    factor[i] /= std::sqrt(variance[i] + node.real("epsilon"));
-    offset[i] -= mean[i] * factor[i];
+  for (int64_t i = 0; i < channels; ++i) factor[i] /= std::sqrt(variance[i] + node.real("epsilon"));
+  return Standardization{std::move(factor), std::move(offset), std::move(mean)};
+}
+
+Declined fuse_batch_normalization(const Match& match, Rewriter& graph) {
+  Product product;
+  if (const Declined reason = describe(match.node("p"), product)) return reason;
+  const bool rank_known = product.axes_after_channels > 0 || least_rank(match["p"]) > 0;
+  if (is_training(match.root()) || !rank_known || product.least_rank != product.axes_after_channels + 2) {
+    return "it is not an inference over the product's channels";
   }
-  return fuse_affine(match, graph, product, factor, offset);
+  std::optional<Standardization> terms = standardization_of(match.root(), product.channels);
+  if (!terms) return "a parameter is not constant";
+  for (int64_t i = 0; i < product.channels; ++i) terms->offset[i] -= terms->mean[i] * terms->factor[i];
+  return fuse_affine(match, graph, product, terms->factor, terms->offset);
+}
+
+/// A normalisation that no product has taken becomes arithmetic, which shares a pass with its activation.
+Declined spell_out_normalization(const Match& match, Rewriter& graph) {
+  const Node& node = match.node("normalized");
+  const std::optional<Dims>& dims = match["x"]->facts.dims;
+  if (match["x"]->facts.type != ElementType::f32) return not_f32;
+  if (is_training(node) || match["normalized"]->uses > 1) return "it has other results or readers";
+  if (!dims || dims->size() < 2 || !(*dims)[1].known()) return "the channels are not known";
+  Shape shape(dims->size() - 1, 1);
+  shape[0] = (*dims)[1].value();
+  const std::optional<Standardization> terms = standardization_of(node, shape[0]);
+  if (!terms) return "a parameter is not constant";
+  Edges inputs = match.root().inputs;
+  inputs[0] = match["x"];
+  const auto then = [&](const char* type, const Column& column) {
+    inputs[0] = graph.add(
+        type, {inputs[0], graph.constant(converted(Tensor::of<double>(shape, column), ElementType::f32))});
+    inputs[0]->producer->name = node.label();
+  };
+  then("Sub", terms->mean);
+  then("Mul", terms->factor);
+  then("Add", terms->offset);
+  return graph.reconnect(match, std::move(inputs));
 }
 
 Declined fuse_activation(const Match& match, Rewriter& graph) {
@@ -174,6 +209,8 @@ Declined fuse_activation(const Match& match, Rewriter& graph) {
 }
 
 #define PRODUCT "p:MatMul|Gemm|Conv|ConvTranspose|FusedMatMul|FusedConv|FusedConvTranspose(x, ...)"
+#define ACTIVATIONS \
+  "Activation|Relu|Clip|LeakyRelu|Sigmoid|HardSigmoid|HardSwish|Swish|Gelu|Tanh|Softplus|Exp"
 constexpr const char* fused_products =
     "lissom::FusedMatMul@MatMul|Gemm lissom::FusedConv@Conv lissom::FusedConvTranspose@ConvTranspose";
 
@@ -182,11 +219,11 @@ constexpr Rewrite epilogue_rules[] = {
     {"scale", PRODUCT " * other", fuse_arithmetic, fused_products},
     {"bias or scale", "Sub|Div(" PRODUCT ", other)", fuse_arithmetic, fused_products},
     {"batch normalisation", "BatchNormalization(" PRODUCT ", ...)", fuse_batch_normalization, fused_products},
-    {"activation",
-     "Activation|Relu|Clip|LeakyRelu|Sigmoid|HardSigmoid|HardSwish|Swish|Gelu|Tanh|Softplus|Exp(" PRODUCT
-     ", ...)",
-     fuse_activation, fused_products},
+    {"activation", ACTIVATIONS "(" PRODUCT ", ...)", fuse_activation, fused_products},
+    {"activated batch normalisation", ACTIVATIONS "(normalized:BatchNormalization(x, ...), ...)",
+     spell_out_normalization, "Sub Mul Add"},
 };
+#undef ACTIVATIONS
 #undef PRODUCT
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "passes/lower/elementwise_regions.h"
 #include "passes/lower/rewrites.h"
+#include "passes/lower/rooms.h"
 #include "passes/lower/widen_halves.h"
 
 namespace lissom {
@@ -13,7 +14,7 @@ void lower(Graph& graph, const Options& options) {
   sweep(graph,
         {.rewrites = {rewrites_of<qdq_product_rewrites>(), rewrites_of<qdq_code_rewrites>(),
                       rewrites_of<activation_rewrites>(), rewrites_of<normalization_rewrites>(),
-                      rewrites_of<attention_rewrites>()},
+                      rewrites_of<attention_rewrites>(), rewrites_of<one_hot_rewrites>()},
          .keeps_facts = true},
         options);
   sweep(graph,
@@ -22,6 +23,7 @@ void lower(Graph& graph, const Options& options) {
          .keeps_facts = true},
         options);
   fuse_elementwise_regions(graph);
+  assign_rooms(graph);
 }
 
 }  // namespace lissom

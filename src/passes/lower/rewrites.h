@@ -11,6 +11,7 @@ namespace lissom {
 std::span<const Rewrite> activation_rewrites();
 std::span<const Rewrite> normalization_rewrites();
 std::span<const Rewrite> attention_rewrites();
+std::span<const Rewrite> one_hot_rewrites();
 std::span<const Rewrite> epilogue_rewrites();
 std::span<const Rewrite> quantized_rewrites();
 std::span<const Rewrite> qdq_product_rewrites();

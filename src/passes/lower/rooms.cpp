@@ -1,0 +1,59 @@
+#include "passes/lower/rooms.h"
+
+#include <algorithm>
+
+#include "ops/core/operator.h"
+
+namespace lissom {
+namespace {
+
+bool works_along_channels(const Node& node, std::string_view type) {
+  return node.type == type && node.domain.empty() && node.integer("axis") == 1;
+}
+
+std::optional<int64_t> channels_of(const Edge* edge) {
+  const std::optional<Dims>& dims = edge->facts.dims;
+  if (edge->facts.type != ElementType::f32 || !dims || dims->size() < 3 || !(*dims)[1].known()) return {};
+  return (*dims)[1].value();
+}
+
+/// The convolution that makes the first of the pieces, or all that a Split then cuts into the first few.
+Node* convolution_of(std::span<Edge* const> pieces) {
+  Node* maker = pieces[0]->producer;
+  if (maker && works_along_channels(*maker, "Split")) {
+    const size_t count = maker->outputs.size();
+    if (count > pieces.size() || !std::ranges::equal(maker->outputs, pieces.first(count))) return nullptr;
+    maker = maker->inputs[0]->producer;
+  }
+  if (!maker) return nullptr;
+  const bool convolves = maker->domain == internal_domain ? maker->type == "FusedConv"
+                                                          : maker->domain.empty() && maker->type == "Conv";
+  return convolves && !maker->has("room") ? maker : nullptr;
+}
+
+void assign_room(Node& concatenation) {
+  Shape starts{0};
+  for (const Edge* piece : concatenation.inputs) {
+    const std::optional<int64_t> channels = channels_of(piece);
+    if (!channels) return;
+    starts.push_back((Dim(starts.back()) + *channels).value());
+  }
+  const auto identity = static_cast<int64_t>(reinterpret_cast<intptr_t>(&concatenation));
+  for (size_t i = 0; i < concatenation.inputs.size(); ++i) {
+    Node* convolution = convolution_of(concatenation.inputs.from(i));
+    if (!convolution) continue;
+    convolution->set({"room", Shape{identity, starts[i], starts.back()}});
+    concatenation.set({"room", Shape{identity, 0, starts.back()}});
+  }
+}
+
+}  // namespace
+
+void assign_rooms(Graph& graph) {
+  for (const auto& node : graph.nodes) {
+    for_each_subgraph(*node, [](Graph& subgraph) { assign_rooms(subgraph); });
+    if (works_along_channels(*node, "Concat")) assign_room(*node);
+  }
+}
+
+}  // namespace lissom
