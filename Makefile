@@ -85,7 +85,7 @@ dist: .venv/dist.txt ## cross-build archives, wheels and a jar into dist/ [TARGE
 test-dist: build .venv/test.txt .venv/dist.txt ## use what `make dist` made, from Python, Java, C and Rust
 	$(BIN)/python -m pytest -q tests/release -m release $(ARGS)
 
-bench: build .venv/test.txt .venv/bench.txt ## compare speed and memory with other engines [CASES=...]
+bench: build .venv/test.txt .venv/bench.txt .venv/plot.txt ## compare speed and memory with other engines [CASES=...]
 	@$(BIN)/python -m bench $(CASES) $(ARGS)
 
 bench-tools: build .venv/peers.txt ## compare `simplify` and `quantize` with other tools (installs PyTorch)

@@ -2,14 +2,19 @@ import re
 import signal
 import sys
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bench import report
-from bench.corpus import CASES
+from bench import applications, plot, report
+from bench.corpus import ALL_CASES, CASES, FURTHER_CASES
 from bench.engines import ENGINES, load_reference
+from bench.floors import floor
 from bench.measure import measure
+
+_GROUPS = {"corpus": list(CASES), "further": list(FURTHER_CASES)}
+_PARTS = ["corpus", "applications", "further", *ALL_CASES]
 
 
 def _pick(text: str, known: Collection[str]) -> list[str]:
@@ -20,7 +25,9 @@ def _pick(text: str, known: Collection[str]) -> list[str]:
 
 
 def main(
-    cases: Annotated[list[str] | None, typer.Argument(help=f"By default all: {', '.join(CASES)}.")] = None,
+    cases: Annotated[
+        list[str] | None, typer.Argument(help=f"Of {', '.join(_PARTS)}. By default the first two.")
+    ] = None,
     engines: Annotated[str, typer.Option("--engines", "-e", help="Ratios refer to the first.")] = ",".join(
         ENGINES
     ),
@@ -29,10 +36,17 @@ def main(
     ] = None,
     turns: Annotated[int, typer.Option(min=1, help="Turns of 120 ms for each engine.")] = 9,
     check: Annotated[bool, typer.Option(help="Compare the answers first.")] = True,
+    picture: Annotated[
+        Path | None, typer.Option("--plot", help="Draw the ratios into this .svg or .png.")
+    ] = None,
 ) -> None:
     """Compare Lissom with ONNX Runtime and OpenVINO on the corpus."""
     chosen = _pick(engines, ENGINES)
-    built = [CASES[name].build() for name in _pick(" ".join(cases or ()), CASES)]
+    if picture and (picture.suffix not in (".svg", ".png") or not {"lissom", "ort"} <= set(chosen)):
+        raise typer.BadParameter("--plot needs an .svg or .png file, and the engines lissom and ort")
+    parts = _pick(" ".join(cases or _PARTS[:2]), _PARTS)
+    names = [name for part in parts if part != "applications" for name in _GROUPS.get(part, [part])]
+    built = [ALL_CASES[name].build() for name in dict.fromkeys(names)]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that no stopped worker is left behind
 
     results: dict[int, report.Results] = {count: {} for count in threads or (1, 2)}
@@ -43,8 +57,16 @@ def main(
             print(report.progress(case.name, count, by_case[case.name]), file=sys.stderr)
 
     print(f"\n# {report.machine()}{'' if check else ' (answers not checked)'}")
-    for count, by_case in results.items():
-        print(f"\n{report.tables(by_case, chosen, count)}")
+    for count, by_case in results.items() if built else ():
+        runs = [case for case in built if (r := by_case[case.name].get("lissom")) and not r.problem]
+        print(f"\n{report.tables(by_case, chosen, count, {case.name: floor(case, count) for case in runs})}")
+    if "applications" in parts:
+        times = [
+            (each, *applications.measure(each, max(turns // 3, 1))) for each in applications.APPLICATIONS
+        ]
+        print(f"\n{report.applications(times)}")
+    if picture and built:
+        plot.draw(results, picture)
     ours = [by_engine.get("lissom") for by_case in results.values() for by_engine in by_case.values()]
     if any(result and result.problem in ("wrong", "fails") for result in ours):
         sys.exit(1)

@@ -51,7 +51,12 @@ class Case:
             if self.recipe:
                 self.save_feeds(self.recipe(self.model))
             else:
-                call(environment("corpus"), "-m", "bench.exports", self.name)
+                call(
+                    environment("corpus"),
+                    "-m",
+                    "bench.exports" if self.name in CASES else "bench.further_exports",
+                    self.name,
+                )
         return self
 
     def save_feeds(self, feeds: Feeds) -> None:
@@ -157,8 +162,21 @@ CASES = {
     )
 }
 
+FURTHER_CASES = {
+    case.name: case
+    for case in (
+        Case("dinov2"),
+        Case("efficientnet-v2", random_weights=True),
+        Case("wav2vec2"),
+        Case("univnet", random_weights=True),
+        Case("deepspeech", random_weights=True),
+        Case("resnet18-qdq", quantised=True),
+    )
+}
+ALL_CASES = CASES | FURTHER_CASES
+
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(CASES):
-        sys.exit(f"there is no case {', '.join(sorted(unknown))}; there are {', '.join(CASES)}")
+    if unknown := set(sys.argv[1:]) - set(ALL_CASES):
+        sys.exit(f"there is no case {', '.join(sorted(unknown))}; there are {', '.join(ALL_CASES)}")
     for name in sys.argv[1:] or CASES:
-        print(CASES[name].build().folder)
+        print(ALL_CASES[name].build().folder)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.corpus import CASES
+from bench.corpus import ALL_CASES
 from bench.engines import ENGINES
 from bench.inputs import Feeds
 
@@ -32,11 +32,11 @@ class _Runner:
 
     def __init__(self, engine: str, case: str, threads: int) -> None:
         load = ENGINES[engine]()
-        self.feeds: Feeds = CASES[case].feeds()
+        self.feeds: Feeds = ALL_CASES[case].feeds()
         Path("/proc/self/clear_refs").write_text("5")  # lowers the recorded peak to the present level
         self.baseline = _memory("VmRSS")
         started = time.perf_counter()
-        self.run = load(CASES[case].model, threads)
+        self.run = load(ALL_CASES[case].model, threads)
         self.run(self.feeds)
         self.first_result = time.perf_counter() - started
 

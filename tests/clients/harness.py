@@ -18,9 +18,10 @@ import lissom
 from bench import answers
 from bench.cache import CACHE
 from bench.corpus import CASES
+from bench.environments import ONNXRUNTIME, from_pypi, installed
 
 PROGRAMS = Path(__file__).parent / "programs"
-ORACLE = "onnxruntime==1.32.0"
+ORACLE = ONNXRUNTIME
 
 
 def tool(name):
@@ -37,29 +38,6 @@ def call(*command, **variables):
         f"{command} ended with {done.returncode}:\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}"
     )
     return done.stdout, done.stderr
-
-
-def installed(name, packages, install):
-    """The client's folder, which `install(folder)` fills unless it has these packages."""
-    folder = CACHE / "clients" / name
-    record = folder / "installed.txt"
-    if not record.exists() or record.read_text().split() != list(packages):
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        install(folder)
-        record.write_text("\n".join(packages))
-    return folder
-
-
-def from_pypi(name, *packages):
-    """The interpreter of an environment with these packages."""
-
-    def install(folder):
-        call(sys.executable, "-m", "venv", "--without-pip", folder)
-        pip = sys.executable, "-m", "pip", "--python", folder / "bin" / "python"
-        call(*pip, "install", "--quiet", "--no-compile", "--disable-pip-version-check", *packages)
-
-    return installed(name, packages, install) / "bin" / "python"
 
 
 def from_conda_forge(name, *arguments):

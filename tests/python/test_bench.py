@@ -40,5 +40,6 @@ def test_mean_counts_only_right_answers():
         "piper": {"lissom": timed(1), "ort": timed(8)},
         "forest": {"lissom": Result("wrong", "output 0 differs"), "ort": timed(1)},
     }
-    text = report.tables(results, ["lissom", "ort"], threads=1)
+    text = report.tables(results, ["lissom", "ort"], 1, {"piper": 0.25})
+    assert [cell.strip() for cell in text.splitlines()[5].split("|")[1:4]] == ["piper", "250", "1000"]
     assert "4.00 (2 cases)" in text and "forest: lissom wrong: output 0 differs" in text
