@@ -153,6 +153,14 @@ def test_relu_that_quantising_implies():
     assert first.node == "layer" and first.own.max_error <= 0.0251
 
 
+@pytest.mark.parametrize(("step", "diverges"), [(0.99999, False), (0.9, True)])
+def test_ties_in_rounding(step, diverges):
+    text = "(float[4] x) => (uint8[4] y) { y = QuantizeLinear(x, step) }"
+    x, exact = np.float32([2.5, 4.1, 4.2, 9]), save("m.onnx", text, step=np.float32(1))
+    (found,) = workbench.diff(save("other.onnx", text, step=np.float32(step)), {"x": x}, against=exact).values
+    assert found.own.unequal and found.diverges == diverges
+
+
 def test_small_errors_that_grow():
     text = "(float[1] x) => (float[1] y) { [nudge] a = Mul(x, k)  [cancel] b = Sub(a, x)  y = Add(b, tiny) }"
     for name, k in (("m.onnx", 1.00002), ("other.onnx", 1.00001)):

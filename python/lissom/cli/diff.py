@@ -68,9 +68,7 @@ def diff(
 def _print_ranking(report: "Divergence", top: int) -> None:
     from lissom.workbench.divergence import severity
 
-    faulty = sorted(
-        (v for v in report.values if not v.own.within(report.tolerance)), key=severity, reverse=True
-    )
+    faulty = sorted((v for v in report.values if v.diverges), key=severity, reverse=True)
     rows = [
         (
             value.node + f" (trip {value.trip})" * bool(value.trip),
@@ -105,9 +103,11 @@ def _findings(report: "Divergence") -> list[str]:
     if (worst := report.worst) and worst.effect is not None:
         lines.append(f"Hurts most: {_place(worst)}, which alone moves the outputs by {worst.effect:.1e}.")
     if not first and not all(output.within(report.tolerance) for output in report.outputs):
-        lines.append(f"The outputs differ, but no node adds more than {report.tolerance:g} by itself.")
+        lines.append(f"The outputs differ, but no node diverges by itself.")
         if report.first_drift:
-            lines.append(f"Small errors have grown past that at {_place(report.first_drift)}.")
+            lines.append(
+                f"Small errors have grown past {report.tolerance:g} at {_place(report.first_drift)}."
+            )
     if not lines:
         largest = max((value.own.relative_error for value in report.values), default=0)
         lines.append(f"Nothing diverges: the largest error that a node adds is {largest:.1e}.")

@@ -31,6 +31,8 @@ class Difference:
     """All the model's nodes that ran as one to compute it."""
     trip: int
     """In a loop, counted from 0."""
+    diverges: bool
+    """Its own error passes the tolerance, and is more than a rare tie in rounding."""
     own: Agreement
     """When the node has the reference's inputs."""
     total: Agreement | None
@@ -124,10 +126,14 @@ def diff(
 
     known, effects = _in_their_terms(producers, theirs), matcher.effects(own, progress)
     found = [
-        _difference(key, known[key[0]], error, total.agreements.get(key), effects.get(key))
-        for key, error in own.agreements.items()
+        replace(
+            _difference(key, known[key[0]], own, tolerance),
+            total=total.agreements.get(key),
+            effect=effects.get(key),
+        )
+        for key in own.agreements
     ]
-    faulty = [one for one in found if not one.own.within(tolerance)]
+    faulty = [one for one in found if one.diverges]
     agrees = all(one.within(tolerance) for one in agreements)
     drifted = (one for one in found if one.total and not one.total.within(tolerance))
 
@@ -184,10 +190,11 @@ def _in_their_terms(producers: dict[str, Node], theirs: Outline) -> dict[str, No
     }
 
 
-def _difference(
-    key: Key, node: Node, own: Agreement, total: Agreement | None, effect: float | None
-) -> Difference:
-    return Difference(key[0], node.name, node.op, list(node.origins), key[1], own, total, effect)
+def _difference(key: Key, node: Node, own: Pass, tolerance: float) -> Difference:
+    diverges = own.diverges(key, tolerance)
+    return Difference(
+        key[0], node.name, node.op, list(node.origins), key[1], diverges, own.agreements[key], None, None
+    )
 
 
 def _narrowed(matcher: Matcher, fused: Difference, tolerance: float) -> Difference:
@@ -196,9 +203,10 @@ def _narrowed(matcher: Matcher, fused: Difference, tolerance: float) -> Differen
     if not inner:
         return fused
     matcher.load_reference({name for value in inner for name in (value, *matcher.producers[value].inputs)})
-    for key, own in matcher.measure(isolated=True, also=inner).agreements.items():
-        if key[0] in inner and not own.within(tolerance):
-            return _difference(key, matcher.producers[key[0]], own, None, None)
+    own = matcher.measure(isolated=True, also=inner)
+    for key in own.agreements:
+        if key[0] in inner and own.diverges(key, tolerance):
+            return _difference(key, matcher.producers[key[0]], own, tolerance)
     return fused
 
 

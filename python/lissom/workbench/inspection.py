@@ -187,10 +187,6 @@ def _fusions(read: Outline, lowered: Outline) -> list[Fusion]:
 
 def _near_misses(log: Log, lowered: Outline, steps: list[StepProfile]) -> list[NearMiss]:
     events = log.rewrites["lower"]
-    if not any(node.op == "DequantizeLinear" for node in log.outlines["read"].nodes):
-        events = [
-            event for event in events if not event.name.startswith("quantised")
-        ]  # no float product is near
     taken = {event.node for event in events if not event.declined}  # by this rewrite or by another
     found = [((event.name, event.declined), event.node) for event in events if event.node not in taken]
     ran = {step.nodes for step in steps}

@@ -30,9 +30,14 @@ class Pass:
     """What one run of the model showed, in the order of execution."""
 
     agreements: dict[Key, Agreement] = field(default_factory=dict)
+    ties: set[Key] = field(default_factory=set)
+    """Quantised values that differ only as rounding near the middle between two codes explains."""
     kept: dict[Key, Any] = field(default_factory=dict)
     first_nans: Nans | None = None
     outputs: list[Any] = field(default_factory=list)
+
+    def diverges(self, key: Key, tolerance: float) -> bool:
+        return not self.agreements[key].within(tolerance) and not (tolerance and key in self.ties)
 
 
 @dataclass
@@ -86,7 +91,9 @@ class Matcher:
             if is_random(self.producers[name]):
                 return _in_place_of(value, self._expected[key])
             found = result.agreements[key] = agreement.measure(key[0], value, self._expected[key])
-            if keep_above is not None and not found.within(keep_above):
+            if _is_tie(self.producers[name], value, found):
+                result.ties.add(key)
+            if keep_above is not None and result.diverges(key, keep_above):
                 result.kept[key] = value
             return _in_place_of(value, self._expected[key]) if isolated else None
 
@@ -129,6 +136,11 @@ class Matcher:
 
 def is_random(node: Node) -> bool:
     return node.op.startswith(("Random", "Bernoulli", "Multinomial"))
+
+
+def _is_tie(node: Node, value: Any, found: Agreement) -> bool:
+    rounds = "QuantizeLinear" in node.op or node.op.startswith("QLinear")
+    return rounds and found.max_error == 1 and 0 < found.unequal <= max(1, value.size // 1000)
 
 
 def nans_in(name: str, value: Any) -> Nans | None:
