@@ -103,7 +103,7 @@ def _findings(report: "Divergence") -> list[str]:
     if (worst := report.worst) and worst.effect is not None:
         lines.append(f"Hurts most: {_place(worst)}, which alone moves the outputs by {worst.effect:.1e}.")
     if not first and not all(output.within(report.tolerance) for output in report.outputs):
-        lines.append(f"The outputs differ, but no node diverges by itself.")
+        lines.append("The outputs differ, but no node diverges by itself.")
         if report.first_drift:
             lines.append(
                 f"Small errors have grown past {report.tolerance:g} at {_place(report.first_drift)}."
