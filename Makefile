@@ -18,7 +18,7 @@ UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench bench-kernels lint tidy format \
 	dist test-dist test-cross test-arm-kernels \
-	test-workbench test-slim test-ray bench-tools sanitize sanitize-address sanitize-thread clean
+	test-providers bench-hosting test-workbench test-slim test-ray bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -66,6 +66,12 @@ test-ray: build .venv/ray.txt ## run `lissom batch` on a local Ray cluster, and 
 test-slim: build .venv/test.txt ## make a slim build for each real model, and use it (installs PyTorch and zig)
 	$(BIN)/python -m pytest -q tests/slim -m slim $(ARGS)
 
+test-providers: build .venv/test.txt ## run real models on the vendors' plug-ins, with no GPU (needs micromamba)
+	$(BIN)/python -m pytest -q tests/providers -m provider $(ARGS)
+
+bench-hosting: build .venv/test.txt .venv/bench.txt ## compare OpenVINO's plug-in with its own API [CASES=...]
+	@$(BIN)/python -m bench.hosting $(CASES)
+
 test-install: build .venv/test.txt ## install with pip and with CMake, and use the results elsewhere
 	bash tests/install/check.sh
 
@@ -101,7 +107,7 @@ docs: build ## write docs/operators.md from the operators' declarations
 
 size: build ## check the stripped sizes against their budgets
 	@bash tools/check_size.sh build/dev/lissom-run 2200000
-	@bash tools/check_size.sh python/lissom/lib/libonnxruntime.so.1 2500000
+	@bash tools/check_size.sh python/lissom/lib/libonnxruntime.so.1 3000000
 
 lint: .venv/lint.txt ## check formatting, lint and types
 	@$(BIN)/clang-format --dry-run -Werror $(CXX_FILES)

@@ -22,3 +22,8 @@ target_compile_definitions(api_test PRIVATE LISSOM_SOURCE_DIR="${PROJECT_SOURCE_
 add_executable(classify ${PROJECT_SOURCE_DIR}/examples/cpp/classify.cpp)
 lissom_configure(classify)
 target_link_libraries(classify PRIVATE lissom::lissom)
+
+# So is the example of a provider's plug-in, which tests/providers loads.
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/provider ${PROJECT_BINARY_DIR}/examples/provider)
+lissom_configure(example_provider)
+target_compile_options(example_provider PRIVATE -O1)

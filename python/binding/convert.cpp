@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "lissom/error.h"
+#include "providers.h"
 
 namespace lissom::python {
 namespace {
@@ -205,12 +206,19 @@ std::string to_bytes(nb::handle text) {
   return {PyBytes_AsString(text.ptr()), static_cast<size_t>(PyBytes_Size(text.ptr()))};
 }
 
+NamedTexts to_texts(nb::handle dict) {
+  NamedTexts pairs;
+  for (const auto [key, value] : nb::cast<nb::dict>(dict)) pairs.emplace_back(to_bytes(key), to_bytes(value));
+  return pairs;
+}
+
 Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::object>& borrowed) {
   if (PyArray_Check(object.ptr())) return array_tensor(object, borrowed);
   if (object.is_none()) return {};
   if (const nb::object content = nb::getattr(object, "_ort_content", nb::handle()); content.is_valid()) {
     return to_value(content, declared, borrowed);  // of an OrtValue
   }
+  if (nb::isinstance<DeviceTensor>(object)) return nb::cast<const DeviceTensor&>(object).value;
   static const ValueType undeclared;
   const ValueType& contained = declared.contained ? *declared.contained : undeclared;
   if (declared.kind == ValueKind::optional) return to_value(object, contained, borrowed);
@@ -242,6 +250,7 @@ Tensor to_buffer(nb::handle object) {
 nb::object to_object(const Value& value) {
   switch (value.kind()) {
     case ValueKind::tensor: return to_array(value.tensor());
+    case ValueKind::device: return nb::cast(DeviceTensor{value});
     case ValueKind::sequence: {
       nb::list items;
       for (const Value& item : value.items()) items.append(to_object(item));

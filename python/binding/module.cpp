@@ -8,6 +8,7 @@
 #include "insight.h"
 #include "lissom/lissom.h"
 #include "options.h"
+#include "providers.h"
 #include "simplify.h"
 #include "slim.h"
 
@@ -18,6 +19,18 @@ using namespace nb::literals;
 
 struct RunControl {
   std::atomic<bool> terminate{false};
+  NamedTexts entries;
+};
+
+/// What a run reads of a RunControl, which other threads may change meanwhile.
+struct RunSettings {
+  explicit RunSettings(const RunControl* control) : entries(control ? control->entries : NamedTexts()) {
+    options.cancel = control ? &control->terminate : nullptr;
+    options.provider_settings = &entries;
+  }
+
+  NamedTexts entries;
+  RunOptions options;
 };
 
 /// The exception of lissom.errors that has the error's code.
@@ -56,17 +69,33 @@ class Runner {
         throw nb::type_error("output_names must be a list of names, or None");
       for (const nb::handle name : names) wanted.push_back(output_position(name));
     }
-    const std::vector<Value> outputs = execute(feeds, {.cancel = control ? &control->terminate : nullptr});
+    const std::vector<Value> outputs = execute(feeds, RunSettings(control).options);
     if (wanted.empty()) return list_of(outputs, to_object);
     return list_of(wanted, [&](size_t position) { return to_object(outputs[position]); });
   }
 
-  /// Writes some outputs to the arrays in `buffers`, and returns all, with None for those.
+  /// Writes some outputs to the arrays or DeviceTensors in `buffers`, and returns all, with None for those.
+  /// For a Memory there, the output is a new tensor in it.
   nb::list run_into(nb::handle feeds, const nb::dict& buffers, const RunControl* control) const {
     std::vector<Value> outputs(session_.outputs().size());
-    for (const auto [name, array] : buffers) outputs[output_position(name)] = to_buffer(array);
-    outputs = execute(feeds, {.cancel = control ? &control->terminate : nullptr}, std::move(outputs));
-    for (const auto [name, array] : buffers) outputs[output_position(name)] = {};
+    std::vector<const Device*> devices;
+    for (const auto [name, buffer] : buffers) {
+      const size_t position = output_position(name);
+      if (nb::isinstance<Memory>(buffer)) {
+        devices.resize(outputs.size());
+        devices[position] = nb::cast<const Memory&>(buffer).device.get();
+      } else if (nb::isinstance<DeviceTensor>(buffer)) {
+        outputs[position] = nb::cast<const DeviceTensor&>(buffer).value;
+      } else {
+        outputs[position] = to_buffer(buffer);
+      }
+    }
+    RunSettings settings(control);
+    settings.options.output_devices = devices;
+    outputs = execute(feeds, settings.options, std::move(outputs));
+    for (const auto [name, buffer] : buffers) {
+      if (!nb::isinstance<Memory>(buffer)) outputs[output_position(name)] = {};
+    }
     return list_of(outputs, to_object);
   }
 
@@ -75,8 +104,8 @@ class Runner {
     execute(feeds, {.profile = &steps});
     return list_of(steps, [](const StepProfile& step) {
       return nb::make_tuple(to_str(step.op), nb::tuple(list_of(step.nodes, to_str)), to_str(step.shapes),
-                            step.flops, step.start, step.seconds, step.bytes, step.weight_bytes,
-                            step.integer);
+                            step.flops, step.start, step.seconds, step.bytes, step.weight_bytes, step.integer,
+                            to_str(step.provider.empty() ? cpu_provider : step.provider));
     });
   }
 
@@ -175,11 +204,14 @@ NB_MODULE(_engine, module) {
   define_declarations(module);
   define_options(module);
   define_insight(module);
+  define_providers(module);
   define_slim(module);
   define_simplify(module);
 
   nb::class_<RunControl>(module, "RunControl")
       .def(nb::init<>())
+      .def("_set_entries",
+           [](RunControl& control, nb::handle entries) { control.entries = to_texts(entries); })
       .def_prop_rw(
           "terminate", [](const RunControl& control) { return control.terminate.load(); },
           [](RunControl& control, bool terminate) { control.terminate = terminate; });
@@ -196,6 +228,7 @@ NB_MODULE(_engine, module) {
            [](const Runner& runner) { return list_of(runner.session().outputs(), describe_value); })
       .def("metadata", [](const Runner& runner) { return describe_metadata(runner.session().metadata()); })
       .def("operators", [](const Runner& runner) { return list_of(runner.session().operators(), to_str); })
+      .def("placement", [](const Runner& runner) { return describe_placement(runner.session().placement()); })
       .def("trim", [](const Runner& runner) { runner.session().trim(); })
       .def("run", &Runner::run, "names"_a.none(), "feeds"_a, "control"_a.none())
       .def("run_into", &Runner::run_into, "feeds"_a, "buffers"_a, "control"_a.none())

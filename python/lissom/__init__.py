@@ -5,10 +5,7 @@ from lissom._engine import allocated_bytes, default_thread_count, instruction_se
 from lissom.environment import (
     disable_telemetry_events,
     enable_telemetry_events,
-    get_all_providers,
-    get_available_providers,
     get_build_info,
-    get_device,
     get_version_string,
     preload_dlls,
     set_default_logger_severity,
@@ -23,6 +20,20 @@ from lissom.options import (
     LoraAdapter,
     RunOptions,
     SessionOptions,
+)
+from lissom.placement import Placement
+from lissom.providers import (
+    OrtEpDevice,
+    OrtExecutionProviderDevicePolicy,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_ep_devices,
+    get_hardware_devices,
+    register_execution_provider_library,
+    unregister_execution_provider_library,
 )
 from lissom.session import InferenceSession, ModelMetadata, NodeArg, StepProfile
 from lissom.values import (
@@ -50,9 +61,14 @@ __all__ = [
     "OrtAllocatorType",
     "OrtArenaCfg",
     "OrtDevice",
+    "OrtEpDevice",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",
     "OrtValue",
+    "Placement",
     "RunOptions",
     "SessionOptions",
     "StepProfile",
@@ -68,9 +84,13 @@ __all__ = [
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "get_ep_devices",
+    "get_hardware_devices",
     "get_version_string",
     "instruction_set",
     "preload_dlls",
+    "register_execution_provider_library",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "unregister_execution_provider_library",
 ]

@@ -2,21 +2,8 @@
 
 from lissom import _engine
 
-CPU_PROVIDER = "CPUExecutionProvider"
-_WARNING = 2
+_WARNING, _FATAL = 2, 4
 _default_severity = _WARNING
-
-
-def get_available_providers() -> list[str]:
-    return [CPU_PROVIDER]
-
-
-def get_all_providers() -> list[str]:
-    return [CPU_PROVIDER]
-
-
-def get_device() -> str:
-    return "CPU"
 
 
 def get_version_string() -> str:
@@ -29,7 +16,7 @@ def get_build_info() -> str:
 
 
 def preload_dlls(*arguments: object, **keywords: object) -> None:
-    """Changes nothing: Lissom needs no CUDA libraries."""
+    """Changes nothing: a plug-in loads its own libraries."""
 
 
 def set_default_logger_severity(severity: int) -> None:
@@ -50,5 +37,9 @@ def enable_telemetry_events() -> None:
     """Changes nothing: Lissom has no telemetry."""
 
 
+def effective_severity(severity: int) -> int:
+    return min(max(severity if severity >= 0 else _default_severity, 0), _FATAL)
+
+
 def shows_warnings(severity: int) -> bool:
-    return (severity if severity >= 0 else _default_severity) <= _WARNING
+    return effective_severity(severity) <= _WARNING

@@ -38,7 +38,11 @@ class InvalidGraph(Error):
     """The model breaks a rule of ONNX."""
 
 
-# Lissom raises none of these, but code written for ONNX Runtime may name them.
+class EPFail(Error):
+    """A provider is missing, or has failed."""
+
+
+# Only plug-ins raise these, but code written for ONNX Runtime may name them.
 class NoModel(Error): ...
 
 
@@ -46,9 +50,6 @@ class EngineError(Error): ...
 
 
 class ModelLoaded(Error): ...
-
-
-class EPFail(Error): ...
 
 
 class ModelLoadCanceled(Error): ...
@@ -64,13 +65,20 @@ _BY_CODE: dict[int, tuple[type[Error], str]] = {
     1: (Fail, "FAIL"),
     2: (InvalidArgument, "INVALID_ARGUMENT"),
     3: (NoSuchFile, "NO_SUCHFILE"),
+    4: (NoModel, "NO_MODEL"),
+    5: (EngineError, "ENGINE_ERROR"),
     6: (RuntimeException, "RUNTIME_EXCEPTION"),
     7: (InvalidProtobuf, "INVALID_PROTOBUF"),
+    8: (ModelLoaded, "MODEL_LOADED"),
     9: (NotImplemented, "NOT_IMPLEMENTED"),
     10: (InvalidGraph, "INVALID_GRAPH"),
+    11: (EPFail, "EP_FAIL"),
+    12: (ModelLoadCanceled, "MODEL_LOAD_CANCELED"),
+    13: (ModelRequiresCompilation, "MODEL_REQUIRES_COMPILATION"),
+    14: (NotFound, "NOT_FOUND"),
 }
 
 
 def _from_engine(code: int, message: bytes) -> Error:
-    kind, name = _BY_CODE[code]
+    kind, name = _BY_CODE.get(code, _BY_CODE[11])
     return kind(f"[ONNXRuntimeError] : {code} : {name} : {message.decode(errors='backslashreplace')}")

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike, NDArray
 
+from lissom import _engine
+from lissom.device_memory import memory_named
 from lissom.options import RunOptions, with_adapters
-from lissom.values import OrtValue, array_at, content_of, require_cpu
+from lissom.values import OrtValue, content_of, tensor_at
 
 if TYPE_CHECKING:
     from lissom.session import InferenceSession
 
 
 class IOBinding:
-    """Bound inputs are read in place at each run, and bound buffers are written in place.
+    """Bound inputs are read in place at each run, and bound buffers are written in place. Tensors on a
+    device stay there from run to run.
 
     Memory that is bound by its address must stay alive for as long as it is bound.
     """
@@ -23,9 +26,10 @@ class IOBinding:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._buffers: dict[str, OrtValue | None] = {}  # None: each run allocates this output
+        self._memories: dict[str, _engine.Memory] = {}  # where, if not on the CPU
         self._results: dict[str, OrtValue] = {}
 
-    def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
+    def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any] | _engine.DeviceTensor) -> None:
         self._session._session.input_index(name)
         self._inputs[name] = arr_on_cpu
 
@@ -41,8 +45,8 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        require_cpu(device_type)
-        self.bind_cpu_input(name, array_at(buffer_ptr, element_type, shape))
+        memory = memory_named(device_type, device_id)
+        self.bind_cpu_input(name, tensor_at(memory, buffer_ptr, element_type, shape))
 
     def bind_output(
         self,
@@ -54,13 +58,15 @@ class IOBinding:
         buffer_ptr: int | None = None,
     ) -> None:
         """Without a buffer, each run gives a new value, of whatever shape it turns out to have."""
-        require_cpu(device_type)
+        memory = memory_named(device_type, device_id)
         if buffer_ptr is None:
             self._bind_buffer(name, None)
+            if memory:
+                self._memories[name] = memory
         elif element_type is None or shape is None:
             raise ValueError("a buffer needs its element_type and its shape")
         else:
-            self._bind_buffer(name, OrtValue(array_at(buffer_ptr, element_type, shape)))
+            self._bind_buffer(name, OrtValue(tensor_at(memory, buffer_ptr, element_type, shape)))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         content_of(ortvalue)
@@ -71,24 +77,29 @@ class IOBinding:
         return [self._results.get(name) or buffer or OrtValue(None) for name, buffer in self._buffers.items()]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [copy.deepcopy(content_of(value)) for value in self.get_outputs()]
+        return [
+            copy.deepcopy(content_of(value)) if value.device_name() == "cpu" else value.numpy()
+            for value in self.get_outputs()
+        ]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
         self._buffers.clear()
+        self._memories.clear()
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
-        """Changes nothing: the CPU has no queue to wait for."""
+        """Changes nothing: copies and runs return only once the device is done."""
 
     def synchronize_outputs(self) -> None:
-        """Changes nothing: the CPU has no queue to wait for."""
+        """Changes nothing: see synchronize_inputs()."""
 
     def _bind_buffer(self, name: str, buffer: OrtValue | None) -> None:
         self._session._session.output_index(name)
         self._buffers[name] = buffer
+        self._memories.pop(name, None)
         self._results.pop(name, None)
 
     def _run(self, session: "InferenceSession", run_options: RunOptions | None) -> None:
@@ -96,8 +107,10 @@ class IOBinding:
             raise ValueError("the IOBinding belongs to another session")
         if not self._buffers:
             raise RuntimeError("no output is bound: call bind_output for each that you need")
-        buffers = {name: buffer.numpy() for name, buffer in self._buffers.items() if buffer}
-        outputs = session._session.run_into(with_adapters(self._inputs, run_options), buffers, run_options)
+        buffers = {name: content_of(buffer) for name, buffer in self._buffers.items() if buffer}
+        feeds = with_adapters(self._inputs, run_options)
+        session._decide(feeds)
+        outputs = session._session.run_into(feeds, buffers | self._memories, run_options)
         self._results = {
             info.name: OrtValue(output, info.type)
             for info, output in zip(session._outputs, outputs, strict=True)

@@ -1,13 +1,15 @@
 """The settings of a session and of a run, as ONNX Runtime names them."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self
 
-from lissom import _engine
-from lissom.environment import shows_warnings
+from lissom import _engine, providers
+from lissom.environment import effective_severity, shows_warnings
+from lissom.providers import CPU_PROVIDER, OrtEpDevice, OrtExecutionProviderDevicePolicy, Request
 from lissom.values import OrtValue
 
 _EXTERNAL_DATA_KEY = "session.model_external_initializers_file_folder_path"
@@ -67,6 +69,8 @@ class SessionOptions:
     _external_files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
     _libraries: list[_engine.CustomOperators] = field(default_factory=list, init=False, repr=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _requests: list[Request] = field(default_factory=list, init=False, repr=False)
+    _policy: OrtExecutionProviderDevicePolicy | None = field(default=None, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the inputs' free dimensions that have this name."""
@@ -96,12 +100,51 @@ class SessionOptions:
         """Loads a library of custom operators that was built for ONNX Runtime."""
         self._libraries.append(_engine.CustomOperators(os.fsencode(path)))
 
+    def add_provider(self, provider_name: str, provider_options: Mapping[str, Any]) -> None:
+        """Appends to the providers of a session that is given none itself."""
+        self._requests.append(Request.of(provider_name, provider_options))
+
+    def add_provider_for_devices(
+        self, ep_devices: Sequence[OrtEpDevice], ep_options: Mapping[str, Any]
+    ) -> None:
+        """The same for devices from get_ep_devices(), all of one provider."""
+        names = {device.ep_name for device in ep_devices}
+        if len(names) != 1:
+            raise ValueError(f"the devices must belong to one provider, not to {sorted(names)}")
+        self._requests.append(Request.of(names.pop(), ep_options, ep_devices))
+
+    def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy) -> None:
+        """Chooses a device by its kind, for a session that names no provider."""
+        self._policy = OrtExecutionProviderDevicePolicy(policy)
+
+    def has_providers(self) -> bool:
+        return bool(self._requests) or self._policy is not None
+
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Keys that Lissom does not know are kept, and change nothing."""
+        """Providers read these too. Keys that nobody knows are kept, and change nothing."""
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
         return _entry(self._entries, key, "SessionOptions")
+
+    def _snapshot(self) -> Self:
+        """A copy that later changes do not reach."""
+        snapshot = copy.copy(self)
+        for name in SessionOptions.__slots__:
+            if isinstance(held := getattr(self, name), dict | list):
+                setattr(snapshot, name, held.copy())
+        return snapshot
+
+    def _own_requests(self) -> list[Request]:
+        return self._requests or (providers.requests_by_policy(self._policy) if self._policy else [])
+
+    def _providers_for(self, requests: Sequence[Request], forgiving: bool) -> _engine.Providers | None:
+        if not self._entries and all(request.name == CPU_PROVIDER for request in requests):
+            return None
+        providers.locate(request.name for request in requests if not request.handles)
+        config = {"lissom.may_skip_providers": "1"} if forgiving else {}
+        config |= {str(key): str(value) for key, value in self._entries.items()}
+        return _engine.Providers(requests, config, effective_severity(self.log_severity_level))
 
     def _for_engine(self) -> _engine.Options:
         trace_prefix = self.profile_file_prefix or "onnxruntime_profile_"
@@ -147,7 +190,9 @@ class RunOptions(_engine.RunControl):
         self._adapters |= adapter._tensors
 
     def add_run_config_entry(self, key: str, value: str) -> None:
+        """Providers read these at the start and the end of each run."""
         self._entries[key] = value
+        self._set_entries(self._entries)
 
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key, "RunOptions")

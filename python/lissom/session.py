@@ -4,21 +4,21 @@ import copy
 import functools
 import os
 import sys
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import lissom.providers
 from lissom import _engine
-from lissom.environment import CPU_PROVIDER
+from lissom.contest import Contest, Loaded
 from lissom.io_binding import IOBinding
 from lissom.options import RunOptions, SessionOptions, with_adapters
+from lissom.placement import Choice, Part, Placement, placement_from
+from lissom.providers import AUTO, CPU_PROVIDER, Providers, Request, requests_in
 from lissom.values import OrtValue
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
-
-Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class StepProfile(NamedTuple):
     weight_bytes: float
     integer: bool
     """Whether its operations are products of bytes."""
+    provider: str
 
 
 class InferenceSession:
@@ -77,14 +78,10 @@ class InferenceSession:
         options = SessionOptions() if sess_options is None else sess_options
         if not isinstance(options, SessionOptions):
             raise TypeError(f"sess_options must be a lissom.SessionOptions, not {type(options)}")
-        _check_providers(providers)
         self._sess_options = options
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
-        self._session = _engine.Session(
-            model=os.fsencode(path_or_bytes),
-            is_path=self._model_path is not None,
-            options=options._for_engine(),
-        )
+        self._model = os.fsencode(path_or_bytes)
+        self._place(requests_in(providers, provider_options))
         # Streaming clients ask for these on every call.
         self._inputs = [NodeArg(*fields) for fields in self._session.inputs()]
         self._outputs = [NodeArg(*fields) for fields in self._session.outputs()]
@@ -102,6 +99,8 @@ class InferenceSession:
         """
         if run_options is not None:
             input_feed = with_adapters(input_feed, run_options)
+        if self._contest:
+            self._decide(input_feed)
         return self._session.run(output_names, input_feed, run_options)
 
     def run_with_ort_values(
@@ -169,26 +168,37 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        return [CPU_PROVIDER]
+        """Those that run at least one node, in order, and last the CPU."""
+        return list(self.get_provider_options())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU_PROVIDER: {}}
+        in_use: dict[str, dict[str, str]] = self._session.placement()["providers"] if self._providers else {}
+        return in_use | {CPU_PROVIDER: {}}
+
+    def get_provider_graph_assignment_info(self) -> Sequence[Part]:
+        return self.placement().assignments()
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
-        _check_providers(providers)
+        """Loads the model again. If that fails, the session stays as it was."""
+        self._place(requests_in(providers, provider_options))
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        if self._providers:
+            self._providers.set_dynamic_options(dict(options))
 
     def disable_fallback(self) -> None:
-        """Changes nothing: there is one provider."""
+        """Changes nothing: a run that fails on a provider raises, and is never repeated on the CPU."""
 
     def enable_fallback(self) -> None:
-        """Changes nothing: there is one provider."""
+        """Changes nothing: see disable_fallback()."""
 
     # What follows is Lissom's own.
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[StepProfile]:
         """Runs once, and returns the steps in the order of execution."""
+        self._decide(input_feed)
         return [StepProfile(*fields) for fields in self._session.profile(input_feed)]
 
     def operators(self) -> list[str]:
@@ -199,6 +209,34 @@ class InferenceSession:
         """Frees the plans and working memory that earlier runs left for later ones."""
         self._session.trim()
 
+    def placement(self) -> Placement:
+        """What runs where, and why, with the transfers of the last run."""
+        return placement_from(self._session.placement(), self._choice)
+
+    def _load(self, options: SessionOptions, requests: Sequence[Request], forgiving: bool = False) -> Loaded:
+        chosen, engine = options._providers_for(requests, forgiving), options._for_engine()
+        if chosen:
+            chosen.add_to(engine)
+        return Loaded(_engine.Session(self._model, self._model_path is not None, engine), chosen, requests)
+
+    def _place(self, requests: list[Request]) -> None:
+        options = self._sess_options
+        requests = requests or options._own_requests()
+        if any(request.name == AUTO for request in requests):
+            named = [request for request in requests if request.name not in (AUTO, CPU_PROVIDER)]
+            contest = Contest(options._snapshot(), named, self._load)
+            loaded = contest.on_cpu
+        else:
+            contest, loaded = None, self._load(options, requests, lissom.providers.forgiving)
+        self._session, self._providers, _ = loaded
+        self._contest = contest
+        self._choice: Choice | None = None
+
+    def _decide(self, feeds: Mapping[str, Any]) -> None:
+        if contest := self._contest:
+            (self._session, self._providers, _), self._choice = contest.decide(feeds)
+            self._contest = None
+
 
 @functools.cache
 def _background(process: int) -> "ThreadPoolExecutor":
@@ -206,14 +244,3 @@ def _background(process: int) -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(_engine.default_thread_count(), "lissom")
-
-
-def _check_providers(providers: Providers | None) -> None:
-    for provider in [providers] if isinstance(providers, str) else providers or ():
-        name = provider if isinstance(provider, str) else provider[0]
-        if name != CPU_PROVIDER:
-            warnings.warn(
-                f"Specified provider '{name}' is not in available provider names. "
-                f"Available providers: '{CPU_PROVIDER}'",
-                stacklevel=3,
-            )

@@ -1,4 +1,4 @@
-"""OrtValue, and the descriptions of memory that go with it. All values live on the CPU, as numpy arrays."""
+"""OrtValue, and the descriptions of memory that go with it."""
 
 import ctypes
 import math
@@ -10,6 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from lissom import _engine
+from lissom.device_memory import memory_name, memory_named
 
 # In the order of ONNX's numbers, from 1: ONNX's name, and numpy's or ml_dtypes' where that differs.
 _ELEMENT_TYPES = """
@@ -46,13 +49,10 @@ def _number_of(dtype: np.dtype[Any]) -> int:
     return _NUMPY_NAMES.index(name) + 1
 
 
-def require_cpu(device_type: str) -> None:
-    if device_type.lower() != "cpu":
-        raise RuntimeError(f"there is no device '{device_type}': Lissom keeps all values on 'cpu'")
-
-
-def array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> NDArray[Any]:
-    """Memory that the caller owns, and must keep alive."""
+def tensor_at(
+    device: _engine.Memory | None, address: int, element_type: int | DTypeLike, shape: Sequence[int]
+) -> NDArray[Any] | _engine.DeviceTensor:
+    """Memory that the caller owns, and must keep alive: on a device, or else on the CPU."""
     dtype, sizes = dtype_of(element_type), [operator.index(size) for size in shape]
     if dtype.kind in "OSUT":
         raise ValueError("strings cannot be bound by their address")
@@ -60,12 +60,14 @@ def array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) 
         return np.empty(sizes, dtype)
     if not address:
         raise ValueError(f"the buffer for the shape {sizes} is a null pointer")
+    if device:
+        return device.wrap(_number_of(dtype), sizes, address)
     memory = (ctypes.c_char * (math.prod(sizes) * dtype.itemsize)).from_address(address)
     return np.frombuffer(memoryview(memory), dtype).reshape(sizes)
 
 
 class OrtValue:
-    """A tensor that shares its memory with numpy, or a sequence, map or empty optional that a run gave."""
+    """A tensor, in numpy's memory or a device's, or a sequence, map or empty optional that a run gave."""
 
     __slots__ = ("_declared_type", "_ort_content")
 
@@ -77,11 +79,15 @@ class OrtValue:
     def ortvalue_from_numpy(
         cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> Self:
-        """Shares the array's memory if that is dense and in the machine's byte order, or else copies it."""
-        require_cpu(device_type)
+        """On the CPU, shares the array's memory if that is dense and in the machine's byte order."""
+        device = memory_named(device_type, device_id, vendor_id)
         if not isinstance(numpy_obj, np.ndarray):
             raise TypeError(f"expected a numpy array, not {type(numpy_obj)}")
-        _number_of(numpy_obj.dtype)
+        number = _number_of(numpy_obj.dtype)
+        if device:
+            tensor = device.allocate(number, numpy_obj.shape)
+            tensor.assign(numpy_obj)
+            return cls(tensor)
         native = numpy_obj.dtype if numpy_obj.dtype.isnative else numpy_obj.dtype.newbyteorder()
         return cls(np.require(np.asarray(numpy_obj), native, ["C", "A"]))
 
@@ -106,7 +112,9 @@ class OrtValue:
         """A tensor of zeros, or of empty strings."""
         dtype = dtype_of(element_type)
         array = np.full(shape, "", object) if dtype.kind in "OSUT" else np.zeros(shape, dtype)
-        return cls.ortvalue_from_numpy(array, device_type)
+        if memory_info:
+            device_type, device_id = memory_info.name, memory_info.device_id
+        return cls.ortvalue_from_numpy(array, device_type, device_id, vendor_id)
 
     @classmethod
     def from_dlpack(cls, data: Any) -> Self:
@@ -116,6 +124,8 @@ class OrtValue:
         )
 
     def __dlpack__(self, **options: Any) -> Any:
+        if self._on_device():
+            raise BufferError(f"a tensor on '{self.device_name()}' cannot be shared: numpy() copies it")
         return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -130,20 +140,27 @@ class OrtValue:
         return f"OrtValue({self._ort_content!r})"
 
     def numpy(self) -> NDArray[Any]:
-        """The tensor itself: no copy."""
+        """The tensor itself, or a copy of one on a device."""
+        if self._on_device():
+            copied: NDArray[Any] = self._ort_content.numpy()
+            return copied
         if not isinstance(self._ort_content, np.ndarray):
             raise RuntimeError(f"the value is no tensor, but {self.data_type()}")
         return self._ort_content
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         """Overwrites the tensor with as many elements of the same type."""
+        if self._on_device():
+            given = content_of(data) if isinstance(data, OrtValue) else data
+            self._ort_content.assign(given.reshape(self.shape()) if isinstance(given, np.ndarray) else given)
+            return
         target, source = self.numpy(), np.asarray(data)
         if source.size != target.size or _number_of(source.dtype) != self.element_type():
             raise RuntimeError(f"{source.dtype}{source.shape} cannot overwrite {target.dtype}{target.shape}")
         target[...] = source.reshape(target.shape)
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list((self._on_device() or self.numpy()).shape)
 
     def data_type(self) -> str:
         """ONNX's spelling, such as "tensor(float)"."""
@@ -151,28 +168,31 @@ class OrtValue:
 
     def element_type(self) -> int:
         """The number in onnx.TensorProto.DataType."""
-        return _number_of(self.numpy().dtype)
+        return tensor.element_type if (tensor := self._on_device()) else _number_of(self.numpy().dtype)
 
     def data_ptr(self) -> int:
-        return self.numpy().ctypes.data
+        return tensor.address if (tensor := self._on_device()) else self.numpy().ctypes.data
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return math.prod(self.shape()) * dtype_of(self.element_type()).itemsize
 
     def device_name(self) -> str:
-        return "cpu"
+        return memory_name(tensor.provider) if (tensor := self._on_device()) else "cpu"
 
     def has_value(self) -> bool:
         return self._ort_content is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._ort_content, np.ndarray)
+        return isinstance(self._ort_content, np.ndarray | _engine.DeviceTensor)
 
     def is_tensor_sequence(self) -> bool:
         return isinstance(self._ort_content, list) and "seq(tensor(" in self._declared_type
 
     def is_sparse_tensor(self) -> bool:
         return False
+
+    def _on_device(self) -> _engine.DeviceTensor | None:
+        return self._ort_content if isinstance(self._ort_content, _engine.DeviceTensor) else None
 
 
 def content_of(value: OrtValue) -> Any:
@@ -194,19 +214,23 @@ class _Capsule:
         return _DLPACK_CPU
 
 
+@dataclass(frozen=True)
 class OrtDevice:
-    """The CPU."""
+    """The CPU, or a provider's memory."""
+
+    _type: int = 0
+    _id: int = 0
 
     @classmethod
     def make(cls, ort_device_name: str, device_id: int, vendor_id: int = -1) -> Self:
-        require_cpu(ort_device_name)
-        return cls()
+        return cls(1, device_id) if memory_named(ort_device_name, device_id, vendor_id) else cls()
 
     def device_id(self) -> int:
-        return 0
+        return self._id
 
     def device_type(self) -> int:
-        return 0
+        """0 for the CPU, and 1 for any other."""
+        return self._type
 
 
 class OrtAllocatorType(IntEnum):
@@ -230,7 +254,7 @@ class OrtMemoryInfo:
     mem_type: OrtMemType
 
     def __post_init__(self) -> None:
-        require_cpu(self.name)
+        memory_named(self.name, self.device_id)
 
 
 class OrtArenaCfg:

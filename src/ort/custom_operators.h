@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/function.h"
 #include "graph/node.h"
 #include "lissom/options.h"
 #include "ort/environment.h"
@@ -18,6 +20,10 @@ struct KernelSettings {
   OrtLogger logger;
   OrtKeyValuePairs config;
   int threads = 1;
+  // Of a plug-in's kernels.
+  std::shared_ptr<OrtEp> ep;
+  std::shared_ptr<OrtAllocator> device_allocator;
+  std::shared_ptr<OrtAllocator> pinned_allocator;
 };
 
 /// The operators that the options' domains hold now.
@@ -25,6 +31,10 @@ std::shared_ptr<const OperatorSource> custom_operators(const OrtSessionOptions& 
                                                        const OrtLogger& logger, int threads);
 
 }  // namespace lissom::ort
+
+struct OrtOpAttr {
+  lissom::Attribute attribute;
+};
 
 /// What a kernel is made from. It lasts as long as the kernel.
 struct OrtKernelInfo {
@@ -41,4 +51,9 @@ struct OrtKernelContext {
   std::vector<OrtValue> inputs;
   std::span<const lissom::ElementType> output_types;
   std::vector<OrtValue> outputs;  // absent until the kernel asks for them
+
+  // Of a plug-in's kernels.
+  std::optional<lissom::FunctionRef<OrtValue(size_t index, std::span<const int64_t> shape)>> make_output;
+  OrtSyncStream* stream = nullptr;
+  void* stream_handle = nullptr;
 };

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstdio>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "lissom/system.h"
+#include "ort/hosting.h"
 #include "ort/memory.h"
 
 struct OrtThreadingOptions {
@@ -17,6 +19,7 @@ struct OrtEnv {
   std::mutex mutex;
   int users = 0;
   lissom::ort::Defaults defaults;
+  std::optional<OrtKeyValuePairs> config;
   std::vector<OrtAllocator*> allocators;
 };
 
@@ -36,12 +39,13 @@ OrtEnv& environment() {
 }
 
 OrtEnv* acquire(int level, const char* id, OrtLoggingFunction function, void* state,
-                const OrtThreadingOptions* threading) {
+                const OrtThreadingOptions* threading, const OrtKeyValuePairs* config = nullptr) {
   OrtEnv& env = environment();
   const std::lock_guard lock(env.mutex);
   if (env.users == 0) {
     env.defaults = {{logging_level(level), id ? id : "", function, state},
                     threading ? threading->threads : 0};
+    if (config) env.config.emplace(*config);
   }
   ++env.users;
   return &env;
@@ -59,6 +63,11 @@ auto find_allocator(OrtEnv& env, const OrtMemoryInfo& memory) {
 Defaults environment_defaults() {
   const std::lock_guard lock(environment().mutex);
   return environment().defaults;
+}
+
+OrtKeyValuePairs environment_config() {
+  const std::lock_guard lock(environment().mutex);
+  return environment().config.value_or(OrtKeyValuePairs());
 }
 
 OrtAllocator* registered_allocator(const OrtMemoryInfo& memory) {
@@ -96,13 +105,14 @@ void CreateEnvWithCustomLoggerAndGlobalThreadPools(OrtLoggingFunction function, 
 
 void CreateEnvWithOptions(const OrtEnvCreationOptions* options, OrtEnv** out) {
   *out = acquire(options->logging_severity_level, options->log_id, options->custom_logging_function,
-                 options->custom_logging_param, options->threading_options);
+                 options->custom_logging_param, options->threading_options, options->config_entries);
 }
 
 void ReleaseEnv(OrtEnv* env) {
   const std::lock_guard lock(env->mutex);
   if (env->users == 0 || --env->users > 0) return;
   env->defaults = {};
+  env->config.reset();
   env->allocators.clear();
 }
 
@@ -163,13 +173,14 @@ void CreateAndRegisterAllocator(OrtEnv* env, const OrtMemoryInfo* memory, const 
 
 void CreateAndRegisterAllocatorV2(OrtEnv* env, const char* provider, const OrtMemoryInfo* memory,
                                   const OrtArenaCfg*, const char* const*, const char* const*, size_t) {
-  check(std::string_view(provider) == "CPUExecutionProvider", "there is no allocator for the provider '{}'",
-        provider);
+  check(std::string_view(provider) == "CPUExecutionProvider" || !memory->is_plain(),
+        "there is no allocator for the provider '{}'", provider);
   RegisterAllocator(env, allocator_for(*memory));
 }
 
 void GetSharedAllocator(OrtEnv*, const OrtMemoryInfo* memory, OrtAllocator** out) {
   *out = registered_allocator(*memory);
+  if (!*out && !memory->is_plain()) *out = provider_allocator(*memory);
   if (!*out && memory->device == OrtMemoryInfoDeviceType_CPU) *out = default_allocator();
 }
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "ort/slots.h"
+#include "ort/key_values.h"
 
 struct OrtLogger {
   /// Gives the message to the caller's function, or else to standard error, if it is severe enough.
@@ -24,6 +24,8 @@ struct Defaults {
 };
 
 Defaults environment_defaults();
+/// The configuration entries that the environment was made with, which plug-ins read.
+OrtKeyValuePairs environment_config();
 
 /// The allocator that is registered for this memory, or null.
 OrtAllocator* registered_allocator(const OrtMemoryInfo& memory);

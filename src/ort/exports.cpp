@@ -1,27 +1,53 @@
 // The shared library's symbols.
-#include "ort/slots.h"
+#include <optional>
+
+#include "ort/hosting.h"
 
 const OrtApiBase* OrtGetApiBase() { return &lissom::ort::api_base; }
 
-OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions*, int) { return nullptr; }
+namespace {
 
-// Programs built against other builds of ONNX Runtime link these. None reads its arguments.
-#define ABSENT_PROVIDER(name)                                                               \
-  extern "C" ORT_EXPORT OrtStatus* OrtSessionOptionsAppendExecutionProvider_##name() {      \
-    return lissom::ort::not_implemented("OrtSessionOptionsAppendExecutionProvider_" #name); \
+OrtStatus* append_provider(const char* function, OrtSessionOptions* options, const char* name,
+                           std::optional<int> device = {}) try {
+  lissom::check(options, "argument 1 must not be null");
+  lissom::ProviderRequest request = {name};
+  if (device) request.options.emplace_back("device_id", lissom::format_text("{}", *device));
+  lissom::ort::request_provider(*options, std::move(request));
+  return nullptr;
+} catch (...) {
+  return lissom::ort::status_of_exception(function);
+}
+
+}  // namespace
+
+OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options, int) {
+  return append_provider(__func__, options, "CPU");
+}
+
+// Programs built against other builds of ONNX Runtime link these. Some take a device's number, and the
+// others a setting that no plug-in has.
+#define NUMBERED_PROVIDER(name)                                                     \
+  extern "C" ORT_EXPORT OrtStatus* OrtSessionOptionsAppendExecutionProvider_##name( \
+      OrtSessionOptions* options, int device) {                                     \
+    return append_provider(__func__, options, #name, device);                       \
+  }
+#define PLAIN_PROVIDER(name)                                                        \
+  extern "C" ORT_EXPORT OrtStatus* OrtSessionOptionsAppendExecutionProvider_##name( \
+      OrtSessionOptions* options) {                                                 \
+    return append_provider(__func__, options, #name);                               \
   }
 
-ABSENT_PROVIDER(ACL)
-ABSENT_PROVIDER(ArmNN)
-ABSENT_PROVIDER(CoreML)
-ABSENT_PROVIDER(CUDA)
-ABSENT_PROVIDER(DML)
-ABSENT_PROVIDER(Dnnl)
-ABSENT_PROVIDER(MIGraphX)
-ABSENT_PROVIDER(Nnapi)
-ABSENT_PROVIDER(OpenVINO)
-ABSENT_PROVIDER(Rknpu)
-ABSENT_PROVIDER(ROCM)
-ABSENT_PROVIDER(Tensorrt)
-ABSENT_PROVIDER(Tvm)
-ABSENT_PROVIDER(VSINPU)
+NUMBERED_PROVIDER(CUDA)
+NUMBERED_PROVIDER(DML)
+NUMBERED_PROVIDER(MIGraphX)
+NUMBERED_PROVIDER(ROCM)
+NUMBERED_PROVIDER(Tensorrt)
+PLAIN_PROVIDER(ACL)
+PLAIN_PROVIDER(ArmNN)
+PLAIN_PROVIDER(CoreML)
+PLAIN_PROVIDER(Dnnl)
+PLAIN_PROVIDER(Nnapi)
+PLAIN_PROVIDER(OpenVINO)
+PLAIN_PROVIDER(Rknpu)
+PLAIN_PROVIDER(Tvm)
+PLAIN_PROVIDER(VSINPU)

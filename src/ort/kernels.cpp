@@ -23,13 +23,11 @@ const Edge& edge_at(const Edges& edges, size_t index) {
   return edges[index] ? *edges[index] : omitted;
 }
 
-OrtTypeInfo* new_type_of(const Edge& edge) {
-  const Facts& facts = edge.facts;
-  if (!facts.dims)
-    return new_type_info({facts.kind == ValueKind::none ? ValueKind::tensor : facts.kind, facts.type});
-  Shape shape;
-  for (const Dim dim : *facts.dims) shape.push_back(dim.known() ? dim.value() : -1);
-  return new_type_info(tensor_type(facts.type, shape));
+OrtAllocator* kernel_allocator(const KernelSettings& settings, const OrtMemoryInfo& memory) {
+  for (OrtAllocator* own : {settings.device_allocator.get(), settings.pinned_allocator.get()}) {
+    if (own && own->Info(own)->is_same_place(memory)) return own;
+  }
+  return allocator_for(memory);
 }
 
 }  // namespace
@@ -82,11 +80,11 @@ void KernelInfo_GetOutputName(const OrtKernelInfo* info, size_t index, char* out
 }
 
 void KernelInfo_GetInputTypeInfo(const OrtKernelInfo* info, size_t index, OrtTypeInfo** out) {
-  *out = new_type_of(edge_at(info->node->inputs, index));
+  *out = new_type_info(proven_type(edge_at(info->node->inputs, index).facts));
 }
 
 void KernelInfo_GetOutputTypeInfo(const OrtKernelInfo* info, size_t index, OrtTypeInfo** out) {
-  *out = new_type_of(edge_at(info->node->outputs, index));
+  *out = new_type_info(proven_type(edge_at(info->node->outputs, index).facts));
 }
 
 void KernelInfo_GetNodeName(const OrtKernelInfo* info, char* out, size_t* size) {
@@ -116,9 +114,11 @@ void KernelInfoGetConstantInput_tensor(const OrtKernelInfo* info, size_t index, 
   if (*is_constant) *out = &info->constants[index];
 }
 
-void KernelInfoGetAllocator(const OrtKernelInfo*, OrtMemType, OrtAllocator** out) {
-  *out = default_allocator();
+void KernelInfoGetAllocator(const OrtKernelInfo* info, OrtMemType type, OrtAllocator** out) {
+  OrtAllocator* own = type == OrtMemTypeDefault ? info->settings->device_allocator.get() : nullptr;
+  *out = own ? own : default_allocator();
 }
+
 void CopyKernelInfo(const OrtKernelInfo* info, OrtKernelInfo** out) { *out = new OrtKernelInfo(*info); }
 void ReleaseKernelInfo(OrtKernelInfo* info) { delete info; }
 
@@ -132,7 +132,8 @@ void KernelContext_GetOutputCount(const OrtKernelContext* context, size_t* out) 
 
 void KernelContext_GetInput(const OrtKernelContext* context, size_t index, const OrtValue** out) {
   const bool present = index < context->inputs.size() && context->info.node->inputs[index];
-  *out = present ? &context->inputs[index] : nullptr;
+  const bool packed = present && context->make_output && context->inputs[index].kind == ValueKind::none;
+  *out = present && !packed ? &context->inputs[index] : nullptr;
 }
 
 void KernelContext_GetOutput(OrtKernelContext* context, size_t index, const int64_t* shape, size_t rank,
@@ -142,7 +143,8 @@ void KernelContext_GetOutput(OrtKernelContext* context, size_t index, const int6
   const std::span dimensions = array(shape, rank, "shape");
   OrtValue& output = context->outputs[index];
   if (output.kind == ValueKind::none) {
-    output = OrtValue(default_allocator(), context->output_types[index], dimensions);
+    output = context->make_output ? (*context->make_output)(index, dimensions)
+                                  : OrtValue(default_allocator(), context->output_types[index], dimensions);
   }
   check(output.shape == Shape(dimensions), "output {} has the shape {} already, not {}", index, output.shape,
         dimensions);
@@ -156,18 +158,22 @@ void KernelContext_GetLogger(const OrtKernelContext* context, const OrtLogger** 
   *out = &context->info.settings->logger;
 }
 
-void KernelContext_GetAllocator(const OrtKernelContext*, const OrtMemoryInfo* memory, OrtAllocator** out) {
-  *out = allocator_for(*memory);
+void KernelContext_GetAllocator(const OrtKernelContext* context, const OrtMemoryInfo* memory,
+                                OrtAllocator** out) {
+  *out = kernel_allocator(*context->info.settings, *memory);
 }
 
-void KernelContext_GetScratchBuffer(const OrtKernelContext*, const OrtMemoryInfo* memory, size_t bytes,
-                                    void** out) {
-  *out = allocate_bytes(allocator_for(*memory), bytes);
+void KernelContext_GetScratchBuffer(const OrtKernelContext* context, const OrtMemoryInfo* memory,
+                                    size_t bytes, void** out) {
+  *out = allocate_bytes(kernel_allocator(*context->info.settings, *memory), bytes);
 }
 
-// The CPU has no streams.
-void KernelContext_GetGPUComputeStream(const OrtKernelContext*, void** out) { *out = nullptr; }
-void KernelContext_GetSyncStream(const OrtKernelContext*, OrtSyncStream** out) { *out = nullptr; }
+void KernelContext_GetGPUComputeStream(const OrtKernelContext* context, void** out) {
+  *out = context->stream_handle;
+}
+void KernelContext_GetSyncStream(const OrtKernelContext* context, OrtSyncStream** out) {
+  *out = context->stream;
+}
 void KernelContext_GetResource(const OrtKernelContext*, int, int, void** out) { *out = nullptr; }
 
 void KernelContext_ParallelFor(const OrtKernelContext* context, void (*task)(void*, size_t), size_t count,

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/memory_statistics.h"
 #include "lissom/system.h"
+#include "ort/hosting.h"
 #include "ort/key_values.h"
 
 // Lissom plans a run's memory itself, so an arena's settings have nothing to steer.
@@ -71,6 +72,7 @@ const OrtMemoryInfo* cpu_memory() { return &default_heap().memory; }
 OrtAllocator* default_allocator() { return &default_heap(); }
 
 OrtAllocator* allocator_for(const OrtMemoryInfo& memory) {
+  if (OrtAllocator* allocator = memory.is_plain() ? nullptr : provider_allocator(memory)) return allocator;
   check(memory.device == OrtMemoryInfoDeviceType_CPU, "there is no allocator for '{}' memory", memory.name);
   return &heap_for(memory);
 }
@@ -114,6 +116,9 @@ void CreateMemoryInfo(const char* name, OrtAllocatorType type, int id, OrtMemTyp
     check(has_word("Cpu CpuAligned4K", name), "'{}' names no kind of memory: the CPU's is 'Cpu'", name);
     info.id = 0;
   }
+  if (info.name.starts_with("Cuda")) info.vendor = vendor_nvidia;
+  if (info.name.starts_with("Hip")) info.vendor = vendor_amd_gpu;
+  if (info.name.starts_with("OpenVINO")) info.vendor = vendor_intel;
   *out = &heap_for(info).memory;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "lissom/device.h"
 #include "ort/slots.h"
 
 /// There is one for each distinct description, and it lasts as long as the process.
@@ -13,6 +14,15 @@ struct OrtMemoryInfo {
 
   bool on_host() const {
     return device == OrtMemoryInfoDeviceType_CPU || access == OrtDeviceMemoryType_HOST_ACCESSIBLE;
+  }
+
+  /// Whether it is the host's, and no plug-in's.
+  bool is_plain() const {
+    return device == OrtMemoryInfoDeviceType_CPU && access == OrtDeviceMemoryType_DEFAULT;
+  }
+  /// Whether a pointer to one is a pointer to the other.
+  bool is_same_place(const OrtMemoryInfo& other) const {
+    return device == other.device && access == other.access && vendor == other.vendor && id == other.id;
   }
 
   std::string name = "Cpu";
@@ -26,10 +36,18 @@ struct OrtMemoryInfo {
 
 namespace lissom::ort {
 
+/// A device that the ABI can describe.
+class AbiDevice : public Device {
+ public:
+  explicit AbiDevice(const OrtMemoryInfo& info) : memory(info) {}
+
+  const OrtMemoryInfo& memory;
+};
+
 const OrtMemoryInfo* cpu_memory();
 OrtAllocator* default_allocator();
 
-/// The library's allocator for this memory, which lasts as long as the process. Throws for a device's.
+/// The library's allocator for this memory, or a plug-in's. Throws for a device that no plug-in has.
 OrtAllocator* allocator_for(const OrtMemoryInfo& memory);
 
 /// Memory that goes back to its allocator, unless it is released to the caller.

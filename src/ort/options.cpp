@@ -12,6 +12,11 @@ struct OrtLoraAdapter {
 // Packed weights are shared between sessions without one.
 struct OrtPrepackedWeightsContainer {};
 
+bool OrtSessionOptions::is_set(const char* key) const {
+  const char* value = config.find(key);
+  return value && std::string_view(value) == "1";
+}
+
 namespace lissom::ort {
 namespace {
 

@@ -6,16 +6,25 @@
 #include <string>
 #include <vector>
 
-#include "lissom/options.h"
+#include "lissom/providers.h"
 #include "ort/environment.h"
 #include "ort/key_values.h"
 
 struct OrtSessionOptions {
+  /// Whether a configuration entry is "1".
+  bool is_set(const char* key) const;
+
   lissom::Options engine;
   OrtKeyValuePairs config;
   std::vector<const OrtCustomOpDomain*> domains;
   bool own_threads = true;
   bool load_cancelled = false;
+
+  std::vector<lissom::ProviderRequest> providers;
+  // These choose where no provider is named.
+  OrtExecutionProviderDevicePolicy policy = OrtExecutionProviderDevicePolicy_DEFAULT;
+  EpSelectionDelegate selector = nullptr;
+  void* selector_state = nullptr;
 
   // What is unset here comes from the environment.
   std::optional<OrtLoggingLevel> log_level;
@@ -31,6 +40,7 @@ struct OrtRunOptions {
   lissom::NamedTensors adapters;  // fed with the inputs
   std::string trace_prefix;
   OrtKeyValuePairs config;
+  OrtSyncStream* stream = nullptr;
 
   // Kept only to be read back.
   std::string tag;

@@ -1,35 +1,19 @@
-// Execution providers and their devices. There is one of each: the CPU's.
+// Asking for execution providers.
 #include <algorithm>
 
-#include "lissom/system.h"
-#include "ort/key_values.h"
-#include "ort/memory.h"
+#include "ort/hosting.h"
+#include "ort/options.h"
 #include "ort/session.h"
 
-struct OrtHardwareDevice {
-  OrtKeyValuePairs metadata;
-};
-
-struct OrtEpDevice {
-  OrtHardwareDevice hardware;
-  OrtKeyValuePairs metadata;
-  OrtKeyValuePairs options;
-};
+std::shared_ptr<const lissom::Providers> lissom::choose_providers(const ProviderChoice& choice) {
+  OrtSessionOptions options;
+  options.providers = choice.providers;
+  for (const auto& [key, value] : choice.config) options.config.set(key.c_str(), value.c_str());
+  return ort::providers_for(options, {.level = ort::logging_level(choice.log_severity)});
+}
 
 namespace lissom::ort {
 namespace {
-
-constexpr const char* cpu_provider = "CPUExecutionProvider";
-
-const OrtEpDevice* const& cpu_device() {
-  static const OrtEpDevice* const device = [] {
-    auto* made = new OrtEpDevice;
-    made->metadata.set("version", api_base.GetVersionString());
-    made->hardware.metadata.set("instruction_set", std::string(instruction_set()).c_str());
-    return made;
-  }();
-  return device;
-}
 
 template <class T>
 void fill(T* out, size_t room, size_t count, T value) {
@@ -40,9 +24,9 @@ void fill(T* out, size_t room, size_t count, T value) {
 }  // namespace
 
 void GetAvailableProviders(char*** out, int* count) {
-  const std::string names[] = {cpu_provider};
+  const std::vector<std::string> names = available_providers();
   *out = duplicate(default_allocator(), names);
-  *count = 1;
+  *count = static_cast<int>(names.size());
 }
 
 void ReleaseAvailableProviders(char** names, int count) {
@@ -50,55 +34,39 @@ void ReleaseAvailableProviders(char** names, int count) {
   AllocatorFree(default_allocator(), names);
 }
 
-void SessionOptionsAppendExecutionProvider(OrtSessionOptions*, const char* name, const char* const*,
-                                           const char* const*, size_t) {
-  check(has_word("CPU CPUExecutionProvider", name), "the provider '{}' is not supported: there is only {}",
-        name, cpu_provider);
+void SessionOptionsAppendExecutionProvider(OrtSessionOptions* options, const char* name,
+                                           const char* const* keys, const char* const* values, size_t count) {
+  request_provider(*options, {name, named_texts(keys, values, count)});
 }
 
-void SessionOptionsAppendExecutionProvider_V2(OrtSessionOptions*, OrtEnv*, const OrtEpDevice* const* devices,
-                                              size_t count, const char* const*, const char* const*, size_t) {
-  check(!pointers(devices, count, "devices").empty(), "no device is given");
+void SessionOptionsAppendExecutionProvider_V2(OrtSessionOptions* options, OrtEnv*,
+                                              const OrtEpDevice* const* devices, size_t device_count,
+                                              const char* const* keys, const char* const* values,
+                                              size_t count) {
+  check(!pointers(devices, device_count, "devices").empty(), "no device is given");
+  const std::string& name = devices[0]->name;
+  for (size_t i = 1; i < device_count; ++i)
+    check(devices[i]->name == name, "the devices belong to both {} and {}", name, devices[i]->name);
+  request_provider(*options, {name, named_texts(keys, values, count), {devices, devices + device_count}});
 }
 
-// Every policy falls back to the CPU.
-void SessionOptionsSetEpSelectionPolicy(OrtSessionOptions*, OrtExecutionProviderDevicePolicy) {}
-void SessionOptionsSetEpSelectionPolicyDelegate(OrtSessionOptions*, EpSelectionDelegate, void*) {}
-void SetEpDynamicOptions(OrtSession*, const char* const*, const char* const*, size_t) {}
-
-void GetEpDevices(const OrtEnv*, const OrtEpDevice* const** devices, size_t* count) {
-  *devices = &cpu_device();
-  *count = 1;
+void SessionOptionsSetEpSelectionPolicy(OrtSessionOptions* options, OrtExecutionProviderDevicePolicy policy) {
+  options->policy = policy;
+  options->selector = nullptr;
 }
 
-void GetNumHardwareDevices(const OrtEnv*, size_t* count) { *count = 1; }
-
-void GetHardwareDevices(const OrtEnv*, const OrtHardwareDevice** devices, size_t room) {
-  fill(devices, room, 1, &cpu_device()->hardware);
+void SessionOptionsSetEpSelectionPolicyDelegate(OrtSessionOptions* options, EpSelectionDelegate selector,
+                                                void* state) {
+  options->selector = selector;
+  options->selector_state = state;
 }
 
-OrtHardwareDeviceType HardwareDevice_Type(const OrtHardwareDevice*) { return OrtHardwareDeviceType_CPU; }
-uint32_t HardwareDevice_VendorId(const OrtHardwareDevice*) { return 0; }
-const char* HardwareDevice_Vendor(const OrtHardwareDevice*) { return ""; }
-uint32_t HardwareDevice_DeviceId(const OrtHardwareDevice*) { return 0; }
-const OrtKeyValuePairs* HardwareDevice_Metadata(const OrtHardwareDevice* device) { return &device->metadata; }
-
-const char* EpDevice_EpName(const OrtEpDevice*) { return cpu_provider; }
-const char* EpDevice_EpVendor(const OrtEpDevice*) { return "Lissom"; }
-const OrtKeyValuePairs* EpDevice_EpMetadata(const OrtEpDevice* device) { return &device->metadata; }
-const OrtKeyValuePairs* EpDevice_EpOptions(const OrtEpDevice* device) { return &device->options; }
-const OrtHardwareDevice* EpDevice_Device(const OrtEpDevice* device) { return &device->hardware; }
-
-const OrtMemoryInfo* EpDevice_MemoryInfo(const OrtEpDevice*, OrtDeviceMemoryType type) {
-  return type == OrtDeviceMemoryType_DEFAULT ? cpu_memory() : nullptr;
+void SetEpDynamicOptions(OrtSession* session, const char* const* keys, const char* const* values,
+                         size_t count) {
+  if (session->providers) set_dynamic_options(*session->providers, named_texts(keys, values, count));
 }
 
-void CreateSharedAllocator(OrtEnv*, const OrtEpDevice*, OrtDeviceMemoryType, OrtAllocatorType,
-                           const OrtKeyValuePairs*, OrtAllocator** out) {
-  if (out) *out = default_allocator();
-}
-
-void ReleaseSharedAllocator(OrtEnv*, const OrtEpDevice*, OrtDeviceMemoryType) {}
+// Any session takes and gives tensors on the host, wherever it works.
 
 void SessionGetMemoryInfoForInputs(const OrtSession* session, const OrtMemoryInfo** out, size_t room) {
   fill(out, room, session->engine.inputs().size(), cpu_memory());
@@ -109,11 +77,11 @@ void SessionGetMemoryInfoForOutputs(const OrtSession* session, const OrtMemoryIn
 }
 
 void SessionGetEpDeviceForInputs(const OrtSession* session, const OrtEpDevice** out, size_t room) {
-  fill(out, room, session->engine.inputs().size(), cpu_device());
+  fill(out, room, session->engine.inputs().size(), &cpu_device());
 }
 
 void SessionGetEpDeviceForOutputs(const OrtSession* session, const OrtEpDevice** out, size_t room) {
-  fill(out, room, session->engine.outputs().size(), cpu_device());
+  fill(out, room, session->engine.outputs().size(), &cpu_device());
 }
 
 }  // namespace lissom::ort

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "ort/hosting.h"
 #include "ort/options.h"
 #include "ort/session.h"
 #include "ort/values.h"
@@ -14,12 +15,13 @@ namespace {
 
 /// Named values that are kept beyond the call that gave them.
 struct NamedValues {
-  /// Adds or replaces one. Without a value, the entry is one that a run allocates.
-  void set(const char* name, const OrtValue* value) {
+  /// Adds or replaces one. Without a value, the entry is one that a run allocates, on `device` if given.
+  void set(const char* name, const OrtValue* value, std::shared_ptr<const Device> device = {}) {
     auto found = std::ranges::find(entries, name, &Entry::name);
     if (found == entries.end()) found = entries.insert(found, {name});
     found->value.reset(value ? new OrtValue(*value) : nullptr);
     found->given = value != nullptr;
+    found->device = std::move(device);
   }
 
   SmallVector<const char*, 16> names() const {
@@ -38,6 +40,7 @@ struct NamedValues {
     std::string name;
     std::unique_ptr<OrtValue> value;
     bool given = false;
+    std::shared_ptr<const Device> device;
   };
   std::vector<Entry> entries;
 };
@@ -47,15 +50,21 @@ bool is_at(std::span<const ValueInfo> declared, size_t position, const char* nam
 }
 
 void run_with(const OrtRunOptions& options, const Session& session, std::span<Value> inputs,
-              std::span<Value> outputs) {
+              std::span<Value> outputs, RunOptions engine) {
+  const NamedTexts settings =
+      named_texts(options.config.keys.data(), options.config.values.data(), options.config.keys.size());
+  engine.cancel = &options.terminate;
+  engine.provider_settings = &settings;
+  engine.stream = options.stream;
   for (const auto& [name, tensor] : options.adapters) inputs[session.input_index(name)] = tensor;
   if (options.trace_prefix.empty()) {
-    session.run_into(inputs, outputs, {.cancel = &options.terminate});
+    session.run_into(inputs, outputs, engine);
   } else {
     Trace trace(options.trace_prefix);
     std::vector<StepProfile> steps;
     const Trace::Time start = Trace::now();
-    session.run_into(inputs, outputs, {.cancel = &options.terminate, .profile = &steps});
+    engine.profile = &steps;
+    session.run_into(inputs, outputs, engine);
     trace.add_run(start, steps);
     trace.finish();
   }
@@ -73,7 +82,7 @@ struct OrtIoBinding {
 
 void OrtSession::run(const OrtRunOptions* options, std::span<const char* const> input_names,
                      std::span<const OrtValue* const> inputs, std::span<const char* const> output_names,
-                     std::span<OrtValue*> outputs) const {
+                     std::span<OrtValue*> outputs, std::span<const Device* const> devices) const {
   check(!outputs.empty(), "no output is asked for");
   const std::span<const ValueInfo> declared_inputs = engine.inputs();
   const std::span<const ValueInfo> declared_outputs = engine.outputs();
@@ -88,13 +97,16 @@ void OrtSession::run(const OrtRunOptions* options, std::span<const char* const> 
     feeds[is_at(declared_inputs, i, name) ? i : engine.input_index(name)] = inputs[i]->borrowed();
   }
   SmallVector<size_t, 16> positions(outputs.size());
+  SmallVector<const Device*, 16> output_devices(devices.empty() ? 0 : results.size(), nullptr);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const char* name = output_names[i];
     positions[i] = is_at(declared_outputs, i, name) ? i : engine.output_index(name);
     if (outputs[i] && outputs[i]->is_plain_tensor()) results[positions[i]] = outputs[i]->borrowed();
+    if (!devices.empty()) output_devices[positions[i]] = devices[i];
   }
 
-  options ? run_with(*options, engine, feeds, results) : engine.run_into(feeds, results);
+  const RunOptions placing = {.output_devices = output_devices};
+  options ? run_with(*options, engine, feeds, results, placing) : engine.run_into(feeds, results, placing);
 
   SmallVector<OrtValue*, 16> made(outputs.size());
   try {
@@ -106,8 +118,8 @@ void OrtSession::run(const OrtRunOptions* options, std::span<const char* const> 
         made[i] = borrowed ? new_copy(default_allocator(), result) : new OrtValue(result, type);
       } else if (outputs[i]->kind != ValueKind::tensor) {
         *outputs[i] = OrtValue(result, type);
-      } else if (outputs[i]->data != result.tensor().data()) {
-        outputs[i]->assign(result.tensor());
+      } else if (outputs[i]->data != result.any_tensor().data()) {
+        outputs[i]->assign(result);
       }
     }
   } catch (...) {
@@ -159,6 +171,8 @@ void CreateIoBinding(OrtSession* session, OrtIoBinding** out) { *out = new OrtIo
 void ReleaseIoBinding(OrtIoBinding* binding) { delete binding; }
 void ClearBoundInputs(OrtIoBinding* binding) { binding->inputs.entries.clear(); }
 void ClearBoundOutputs(OrtIoBinding* binding) { binding->outputs.entries.clear(); }
+
+// A run returns only once its devices are done.
 void SynchronizeBoundInputs(OrtIoBinding*) {}
 void SynchronizeBoundOutputs(OrtIoBinding*) {}
 
@@ -172,14 +186,16 @@ void BindOutput(OrtIoBinding* binding, const char* name, const OrtValue* value) 
 }
 
 void BindOutputToDevice(OrtIoBinding* binding, const char* name, const OrtMemoryInfo* memory) {
-  check(memory->on_host(), "outputs cannot go to '{}' memory, which the CPU cannot reach", memory->name);
-  binding->outputs.set(name, nullptr);
+  binding->outputs.set(name, nullptr, memory->on_host() ? nullptr : device_with(*memory));
 }
 
 void RunWithBinding(OrtSession* session, const OrtRunOptions* options, const OrtIoBinding* binding) {
   SmallVector<OrtValue*, 16> results = binding->outputs.given_values();
+  SmallVector<const Device*, 16> devices;
+  for (const NamedValues::Entry& entry : binding->outputs.entries) devices.push_back(entry.device.get());
+  if (std::ranges::count(devices, nullptr) == std::ssize(devices)) devices.clear();
   session->run(options, binding->inputs.names(), binding->inputs.given_values(), binding->outputs.names(),
-               results);
+               results, devices);
   for (size_t i = 0; i < results.size(); ++i) {
     NamedValues::Entry& entry = binding->outputs.entries[i];
     if (!entry.given) entry.value.reset(results[i]);

@@ -2,19 +2,13 @@
 #include "ort/session.h"
 
 #include "ort/custom_operators.h"
+#include "ort/hosting.h"
 #include "ort/memory.h"
 #include "ort/options.h"
 #include "ort/types.h"
 
-struct OrtModelMetadata : lissom::Metadata {};
-
 namespace lissom::ort {
 namespace {
-
-bool is_set(const OrtSessionOptions& options, const char* key) {
-  const char* value = options.config.find(key);
-  return value && std::string_view(value) == "1";
-}
 
 void check_not_cancelled(const OrtSessionOptions& options) {
   if (!__atomic_load_n(&options.load_cancelled, __ATOMIC_RELAXED)) return;
@@ -44,6 +38,7 @@ OrtSession* new_session(const char* path, std::span<const std::byte> bytes, cons
     engine.external_data_folder = folder;
   }
   if (!options.domains.empty()) engine.custom_operators = {custom_operators(options, logger, engine.threads)};
+  engine.providers = providers_for(options, logger);
   engine.on_warning = [&](std::string_view text) {
     logger.log(ORT_LOGGING_LEVEL_WARNING, std::string(text).c_str());
   };
@@ -52,7 +47,7 @@ OrtSession* new_session(const char* path, std::span<const std::byte> bytes, cons
   Session session = path ? Session(path, engine) : Session(bytes, engine);
   check_not_cancelled(options);
   logger.log(ORT_LOGGING_LEVEL_INFO, format_text("loaded {}", path ? path : "a model from memory").c_str());
-  return new OrtSession{std::move(session), is_set(options, "session.use_env_allocators")};
+  return new OrtSession{std::move(session), options.is_set("session.use_env_allocators"), engine.providers};
 }
 
 const ValueInfo& at(std::span<const ValueInfo> list, size_t index) {

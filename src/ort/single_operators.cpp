@@ -3,10 +3,6 @@
 #include "ort/custom_operators.h"
 #include "ort/session.h"
 
-struct OrtOpAttr {
-  lissom::Attribute attribute;
-};
-
 /// A model of one node, whose values are named by their positions.
 struct OrtOp {
   OrtSession session;
@@ -83,8 +79,9 @@ void OpAttr_GetName(const OrtOpAttr* attribute, const char** out) {
 }
 
 void OpAttr_GetType(const OrtOpAttr* attribute, OrtOpAttrType* out) {
-  static constexpr OrtOpAttrType type_of_kind[] = {ORT_OP_ATTR_INT,  ORT_OP_ATTR_FLOAT,  ORT_OP_ATTR_STRING,
-                                                   ORT_OP_ATTR_INTS, ORT_OP_ATTR_FLOATS, ORT_OP_ATTR_STRINGS};
+  static constexpr OrtOpAttrType type_of_kind[] = {
+      ORT_OP_ATTR_INT,     ORT_OP_ATTR_FLOAT,  ORT_OP_ATTR_STRING, ORT_OP_ATTR_INTS,     ORT_OP_ATTR_FLOATS,
+      ORT_OP_ATTR_STRINGS, ORT_OP_ATTR_TENSOR, ORT_OP_ATTR_GRAPH,  ORT_OP_ATTR_UNDEFINED};
   *out = type_of_kind[static_cast<int>(attribute->attribute.kind())];
 }
 
@@ -93,6 +90,8 @@ void ReadOpAttr(const OrtOpAttr* attribute, OrtOpAttrType type, void* buffer, si
   OpAttr_GetType(attribute, &own);
   *size = 0;
   check(type == own, "the attribute '{}' is of type {}, not {}", attribute->attribute.name, +own, +type);
+  check(type >= ORT_OP_ATTR_INT && type <= ORT_OP_ATTR_STRINGS, "an attribute of type {} has no bytes",
+        +type);
   const std::string bytes = bytes_of(attribute->attribute.content);
   *size = bytes.size();
   check_room(buffer ? room : 0, bytes.size(), "the buffer");

@@ -10,7 +10,8 @@
 
 #include "base/check.h"
 #include "base/os.h"
-#include "lissom/ort_c_api.h"
+#include "lissom/options.h"
+#include "lissom/ort_ep_api.h"
 
 namespace lissom::ort {
 
@@ -21,8 +22,14 @@ using Thrown = std::conditional_t<std::is_same_v<Result, OrtStatusPtr>, void, Re
 #define ORT_STUB(Result, name, parameters)
 #define ORT_STATUS_FACTORY(Result, name, parameters) Result name parameters;
 #include "lissom/ort_api.def"
+#define ORT_SLOT(Result, name, parameters) Thrown<Result> name parameters;
+#define ORT_STUB(Result, name, parameters)
+#include "lissom/ort_ep_api.def"
 
 extern const OrtApiBase api_base;
+/// What plug-ins are given. They refuse to load without a model editor, which they need only to save what
+/// they compile. Theirs has functions that all fail, where clients are told that there is none.
+extern const OrtApiBase plugin_api_base;
 
 OrtStatus* not_implemented(const char* function) noexcept;
 /// The status for the exception that is being handled.
@@ -52,6 +59,9 @@ std::span<T* const> pointers(T* const* items, size_t count, const char* name) {
   for (T* const& item : array(items, count, name)) check(item, "{}[{}] is null", name, &item - items);
   return {items, count};
 }
+
+/// Two array arguments as pairs.
+NamedTexts named_texts(const char* const* keys, const char* const* values, size_t count);
 
 /// Throws unless a buffer of `given` elements holds `needed`.
 void check_room(size_t given, size_t needed, const char* name);

@@ -65,6 +65,14 @@ void throw_status(OrtStatus* status) {
   if (status->code != ORT_OK) throw Error(static_cast<ErrorCode>(status->code), status->message);
 }
 
+NamedTexts named_texts(const char* const* keys, const char* const* values, size_t count) {
+  pointers(keys, count, "keys");
+  pointers(values, count, "values");
+  NamedTexts pairs;
+  for (size_t i = 0; i < count; ++i) pairs.emplace_back(keys[i], values[i]);
+  return pairs;
+}
+
 void check_room(size_t given, size_t needed, const char* name) {
   check(given >= needed, "{} has room for {}, but {} are needed", name, given, needed);
 }

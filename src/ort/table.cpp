@@ -44,6 +44,11 @@ struct Names {
 #define ORT_SLOT(Result, name, parameters) char name[sizeof #name] = #name;
 #define ORT_STUB ORT_SLOT
 #include "lissom/ort_api.def"
+#if LISSOM_PROVIDERS
+#define ORT_SLOT(Result, name, parameters) char name[sizeof #name] = #name;
+#define ORT_STUB ORT_SLOT
+#include "lissom/ort_ep_api.def"
+#endif
 };
 constexpr Names names;
 
@@ -112,23 +117,40 @@ consteval auto slot(Result (*OrtApi::*)(Arguments...)) {
 }
 
 /// A client that is newer than this library finds more slots than the library knows of.
+template <class Table>
 struct PaddedTable {
-  OrtApi known;
+  const Table* padded() {
+    [[maybe_unused]] static const bool done = (later.fill(&later_slot), true);
+    return &known;
+  }
+
+  Table known;
   std::array<OrtStatus* (*)(), 512> later;
 };
 
-constinit PaddedTable table = {{
+#define STUBBED(Result, name, parameters) &stub<offsetof(Names, name), Result>,
+
+constinit PaddedTable<OrtApi> table = {{
 #define ORT_SLOT(Result, name, parameters) \
   slot<&name, nullable_parameters(#parameters), offsetof(Names, name), group_of(#name)>(&OrtApi::name),
-#define ORT_STUB(Result, name, parameters) &stub<offsetof(Names, name), Result>,
+#define ORT_STUB STUBBED
+#if !LISSOM_PROVIDERS
+#define ORT_HOST STUBBED
+#endif
 #define ORT_STATUS_FACTORY(Result, name, parameters) &name,
 #include "lissom/ort_api.def"
 }};
 
-const OrtApi* get_api(uint32_t version) {
-  [[maybe_unused]] static const bool padded = (table.later.fill(&later_slot), true);
-  return version == 0 ? nullptr : &table.known;
-}
+#if LISSOM_PROVIDERS
+constinit PaddedTable<OrtEpApi> provider_table = {{
+#define ORT_SLOT(Result, name, parameters) \
+  &guarded<&name, nullable_parameters(#parameters), offsetof(Names, name), Result>,
+#define ORT_STUB STUBBED
+#include "lissom/ort_ep_api.def"
+}};
+#endif
+
+const OrtApi* get_api(uint32_t version) { return version == 0 ? nullptr : table.padded(); }
 
 #define TEXT_OF(number) #number
 #define RELEASE(minor) "1." TEXT_OF(minor) ".0"
@@ -138,5 +160,24 @@ const char* get_version() { return RELEASE(ORT_API_VERSION); }
 }  // namespace
 
 const OrtApiBase api_base = {&get_api, &get_version};
+
+#if LISSOM_PROVIDERS
+const OrtEpApi* GetEpApi() { return provider_table.padded(); }
+
+const OrtApiBase plugin_api_base = {[](uint32_t version) -> const OrtApi* {
+                                      static const PaddedTable<OrtApi>& own = *[] {
+                                        static std::array<OrtStatus* (*)(), 64> editor;
+                                        editor.fill([] { return not_implemented("editing a model"); });
+                                        table.padded();
+                                        auto* copy = new PaddedTable<OrtApi>(table);
+                                        copy->known.GetModelEditorApi = [] {
+                                          return reinterpret_cast<const OrtModelEditorApi*>(&editor);
+                                        };
+                                        return copy;
+                                      }();
+                                      return version == 0 ? nullptr : &own.known;
+                                    },
+                                    &get_version};
+#endif
 
 }  // namespace lissom::ort

@@ -1,6 +1,7 @@
 // The slots for tensors, of numbers and of strings.
 #include "base/element_traits.h"
 #include "format/tensor_storage.h"
+#include "ort/hosting.h"
 #include "ort/types.h"
 #include "ort/values.h"
 
@@ -83,11 +84,12 @@ void TensorAt(OrtValue* value, const int64_t* position, size_t rank, void** out)
   *out = static_cast<std::byte*>(value->data) + static_cast<size_t>(offset) * size_of(value->type);
 }
 
-void CopyTensors(const OrtEnv*, const OrtValue* const* sources, OrtValue* const* targets, OrtSyncStream*,
-                 size_t count) {
+void CopyTensors(const OrtEnv*, const OrtValue* const* sources, OrtValue* const* targets,
+                 OrtSyncStream* stream, size_t count) {
   pointers(sources, count, "sources");
   pointers(targets, count, "targets");
-  for (size_t i = 0; i < count; ++i) targets[i]->assign(sources[i]->borrowed().tensor());
+  if (stream) wait_for(*stream);
+  for (size_t i = 0; i < count; ++i) targets[i]->assign(sources[i]->borrowed());
 }
 
 void FillStringTensor(OrtValue* value, const char* const* texts, size_t count) {

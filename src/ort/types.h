@@ -1,6 +1,7 @@
 // Type information. Every kind of it is a ValueType under another name.
 #pragma once
 
+#include "graph/node.h"
 #include "lissom/value.h"
 #include "ort/slots.h"
 
@@ -15,6 +16,9 @@ ONNXTensorElementDataType number_of(ElementType type);
 ONNXType number_of(ValueKind kind);
 
 ValueType tensor_type(ElementType element, std::span<const int64_t> shape);
+
+/// A value of unknown kind is taken for a tensor.
+ValueType proven_type(const Facts& facts);
 
 OrtTypeInfo* new_type_info(ValueType type);
 OrtTensorTypeAndShapeInfo* new_tensor_info(ValueType type);

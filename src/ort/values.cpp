@@ -5,6 +5,7 @@
 
 #include "base/element_traits.h"
 #include "format/tensor_storage.h"
+#include "ort/hosting.h"
 #include "ort/types.h"
 
 using namespace lissom;
@@ -35,7 +36,8 @@ OrtValue::OrtValue(const OrtValue&) = default;
 OrtValue& OrtValue::operator=(const OrtValue&) = default;
 OrtValue::~OrtValue() = default;
 
-OrtValue::OrtValue(const Value& value, const ValueType* model_type) : kind(value.kind()) {
+OrtValue::OrtValue(const Value& value, const ValueType* model_type)
+    : kind(value.device() ? ValueKind::tensor : value.kind()) {
   if (kind != ValueKind::tensor) {
     ValueType held = container_type(value);
     if (model_type && model_type->kind == ValueKind::optional) model_type = model_type->contained.get();
@@ -43,8 +45,11 @@ OrtValue::OrtValue(const Value& value, const ValueType* model_type) : kind(value
     container = std::make_shared<Container>(Container{value, std::move(held)});
     return;
   }
-  const Tensor& source = value.tensor();
-  if (!is_plain(source.type())) {
+  const Tensor& source = value.any_tensor();
+  if (value.device()) {
+    device = value.device()->shared_from_this();
+    memory = &dynamic_cast<const AbiDevice&>(*device).memory;
+  } else if (!is_plain(source.type())) {
     *this = OrtValue(default_allocator(), source.type(), source.shape());
     assign(source);
     return;
@@ -74,13 +79,15 @@ OrtValue::OrtValue(OrtAllocator* allocator, ElementType element_type, std::span<
 }
 
 bool OrtValue::is_plain_tensor() const {
+  if (kind == ValueKind::tensor && !memory->on_host()) return true;
   return kind == ValueKind::tensor && is_plain(type) &&
          reinterpret_cast<uintptr_t>(data) % std::min<size_t>(size_of(type), 8) == 0;
 }
 
 Value OrtValue::borrowed() const {
   if (kind != ValueKind::tensor) return container ? container->value : Value();
-  check(memory->on_host(), "the tensor lies in '{}' memory, which the CPU cannot reach", memory->name);
+  if (!memory->on_host())
+    return Value::on_device(Tensor::view(type, shape, data, owner), device ? device : device_with(*memory));
   if (is_plain(type)) return Tensor::view(type, shape, data);
   if (type != ElementType::string) {
     const std::span packed(static_cast<const std::byte*>(data), stored_size(type, element_count(shape)));
@@ -93,14 +100,16 @@ Value OrtValue::borrowed() const {
 
 Value OrtValue::shared() const {
   Value value = borrowed();
-  if (kind != ValueKind::tensor || !is_plain(type)) return value;
+  if (value.kind() != ValueKind::tensor || !is_plain(type)) return value;
   return size ? Tensor::view(type, shape, data, owner) : Tensor(type, shape);
 }
 
-void OrtValue::assign(const Tensor& source) {
+void OrtValue::assign(const Value& value) {
+  if (!tensor().memory->on_host()) return copy_tensor(value, borrowed());
+  if (value.device()) return is_plain_tensor() ? copy_tensor(value, borrowed()) : assign(to_host(value));
+  const Tensor& source = value.tensor();
   check(tensor().type == source.type() && shape == source.shape(), "a tensor {}{} cannot hold {}{}", type,
         shape, source.type(), source.shape());
-  check(memory->on_host(), "the tensor lies in '{}' memory, which the CPU cannot reach", memory->name);
   if (type == ElementType::string) {
     std::ranges::copy(source.values<std::string_view>(), strings().begin());
   } else if (size && is_plain(type)) {
@@ -146,7 +155,8 @@ void GetTypeInfo(const OrtValue* value, OrtTypeInfo** out) {
 
 void CreateValue(const OrtValue* const* parts, size_t count, ONNXType kind, OrtValue** out) {
   std::vector<Value> items;
-  for (const OrtValue* part : pointers(parts, count, "parts")) items.push_back(part->borrowed().clone());
+  for (const OrtValue* part : pointers(parts, count, "parts"))
+    items.push_back(to_host(part->borrowed()).clone());
   if (kind == ONNX_TYPE_MAP) {
     check(count == 2, "a map is made of two tensors, its keys and its values, not of {}", count);
     const Tensor& keys = items[0].tensor();

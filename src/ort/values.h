@@ -23,10 +23,10 @@ struct OrtValue {
   lissom::Value borrowed() const;
   /// The same, but keeping alive whatever this does.
   lissom::Value shared() const;
-  /// Whether the engine can write to borrowed() in place.
+  /// Whether the engine can write to borrowed() in place, on the host or on a device.
   bool is_plain_tensor() const;
-  /// Copies in the elements of a tensor of the same type and shape.
-  void assign(const lissom::Tensor& source);
+  /// Copies in the elements of a tensor of the same type and shape, wherever each lies.
+  void assign(const lissom::Value& value);
 
   /// Throws unless this is a tensor.
   const OrtValue& tensor() const;
@@ -42,6 +42,7 @@ struct OrtValue {
   void* data = nullptr;
   std::shared_ptr<const void> owner;
   const OrtMemoryInfo* memory = lissom::ort::cpu_memory();
+  std::shared_ptr<const lissom::Device> device;  // if the engine made it on one
 
   // Of any other kind.
   struct Container {

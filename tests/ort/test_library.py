@@ -73,7 +73,7 @@ def test_the_manual_lists_exactly_the_stubs():
 
 
 def test_old_provider_functions_link(ort):
-    for name, code in [("CPU", 0), ("CUDA", 9), ("CoreML", 9), ("Nnapi", 9)]:
+    for name, code in [("CPU", 0), ("CUDA", 11), ("CoreML", 11), ("Nnapi", 11)]:
         function = getattr(ort.library, f"OrtSessionOptionsAppendExecutionProvider_{name}")
         function.restype = Handle
         assert ort.GetErrorCode(function(Handle(ort.CreateSessionOptions(Handle)), 0)) == code

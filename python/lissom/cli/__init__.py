@@ -10,8 +10,10 @@ import lissom
 from lissom.cli import terminal
 from lissom.cli.batch import batch
 from lissom.cli.compare import compare
+from lissom.cli.devices import devices
 from lissom.cli.diff import diff
 from lissom.cli.execute import execute, lib
+from lissom.cli.explain import explain
 from lissom.cli.inspect import inspect
 from lissom.cli.profile import profile
 from lissom.cli.run import run
@@ -27,6 +29,8 @@ app.command()(inspect)
 app.command()(profile)
 app.command()(compare)
 app.command()(diff)
+app.command()(devices)
+app.command()(explain)
 app.command()(simplify)
 app.command()(quantize)
 app.command()(batch)

@@ -12,6 +12,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from lissom import providers
 from lissom.cli import terminal
 from lissom.cli.standin_files import PACKAGE, built_file, c_library, standin_files
 
@@ -47,6 +48,9 @@ def execute(
 def _environment() -> dict[str, str]:
     overlay = _overlay()
     environment = dict(os.environ, LISSOM_LIBRARY=str(c_library()))
+    environment.setdefault("LISSOM_PROVIDER_FALLBACK", "1")
+    if folders := [*filter(None, [environment.get("LISSOM_PROVIDER_PATH")]), *providers.package_folders()]:
+        environment["LISSOM_PROVIDER_PATH"] = os.pathsep.join(folders)
     additions = {
         "PYTHONPATH": str(overlay),
         "LD_AUDIT": str(overlay / "lissom" / "lib" / built_file("liblissom_redirect.so").name),

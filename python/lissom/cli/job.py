@@ -56,11 +56,19 @@ class Job:
         return time.perf_counter() - started
 
 
-def start(model: str, inputs: Inputs, dims: Dims, shapes: Shapes, threads: int, rewrite: bool) -> Job:
+def start(
+    model: str,
+    inputs: Inputs,
+    dims: Dims,
+    shapes: Shapes,
+    threads: int,
+    rewrite: bool,
+    providers: Providers = None,
+) -> Job:
     """Also prints how long the load and the first run took."""
     path = models.locate(model)
     started = time.perf_counter()
-    session = lissom.InferenceSession(path, models.options(threads, rewrite))
+    session = lissom.InferenceSession(path, models.options(threads, rewrite), providers)
     loading = time.perf_counter() - started
 
     values, made_up = feeds.gather(session, gathered(inputs, dims, shapes))
@@ -70,6 +78,8 @@ def start(model: str, inputs: Inputs, dims: Dims, shapes: Shapes, threads: int, 
     running = time.perf_counter() - started
 
     say_started(model, loading, running, threads or lissom.default_thread_count())
+    if providers:
+        terminal.say(f"ran on {', '.join(session.get_providers())}")
     outputs = {value.name: result for value, result in zip(session.get_outputs(), results, strict=True)}
     return Job(path, session, values, made_up, outputs)
 

@@ -23,6 +23,7 @@ def run(
     shapes: job.Shapes = None,
     threads: job.Threads = 0,
     rewrite: job.Rewrite = True,
+    providers: job.Providers = None,
     runs: Annotated[int, typer.Option("--runs", "-n", min=0, help="Time this many more runs.")] = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the outputs as .npz.")] = None,
     fetched: Annotated[
@@ -31,10 +32,10 @@ def run(
     ] = None,
 ) -> None:
     """Run a model, and summarise or save its outputs."""
-    started = job.start(model, inputs, dims, shapes, threads, rewrite)
+    started = job.start(model, inputs, dims, shapes, threads, rewrite, providers)
     if fetched:
         started.outputs |= workbench.fetch(
-            started.path, fetched, started.feeds, threads=threads, rewrite=rewrite
+            started.path, fetched, started.feeds, threads=threads, rewrite=rewrite, providers=providers or ()
         )
     if runs:
         times = [started.time_run() for _ in range(runs)]

@@ -3,8 +3,11 @@
 import importlib
 import pkgutil
 
+import lissom.providers
 from lissom import *  # noqa: F403
 from lissom import get_version_string
+
+lissom.providers.forgiving = True
 
 __version__ = get_version_string()
 capi = importlib.import_module(".capi", __name__)

@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from lissom.workbench.batching.job import batch as batch
     from lissom.workbench.comparison import compare as compare
     from lissom.workbench.divergence import diff as diff
+    from lissom.workbench.explanation import explain as explain
     from lissom.workbench.fetching import fetch as fetch
     from lissom.workbench.inspection import inspect as inspect
+    from lissom.workbench.machine import devices as devices
     from lissom.workbench.profiling import profile as profile
     from lissom.workbench.quantization.job import quantize as quantize
     from lissom.workbench.simplification import simplify as simplify
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
 _TOOLS: dict[str, str] = {
     "batch": "batching.job",
     "compare": "comparison",
+    "devices": "machine",
     "diff": "divergence",
+    "explain": "explanation",
     "fetch": "fetching",
     "inspect": "inspection",
     "profile": "profiling",

@@ -1,0 +1,125 @@
+// One way to run nodes: a kernel for each, from a registry. The host allocates and copies between them.
+#pragma once
+
+#include "transfers.h"
+
+namespace example {
+
+inline constexpr const char* channels_last_domain = "com.ms.internal.nhwc";
+
+/// What a provider's kernels and programs share.
+struct Settings {
+  /// Queues an operation. Stages that fail later report through the stream.
+  void launch(OrtKernelContext* context, const Operation& operation, const Tensors& inputs,
+              const Tensor& result) const {
+    fail_if(failure, "run");
+    submit(get<void*>(ort->KernelContext_GetGPUComputeStream, context), [=, asked = failure] {
+      fail_if(asked, "stream");
+      if (asked != "answer") operation.compute(inputs, result);
+    });
+  }
+
+  std::string failure;
+};
+
+/// A kernel finds its session's provider through KernelInfo_GetEp.
+struct ProviderBase : OrtEp {
+  Settings settings;
+};
+
+struct Kernel : OrtKernelImpl {
+  explicit Kernel(const OrtKernelInfo* info)
+      : OrtKernelImpl{api_version},
+        settings(
+            static_cast<const ProviderBase*>(get<const OrtEp*>(ep_api->KernelInfo_GetEp, info))->settings) {
+    fail_if(settings.failure, "kernel");
+    char type[32];
+    size_t size = sizeof type;
+    ok(ort->KernelInfo_GetOperatorType(info, type, &size));
+    operation.type = type;
+    if (operation.type == "Transpose") {
+      operation.order.resize(size = 16);
+      ok(ort->KernelInfoGetAttributeArray_int64(info, "perm", operation.order.data(), &size));
+      operation.order.resize(size);
+    }
+    if (operation.type == "LayerNormalization")
+      operation.epsilon = get<float>(ort->KernelInfoGetAttribute_float, info, "epsilon");
+    Release = [](OrtKernelImpl* self) { delete static_cast<Kernel*>(self); };
+    Compute = [](OrtKernelImpl* self, OrtKernelContext* context) {
+      return reported([&] { static_cast<Kernel*>(self)->compute(context); });
+    };
+  }
+
+  void compute(OrtKernelContext* context) const {
+    const auto input = [&](size_t i) {
+      return get<const OrtValue*>(ort->KernelContext_GetInput, context, i);
+    };
+    if (operation.type == "Reshape") return reshape(context, input(0), input(1));
+    Tensors inputs;
+    for (size_t i = 0; i < get<size_t>(ort->KernelContext_GetInputCount, context); ++i)
+      inputs.push_back(on_device(input(i)));
+    settings.launch(context, operation, inputs,
+                    on_device(output(context, 0, operation.result_shape(inputs))));
+  }
+
+  /// Its definition puts the sizes on the host, and lets the result be the input's own memory.
+  static void reshape(OrtKernelContext* context, const OrtValue* data, const OrtValue* sizes) {
+    const auto* first = static_cast<const int64_t*>(get<const void*>(ort->GetTensorData, sizes));
+    const Shape from = shape_of(data);
+    Shape to(first, first + count_of(shape_of(sizes)));
+    for (size_t axis = 0; axis < to.size(); ++axis) to[axis] = to[axis] == 0 ? from.at(axis) : to[axis];
+    const int64_t known = count_of(to);
+    if (known < 0) std::ranges::replace(to, -1, count_of(from) / -known);
+    if (count_of(to) != count_of(from)) throw std::runtime_error("the sizes do not hold the elements");
+    const OrtValue* result = output(context, 0, to);
+    if (on_device(result).elements != on_device(data).elements)
+      Transfer::copy(data, result, get<void*>(ort->KernelContext_GetGPUComputeStream, context));
+  }
+
+  const Settings& settings;
+  Operation operation;
+};
+
+inline OrtKernelRegistry* new_registry(const std::string& provider) {
+  struct Row {
+    const char* type;
+    int first_version, last_version;
+    const char* domain = "";
+  };
+  // The host offers a Conv as the model has it, and converts it only once the provider has claimed that.
+  static constexpr Row rows[] = {{"Add", 7, 14},
+                                 {"Mul", 7, 14},
+                                 {"Relu", 6, 14},
+                                 {"MatMul", 1, 13},
+                                 {"Reshape", 5, 25},
+                                 {"Transpose", 1, 25},
+                                 {"Conv", 1, 22},
+                                 {"Conv", 1, 22, channels_last_domain},
+                                 {"LayerNormalization", 17, 17}};
+  auto* registry = get<OrtKernelRegistry*>(ep_api->CreateKernelRegistry);
+  const auto* floats =
+      get<const OrtDataType*>(ep_api->GetTensorDataType, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
+  for (const Row& row : rows) {
+    auto* builder = get<OrtKernelDefBuilder*>(ep_api->CreateKernelDefBuilder);
+    ok(ep_api->KernelDefBuilder_SetOperatorType(builder, row.type));
+    ok(ep_api->KernelDefBuilder_SetDomain(builder, row.domain));
+    ok(ep_api->KernelDefBuilder_SetSinceVersion(builder, row.first_version, row.last_version));
+    ok(ep_api->KernelDefBuilder_SetExecutionProvider(builder, provider.c_str()));
+    ok(ep_api->KernelDefBuilder_AddTypeConstraint(builder, "T", &floats, 1));
+    if (row.type == std::string("Reshape")) {
+      const int first = 0;
+      ok(ep_api->KernelDefBuilder_SetInputMemType(builder, 1, OrtMemTypeCPUInput));
+      ok(ep_api->KernelDefBuilder_AddInputOutputAliases(builder, &first, &first, 1));
+    }
+    auto* definition = get<OrtKernelDef*>(ep_api->KernelDefBuilder_Build, builder);
+    const auto create = [](void*, const OrtKernelInfo* info, OrtKernelImpl** out) {
+      return reported([&] { *out = new Kernel(info); });
+    };
+    ok(ep_api->KernelRegistry_AddKernel(registry, definition, create, nullptr));
+    ep_api->ReleaseKernelDef(definition);
+    ep_api->ReleaseKernelDefBuilder(builder);
+  }
+  return registry;
+}
+
+}  // namespace example

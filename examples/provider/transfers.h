@@ -1,0 +1,112 @@
+// The accelerator's memory and queues, as the host sees them: an allocator, streams and copies.
+#pragma once
+
+#include <cstring>
+
+#include "host.h"
+
+namespace example {
+
+/// Tests ask for a failure at some stage, with the provider option `fail`.
+inline void fail_if(const std::string& asked, const std::string& stage) {
+  if (asked == stage) throw std::runtime_error("asked to fail at " + stage);
+}
+
+struct Allocator : OrtAllocator {
+  Allocator(const OrtMemoryInfo* described, bool empty)
+      : OrtAllocator{api_version}, info(described), is_empty(empty) {
+    Alloc = [](OrtAllocator* self, size_t bytes) {
+      return static_cast<Allocator*>(self)->is_empty ? nullptr : memory().allocate(bytes);
+    };
+    Free = [](OrtAllocator*, void* handle) { memory().free(handle); };
+    Info = [](const OrtAllocator* self) { return static_cast<const Allocator*>(self)->info; };
+    Reserve = Alloc;
+  }
+
+  const OrtMemoryInfo* info;
+  bool is_empty;
+};
+
+/// This one waits for all that its queue holds, which is at least as much as it must.
+struct Notification : OrtSyncNotificationImpl {
+  explicit Notification(Queue& watched) : OrtSyncNotificationImpl{api_version}, queue(watched) {
+    Release = [](OrtSyncNotificationImpl* self) { delete static_cast<Notification*>(self); };
+    Activate = [](OrtSyncNotificationImpl*) -> OrtStatus* { return nullptr; };
+    WaitOnHost = [](OrtSyncNotificationImpl* self) {
+      return reported([&] { static_cast<Notification*>(self)->queue.wait(); });
+    };
+    WaitOnDevice = [](OrtSyncNotificationImpl* self, OrtSyncStream*) { return self->WaitOnHost(self); };
+  }
+
+  Queue& queue;
+};
+
+/// Its handle, which kernels and copies are given, is the stream itself.
+struct Stream : OrtSyncStreamImpl {
+  Stream(std::chrono::microseconds latency, std::string asked)
+      : OrtSyncStreamImpl{api_version}, queue(latency), failure(std::move(asked)) {
+    Release = [](OrtSyncStreamImpl* self) { delete static_cast<Stream*>(self); };
+    GetHandle = [](OrtSyncStreamImpl* self) -> void* { return static_cast<Stream*>(self); };
+    CreateNotification = [](OrtSyncStreamImpl* self, OrtSyncNotificationImpl** out) {
+      return reported([&] { *out = new Notification(static_cast<Stream*>(self)->queue); });
+    };
+    Flush = [](OrtSyncStreamImpl* self) {
+      return reported([&] { static_cast<Stream*>(self)->queue.wait(); });
+    };
+    OnSessionRunEnd = [](OrtSyncStreamImpl*) -> OrtStatus* { return nullptr; };
+  }
+
+  Queue queue;
+  std::string failure;
+};
+
+/// Without a stream, the task runs now.
+inline void submit(void* stream, std::function<void()> task) {
+  stream ? static_cast<Stream*>(stream)->queue.submit(std::move(task)) : task();
+}
+
+struct Transfer : OrtDataTransferImpl {
+  explicit Transfer(const OrtMemoryDevice* own) : OrtDataTransferImpl{api_version}, device(own) {
+    Release = [](OrtDataTransferImpl* self) { delete static_cast<Transfer*>(self); };
+    CanCopy = [](const OrtDataTransferImpl* self, const OrtMemoryDevice* from, const OrtMemoryDevice* to) {
+      const OrtMemoryDevice* own = static_cast<const Transfer*>(self)->device;
+      const auto reaches = [&](const OrtMemoryDevice* place) {
+        return is_host(place) || ep_api->MemoryDevice_AreEqual(place, own);
+      };
+      return reaches(from) && reaches(to) && !(is_host(from) && is_host(to));
+    };
+    CopyTensors = [](OrtDataTransferImpl*, const OrtValue** from, OrtValue** to, OrtSyncStream** streams,
+                     size_t count) {
+      return reported([&] {
+        for (size_t i = 0; i < count; ++i)
+          copy(from[i], to[i], streams && streams[i] ? ort->SyncStream_GetHandle(streams[i]) : nullptr);
+      });
+    };
+  }
+
+  static bool is_host(const OrtMemoryDevice* place) {
+    return ep_api->MemoryDevice_GetDeviceType(place) == OrtMemoryInfoDeviceType_CPU;
+  }
+
+  /// An address that stays valid while queued work holds it, unless it is the host's.
+  static std::shared_ptr<void> address_of(const OrtValue* value) {
+    const void* data = get<const void*>(ort->GetTensorData, value);
+    if (is_host(ep_api->Value_GetMemoryDevice(value)))
+      return {std::shared_ptr<void>(), const_cast<void*>(data)};
+    const Buffer buffer = memory().at(data);
+    return {buffer, buffer->data()};
+  }
+
+  static void copy(const OrtValue* source, const OrtValue* target, void* stream) {
+    if (stream) fail_if(static_cast<Stream*>(stream)->failure, "copy");
+    const auto bytes = get<size_t>(ort->GetTensorSizeInBytes, source);
+    if (bytes > 0)
+      submit(stream, [from = address_of(source), to = address_of(target), bytes] {
+        std::memcpy(to.get(), from.get(), bytes);
+      });
+  }
+
+  const OrtMemoryDevice* device;
+};
+
+}  // namespace example

@@ -1,0 +1,178 @@
+#include "providers.h"
+
+#include "base/cpu.h"
+#include "base/element_traits.h"
+#include "convert.h"
+#include "descriptions.h"
+#include "lissom/providers.h"
+#include "ort/hosting.h"
+
+namespace lissom::python {
+namespace {
+
+struct ChosenProviders {
+  std::shared_ptr<const Providers> providers;
+};
+
+/// Plug-ins may take seconds, or wait for a run on another thread.
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+nb::dict to_dict(const NamedTexts& pairs) {
+  nb::dict dict;
+  for (const auto& [key, value] : pairs) dict[to_str(key)] = to_str(value);
+  return dict;
+}
+
+nb::dict to_dict(const OrtKeyValuePairs& pairs) {
+  return to_dict(ort::named_texts(pairs.keys.data(), pairs.values.data(), pairs.keys.size()));
+}
+
+/// From (name, options, the devices' handles).
+ProviderRequest to_request(nb::handle fields) {
+  ProviderRequest request = {to_bytes(fields[0]), to_texts(fields[1])};
+  for (const nb::handle handle : fields[2])
+    request.devices.push_back(
+        static_cast<const OrtEpDevice*>(nb::cast<nb::capsule>(handle).data("OrtEpDevice")));
+  return request;
+}
+
+/// (type, vendor's number, vendor, device's number, metadata, description)
+nb::tuple describe_hardware(const OrtHardwareDevice* device) {
+  return nb::make_tuple(static_cast<int>(device->type), device->vendor_id, to_str(device->vendor),
+                        device->device_id, to_dict(device->metadata), to_str(ort::describe(*device)));
+}
+
+/// (provider, vendor, metadata, options, hardware, whether it has memory of its own, handle)
+nb::tuple describe_device(const OrtEpDevice* device) {
+  return nb::make_tuple(to_str(device->name), to_str(device->vendor), to_dict(device->metadata),
+                        to_dict(device->options), describe_hardware(device->hardware),
+                        device->memory && !device->memory->on_host(), nb::capsule(device, "OrtEpDevice"));
+}
+
+nb::tuple describe_status(const ProviderStatus& status) {
+  return nb::make_tuple(to_str(status.name), to_str(status.package), to_str(status.library),
+                        to_str(status.version), to_str(status.problem),
+                        list_of(status.devices, describe_device));
+}
+
+nb::tuple describe_node(const Placement::Node& node) {
+  return nb::make_tuple(to_str(node.name), to_str(node.domain), to_str(node.op), to_str(node.reason));
+}
+
+Shape to_shape(nb::handle sizes) {
+  Shape shape;
+  for (const nb::handle size : sizes) shape.push_back(nb::cast<int64_t>(size));
+  return shape;
+}
+
+void define_memory(nb::module_& module) {
+  nb::class_<DeviceTensor>(module, "DeviceTensor")
+      .def_prop_ro("provider",
+                   [](const DeviceTensor& self) { return to_str(self.value.device()->provider()); })
+      .def_prop_ro("element_type",
+                   [](const DeviceTensor& self) { return static_cast<int>(self.value.any_tensor().type()); })
+      .def_prop_ro("shape",
+                   [](const DeviceTensor& self) {
+                     return list_of(self.value.any_tensor().shape(), [](int64_t size) { return size; });
+                   })
+      .def_prop_ro("address",
+                   [](const DeviceTensor& self) {
+                     return reinterpret_cast<uintptr_t>(self.value.any_tensor().data());
+                   })
+      .def("numpy",
+           [](const DeviceTensor& self) {
+             return to_object(without_gil([&] { return to_host(self.value); }));
+           })
+      .def("assign", [](const DeviceTensor& self, nb::handle object) {
+        std::vector<nb::object> borrowed;
+        const Value source = to_value(object, {}, borrowed);
+        without_gil([&] { copy_tensor(source, self.value); });
+      });
+
+  nb::class_<Memory>(module, "Memory")
+      .def("__init__",
+           [](Memory* memory, nb::handle fields) {
+             const ProviderRequest request = to_request(fields);
+             new (memory) Memory{without_gil([&] { return provider_memory(request); })};
+           })
+      .def("allocate",
+           [](const Memory& self, int number, nb::handle sizes) {
+             const Shape shape = to_shape(sizes);
+             return DeviceTensor{
+                 without_gil([&] { return self.device->allocate(element_type_from(number), shape); })};
+           })
+      .def("wrap", [](const Memory& self, int number, nb::handle sizes, uintptr_t address) {
+        const auto* data = reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr)
+        return DeviceTensor{
+            Value::on_device(Tensor::view(element_type_from(number), to_shape(sizes), data), self.device)};
+      });
+}
+
+}  // namespace
+
+nb::dict describe_placement(const Placement& placement) {
+  nb::dict fields, providers;
+  for (const auto& [name, options] : placement.providers) providers[to_str(name)] = to_dict(options);
+  fields["providers"] = providers;
+  fields["parts"] = list_of(placement.parts, [](const Placement::Part& part) {
+    return nb::make_tuple(to_str(part.provider), part.compiled, list_of(part.nodes, describe_node),
+                          part.bytes_in, part.bytes_out, part.seconds);
+  });
+  fields["cpu_nodes"] = list_of(placement.cpu_nodes, describe_node);
+  fields["transfers"] = list_of(placement.transfers, [](const Placement::Transfer& transfer) {
+    return nb::make_tuple(to_str(transfer.value), to_str(transfer.provider), transfer.to_device,
+                          transfer.bytes, transfer.seconds);
+  });
+  return fields;
+}
+
+void define_providers(nb::module_& module) {
+  define_memory(module);
+
+  nb::class_<ChosenProviders>(module, "Providers")
+      .def("__init__",
+           [](ChosenProviders* memory, nb::handle requests, nb::handle config, int severity) {
+             ProviderChoice choice = {.config = to_texts(config), .log_severity = severity};
+             for (const nb::handle fields : requests) choice.providers.push_back(to_request(fields));
+             new (memory) ChosenProviders{choose_providers(choice)};
+           })
+      .def("add_to",
+           [](const ChosenProviders& self, Options& options) { options.providers = self.providers; })
+      .def("set_dynamic_options", [](const ChosenProviders& self, nb::handle pairs) {
+        const NamedTexts options = to_texts(pairs);
+        if (self.providers) without_gil([&] { set_dynamic_options(*self.providers, options); });
+      });
+
+  module.def("register_provider_library", [](nb::handle name, nb::handle path) {
+    without_gil([texts = std::pair(to_bytes(name), to_bytes(path))] {
+      register_provider_library(texts.first, texts.second);
+    });
+  });
+  module.def("unregister_provider_library", [](nb::handle name) {
+    without_gil([text = to_bytes(name)] { unregister_provider_library(text); });
+  });
+  module.def("announce_provider", [](nb::handle name, nb::handle path, nb::handle problem) {
+    announce_provider(to_bytes(name), to_bytes(path), to_bytes(problem));
+  });
+  module.def("canonical_provider_name",
+             [](nb::handle name) { return to_str(canonical_provider_name(to_bytes(name))); });
+  module.def("survey_providers", [](bool loads) {
+    return list_of(without_gil([&] { return survey_providers(loads); }), describe_status);
+  });
+  module.def("hardware_devices", [] { return list_of(ort::hardware_devices(), describe_hardware); });
+  module.def("cpu_device", [] { return describe_device(&ort::cpu_device()); });
+  module.def("instruction_sets", [] {
+    nb::list names;
+    for (const Isa isa : available_isas()) {
+      names.append(to_str(name_of(isa)));
+      if (best_byte_dot(isa) == ByteDot::native) names.append(to_str(name_of(isa, ByteDot::native)));
+    }
+    return names;
+  });
+}
+
+}  // namespace lissom::python

@@ -1,0 +1,23 @@
+// Execution providers, and tensors in their memory.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "lissom/device.h"
+#include "lissom/placement.h"
+
+namespace lissom::python {
+
+struct DeviceTensor {
+  Value value;
+};
+
+struct Memory {
+  std::shared_ptr<const Device> device;
+};
+
+nanobind::dict describe_placement(const Placement& placement);
+
+void define_providers(nanobind::module_& module);
+
+}  // namespace lissom::python

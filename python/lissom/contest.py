@@ -1,0 +1,131 @@
+"""`providers=["auto"]`: timing each candidate on a real input, and keeping the fastest."""
+
+import math
+import threading
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from lissom import _engine, providers
+from lissom.environment import shows_warnings
+from lissom.errors import Error
+from lissom.options import SessionOptions
+from lissom.placement import Choice, Trial
+from lissom.providers import CPU_PROVIDER, Request
+
+_MOST_RUNS = 7
+_SECONDS_EACH = 0.3
+_HOPELESS = 4  # times the best so far, which further runs would not make up
+_MARGIN = 0.95  # an accelerator must beat the CPU by more than the noise
+_MOST_ERROR = 0.1  # admits half precision and quantised activations
+
+
+class Loaded(NamedTuple):
+    session: _engine.Session
+    providers: _engine.Providers | None
+    requests: Sequence[Request]
+
+
+Load: TypeAlias = Callable[[SessionOptions, Sequence[Request]], Loaded]
+
+
+class Contest:
+    """Between the CPU and the `named` providers, or else all that are installed."""
+
+    def __init__(self, options: SessionOptions, named: Sequence[Request], load: Load) -> None:
+        self._options, self._named, self._load = options, named, load
+        self._lock = threading.Lock()
+        self._result: tuple[Loaded, Choice] | None = None
+        self._quiet = options._snapshot()  # trials leave no files and no warnings
+        self._quiet.enable_profiling = False
+        self._quiet.add_session_config_entry("lissom.may_skip_providers", "0")
+        self.on_cpu = load(self._quiet, [])
+        self._quiet.optimized_model_filepath, self._quiet.log_severity_level = "", 4
+
+    def decide(self, feeds: Mapping[str, Any]) -> tuple[Loaded, Choice]:
+        """Once, for all threads. An error on the CPU is the caller's, and leaves the contest open."""
+        with self._lock:
+            if self._result is None:
+                winner, choice = self._hold(feeds)
+                if self._options.enable_profiling:
+                    winner = self._load(self._options, winner.requests)
+                self._result = winner, choice
+                self._announce(choice)
+            return self._result
+
+    def _hold(self, feeds: Mapping[str, Any]) -> tuple[Loaded, Choice]:
+        expected = self.on_cpu.session.run(None, feeds, None)
+        is_repeatable = not _disagreement(self.on_cpu.session.run(None, feeds, None), expected)
+        cpu = Trial(CPU_PROVIDER, "", _best_time(self.on_cpu.session, feeds, math.inf))
+        winner, best, trials = self.on_cpu, cpu, [cpu]
+        for request, device in _candidates(self._named):
+            to_beat = (best.seconds or 0) * (_MARGIN if best is cpu else 1)
+            loaded, seconds, problem = None, None, "it takes no node of this model"
+            try:
+                loaded = self._load(self._quiet, [request])
+                if loaded.session.placement()["parts"]:
+                    outputs = loaded.session.run(None, feeds, None)
+                    problem = _disagreement(outputs, expected) if is_repeatable else ""
+                    seconds = _best_time(loaded.session, feeds, to_beat)
+            except Error as error:
+                problem = error.reason
+            trials.append(Trial(request.name, device, seconds, problem))
+            if loaded and seconds is not None and not problem and seconds < to_beat:
+                winner, best = loaded, trials[-1]
+        return winner, Choice(best.provider, _reason(best, trials), trials)
+
+    def _announce(self, choice: Choice) -> None:
+        """An accelerator that is installed and goes unused is worth a warning."""
+        passed_over = choice.provider == CPU_PROVIDER and len(choice.trials) > 1
+        if passed_over and shows_warnings(self._options.log_severity_level):
+            warnings.warn(f"auto chose the CPU: {choice.reason}", stacklevel=5)
+
+
+def _candidates(named: Sequence[Request]) -> list[tuple[Request, str]]:
+    """Each device of each provider. One without a device is tried too, and then says why."""
+    if named:
+        return [(request, "") for request in named]
+    found = []
+    for status in providers.survey():
+        if status.problem and status.library and not status.devices:
+            found.append((Request(status.name, {}), ""))
+        elif "." not in status.name:  # OpenVINO's "....AUTO" only chooses among its other devices
+            found += [
+                (Request.of(status.name, {}, [each]), each.device.description) for each in status.devices
+            ]
+    return found
+
+
+def _best_time(session: _engine.Session, feeds: Mapping[str, Any], to_beat: float) -> float:
+    """After the first run, which may compile."""
+    times: list[float] = []
+    while len(times) < _MOST_RUNS:
+        started = time.perf_counter()
+        session.run(None, feeds, None)
+        times.append(time.perf_counter() - started)
+        if len(times) > 1 and (sum(times) > _SECONDS_EACH or min(times) > _HOPELESS * to_beat):
+            break
+    return min(times)
+
+
+def _disagreement(outputs: list[Any], expected: list[Any]) -> str:
+    from lissom.workbench import agreement
+
+    for position, found in enumerate(agreement.measure_all([""] * len(outputs), outputs, expected)):
+        if found.mismatch or found.relative_error > _MOST_ERROR:
+            how = found.mismatch or f"a relative error of {found.relative_error:.2g}"
+            return f"its output {position} differs from the CPU's: {how}"
+    return ""
+
+
+def _reason(best: Trial, trials: Sequence[Trial]) -> str:
+    def outcome(trial: Trial) -> str:
+        who = f"{trial.provider} on {trial.device}" if trial.device else trial.provider
+        if trial.problem or trial.seconds is None:
+            return f"{who} is ruled out: {trial.problem}"
+        ratio = "" if trial is best else f", {trial.seconds / (best.seconds or math.inf):.2f} times as long"
+        return f"{who} takes {trial.seconds * 1e3:.2f} ms{ratio}"
+
+    others = [outcome(trial) for trial in trials if trial is not best] or ["no accelerator is installed"]
+    return "; ".join([outcome(best), *others])

@@ -1,0 +1,147 @@
+// Groups of nodes that a plug-in turns into one program each.
+#include "ort/host/compiled_part.h"
+
+#include "ort/host/graph_view.h"
+#include "placement/graph_copy.h"
+#include "placement/run_log.h"
+
+struct OrtNodeComputeContext {
+  const std::string& name;
+};
+
+namespace lissom::ort {
+namespace {
+
+/// What one call of Compile made, which the plug-in wants back together.
+struct Programs {
+  Programs(Instance& owner, std::vector<OrtNodeComputeInfo*> made)
+      : instance(owner), items(std::move(made)) {}
+  Programs(const Programs&) = delete;
+  Programs& operator=(const Programs&) = delete;
+  ~Programs() {
+    std::erase(items, nullptr);
+    OrtEp* ep = instance.ep.get();
+    if (!items.empty() && ep->ReleaseNodeComputeInfos)
+      ep->ReleaseNodeComputeInfos(ep, items.data(), items.size());
+  }
+
+  Instance& instance;
+  std::vector<OrtNodeComputeInfo*> items;
+};
+
+class CompiledPart final : public ProviderPart {
+ public:
+  CompiledPart(Instance& instance, const OrtGraph& view)
+      : instance_(instance), info_{nullptr, instance.settings} {
+    GraphCopy copy(outside_);
+    Node fused = {.type = view.graph.name, .name = view.graph.name};
+    for (const OrtValueInfo* input : view.inputs) {
+      const std::shared_ptr<Constant>& constant = input->edge.constant;
+      fused.inputs.push_back(copy(&input->edge));
+      info_.constants.push_back(constant ? instance.weight(constant, false) : OrtValue());
+      if (!constant) residences.push_back(instance.memory ? Residence::device : Residence::host);
+    }
+    for (const OrtValueInfo* output : view.outputs) {
+      fused.outputs.push_back(copy(&output->edge));
+      outside_.add_output(fused.outputs.back());
+      output_types_.push_back(output->edge.facts.type);
+    }
+    outside_.inputs.assign(fused.inputs.begin(), fused.inputs.begin() + residences.size());
+    info_.node = outside_.add_node(std::move(fused));
+  }
+
+  CompiledPart(const CompiledPart&) = delete;
+  CompiledPart& operator=(const CompiledPart&) = delete;
+  ~CompiledPart() override {
+    if (program_ && program_->ReleaseState) program_->ReleaseState(program_, state_);
+  }
+
+  /// A graph of the one node that stands for the group.
+  const Graph& outside() const { return outside_; }
+
+  void adopt(std::shared_ptr<Programs> programs, size_t index) {
+    programs_ = std::move(programs);
+    OrtNodeComputeInfo* program = programs_->items[index];
+    if (!program || !program->Compute)
+      fail(provider_failure, "{} compiled no program", instance_.factory->name);
+    OrtNodeComputeContext context = {info_.node->name};
+    if (program->CreateState)
+      instance_.call("to set up what it compiled",
+                     [&] { return program->CreateState(program, &context, &state_); });
+    program_ = program;
+    for (const auto& edge : outside_.edges) edge->constant.reset();
+  }
+
+  void run(std::span<const Value> inputs, std::span<Value> outputs, RunLog& log) const override {
+    const Node& node = *info_.node;
+    OrtKernelContext context = instance_.context(info_, output_types_);
+    context.inputs = info_.constants;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      context.inputs[i] = OrtValue(log.move(inputs[i], instance_.memory.get(), node.inputs[i]->name));
+    const auto make_output = [&](size_t index, std::span<const int64_t> shape) {
+      return instance_.new_tensor(output_types_[index], shape, false);
+    };
+    context.make_output = make_output;
+    instance_.dispatch(node, "CompiledPart", log,
+                       [&] { return program_->Compute(program_, state_, &context); });
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (context.outputs[i].kind == ValueKind::none)
+        fail(provider_failure, "{} did not compute '{}'", instance_.factory->name, node.outputs[i]->name);
+      outputs[i] = context.outputs[i].shared();
+    }
+    instance_.hand_over();
+  }
+
+ private:
+  Instance& instance_;
+  Graph outside_;
+  OrtKernelInfo info_;
+  std::vector<ElementType> output_types_;
+  std::shared_ptr<Programs> programs_;
+  OrtNodeComputeInfo* program_ = nullptr;
+  void* state_ = nullptr;
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<ProviderPart>> compile_parts(Instance& instance, const Model& model,
+                                                         std::span<const CompiledSource> sources) {
+  std::vector<std::unique_ptr<ProviderPart>> parts;
+  if (sources.empty()) return parts;
+  OrtEp* ep = instance.ep.get();
+  if (!ep->Compile)
+    fail(provider_failure, "{} groups nodes, but cannot compile them", instance.factory->name);
+  std::deque<OrtGraph> views;
+  std::vector<const OrtGraph*> graphs;
+  std::vector<const OrtNode*> fused_nodes;
+  for (const CompiledSource& source : sources) {
+    OrtGraph& view = views.emplace_back(model, source.graph);
+    if (source.feeds_constants) view.feed_constants();
+    auto part = std::make_unique<CompiledPart>(instance, view);
+    graphs.push_back(&view);
+    fused_nodes.push_back(&views.emplace_back(model, part->outside()).nodes.front());
+    parts.push_back(std::move(part));
+  }
+  std::vector<OrtNodeComputeInfo*> made(sources.size());
+  std::vector<OrtNode*> context_nodes(sources.size());
+  instance.call("to compile", [&] {
+    return ep->Compile(ep, graphs.data(), fused_nodes.data(), graphs.size(), made.data(),
+                       context_nodes.data());
+  });
+  const auto programs = std::make_shared<Programs>(instance, std::move(made));
+  for (size_t i = 0; i < parts.size(); ++i) static_cast<CompiledPart&>(*parts[i]).adopt(programs, i);
+  for (const CompiledSource& source : sources) {
+    for (const auto& edge : source.graph.edges) {
+      if (!edge->constant || !edge->constant->file) continue;
+      const Tensor& tensor = edge->constant->tensor;
+      edge->constant->file->release({static_cast<const std::byte*>(tensor.data()), tensor.byte_size()});
+    }
+  }
+  return parts;
+}
+
+const char* NodeComputeContext_NodeName(const OrtNodeComputeContext* context) {
+  return context->name.c_str();
+}
+
+}  // namespace lissom::ort

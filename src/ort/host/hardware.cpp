@@ -1,0 +1,26 @@
+// The machine's processors, as plug-ins are offered them.
+#include <cstdlib>
+
+#include "ort/host/catalog.h"
+#include "ort/host/machine.h"
+
+namespace lissom::ort {
+namespace {
+
+/// LISSOM_CPU_VENDOR is for plug-ins that look only at who made the CPU.
+uint32_t reported_cpu_vendor() {
+  const char* variable = std::getenv("LISSOM_CPU_VENDOR");
+  for (const uint32_t vendor : {vendor_intel, vendor_amd_cpu, vendor_apple, vendor_qualcomm}) {
+    if (variable && lower_case(variable) == lower_case(vendor_name(vendor))) return vendor;
+  }
+  return cpu_vendor();
+}
+
+}  // namespace
+
+void discover_hardware(std::vector<OrtHardwareDevice>& devices) {
+  devices.emplace_back(OrtHardwareDeviceType_CPU, reported_cpu_vendor(), 0);
+  find_accelerators(devices);
+}
+
+}  // namespace lissom::ort

@@ -1,0 +1,90 @@
+// What placement needs of an accelerator. The plug-in host, in src/ort/host, implements it.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/model.h"
+#include "lissom/device.h"
+#include "passes/offload.h"
+
+namespace lissom {
+
+class RunLog;
+
+/// Nodes that take and give channels-last images have their operator's name, in this domain.
+inline constexpr const char* channels_last_domain = "com.ms.internal.nhwc";
+
+/// A provider's answer for one node.
+struct Claim {
+  static constexpr int declined = -1;
+  static constexpr int kernel = 0;
+
+  bool taken() const { return group != declined; }
+
+  int group = declined;  // above 0: the nodes of one group are compiled together
+  std::string reason;    // why it was declined
+};
+
+/// Where a part wants an input to be.
+enum class Residence : uint8_t { host, device, either };
+
+/// Nodes that a provider has made ready to run.
+class ProviderPart {
+ public:
+  virtual ~ProviderPart() = default;
+
+  /// An input on the host is valid during the call only. An output owns its elements, wherever they lie.
+  virtual void run(std::span<const Value> inputs, std::span<Value> outputs, RunLog& log) const = 0;
+
+  std::vector<Residence> residences;  // of the inputs
+};
+
+struct PartSource {
+  Graph graph;
+  int group = Claim::kernel;
+};
+
+/// A provider's share of one run. It lives on the thread that runs, and surrounds all calls of its parts.
+class ProviderRun {
+ public:
+  virtual ~ProviderRun() = default;
+
+  /// Waits for the device. It is called unless the run has failed.
+  virtual void finish() = 0;
+};
+
+/// One provider in one session. Its errors name it.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  virtual const std::string& name() const = 0;
+  virtual const NamedTexts& options() const = 0;
+  /// Null if it works in the host's memory.
+  virtual const Device* device() const = 0;
+
+  /// Whether it runs node by node. If not, it compiles groups of nodes.
+  virtual bool has_kernels() const = 0;
+  /// `op` is a name in the default domain, or "domain::Name".
+  virtual bool has_kernel(std::string_view op) const = 0;
+  /// Asked of convolutions, pools and the other operators to which the axes of an image mean something.
+  virtual bool wants_channels_last(const Node& node) const = 0;
+
+  /// An answer for each node of a graph: the model's, or a body, which is then offered as a model.
+  virtual std::vector<Claim> claim(const Model& model, const Graph& graph) = 0;
+  /// The groups are those of the last claim().
+  virtual std::vector<std::unique_ptr<ProviderPart>> build(const Model& model,
+                                                           std::vector<PartSource> sources) = 0;
+  virtual void finish_loading() = 0;
+
+  virtual std::unique_ptr<ProviderRun> start_run(const RunOptions& options) const = 0;
+
+  virtual void start_trace(double elapsed) = 0;
+  virtual void end_trace(std::vector<ProviderEvent>& events) = 0;
+};
+
+}  // namespace lissom

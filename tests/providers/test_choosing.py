@@ -1,0 +1,170 @@
+"""Finding plug-ins and hardware, `auto`, and the commands `devices` and `explain`."""
+
+import json
+import shutil
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+
+import lissom
+from bench.cache import ROOT
+from lissom import contest
+from providers.example import CPU, EXAMPLE
+from support import assert_same, model, random, reference
+from support.commands import python
+
+X = {"x": random(2, 4)}
+DETOUR = model(
+    "(float[2,4] x) => (float[2,4] y) { a = Relu(x)  s = Sigmoid(a)  b = Mul(a, a)  y = Add(b, s) }"
+)
+WHOLE = model("(float[2,4] x) => (float[2,4] y) { a = Relu(x)  y = Add(a, x) }")
+
+
+def test_a_provider_by_its_devices_or_by_policy(example):
+    cpu, *_, device = lissom.get_ep_devices()
+    assert (cpu.ep_name, cpu.device.type) == (CPU, lissom.OrtHardwareDeviceType.CPU)
+    assert (device.ep_name, device.ep_vendor, device.ep_metadata["version"]) == (EXAMPLE, "Example", "1.0.0")
+    by_device, by_policy = lissom.SessionOptions(), lissom.SessionOptions()
+    by_device.add_provider_for_devices([device], {"mode": "compile"})
+    by_policy.set_provider_selection_policy(lissom.OrtExecutionProviderDevicePolicy.PREFER_GPU)
+    assert by_device.has_providers() and not lissom.SessionOptions().has_providers()
+    assert lissom.InferenceSession(WHOLE.SerializeToString(), by_device).placement().parts[0].compiled
+    assert lissom.InferenceSession(WHOLE.SerializeToString(), by_policy).get_providers() != [CPU]
+    with pytest.raises(ValueError, match="one provider"):
+        by_device.add_provider_for_devices([cpu, device], {})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_installed_packages_are_found_and_loaded_only_when_asked_for(library, tmp_path):
+    for name, answer in (
+        ("onnxruntime_ep_sample", "__path__[0] + '/plugin.so'"),
+        ("onnxruntime_ep_broken", "1 / 0"),
+    ):
+        (tmp_path / name).mkdir()
+        provider = name.rpartition("_")[2].title()
+        (tmp_path / name / "__init__.py").write_text(
+            f"def get_ep_names(): return ['{provider}']\ndef get_library_path(): return {answer}\n"
+        )
+    shutil.copy(library, tmp_path / "onnxruntime_ep_sample" / "plugin.so")
+    (tmp_path / "model.onnx").write_bytes(WHOLE.SerializeToString())
+    program = f"""
+import sys; sys.path.append({str(tmp_path)!r})
+import lissom
+is_loaded = lambda: "plugin.so" in open("/proc/self/maps").read()
+lissom.InferenceSession({str(tmp_path / "model.onnx")!r})
+print("Sample" in lissom.get_available_providers(), is_loaded())
+session = lissom.InferenceSession({str(tmp_path / "model.onnx")!r}, providers=["Broken", "Sample", "cpu"])
+print(session.get_providers(), is_loaded())
+"""
+    done = python("-c", program)
+    assert done.stdout.splitlines() == ["True False", f"['Sample', '{CPU}'] True"], done.stderr
+    assert "onnxruntime_ep_broken is broken" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="imitates /sys and /dev")
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"0000:01:00.0": "0x030200 0x10de", "0000:00:0b.0": "0x120000 0x8086",
+          "0000:03:00.0": "0x030000 0x1a03", "0000:04:00.0": "0x020000 0x8086"},
+         ["Intel NPU 0000:00:0b.0", "NVIDIA GPU 0000:01:00.0"]),
+        ({"dev/nvhost-gpu": "", "dev/fastrpc-cdsp": ""}, ["NVIDIA GPU", "Qualcomm NPU"]),
+    ],
+)  # fmt: skip
+def test_hardware_is_discovered(tmp_path, files, expected):
+    for name, numbers in files.items():
+        folder = tmp_path / ("sys/bus/pci/devices" if numbers else "") / name
+        folder.mkdir(parents=True)
+        for key, number in zip(("class", "vendor"), numbers.split(), strict=False):
+            (folder / key).write_text(number + "\n")
+    program = (
+        "import json, lissom; print(json.dumps([each.description for each in lissom.get_hardware_devices()]))"
+    )
+    done = python("-c", program, LISSOM_DEVICE_ROOT=str(tmp_path), LISSOM_CPU_VENDOR="intel")
+    assert json.loads(done.stdout) == ["Intel CPU", *expected]
+
+
+def auto(*named):
+    return lissom.InferenceSession(WHOLE.SerializeToString(), providers=["auto", *named])
+
+
+def test_auto_keeps_the_cpu_over_a_slow_device_and_says_why(example):
+    session = auto((EXAMPLE, {"latency_us": 20000}))
+    assert session.placement().choice is None
+    with pytest.raises(ValueError, match="missing"):
+        session.run(None, {})
+    with pytest.warns(UserWarning, match=f"auto chose the CPU: .*{EXAMPLE} takes .* times as long"):
+        assert_same(session.run(None, X), reference(WHOLE, X))
+    with warnings.catch_warnings(action="error"):
+        session.run(None, X)
+    choice = session.placement().choice
+    assert session.get_providers() == [CPU] and [trial.provider for trial in choice.trials] == [CPU, EXAMPLE]
+
+
+@pytest.mark.parametrize(
+    ("failure", "problem"),
+    [("", ""), ("answer", "differs from the CPU's"), ("start", "failed to start"), ("run", "failed to run")],
+)
+def test_auto_takes_a_fast_device_only_if_it_is_right(example, monkeypatch, recwarn, failure, problem):
+    monkeypatch.setattr(
+        contest, "_best_time", lambda session, *_: 1.0 if session.placement()["parts"] else 2.0
+    )
+    session = auto((EXAMPLE, {"fail": failure}))
+    assert_same(session.run(None, X), reference(WHOLE, X))
+    choice = session.placement().choice
+    assert session.get_providers()[0] == choice.provider == (CPU if failure else EXAMPLE)
+    assert problem in choice.trials[1].problem and problem in choice.reason
+
+
+def test_auto_tries_all_that_is_there(example, recwarn):
+    session = auto()
+    session.run(None, X)
+    assert (EXAMPLE, "Example GPU") in [
+        (trial.provider, trial.device) for trial in session.placement().choice.trials
+    ]
+
+
+def test_devices(example, command, monkeypatch, tmp_path):
+    (tmp_path / "stray.so").write_text("This is no library, whatever its name may say about it. " * 4)
+    monkeypatch.setenv("LISSOM_PROVIDER_PATH", str(tmp_path / "stray.so"))
+    shown = command("lissom devices --all")
+    assert f"(in use: {lissom.instruction_set()})" in shown and "plugin-ep-cuda" in shown
+    assert f"{EXAMPLE} 1.0.0: usable" in shown and "device 0: Example GPU, with its own memory" in shown
+    assert "stray.so: UNUSABLE" in shown and "cannot load the library" in shown
+    plugins = {
+        plugin["provider"]: plugin for plugin in json.loads(command("lissom devices --json"))["plugins"]
+    }
+    assert plugins[EXAMPLE]["devices"] == [{"hardware": "Example GPU", "has_own_memory": True, "problem": ""}]
+
+
+def test_explain(example, command, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(DETOUR.SerializeToString())
+    line = f"lissom explain {tmp_path}/model.onnx -p {EXAMPLE} --config lissom.keep_small_parts=1 --seconds 0"
+    shown = " ".join(command(line).split())
+    assert (
+        f"3 nodes in 2 parts on {EXAMPLE}, and 1 on the CPU" in shown
+        and "4 transfers in each run 128 B" in shown
+    )
+    assert "Sigmoid 1 it has no kernel for the operator s" in shown and "than on the CPU alone" in shown
+    report = json.loads(command(f"{line} --option mode=compile --json"))
+    assert [(part["compiled"], part["bytes_in"], part["bytes_out"]) for part in report["parts"]] == [
+        (True, 32, 64),
+        (True, 64, 32),
+    ]
+    assert report["declined"] == [
+        {"op": "Sigmoid", "reason": "its compiler declined the node", "nodes": ["s"]}
+    ]
+    assert report["outputs"][0]["relative_error"] < 1e-6 and report["cpu_timing"]["run"] > 0
+    assert "plugin-ep-cuda" in command(f"lissom explain {tmp_path}/model.onnx --provider cuda", status=1)
+    assert "KEY=VALUE" in command(f"{line} --option mode", status=1)
+    assert f"on {EXAMPLE}" in command(
+        f"lissom run {lissom.datasets.get_example('mul_1.onnx')} --provider {EXAMPLE}"
+    )
+
+
+def test_the_manual_has_a_row_for_each_provider():
+    rows = [line for line in Path(ROOT, "docs/providers.md").read_text().splitlines() if line.startswith("|")]
+    known = {status.name for status in lissom.providers.survey() if not status.library}
+    assert len(known) > 10 and [name for name in known if not any(f"`{name}`" in row for row in rows)] == []
