@@ -21,11 +21,18 @@ struct Heap : OrtAllocator {
   explicit Heap(const OrtMemoryInfo& info)
       : OrtAllocator{ORT_API_VERSION, &take, &give_back, &describe, &take, &report}, memory(info) {}
 
+#if defined(_WIN32)  // where ONNX Runtime's blocks cannot go to free() either
+  static void* take(OrtAllocator*, size_t size) {
+    return size > 0 ? _aligned_malloc(size, memory_alignment) : nullptr;
+  }
+  static void give_back(OrtAllocator*, void* block) { _aligned_free(block); }
+#else
   static void* take(OrtAllocator*, size_t size) {
     void* block = nullptr;
     return size > 0 && posix_memalign(&block, memory_alignment, size) == 0 ? block : nullptr;
   }
   static void give_back(OrtAllocator*, void* block) { std::free(block); }
+#endif
   static const OrtMemoryInfo* describe(const OrtAllocator* self) {
     return &static_cast<const Heap*>(self)->memory;
   }
