@@ -53,10 +53,10 @@ void apply(const UnaryOperation& operation, float* target, int64_t target_stride
     case Unary::leaky_relu: return map(tile, [=](Floats x) { return select(x < 0.0f, x * alpha, x); });
     case Unary::hard_sigmoid: return map(tile, [=](Floats x) { return hard_sigmoid(x, alpha, beta); });
     case Unary::hard_swish: return map(tile, [=](Floats x) { return x * hard_sigmoid(x, alpha, beta); });
-    case Unary::swish: return map(tile, [=](Floats x) { return x * sigmoid(x * alpha); });
+    case Unary::swish: return map(tile, [=](Floats x) { return x / one_plus_exp(x * -alpha); });
     case Unary::gelu: return map(tile, [](Floats x) { return gelu(x); });
     case Unary::gelu_tanh: return map(tile, [](Floats x) { return gelu_tanh(x); });
-    case Unary::sigmoid: return map(tile, [](Floats x) { return sigmoid(x); });
+    case Unary::sigmoid: return map(tile, [](Floats x) { return 1.0f / one_plus_exp(-x); });
     case Unary::softplus: return map(tile, [](Floats x) { return softplus(x); });
     case Unary::tanh: return map(tile, [](Floats x) { return tanh(x); });
     case Unary::erf: return map(tile, [](Floats x) { return erf(x); });

@@ -36,7 +36,7 @@ namespace exponential {
 /// Adding this rounds a small float to an integer n, and leaves n + 127 in the sum's low bits.
 inline constexpr float rounder = 0x1.8p23f + 127;
 
-/// 2^n from n + rounder, for n from -126 to 127.
+/// 2^n from n + rounder, for n from -126 to 127, and infinity for 128.
 LISSOM_INLINE Floats power_of_two(Floats rounded) {
   return reinterpret_cast<Floats>(reinterpret_cast<Bits>(rounded) << 23);
 }
@@ -128,10 +128,14 @@ LISSOM_INLINE Floats sine(Floats x, bool quarter_ahead) {
   return any(far) ? library_sine(result, far, x, quarter_ahead) : result;
 }
 
-/// Within 7 ulp, but 0 below -87.
-LISSOM_INLINE Floats sigmoid(Floats x) {
-  const Floats small = exp_nonpositive(-abs(x));
-  return select(x < 0.0f, small, splat(1)) / (small + 1.0f);
+/// 1 + e^x within 7 ulp, but infinite from 88.4 on. It is the denominator of the sigmoid at -x.
+LISSOM_INLINE Floats one_plus_exp(Floats x) {
+  using namespace exponential;
+  x = clamp(x, -87, 89);
+  const Floats rounded = rounded_exponent(x);
+  const Floats n = rounded - rounder;
+  const Floats fraction = near_zero(has_fma ? fma(n, splat(-0.693147181f), x) : remainder(x, n));
+  return fma(fraction, power_of_two(rounded), splat(1));
 }
 
 /// log(1 + e^x) within 7 ulp, but 0 below -87.
@@ -176,7 +180,7 @@ LISSOM_INLINE Floats gelu(Floats x) {
 
 /// x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))).
 LISSOM_INLINE Floats gelu_tanh(Floats x) {
-  return x * sigmoid(x * polynomial(x * x, 1.59576912f, 1.59576912f * 0.044715f));
+  return x / one_plus_exp(-x * polynomial(x * x, 1.59576912f, 1.59576912f * 0.044715f));
 }
 
 LISSOM_INLINE Floats hard_sigmoid(Floats x, float alpha, float beta) {
