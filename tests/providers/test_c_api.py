@@ -6,7 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
-from ort.abi import INVALID_ARGUMENT, Handle, Size, lissom_api, refused, sizes
+from lissom.cli.standin_files import c_library
+from ort.abi import INVALID_ARGUMENT, Api, Handle, Size, lissom_api, refused, sizes
 from providers.example import CPU, EXAMPLE, copy_of_library
 from support import assert_same, model, random
 from support.commands import python
@@ -120,6 +121,15 @@ def test_older_calls_reach_a_plug_in_that_is_installed(ort, tmp_path, monkeypatc
         ort.UnregisterExecutionProviderLibrary(ort.env, "adopted")
     with refused(INVALID_ARGUMENT, "has been unregistered"):
         ort.session(STEP, options)
+
+
+def test_the_library_finds_packages_beside_its_own(tmp_path):
+    for folder in "lissom/lib", "onnxruntime_ep_webgpu":
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "onnxruntime_ep_webgpu/libonnxruntime_providers_webgpu.so").touch()  # listing loads nothing
+    installed = Api(shutil.copy(c_library(), tmp_path / "lissom/lib"))
+    names = handles(*installed.GetAvailableProviders(Handle, c.c_int))
+    assert [c.string_at(name).decode() for name in names] == ["WebGpuExecutionProvider", CPU]
 
 
 def test_tensors_and_a_stream_of_the_callers(ort, device):

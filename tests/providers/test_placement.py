@@ -202,6 +202,16 @@ def test_outputs_of_every_origin(mode):
         assert not np.shares_memory(outputs[0], outputs[1]) and not np.shares_memory(outputs[2], x)
 
 
+def test_sequences_and_optionals_pass_by(mode):
+    graph = model("""(float[2] x, seq(float[2]) items, optional(float[2]) maybe)
+      => (seq(float[2]) more, bool has) {
+      y = Relu(x)  more = SequenceInsert(items, y)  has = OptionalHasElement(maybe) }""")
+    more, has = place(graph, mode=mode).run(
+        None, {"x": np.float32([-1, 2]), "items": [random(2)], "maybe": None}
+    )
+    assert_same([*more, has], [random(2), np.float32([0, 2]), np.array(False)])
+
+
 def test_the_cpu_widens_halves_around_a_part(mode):
     graph = model("""(float16[4] x) => (float16[4] y) {
       a = Tanh(x)  b = Cast<to=1>(a)  c = Mul(b, b)  d = Cast<to=10>(c)  y = Add(d, x) }""")

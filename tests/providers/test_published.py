@@ -16,15 +16,16 @@ from support.commands import PACKAGES
 
 pytestmark = pytest.mark.provider
 
+GRAPHS = Path(__file__).with_name("run_graphs.py")
 OPENVINO, WEBGPU, QNN, CPU = (f"{name}ExecutionProvider" for name in ("OpenVINO", "WebGpu", "QNN", "CPU"))
 
 
 @pytest.fixture(scope="module")
 def call(tmp_path_factory):
-    """Runs Python in a process of its own, which has the plug-ins, and returns the last line of its JSON."""
+    """Runs Python in a process of its own, which has the plug-ins, and returns the JSON that it prints."""
     folder = tmp_path_factory.mktemp("published")
     variables = os.environ | plugins.software_vulkan() | plugins.OPENVINO_ON_ANY_CPU
-    variables["PYTHONPATH"] = os.pathsep.join(map(str, (PACKAGES, ROOT, plugins.packages())))
+    variables["PYTHONPATH"] = os.pathsep.join(map(str, (PACKAGES, ROOT, ROOT / "tests", plugins.packages())))
 
     @functools.cache
     def run(*arguments):
@@ -105,6 +106,20 @@ def test_openvino_compiles_branches_whole(run):
 def test_webgpu_runs_inside_branches(run):
     result = run("silero-vad", WEBGPU)
     assert result["placed"]["Conv"] and result["on_cpu"]["If"]
+
+
+def test_channels_last_flows_through_other_operators(call):
+    result = call(GRAPHS, "layouts")
+    assert not result["on_cpu"] and result["placed"]["Transpose"] <= 4
+
+
+def test_qnn_sees_whole_quantised_units(call):
+    result = call(GRAPHS, "quantized")
+    assert not result["on_cpu"] and result["placed"]["Transpose"] == 2
+
+
+def test_a_state_stays_on_webgpu(call):
+    assert call(GRAPHS, "carried")["transfers"] == ["x"]
 
 
 def test_devices_starts_each(call):
