@@ -93,6 +93,8 @@ bool attach_nvtx_tool() {
 }
 
 void push_nvtx_range(std::string_view kind, std::string_view name) {
+  if (name.starts_with(kind) && name.substr(kind.size()).starts_with(' '))
+    name.remove_prefix(kind.size() + 1);
   const std::string message = format_text("{}{}{}", kind, name.empty() ? "" : " ", name);
   const NvtxEvent event{.message = message.c_str()};
   nvtx_tool.function<int(void*, const NvtxEvent*)>(nvtx_push)(nvtx_tool.domain, &event);

@@ -42,7 +42,7 @@ def test_no_node_diverges_from_onnxruntime(name):
         assert answers.relative_error(y, 1 / (1 + np.exp(-x.astype(np.float64)))) < 1e-6
 
 
-@pytest.mark.parametrize("rewrite", [False, True])
+@pytest.mark.parametrize("rewrite", [pytest.param(False, marks=pytest.mark.workbench), True])
 def test_diff_names_a_planted_fault(tmp_path, rewrite):
     case = CASES["minilm-16"].build()
     faulty = onnx.load(case.model)

@@ -33,11 +33,13 @@ def test_agreeing_model(command):
         assert 0 < report[engine]["median_seconds"] <= report[engine]["slow_seconds"]
 
 
+@pytest.mark.workbench
 def test_differing_answers(command):
     save("(float[1000] x) => (float[1000] y) { y = Erf(x) }")
     assert "answers differ" in command("lissom compare m.onnx --seconds 0 --starts 1 --tolerance 0", status=3)
 
 
+@pytest.mark.workbench
 def test_random_model_is_not_judged():
     report = workbench.compare(save("(float[9] x) => (float[9] y) { y = RandomNormalLike(x) }"), **QUICK)
     assert report.random and report.ok

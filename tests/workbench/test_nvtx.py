@@ -1,12 +1,14 @@
 """NVTX ranges, as a profiler's injection library receives them."""
 
 import importlib.metadata
+import re
 import subprocess
 from pathlib import Path
 
 import onnx
 import pytest
 
+from providers.example import EXAMPLE, copy_of_library
 from support import model, random
 from support.commands import python
 
@@ -50,3 +52,20 @@ def test_ranges_nest_and_end_even_when_a_step_fails(recorder):
 def test_missing_profiler_is_one_warning():
     done = python("-c", PROGRAM, NVTX_INJECTION64_PATH=str(Path("absent.so").absolute()))
     assert done.returncode == 0 and done.stderr.count("no NVTX ranges") == 1
+
+
+def test_transfers_have_ranges(recorder, tmp_path):
+    program = f"""
+import numpy, lissom
+options = lissom.SessionOptions()
+options.add_session_config_entry("lissom.keep_small_parts", "1")
+session = lissom.InferenceSession("m.onnx", options, ["{EXAMPLE}"])
+session.run(None, {{"x": numpy.ones((2, 3), "f"), "i": numpy.array([0])}})
+"""
+    done = python(
+        "-c", program, NVTX_INJECTION64_PATH=recorder, LISSOM_PROVIDER_PATH=copy_of_library(tmp_path)
+    )
+    ranges = [line.removeprefix("Lissom: ") for line in done.stdout.splitlines()]
+    assert 2 * ranges.count("end") == len(ranges), done.stderr
+    assert f"{EXAMPLE} part 1" in ranges
+    assert {"x", "u"} <= set(re.findall(r"Lissom: Transfer \d+ of (\w+)", done.stdout))

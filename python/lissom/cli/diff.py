@@ -26,6 +26,7 @@ def diff(
     shapes: job.Shapes = None,
     threads: job.Threads = 0,
     providers: job.Providers = None,
+    options: job.ProviderOptions = None,
     rewrite: Annotated[
         bool | None, typer.Option(help="Fold, merge and fuse nodes.", show_default="unless against a model")
     ] = None,
@@ -47,7 +48,7 @@ def diff(
             against=against,
             rewrite=rewrite,
             threads=threads,
-            providers=providers or (),
+            providers=job.with_options(providers, options),
             tolerance=tolerance,
             progress=progress,
         )

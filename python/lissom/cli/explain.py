@@ -7,7 +7,6 @@ import typer
 
 from lissom import workbench
 from lissom.cli import job, terminal
-from lissom.workbench import InputError
 
 if TYPE_CHECKING:
     from lissom.placement import Part
@@ -26,10 +25,7 @@ def explain(
         ),
     ],
     inputs: job.Inputs = None,
-    options: Annotated[
-        list[str] | None,
-        typer.Option("--option", metavar="KEY=VALUE", help="An option of the first provider."),
-    ] = None,
+    options: job.ProviderOptions = None,
     config: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A configuration entry of the session.")
     ] = None,
@@ -41,9 +37,11 @@ def explain(
     as_json: job.Json = False,
 ) -> None:
     """Show what a provider runs of a model, what crosses to the CPU, what it declines, and the time."""
-    wanted = [(name, _pairs(options) if i == 0 else {}) for i, name in enumerate(providers)]
+    wanted = job.with_options(providers, options)
     feeds = job.gathered(inputs, dims, shapes)
-    report = workbench.explain(model, wanted, feeds, threads=threads, config=_pairs(config), seconds=seconds)
+    report = workbench.explain(
+        model, wanted, feeds, threads=threads, config=job.pairs(config), seconds=seconds
+    )
     if as_json:
         return terminal.print_json(report)
     placed = sum(len(part.nodes) for part in report.parts)
@@ -62,13 +60,6 @@ def explain(
     _show_placement(report, top)
     _show_times(report)
     terminal.agreements(report.outputs, None)
-
-
-def _pairs(texts: list[str] | None) -> dict[str, str]:
-    for text in texts or ():
-        if "=" not in text:
-            raise InputError(f"'{text}' is not of the form KEY=VALUE")
-    return dict(text.split("=", 1) for text in texts or ())
 
 
 def _operators(part: "Part") -> str:

@@ -23,6 +23,7 @@ def inspect(
     shapes: job.Shapes = None,
     threads: job.Threads = 0,
     providers: job.Providers = None,
+    options: job.ProviderOptions = None,
     rewrite: job.Rewrite = True,
     top: job.Top = 15,
     as_json: job.Json = False,
@@ -35,7 +36,12 @@ def inspect(
     with terminal.progress() as progress:
         given = job.gathered(inputs, dims, shapes)
         report = workbench.inspect(
-            model, given, threads=threads, providers=providers or (), rewrite=rewrite, progress=progress
+            model,
+            given,
+            threads=threads,
+            providers=job.with_options(providers, options),
+            rewrite=rewrite,
+            progress=progress,
         )
     if as_json:
         terminal.print_json(report)

@@ -9,7 +9,7 @@ import typer
 
 import lissom
 from lissom.cli import terminal
-from lissom.workbench import feeds, models
+from lissom.workbench import InputError, feeds, models
 
 Model = Annotated[
     str, typer.Argument(help="An .onnx file, or hf://OWNER/REPOSITORY/FILE.", show_default=False)
@@ -33,6 +33,9 @@ Providers = Annotated[
     list[str] | None,
     typer.Option("--provider", "-p", metavar="NAME", help="An execution provider to run on, such as webgpu."),
 ]
+ProviderOptions = Annotated[
+    list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="An option of the first provider.")
+]
 Top = Annotated[int, typer.Option(min=0, help="The most rows of a table; 0 for all.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as one JSON object.")]
 
@@ -40,6 +43,19 @@ Json = Annotated[bool, typer.Option("--json", help="Print the report as one JSON
 def gathered(inputs: Inputs, dims: Dims, shapes: Shapes) -> feeds.Inputs:
     """The arguments as a tool takes them."""
     return feeds.Inputs({}, inputs or [], feeds.parse_dims(dims or []), feeds.parse_sizes(shapes or []))
+
+
+def pairs(texts: list[str] | None) -> dict[str, str]:
+    for text in texts or ():
+        if "=" not in text:
+            raise InputError(f"'{text}' is not of the form KEY=VALUE")
+    return dict(text.split("=", 1) for text in texts or ())
+
+
+def with_options(providers: Providers, options: ProviderOptions) -> list[tuple[str, dict[str, str]]]:
+    if options and not providers:
+        raise InputError("--option needs a --provider")
+    return [(name, {} if position else pairs(options)) for position, name in enumerate(providers or ())]
 
 
 @dataclass

@@ -31,6 +31,7 @@ def profile(
     shapes: job.Shapes = None,
     threads: job.Threads = 0,
     providers: job.Providers = None,
+    options: job.ProviderOptions = None,
     rewrite: job.Rewrite = True,
     runs: Annotated[
         int | None,
@@ -62,7 +63,7 @@ def profile(
             model,
             given,
             threads=threads,
-            providers=providers or (),
+            providers=job.with_options(providers, options),
             rewrite=rewrite,
             runs=runs,
             trace=trace,
@@ -79,11 +80,9 @@ def profile(
         if view == View.step:
             _print_steps(shown, total, top, in_order)
         elif view == View.shape:
-            _print_groups(
-                shown, ("operator", "shapes"), lambda step: (step.operator, step.shapes), total, top
-            )
+            _print_groups(shown, ("operator", "shapes"), lambda step: (step.label, step.shapes), total, top)
         else:
-            _print_groups(shown, ("operator",), lambda step: (step.operator,), total, top)
+            _print_groups(shown, ("operator",), lambda step: (step.label,), total, top)
     if written := [str(path) for path in (trace, html) if path]:
         terminal.say()
         terminal.say(f"wrote {' and '.join(written)}")
@@ -153,7 +152,7 @@ def _print_steps(shown: Sequence["Step"], total: float, top: int, in_order: bool
 def _operator(step: "Step") -> str:
     """With the shares of its kernels, if it has a few."""
     if len(step.parts) == 1 or not step.seconds:
-        return step.operator
+        return step.label
     shares = "+".join(f"{100 * part / step.seconds:.0f}" for part in step.parts)
     return (
         f"{step.operator} ({shares}%)"

@@ -5,10 +5,10 @@ with the reference's as soon as it has been measured. The second shows what each
 """
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lissom.providers import AUTO, Providers, requests_in
 from lissom.workbench import agreement, feeds, models
 from lissom.workbench.agreement import Agreement
 from lissom.workbench.errors import InputError
@@ -76,7 +76,7 @@ def diff(
     inputs: feeds.Feeds = None,
     *,
     against: models.Source = NO_REWRITE,
-    providers: Sequence[str] = (),
+    providers: Providers = (),
     rewrite: bool | None = None,
     threads: int = 0,
     tolerance: float = agreement.TOLERANCE,
@@ -87,6 +87,8 @@ def diff(
     `against` is "no-rewrite", "onnxruntime", the name of a provider, or another model, such as the
     original of a quantised one. Rewrites are on, except on the CPU against another model.
     """
+    if against == AUTO or any(request.name == AUTO for request in requests_in(providers, None)):
+        raise InputError("name a provider: what 'auto' chooses may change from run to run")
     path = models.locate(model)
     kind = _kind_of(against)
     subject = Setup(

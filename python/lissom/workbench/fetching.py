@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Sequence
 from typing import Any
 
+from lissom.providers import Providers
 from lissom.workbench import feeds, models
 from lissom.workbench.errors import InputError
 from lissom.workbench.loading import Setup, read_outline
@@ -16,7 +17,7 @@ def fetch(
     *,
     threads: int = 0,
     rewrite: bool = True,
-    providers: Sequence[str] = (),
+    providers: Providers = (),
 ) -> dict[str, Any]:
     """Runs the model once, and returns values by name. A node's name stands for its outputs.
 

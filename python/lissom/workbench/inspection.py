@@ -1,7 +1,7 @@
 """inspect: what a model holds, what it costs, and what the engine makes of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from lissom import _engine
 from lissom.errors import Error
+from lissom.providers import Providers
 from lissom.session import InferenceSession, ModelMetadata, NodeArg, StepProfile
 from lissom.workbench import feeds, models
 from lissom.workbench.loading import Log, Outline, Setup
@@ -91,7 +92,7 @@ def inspect(
     *,
     threads: int = 0,
     rewrite: bool = True,
-    providers: Sequence[str] = (),
+    providers: Providers = (),
     progress: Progress = silent,
 ) -> Inspection:
     """Loads the model and runs it once. A model that Lissom cannot run is still described."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from lissom import _engine
 from lissom.options import SessionOptions
+from lissom.providers import Providers
 from lissom.session import InferenceSession, ModelMetadata, NodeArg
 from lissom.workbench import models
 
@@ -83,7 +84,7 @@ class Setup:
     path: Path
     threads: int = 0
     rewrite: bool = True
-    providers: Sequence[str] = ()
+    providers: Providers = ()
     config: Mapping[str, str] = field(default_factory=dict)
 
     def load(self, log: Log | None = None) -> InferenceSession:

@@ -18,7 +18,12 @@ def render_trace(profile: Profile, run: list[list[StepProfile]]) -> str:
         start, end = parts[0].start, _end(parts[-1])
         speeds = {"GFLOP/s": step.flops, "GB/s": step.bytes}
         speeds = {unit: count / (end - start) / 1e9 if end > start else 0 for unit, count in speeds.items()}
-        details = {"step": step.index, "nodes": step.nodes, "shapes": step.shapes} | speeds
+        details = {
+            "step": step.index,
+            "nodes": step.nodes,
+            "shapes": step.shapes,
+            "provider": step.provider or "CPU",
+        } | speeds
         events.append(_slice(step.operator, "step", start, end, details))
         if len(parts) > 1:
             events += [_slice(f"kernel {i}", "kernel", p.start, _end(p), {}) for i, p in enumerate(parts)]

@@ -1,12 +1,13 @@
 """profile: where a run's time goes, and how near each step comes to the machine's limits."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from lissom import _engine
+from lissom.providers import CPU_PROVIDER, Providers
 from lissom.session import InferenceSession, StepProfile
 from lissom.workbench import feeds, files, models, peaks
 from lissom.workbench.loading import Setup, read_outline
@@ -21,6 +22,8 @@ class Step:
 
     index: int
     operator: str
+    provider: str
+    """Empty for the CPU. A provider's steps have only their time."""
     nodes: list[str]
     """The model's nodes that it stands for."""
     node_operators: list[str]
@@ -39,6 +42,14 @@ class Step:
     """What the machine's peaks would allow, but no more than `seconds`."""
     limit: Literal["arithmetic", "memory", ""]
     """The peak that decides that."""
+
+    @property
+    def label(self) -> str:
+        return (
+            f"{self.operator} on {self.provider.removesuffix('ExecutionProvider')}"
+            if self.provider
+            else self.operator
+        )
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ def profile(
     *,
     threads: int = 0,
     rewrite: bool = True,
-    providers: Sequence[str] = (),
+    providers: Providers = (),
     runs: int | None = None,
     trace: str | Path | None = None,
     html: str | Path | None = None,
@@ -163,6 +174,7 @@ def _steps(run: list[StepProfile], operators: dict[str, str], machine: peaks.Pea
         yield Step(
             index=index,
             operator=first.op,
+            provider=first.provider if first.provider != CPU_PROVIDER else "",
             nodes=list(first.nodes),
             node_operators=[operators.get(name, "") for name in first.nodes],
             shapes=first.shapes if first.nodes else "(into the outputs)",

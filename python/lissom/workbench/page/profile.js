@@ -27,6 +27,7 @@ function costOf(steps) {
 
 const groups = new Map();
 for (const step of profile.steps) {
+  if (step.provider) step.operator += ` on ${step.provider.replace(/ExecutionProvider$/, "")}`;
   if (!groups.has(step.operator)) groups.set(step.operator, []);
   groups.get(step.operator).push(step);
 }
