@@ -56,6 +56,9 @@ struct Options {
   /// For Lissom's own tools, such as watch_values(): has the model after each of the stages "read",
   /// "resolve", "simplify" and "lower".
   std::function<void(std::string_view stage, Model& model)> on_stage;
+  /// The most bytes that the session may hold in packed weights, arenas and tensors, its outputs included.
+  /// Loading or a run that needs more ends with an Error. 0 means no limit.
+  size_t memory_limit = 0;
 };
 
 /// One executed step of a profiled run.
@@ -85,6 +88,8 @@ struct RunOptions {
   const NamedTexts* provider_settings = nullptr;
   /// An OrtSyncStream of the caller's, on which its provider then works.
   void* stream = nullptr;
+  /// Asked about five times a second on the caller's thread, if there is `cancel`. True cancels the run.
+  bool (*interrupted)() = nullptr;
 };
 
 }  // namespace lissom

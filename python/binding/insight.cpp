@@ -5,6 +5,7 @@
 
 #include "convert.h"
 #include "descriptions.h"
+#include "gil.h"
 #include "graph/model.h"
 #include "lissom/insight.h"
 #include "ops/core/schema.h"
@@ -142,8 +143,8 @@ void watch(Options& options, const nb::list& names, bool survivors, nb::handle o
 void define_insight(nb::module_& module) {
   module.def("follow_loading", follow_loading);
   module.def("watch_values", watch);
-  module.def("measure_peak_flops", measure_peak_flops, nb::call_guard<nb::gil_scoped_release>());
-  module.def("measure_bandwidth", measure_bandwidth, nb::call_guard<nb::gil_scoped_release>());
+  module.def("measure_peak_flops", measure_peak_flops, nb::call_guard<GilReleased>());
+  module.def("measure_bandwidth", measure_bandwidth, nb::call_guard<GilReleased>());
 }
 
 }  // namespace lissom::python

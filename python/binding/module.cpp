@@ -5,6 +5,7 @@
 #include "convert.h"
 #include "declarations.h"
 #include "descriptions.h"
+#include "gil.h"
 #include "insight.h"
 #include "lissom/lissom.h"
 #include "options.h"
@@ -22,10 +23,20 @@ struct RunControl {
   NamedTexts entries;
 };
 
+unsigned long main_thread = 0;  // the only one in which Python handles signals
+
+/// Runs Python's signal handlers, and leaves the exception of one that raises.
+bool handler_raised() {
+  const nb::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() != 0;
+}
+
 /// What a run reads of a RunControl, which other threads may change meanwhile.
 struct RunSettings {
   explicit RunSettings(const RunControl* control) : entries(control ? control->entries : NamedTexts()) {
-    options.cancel = control ? &control->terminate : nullptr;
+    static const std::atomic<bool> never{false};
+    options.cancel = control ? &control->terminate : &never;
+    if (PyThread_get_thread_ident() == main_thread) options.interrupted = handler_raised;
     options.provider_settings = &entries;
   }
 
@@ -146,9 +157,10 @@ class Runner {
         const size_t position = input_position(name);
         inputs[position] = read_input(*inputs_[position], object, borrowed);
       }
-      const nb::gil_scoped_release released;
+      const GilReleased released;
       session_.run_into(inputs, outputs, options);
     } catch (const Error&) {
+      if (PyErr_Occurred()) throw nb::python_error();
       require_inputs(feeds);
       throw;
     }
@@ -172,7 +184,7 @@ class Runner {
 
 Session load(const nb::bytes& model, bool is_path, const Options& options) {
   const std::string_view content(model.c_str(), model.size());
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   return is_path ? Session(std::string(content), options)
                  : Session(std::as_bytes(std::span(content)), options);
 }
@@ -189,6 +201,8 @@ NB_MODULE(_engine, module) {
   using namespace lissom::python;
 
   import_numpy();
+  main_thread =
+      nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   nb::register_exception_translator(translate);
   nb::set_leak_warnings(false);  // a daemon thread may hold a session at exit
 

@@ -4,6 +4,7 @@
 #include "base/element_traits.h"
 #include "convert.h"
 #include "descriptions.h"
+#include "gil.h"
 #include "lissom/providers.h"
 #include "ort/hosting.h"
 
@@ -17,7 +18,7 @@ struct ChosenProviders {
 /// Plug-ins may take seconds, or wait for a run on another thread.
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   return work();
 }
 

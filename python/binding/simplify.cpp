@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "convert.h"
 #include "format/onnx_reader.h"
+#include "gil.h"
 #include "passes/resolve.h"
 #include "passes/save.h"
 #include "passes/simplify/simplify.h"
@@ -82,7 +83,7 @@ nb::tuple simplify_file(const nb::bytes& source, const nb::bytes& target, const 
   }
   Counts before, after, rewrites;
   {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     Options options;
     options.on_warning = [](std::string_view) {};
     options.on_rewrite = [&](std::string_view rewrite, std::string_view, std::string_view declined) {

@@ -1,6 +1,7 @@
 #include "slim.h"
 
 #include "convert.h"
+#include "gil.h"
 #include "ops/core/registry.h"
 #include "slim/config.h"
 #include "slim/features.h"
@@ -21,7 +22,7 @@ nb::list to_list(const Names& names) {
 
 void add_model(Requirements& requirements, nb::handle path) {
   const std::string bytes = to_bytes(path);
-  const nb::gil_scoped_release unlocked;
+  const GilReleased unlocked;
   requirements.add(slim::survey(bytes, requirements.requested.contains("custom-operators")));
 }
 

@@ -74,6 +74,7 @@ class Options:
         optimized_model_path: bytes,
         trace_prefix: bytes,
         warns: bool,
+        memory_limit: str,
     ) -> None: ...
 
 class Session:

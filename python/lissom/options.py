@@ -50,6 +50,8 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
     optimized_model_filepath: str = ""
     """Where to save the model after folding and before fusion, as ONNX that any runtime can run."""
+    memory_limit: int = 0
+    """The most bytes that the session may hold in weights, working memory and outputs. 0 means no limit."""
 
     # These steer parts of ONNX Runtime that Lissom has no need of, and change nothing.
     inter_op_num_threads: int = 0
@@ -160,6 +162,7 @@ class SessionOptions:
             optimized_model_path=os.fsencode(self.optimized_model_filepath),
             trace_prefix=os.fsencode(trace_prefix if self.enable_profiling else ""),
             warns=shows_warnings(self.log_severity_level),
+            memory_limit=str(self.memory_limit or self._entries.get("lissom.memory_limit", "")),
         )
 
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/check.h"
+#include "base/memory_limit.h"
 #include "base/memory_statistics.h"
 #include "base/os.h"
 #include "lissom/system.h"
@@ -45,17 +46,19 @@ MemoryStatistics memory_statistics() {
 }
 
 std::shared_ptr<void> allocate(size_t bytes) {
+  std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
   // Aligning by hand is several times quicker than glibc's aligned_alloc, and fragments less.
   void* block = bytes <= PTRDIFF_MAX ? std::malloc(bytes + memory_alignment - 1) : nullptr;
   if (!block) out_of_memory(bytes);
   count_block(bytes);
-  return {align_up(block, memory_alignment), [block, bytes](void*) {
+  return {align_up(block, memory_alignment), [block, bytes, charged = std::move(charged)](void*) {
             std::free(block);
             bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
           }};
 }
 
 std::shared_ptr<void> allocate_pages(size_t bytes) {
+  std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
   const bool huge = bytes >= huge_page_size;
   const size_t mapped = bytes + (huge ? huge_page_size : 1);
   if (mapped < bytes) out_of_memory(bytes);
@@ -65,7 +68,7 @@ std::shared_ptr<void> allocate_pages(size_t bytes) {
   if (huge) os::prefer_huge_pages(start, bytes / huge_page_size * huge_page_size);
   count_block(bytes);
   ++mappings;
-  return {start, [block, mapped, bytes](void*) {
+  return {start, [block, mapped, bytes, charged = std::move(charged)](void*) {
             os::unmap_pages(block, mapped);
             ++unmappings;
             bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);

@@ -4,6 +4,7 @@
 #include <climits>
 #include <mutex>
 
+#include "base/thread_count.h"
 #include "lissom/extensions.h"
 #include "lissom/system.h"
 #include "ops/core/binding.h"
@@ -280,8 +281,8 @@ std::shared_ptr<const OperatorSource> custom_operators(const OrtSessionOptions& 
                                                        const OrtLogger& logger, int threads) {
   auto source = std::make_shared<CustomOperators>();
   for (const OrtCustomOpDomain* domain : options.domains) source->domains.push_back(*domain);
-  source->settings = std::make_shared<KernelSettings>(KernelSettings{
-      logger, options.config, std::min(threads ? threads : default_thread_count(), max_threads)});
+  source->settings =
+      std::make_shared<KernelSettings>(KernelSettings{logger, options.config, granted_threads(threads)});
   return source;
 }
 

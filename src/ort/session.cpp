@@ -1,6 +1,7 @@
 // Creating sessions, and what they say about their models.
 #include "ort/session.h"
 
+#include "base/memory_limit.h"
 #include "ort/custom_operators.h"
 #include "ort/hosting.h"
 #include "ort/memory.h"
@@ -37,6 +38,8 @@ OrtSession* new_session(const char* path, std::span<const std::byte> bytes, cons
   if (const char* folder = options.config.find("session.model_external_initializers_file_folder_path")) {
     engine.external_data_folder = folder;
   }
+  if (const char* limit = options.config.find("lissom.memory_limit"))
+    engine.memory_limit = parse_byte_count(limit, "lissom.memory_limit");
   if (!options.domains.empty()) engine.custom_operators = {custom_operators(options, logger, engine.threads)};
   engine.providers = providers_for(options, logger);
   engine.on_warning = [&](std::string_view text) {

@@ -7,7 +7,10 @@
 #include <mutex>
 
 #include "base/cpu.h"
+#include "base/memory_limit.h"
 #include "base/os.h"
+#include "base/polling.h"
+#include "base/thread_count.h"
 #include "format/onnx_reader.h"
 #include "lissom/device.h"
 #include "lissom/system.h"
@@ -72,15 +75,15 @@ void list_operators(const Graph& graph, std::vector<std::string>& operators) {
 }  // namespace
 
 struct Session::State {
-  State(FunctionRef<Model()> read, const std::string& path, const Options& options) {
+  State(FunctionRef<Model()> read, const std::string& path, const Options& options)
+      : memory_limit(MemoryLimit::of(options.memory_limit)), threads(granted_threads(options.threads)) {
+    const MemoryLimit::Scope limited(memory_limit);
     if (!options.trace_prefix.empty()) trace.emplace(options.trace_prefix);
     const Trace::Time start = Trace::now();
     model = read();
     model.path = path;
     if (trace) trace->add_phase(path.empty() ? "model_loading_array" : "model_loading_uri", start);
     const Trace::Time compiling = Trace::now();
-    check(options.threads >= 0, "the number of threads cannot be {}", options.threads);
-    threads = options.threads ? std::min(options.threads, max_threads) : default_thread_count();
     active_isa();  // a bad LISSOM_ISA is reported here, and not as the fault of some node
     declare_inputs(model.graph, options);
     offload = compile(model, options);
@@ -173,7 +176,8 @@ struct Session::State {
   std::shared_ptr<const Offload> offload;  // outlives the parts that the model holds
   Model model;
   std::optional<Trace> trace;
-  int threads = 1;
+  std::shared_ptr<MemoryLimit> memory_limit;
+  int threads;
   std::mutex mutex;
   std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
 };
@@ -222,6 +226,9 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
                        const RunOptions& options) const {
   check(results.size() == outputs().size(), "there is room for {} outputs, but the model has {}",
         results.size(), outputs().size());
+  const MemoryLimit::Scope limited(state_->memory_limit);
+  std::optional<Polling> polling;
+  if (options.interrupted) polling.emplace(options.interrupted);
   std::vector<Value> completed;
   inputs = state_->checked_inputs(inputs, completed);
 

@@ -4,11 +4,13 @@
 
 #include "base/arithmetic.h"
 #include "base/check.h"
+#include "base/polling.h"
 
 namespace lissom {
 
 void Run::check_cancelled() const {
-  if (cancel_ && cancel_->load(std::memory_order_relaxed)) fail(ErrorCode::fail, "the run was cancelled");
+  if (cancel_ && (cancel_->load(std::memory_order_relaxed) || Polling::poll()))
+    fail(ErrorCode::fail, "the run was cancelled");
 }
 
 void Run::parallel_for(int threads, int64_t count, Task task) const {

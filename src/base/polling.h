@@ -1,0 +1,27 @@
+// Asking the caller, now and then during a long run, whether to go on.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace lissom {
+
+/// While it lives, `interrupted` is what poll() asks on this thread.
+class Polling {
+ public:
+  explicit Polling(bool (*interrupted)());
+  Polling(const Polling&) = delete;
+  Polling& operator=(const Polling&) = delete;
+  ~Polling();
+
+  /// Whether to stop. Most calls only count.
+  static bool poll();
+
+ private:
+  bool (*interrupted_)();
+  Polling* outer_;
+  uint32_t calls_ = 0;
+  std::chrono::steady_clock::time_point due_;
+};
+
+}  // namespace lissom

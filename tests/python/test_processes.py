@@ -1,0 +1,127 @@
+"""What a session does to the process around it. Each test has a process of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import lissom
+from support import model, random
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+import lissom
+
+def session(name="product", threads=0):
+    options = lissom.SessionOptions()
+    options.intra_op_num_threads = threads
+    return lissom.InferenceSession(name + ".onnx", options)
+
+def thread_count():
+    return len(os.listdir("/proc/self/task"))
+
+feeds = {"x": np.ones((256, 256), np.float32)}
+"""
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they read /proc, and fork")
+
+
+@pytest.fixture
+def run(tmp_path):
+    endless = """(float[N,256] x) => (y) { y = Loop("", go, x) <body = b (int64 i, bool c, float[] a) =>
+        (bool d, float[] e) { d = Identity(c)  e = Neg(a) }> }"""
+    onnx.save(model(endless, go=np.array(True)), tmp_path / "endless.onnx")
+    onnx.save(
+        model("(float[N,256] x) => (y) { y = MatMul(x, w) }", w=random(256, 256)), tmp_path / "product.onnx"
+    )
+
+    def run(code, **variables):
+        variables |= {"PYTHONPATH": str(Path(lissom.__file__).parent.parent), "OPENBLAS_NUM_THREADS": "1"}
+        command = sys.executable, "-c", PRELUDE + textwrap.dedent(code)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True, timeout=120
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+
+    return run
+
+
+def test_sessions_share_one_pool_and_pin_nothing(run):
+    run("""
+        session(threads=1).run(None, feeds)
+        assert thread_count() == 1
+        for each in [session(threads=3) for _ in range(10)]:
+            each.run(None, feeds)
+        assert thread_count() == 3
+        time.sleep(0.1)
+        masks = [os.sched_getaffinity(int(task)) for task in os.listdir("/proc/self/task")]
+        assert masks == [os.sched_getaffinity(0)] * 3
+        os.sched_setaffinity(0, [min(masks[0])])
+        assert lissom.default_thread_count() == 1
+    """)
+
+
+def test_the_variable_caps_what_a_library_asks_for(run):
+    run("session(threads=8).run(None, feeds); assert thread_count() == 1", LISSOM_THREADS="1")
+
+
+@pytest.mark.parametrize("text", ["0", "-2", "two", "2 ", "99999999999"])
+def test_a_cap_that_is_no_count(text, monkeypatch):
+    monkeypatch.setenv("LISSOM_THREADS", text)
+    with pytest.raises(lissom.errors.InvalidArgument, match="LISSOM_THREADS must be a positive number"):
+        lissom.default_thread_count()
+
+
+def test_signals_reach_python_during_a_run(run):
+    """A handler that returns lets the run go on. The third signal acts as Ctrl-C."""
+    run("""
+        heard = []
+        def hear(*_):
+            heard.append(session().run(None, feeds))
+            if len(heard) == 3:
+                raise KeyboardInterrupt
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+        endless = session("endless")
+        signal.signal(signal.SIGALRM, hear)
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        try:
+            endless.run(None, feeds)
+        except KeyboardInterrupt:
+            assert len(heard) == 3
+    """)
+
+
+def test_a_child_runs_and_frees_an_inherited_session(run):
+    run("""
+        inherited = session(threads=2)
+        expected = inherited.run(None, feeds)[0]
+        if os.fork() == 0:
+            same = np.array_equal(inherited.run(None, feeds)[0], expected)
+            del inherited
+            sys.exit(not same)
+        assert os.wait()[1] == 0 and np.array_equal(inherited.run(None, feeds)[0], expected)
+    """, PYTHONWARNINGS="ignore::DeprecationWarning")  # fmt: skip
+
+
+def test_exit_while_threads_run(run):
+    run("""
+        def work(each):
+            while True:
+                each.run(None, feeds)
+        for name in ("product", "product", "endless"):
+            threading.Thread(target=work, args=[session(name, 2)], daemon=True).start()
+        time.sleep(0.1)
+    """)
+
+
+def test_subnormal_numbers_outlive_a_product(run):
+    run("""
+        session(threads=2).run(None, feeds)
+        assert np.float32(1e-40) * np.float32(2) > 0
+    """)
