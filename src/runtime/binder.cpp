@@ -96,6 +96,7 @@ class Binder {
     for (const uint32_t input : inputs) arguments_.push_back(operands_[input]);
     const size_t first_step = list_.steps.size(), first_buffer = list_.buffers.size();
     Bound bound = bind_call(list_, node, arguments_);
+    with_record_ &= inputs.size() <= BindingRecord::most_arguments;
     if (with_record_ && bound.demanded.empty())
       record_.add(node, inputs, list_, first_step, first_buffer, bound);
     for (Operand& result : bound.results) add(std::move(result));

@@ -23,6 +23,9 @@ struct Routine {
 };
 
 struct BindingRecord {
+  /// Of a call. Numbering their buffers takes quadratic time.
+  static constexpr size_t most_arguments = 256;
+
   struct Argument {
     uint32_t operand;
     uint32_t local_buffer;

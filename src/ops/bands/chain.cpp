@@ -9,7 +9,7 @@
 namespace lissom {
 namespace {
 
-constexpr size_t most_links = 16;
+constexpr size_t most_links = 16, most_edges = 64;
 /// Every band reads all the weights, so they must stay in cache beside it.
 constexpr double most_weight_bytes = 384 << 10;
 
@@ -39,7 +39,7 @@ class ChainFinder {
   /// Returns false if the node cannot be a link. May throw if it is invalid.
   bool add(const Node& node) {
     const Locality locality = locality_of(node);
-    if (locality == Locality::none) return false;
+    if (locality == Locality::none || node.inputs.size() + node.outputs.size() > most_edges) return false;
     Chain::Link link{.node = &node};
     for (Edge* edge : node.inputs) {
       const bool is_image = edge && !edge->constant;
