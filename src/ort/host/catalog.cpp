@@ -26,7 +26,7 @@ constexpr KnownProvider catalog[] = {
      "onnxruntime_providers_openvino_plugin",
      "It takes only Intel's processors; LISSOM_CPU_VENDOR=intel lets it try another x86-64 CPU",
      // It would round floats to bfloat16 where the CPU has that. Lower precision is the user's choice.
-     {"load_config", R"({"CPU": {"INFERENCE_PRECISION_HINT": "f32"}})", "precision"}},
+     {"load_config", R"({"CPU": {"INFERENCE_PRECISION_HINT": "f32"}})", "load_config"}},
     {"WebGpuExecutionProvider", "webgpu", "Install it with: pip install onnxruntime-ep-webgpu",
      "onnxruntime_ep_webgpu", "onnxruntime_providers_webgpu",
      "It needs a GPU with a recent driver for Vulkan (and libvulkan1), Metal or Direct3D 12; "

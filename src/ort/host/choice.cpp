@@ -110,7 +110,11 @@ class ChosenProviders final : public Providers {
     };
     for (size_t i = 0; i < first.options.keys.size(); ++i)
       set(first.options.keys[i], first.options.values[i]);
-    for (const auto& [key, value] : request.options) set(key, value.c_str());
+    for (const auto& [key, value] : request.options) {
+      const bool chose_device =
+          key == "device_type" && lower_case(value).starts_with(lower_case(name_of(first.hardware->type)));
+      if (!chose_device) set(key, value.c_str());  // OpenVINO would warn that it has no effect
+    }
     if (known && first.hardware->type == OrtHardwareDeviceType_CPU) {
       const auto [key, value, rival] = known->on_cpu;
       if (key && !options.config.find(entry(key).c_str()) && !options.config.find(entry(rival).c_str()))

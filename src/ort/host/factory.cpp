@@ -25,7 +25,8 @@ void call_plugin(std::string_view who, std::string_view what, FunctionRef<OrtSta
   try {
     throw_status(call());
   } catch (const Error& error) {
-    fail(error.code(), "{} failed {}: {}", who, what, error.what());
+    const std::string_view message = error.what();
+    fail(error.code(), "{} failed {}: {}", who, what, message.substr(0, message.find_last_not_of(" \n") + 1));
   } catch (const std::exception& error) {
     fail(provider_failure, "{} failed {}: {}", who, what, error.what());
   } catch (...) {
