@@ -8,9 +8,9 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "bursts.h"
 #include "kernels/dispatch.h"
 #include "lissom/system.h"
-#include "peaks.h"
 
 namespace lissom {
 namespace {
@@ -30,17 +30,17 @@ std::byte* cold_memory() {
 }
 
 double burst(Peak peak) {
-  const PeakKernels& peaks = kernels<PeakKernels>();
+  const BurstKernels& bursts = kernels<BurstKernels>();
   static const Memory warm(2 * warm_burst);
   static int64_t at = 0;
   double done = 0;
   switch (peak) {
-    case Peak::fma: return peaks.fma(4000);
-    case Peak::dot: return peaks.dot[static_cast<int>(active_byte_dot())](4000);
+    case Peak::fma: return bursts.fma(4000);
+    case Peak::dot: return bursts.dot[static_cast<int>(active_byte_dot())](4000);
     case Peak::memory:
-      return peaks.read(cold_memory() + cold_bytes + (at = (at + cold_burst) % cold_bytes), cold_burst);
+      return bursts.read(cold_memory() + cold_bytes + (at = (at + cold_burst) % cold_bytes), cold_burst);
     case Peak::copy:
-      for (int i = 0; i < 8; ++i) done += peaks.copy(warm.data(), warm.data() + warm_burst, warm_burst);
+      for (int i = 0; i < 8; ++i) done += bursts.copy(warm.data(), warm.data() + warm_burst, warm_burst);
   }
   return done;
 }

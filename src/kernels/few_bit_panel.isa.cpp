@@ -183,8 +183,10 @@ template <Summing summing, int rows, int bits>
 template <Summing summing, int bits>
 void multiply_with(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
                    uint32_t* room) {
-  constexpr bool is_tall = summing == Summing::native || (summing == Summing::in_shorts && has_pair_sums);
-  constexpr int tallest = is_tall ? 6 : 4, low = bits == 2 ? 1 : tallest / 2;
+  // The most rows whose sums stay in registers, with GCC too.
+  constexpr bool is_quick = summing == Summing::native || (summing == Summing::in_shorts && has_pair_sums);
+  constexpr int tallest = is_quick ? 6 : LISSOM_NEON ? 3 : 4;
+  constexpr int low = bits == 2 ? 1 : (tallest + 1) / 2;
   constexpr bool are_planes = bits == 8 && !is_centred(summing, bits);
   if (room && !are_planes) split_planes(room, product, is_centred(summing, bits));
   const uint32_t* planes = are_planes ? product.panel.codes : room;

@@ -61,13 +61,14 @@ struct IntegerPanelKernels {
   void (*describe_columns)(ColumnTerms&, const std::byte* panel, const IntegerFinish&, int32_t a_zero,
                            int64_t first, int64_t columns);
   void (*subtract_row_terms)(uint32_t* sums, const ColumnTerms&, const RowTerms*, int64_t rows);
-  /// For results in i32 and f32, but for the activation.
+  /// For results in i32 and f32, but for an activation other than a clamp.
   void (*write)(const IntegerTile&);
 
   /// If `flips`, bytes change between signed and unsigned.
   void (*copy_rows)(uint8_t* target, int64_t target_stride, const uint8_t* source, int64_t source_stride,
                     int64_t rows, int64_t length, bool flips);
-  uint32_t (*sum_bytes)(const uint8_t* source, int64_t count, bool is_signed);
+  /// Adds the first `length` bytes of each row of whole quads, one or more, to its `centred_sum`.
+  void (*sum_rows)(RowTerms*, const uint8_t* a, int64_t stride, int64_t rows, int64_t length, bool is_signed);
 };
 
 }  // namespace lissom

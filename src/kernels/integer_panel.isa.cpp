@@ -10,14 +10,36 @@ constexpr int cache_line = 64;
 constexpr int quad_row_bytes = 4 * panel_width;
 
 /// The kinds of steps along a panel, from the quickest: what may be summed in 16 bits.
-enum Step { two_quads, one_quad, nothing };
+/// `regrouped` is one quad whose bytes have changed places, in the panel and in A, so that large weights
+/// part.
+enum Step { two_quads, one_quad, regrouped, nothing };
 
 struct alignas(cache_line) Header {
   Bits column_sums[panel_vectors];
-  uint32_t list_ends[3];  // by Step
+  uint32_t list_ends[4];  // by Step
 };
 
 constexpr bool has_list(ByteDot dot) { return has_pair_sums && dot == ByteDot::composed; }
+
+// An entry of the list is the offset of its quad in a row of A, plus the number of its regrouping.
+
+/// The two other ways to make two pairs of a quad.
+LISSOM_INLINE Bits regroup(Bits quads, uint32_t way) {
+  static constexpr uint32_t orders[2][4] = {{0x03010200, 0x07050604, 0x0b090a08, 0x0f0d0e0c},
+                                            {0x01020300, 0x05060704, 0x090a0b08, 0x0d0e0f0c}};
+#if LISSOM_AVX512
+  const __m512i order =
+      _mm512_maskz_broadcast_i32x4(0xffff, _mm_loadu_si128(reinterpret_cast<const __m128i*>(orders[way])));
+  return reinterpret_cast<Bits>(_mm512_shuffle_epi8(reinterpret_cast<__m512i>(quads), order));
+#elif LISSOM_AVX2
+  const __m256i order =
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(orders[way])));
+  return reinterpret_cast<Bits>(_mm256_shuffle_epi8(reinterpret_cast<__m256i>(quads), order));
+#else
+  static_cast<void>(orders[way]);
+  return quads;  // only x86 has lists
+#endif
+}
 
 // Packing.
 
@@ -75,15 +97,30 @@ bool fits_in_shorts(const Bits* quads, int rows) {
   return !any(reinterpret_cast<Ints>(too_large) != 0);
 }
 
-void list_steps(uint32_t (&ends)[3], uint32_t* list, const Bits* quads, int64_t count) {
+/// Changes a row of quads if that makes it fit, and then adds the way to its entry.
+bool regroup_to_fit(Bits* row, uint32_t& entry) {
+  for (uint32_t way = 0; way < 2; ++way) {
+    Bits changed[panel_vectors];
+    for_tile<1>([&](int, int v) { changed[v] = regroup(row[v], way); });
+    if (!fits_in_shorts(changed, 1)) continue;
+    for_tile<1>([&](int, int v) { row[v] = changed[v]; });
+    entry += way;
+    return true;
+  }
+  return false;
+}
+
+void list_steps(uint32_t (&ends)[4], uint32_t* list, Bits* quads, int64_t count) {
   for (int64_t quad = 0; quad < count; ++quad) {
-    const Bits* row = quads + quad * panel_vectors;
+    Bits* const row = quads + quad * panel_vectors;
+    auto entry = static_cast<uint32_t>(4 * quad);
     const Step step = quad + 1 < count && fits_in_shorts(row, 2) ? two_quads
                       : fits_in_shorts(row, 1)                   ? one_quad
+                      : regroup_to_fit(row, entry)               ? regrouped
                                                                  : nothing;
     // Each slower kind makes room by moving its first entry to its end.
     for (int kind = nothing; kind > step; --kind) list[ends[kind]++] = list[ends[kind - 1]];
-    list[ends[step]++] = static_cast<uint32_t>(quad);
+    list[ends[step]++] = entry;
     quad += step == two_quads;
   }
 }
@@ -138,11 +175,13 @@ class Tile {
   LISSOM_INLINE void add_by_list(const Header& header, int64_t quads) {
     const auto* const list = reinterpret_cast<const uint32_t*>(b_ + quads * panel_vectors);
     const uint32_t* entry = list;
-    for (const uint32_t* end = list + header.list_ends[two_quads]; entry < end; ++entry)
-      add_short_sums<2>(*entry);
-    for (const uint32_t* end = list + header.list_ends[one_quad]; entry < end; ++entry)
-      add_short_sums<1>(*entry);
-    for (const uint32_t* end = list + header.list_ends[nothing]; entry < end; ++entry) add_quad(*entry);
+    const auto each_of = [&](Step step, auto add) {
+      for (const uint32_t* const end = list + header.list_ends[step]; entry < end; ++entry) add(*entry);
+    };
+    each_of(two_quads, [&](uint32_t at) { add_short_sums<two_quads>(at, 0); });
+    each_of(one_quad, [&](uint32_t at) { add_short_sums<one_quad>(at, 0); });
+    each_of(regrouped, [&](uint32_t at) { add_short_sums<regrouped>(at & ~1u, at & 1); });
+    each_of(nothing, [&](uint32_t at) { add_quad(at); });
   }
 
   LISSOM_INLINE void write(IntegerPanelProduct& product, int64_t first_row) {
@@ -157,32 +196,37 @@ class Tile {
     for_tile<rows, vectors>(action);
   }
 
-  /// Enough for two tiles to fetch the next panel. A narrow panel is the last, and short of loads.
+  /// Enough for two tiles to fetch the next panel, or for one that jumps about in its own. A narrow panel is
+  /// the last, and short of loads.
   template <int quads>
   LISSOM_INLINE void fetch() {
     if constexpr (vectors < panel_vectors) return;
     LISSOM_UNROLL
-    for (int i = 0; i < quads * quad_row_bytes / 2; i += cache_line)
+    for (int i = 0; i < quads * quad_row_bytes / (has_list(dot) ? 1 : 2); i += cache_line)
       __builtin_prefetch(reinterpret_cast<const void*>(ahead_ + i), 0, 2);
     ahead_ += quads * step_;
   }
 
-  LISSOM_INLINE Bits a_at(int r, int64_t quad) const { return splat_quad(a_ + r * stride_ + 4 * quad); }
+  // `at` is an offset in a row of A.
 
-  LISSOM_INLINE void add_quad(int64_t quad) {
-    fetch<1>();
-    Bits b[vectors];
-    for_tile<1, vectors>([&](int, int v) { b[v] = b_[quad * panel_vectors + v]; });
-    each([&](int r, int v) { sums_[r][v] = add_dots<dot>(sums_[r][v], a_at(r, quad), b[v]); });
+  LISSOM_INLINE Bits a_at(int r, int64_t at) const { return splat_quad(a_ + r * stride_ + at); }
+  LISSOM_INLINE Bits b_at(int v, int64_t at) const {
+    return *reinterpret_cast<const Bits*>(reinterpret_cast<const char*>(b_ + v) + at * panel_width);
   }
 
-  template <int quads>
-  LISSOM_INLINE void add_short_sums(int64_t quad) {
-    fetch<quads>();
-    const Bits* const b = b_ + quad * panel_vectors;
+  LISSOM_INLINE void add_quad(int64_t at) {
+    fetch<1>();
+    Bits b[vectors];
+    for_tile<1, vectors>([&](int, int v) { b[v] = b_at(v, at); });
+    each([&](int r, int v) { sums_[r][v] = add_dots<dot>(sums_[r][v], a_at(r, at), b[v]); });
+  }
+
+  template <Step step>
+  LISSOM_INLINE void add_short_sums(int64_t at, uint32_t way) {
+    fetch<step == two_quads ? 2 : 1>();
     each([&](int r, int v) {
-      Shorts pairs = pair_sums(a_at(r, quad), b[v]);
-      if constexpr (quads == 2) pairs += pair_sums(a_at(r, quad + 1), b[panel_vectors + v]);
+      Shorts pairs = pair_sums(step == regrouped ? regroup(a_at(r, at), way) : a_at(r, at), b_at(v, at));
+      if constexpr (step == two_quads) pairs += pair_sums(a_at(r, at + 4), b_at(v, at + 4));
       sums_[r][v] = add_shorts(sums_[r][v], pairs);
     });
   }
@@ -286,6 +330,7 @@ void subtract_row_terms(uint32_t* sums, const ColumnTerms& columns, const RowTer
 template <int vectors>
 LISSOM_INLINE void write_vectors(const IntegerTile& tile, int64_t j, int64_t count) {
   const bool is_real = tile.finish->type == ElementType::f32;
+  const UnaryOperation activation = tile.finish->activation;
   Floats scales[vectors], biases[vectors];
   for_tile<1, vectors>([&](int, int v) {
     scales[v] = load(tile.terms->scales + j + v * lanes);
@@ -303,6 +348,11 @@ LISSOM_INLINE void write_vectors(const IntegerTile& tile, int64_t j, int64_t cou
     if (tile.residual) {
       const float* residual = static_cast<const float*>(tile.residual) + r * tile.residual_stride + j;
       for_tile<1, vectors>([&](int, int v) { values[v] += load_up_to(residual + v * lanes, count); });
+    }
+    if (activation.function == Unary::clamp) {
+      for_tile<1, vectors>([&](int, int v) {
+        values[v] = min(splat(activation.beta), max(splat(activation.alpha), values[v]));
+      });
     }
     auto* out = static_cast<uint8_t*>(tile.out) + 4 * (r * tile.out_stride + j);
     for_tile<1, vectors>(
@@ -346,16 +396,32 @@ void copy_rows(uint8_t* target, int64_t target_stride, const uint8_t* source, in
   }
 }
 
-uint32_t sum_bytes(const uint8_t* source, int64_t count, bool is_signed) {
-  const Bits ones = 0x01010101 - Bits{};
-  Bits sums{};
-  for (int64_t i = 0; i < count; i += vector_bytes) {
-    const Bits bytes = load_some(source + i, count - i);
-    sums = add_shorts(sums, is_signed ? pair_sums(ones, bytes) : pair_sums(bytes, ones));
+template <int distance = lanes / 2>
+LISSOM_INLINE uint32_t total_of(Bits x) {
+  if constexpr (distance == 0) {
+    return x[0];
+  } else {
+    return total_of<distance / 2>(x +
+                                  reinterpret_cast<Bits>(swap_lanes<distance>(reinterpret_cast<Floats>(x))));
   }
-  uint32_t total = 0;
-  for (int lane = 0; lane < lanes; ++lane) total += sums[lane];
-  return total;
+}
+
+void sum_rows(RowTerms* terms, const uint8_t* a, int64_t stride, int64_t rows, int64_t length,
+              bool is_signed) {
+  const int64_t whole = (length - 1) / vector_bytes * vector_bytes, last_quads = (length - whole + 3) / 4;
+  // The ones leave out what pads the last quad.
+  const Bits ones = 0x01010101 - Bits{};
+  Bits last_ones{};
+  __builtin_memset(&last_ones, 1, static_cast<size_t>(length - whole));
+  for (const RowTerms* const end = terms + rows; terms < end; ++terms, a += stride) {
+    Bits sums{};
+    const auto add = [&](Bits bytes, Bits by) {
+      sums = add_shorts(sums, is_signed ? pair_sums(by, bytes) : pair_sums(bytes, by));
+    };
+    for (int64_t i = 0; i < whole; i += vector_bytes) add(load_bits(a + i), ones);
+    add(as_unsigned(bits_of(load_partial(a + whole, last_quads))), last_ones);
+    terms->centred_sum += total_of(sums);
+  }
 }
 
 }  // namespace
@@ -374,7 +440,7 @@ const IntegerPanelKernels& compiled_kernels<IntegerPanelKernels, Isa::LISSOM_ISA
       .subtract_row_terms = subtract_row_terms,
       .write = LISSOM_ISA::write,
       .copy_rows = copy_rows<>,
-      .sum_bytes = sum_bytes};
+      .sum_rows = sum_rows};
   return table;
 }
 

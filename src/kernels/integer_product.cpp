@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
-#include "kernels/unary.h"
+#include "kernels/epilogue.h"
 
 namespace lissom {
 namespace {
@@ -51,11 +51,8 @@ int32_t IntegerUnit::zero_of(const uint8_t* stored, bool is_signed) const {
 void IntegerUnit::finish(IntegerTile& tile) const {
   const IntegerFinish& how = *tile.finish;
   (how.requantize ? how.requantize : panels->write)(tile);
-  if (how.activation.function != Unary::identity) {
-    auto* values = static_cast<float*>(tile.out);
-    kernels<UnaryKernels>(isa).apply(how.activation, values, tile.out_stride, values, tile.out_stride,
-                                     tile.rows, tile.columns);
-  }
+  finish_activation(isa, how.activation, static_cast<float*>(tile.out), tile.rows, tile.columns,
+                    tile.out_stride);
   // As numbers, because the rows after the last do not exist.
   const auto bytes = static_cast<Address>(tile.rows * (how.requantize ? 1 : 4));
   tile.out = reinterpret_cast<void*>(reinterpret_cast<Address>(tile.out) + bytes * tile.out_stride);
@@ -119,11 +116,12 @@ void IntegerProduct::find_runs() {
 
 void IntegerProduct::cut(int threads) {
   const int64_t rows = shape_.rows();
-  // While B stays in cache, short blocks keep A close too. Otherwise each block fetches B again.
-  const int64_t bytes =
-      panels_ * panel_bytes_ <= resident_weight_bytes ? short_block_bytes : long_block_bytes;
-  int64_t blocks =
-      ceil_div(rows, std::clamp(bytes / (row_bytes_ + 1), 2 * strip_rows, longest_integer_block));
+  // While B stays in cache, short blocks keep A and the result close too. Otherwise each block fetches B
+  // again.
+  const int64_t fitting = panels_ * panel_bytes_ <= resident_weight_bytes
+                              ? short_block_bytes / (row_bytes_ + 2 * shape_.columns)
+                              : long_block_bytes / (row_bytes_ + 1);
+  int64_t blocks = ceil_div(rows, std::clamp(fitting, 2 * strip_rows, longest_integer_block));
   if (threads > 1 && shape_.repeats < 4 * threads) {
     // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
     if (shape_.columns > rows)
@@ -228,10 +226,9 @@ void IntegerProduct::run_task(const IntegerProductData& data, int64_t task, std:
     const int32_t own = data.row_zeros.stride
                             ? unit_.zero_of(data.row_zeros.data + first_of_all + row, data.a_is_signed)
                             : zero;
-    row_terms[row] = {
-        static_cast<uint32_t>(own - zero),
-        panels.sum_bytes(a + row * a_stride, terms, is_signed) - static_cast<uint32_t>(terms * own)};
+    row_terms[row] = {static_cast<uint32_t>(own - zero), static_cast<uint32_t>(-terms * own)};
   }
+  if (has_row_terms && terms > 0) panels.sum_rows(row_terms, a, a_stride, rows, terms, is_signed);
 
   IntegerFinish finish = data.finish;
   if (data.row_scales.data && !data.row_scales.stride) finish.factor *= *data.row_scales.data;
@@ -240,7 +237,8 @@ void IntegerProduct::run_task(const IntegerProductData& data, int64_t task, std:
 
   ColumnTerms column_terms;
   alignas(64) uint32_t sums[(strip_rows + integer_row_unit) * widest_panel];
-  // The tiles fetch the next panel between them. A lone tile reads in one run, which the hardware follows.
+  // The tiles fetch the next panel between them. A lone tile without a list reads in one run, which the
+  // hardware follows.
   const int64_t tiles = ceil_div(rows, unit_.dots->tile_rows);
   IntegerPanelProduct product{
       .quads = row_bytes_ / 4,
@@ -248,7 +246,8 @@ void IntegerProduct::run_task(const IntegerProductData& data, int64_t task, std:
       .panel = data.b + ((shape_.repeats_b ? repeat * panels_ : 0) + begin / width) * panel_bytes_,
       .start = column_terms.start,
       .sums = sums,
-      .step = static_cast<Address>(tiles > 1 ? ceil_div(4 * width + unit_.dots->list_bytes, tiles) : 0)};
+      .step = static_cast<Address>(
+          tiles > 1 || unit_.dots->list_bytes ? ceil_div(4 * width + unit_.dots->list_bytes, tiles) : 0)};
   for (int64_t column = begin; column < end; column += width, product.panel += panel_bytes_) {
     product.columns = std::min(width, end - column);
     product.ahead = reinterpret_cast<Address>(product.panel + panel_bytes_);

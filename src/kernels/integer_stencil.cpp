@@ -22,13 +22,16 @@ int64_t place_of_tap(int64_t y, int64_t x, int64_t height, int64_t width) {
   return height == 1 ? x : (y / 4 * width + x) * 4 + y % 4;
 }
 
+/// The stencil reads each row of a panel in turn, so it has no use for a list of them.
+IntegerUnit packer_of(const IntegerUnit& unit) { return {unit.isa, ByteDot::native}; }
+
 }  // namespace
 
 // After the panels of the channels comes one that is 1 at each tap, and so sums the inputs.
 
 int64_t packed_stencil_bytes(const IntegerUnit& unit, const ByteFilters& filters) {
-  return unit.packed_bytes(stencil_depth(filters.height, filters.width),
-                           filters.channels + unit.panels->panel_width);
+  return packer_of(unit).packed_bytes(stencil_depth(filters.height, filters.width),
+                                      filters.channels + unit.panels->panel_width);
 }
 
 void pack_stencil(const IntegerUnit& unit, std::byte* packed, const ByteFilters& filters) {
@@ -41,9 +44,10 @@ void pack_stencil(const IntegerUnit& unit, std::byte* packed, const ByteFilters&
     for (int64_t c = 0; c < channels; ++c)
       matrix[place * channels + c] = filters.data[c * taps + tap] ^ (filters.is_signed ? 0 : 128);
   }
-  unit.pack(packed, {matrix.data(), channels, 1, true}, depth, channels);
-  unit.pack(packed + unit.packed_bytes(depth, channels), {ones.data(), 1, 0, true}, depth,
-            unit.panels->panel_width);
+  const IntegerUnit packer = packer_of(unit);
+  packer.pack(packed, {matrix.data(), channels, 1, true}, depth, channels);
+  packer.pack(packed + packer.packed_bytes(depth, channels), {ones.data(), 1, 0, true}, depth,
+              unit.panels->panel_width);
 }
 
 double IntegerStencilShape::operations() const {
@@ -111,7 +115,7 @@ void IntegerStencil::run(const IntegerProductData& data, int64_t begin, int64_t 
                          std::byte* scratch) const {
   const int64_t channels = shape_.channels, width = unit_.panels->panel_width,
                 panels = ceil_div(channels, width);
-  const int64_t panel_bytes = unit_.packed_bytes(4 * std::ssize(offsets_), 1);
+  const int64_t panel_bytes = packer_of(unit_).packed_bytes(4 * std::ssize(offsets_), 1);
   const std::byte* const weights = data.b + unit_.panels->header_bytes;
   auto* const terms = reinterpret_cast<ColumnTerms*>(scratch);
   auto* const quads = reinterpret_cast<uint32_t*>(terms + panels);
@@ -126,9 +130,14 @@ void IntegerStencil::run(const IntegerProductData& data, int64_t begin, int64_t 
                                    std::min(width, channels - i * width));
   }
   const bool has_zeros = has_column_zeros(finish, 0, channels);
-  alignas(64) uint32_t sums[2][longest_integer_part * widest_panel], less_zeros[widest_panel];
-  std::ranges::fill(less_zeros,
-                    static_cast<uint32_t>(-zero * shape_.window[1].kernel * shape_.window[2].kernel));
+  // The kernel subtracts the weights' zeros from the products with all of the input, and so with its zero
+  // too.
+  const auto zero_sum = static_cast<uint32_t>(zero * shape_.window[1].kernel * shape_.window[2].kernel);
+  for (int64_t i = 0; has_zeros && i < panels; ++i) {
+    for (int64_t j = 0; j < std::min(width, channels - i * width); ++j)
+      terms[i].start[j] += zero_sum * terms[i].zeros[j];
+  }
+  alignas(64) uint32_t sums[longest_integer_part * widest_panel];
 
   const WindowAxis& line = shape_.window[2];
   const auto multiply = kernels_->multiply[static_cast<int>(unit_.dot)];
@@ -138,26 +147,21 @@ void IntegerStencil::run(const IntegerProductData& data, int64_t begin, int64_t 
     const int64_t first = ((part[0] * grid_[1] + part[1]) * grid_[2] + part[2]) * line.output + x;
     interleave(quads, data, {part[0], part[1], part[2], x * line.stride}, span(pixels), padding);
     for (int64_t i = 0, column = 0; i < panels; ++i, column += width) {
-      IntegerStencilLine product{.pixels = pixels,
-                                 .columns = std::min(width, channels - column),
-                                 .quads = quads + column,
-                                 .pixel_step = line.stride * channels,
-                                 .offsets = offsets_.data(),
-                                 .offset_count = std::ssize(offsets_),
-                                 .weights = weights + i * panel_bytes,
-                                 .start = terms[i].start,
-                                 .sums = sums[0]};
+      const IntegerStencilLine product{.pixels = pixels,
+                                       .columns = std::min(width, channels - column),
+                                       .quads = quads + column,
+                                       .pixel_step = line.stride * channels,
+                                       .offsets = offsets_.data(),
+                                       .offset_count = std::ssize(offsets_),
+                                       .weights = weights + i * panel_bytes,
+                                       .start = terms[i].start,
+                                       .zeros = has_zeros ? terms[i].zeros : nullptr,
+                                       .ones = weights + panels * panel_bytes,
+                                       .sums = sums};
       multiply(product);
-      if (has_zeros) {
-        product.weights = weights + panels * panel_bytes;
-        product.start = less_zeros;
-        product.sums = sums[1];
-        multiply(product);
-        kernels_->subtract_zeros(sums[0], sums[1], terms[i], pixels);
-      }
       IntegerTile tile{.finish = &finish,
                        .terms = terms + i,
-                       .sums = sums[0],
+                       .sums = sums,
                        .rows = pixels,
                        .columns = product.columns,
                        .out_stride = channels,

@@ -22,15 +22,18 @@ struct IntegerStencilLine {
   int64_t offset_count;
   const std::byte* weights;  // a panel, after its header
   const uint32_t* start;
+  /// Null if the weights' zeros are all 0 as packed. Otherwise these, and a panel that is 1 at each tap.
+  const uint32_t* zeros;
+  const std::byte* ones;
   uint32_t* sums;
 };
 
 struct IntegerStencilKernels {
   /// May write `widest_panel` quads too many. If `flips`, bytes change between signed and unsigned.
   void (*interleave)(uint32_t* quads, const uint8_t* const (&sources)[4], int64_t count, bool flips);
+  /// Makes pixels of three channels from their planes: how most networks begin.
+  void (*interleave_colours)(uint8_t* pixels, const uint8_t* planes, int64_t plane_stride, int64_t count);
   void (*multiply[2])(const IntegerStencilLine&);  // by ByteDot
-  /// Takes the weights' zeros, times the sums of the centred inputs, from the sums of products.
-  void (*subtract_zeros)(uint32_t* sums, const uint32_t* input_sums, const ColumnTerms&, int64_t pixels);
 };
 
 }  // namespace lissom

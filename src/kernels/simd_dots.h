@@ -117,8 +117,11 @@ LISSOM_INLINE void add_dots_by_lanes(Bits (&sums)[rows][vectors], const Bits (&a
   for (int v = 0; v < vectors; ++v) {
     const Bits b = load_bits(static_cast<const Bits*>(panel) + lane * panel_vectors + v);
     LISSOM_UNROLL
-    for (int r = 0; r < rows; ++r)
-      __asm__(LISSOM_SDOT "%0.4s, %1.16b, %2.4b[%3]" : "+w"(sums[r][v]) : "w"(b), "w"(a[r]), "i"(lane));
+    for (int r = 0; r < rows; ++r) {
+      Bits sum = sums[r][v];  // GCC would leave the array in memory if it were an operand itself
+      __asm__(LISSOM_SDOT "%0.4s, %1.16b, %2.4b[%3]" : "+w"(sum) : "w"(b), "w"(a[r]), "i"(lane));
+      sums[r][v] = sum;
+    }
   }
   if constexpr (lane < 3) add_dots_by_lanes<lane + 1>(sums, a, panel);
 }

@@ -359,6 +359,25 @@ def static_quantisation(g):
     return requantised(g, y) if g.chance(0.8) else epilogue(g, y)
 
 
+def between_codes(g):
+    """What a statically quantised network does after a product."""
+    x = static_quantisation(g) if g.chance(0.7) else requantised(g, g.some())
+    for _ in range(g.pick(1, 2, 3)):
+        require(x.rank)
+        y = g.pick(
+            lambda x: g.op(g.pick("Add", "Add", "Mul", "Sub"), x, requantised(g, g.partner(x.dims))),
+            lambda x: g.op("Relu", g.op("Add", x, requantised(g, g.tensor(x.dims)))),
+            lambda x: g.op("Mul", x, requantised(g, g.op(g.pick("Abs", "Relu", "Neg"), x))),
+            lambda x: g.op("Clip", x, bound(g, -1), bound(g, 2)),
+            lambda x: g.op("Concat", x, requantised(g, g.tensor(x.dims)), axis=g.axis(x.rank)),
+            lambda x: g.op("Transpose", x, perm=g.permutation(x.rank)),
+            lambda x: g.op("MaxPool", x, kernel_shape=[g.pick(1, 2) for _ in x.dims[2:]] or None),
+            lambda x: g.op("MatMul", x, requantised(g, g.tensor([*x.dims[-1:], g.dim()]))),
+        )(x)
+        x = requantised(g, y)
+    return x
+
+
 def quantised_weights(g):
     require(g.dtype == np.float32 and g.opset >= 21)
     x = g.some(1, 2, 3) if g.chance(0.5) else g.tensor([g.dim(), (g.pick(16, 40, 64, 128),) * 2])
@@ -669,5 +688,5 @@ MOTIFS = [
         branch,
         loop,
     ],
-    *[deep_conv, static_quantisation, static_quantisation, quantised_weights, dynamic_quantisation],
+    *[deep_conv, static_quantisation, between_codes, quantised_weights, dynamic_quantisation],
 ]

@@ -58,7 +58,7 @@ TEST(IntegerProduct, IsExactForAllShapesSignsAndZeros) {
       const auto a = codes(dice, rows * depth, a_signed), a_zeros = codes(dice, rows, a_signed);
       // A few outliers among weights at the limits of 16-bit sums mix all kinds of steps in a panel.
       auto b = codes(dice, depth * columns, b_signed, static_cast<int>(dice.one_of({32, 33, 64, 65, 128})));
-      for (int64_t i = depth ? dice.between(0, 20) : 0; i > 0; --i)
+      for (int64_t i = depth ? dice.one_of({0, 3, 20, depth * columns / 8}) : 0; i > 0; --i)
         b[dice.between(0, depth * columns - 1)] = static_cast<uint8_t>(dice.between(0, 255));
       const auto b_zeros = codes(dice, columns, b_signed, dice.toss() ? 0 : 128);
       const int64_t a_step = dice.toss(), b_step = dice.toss();

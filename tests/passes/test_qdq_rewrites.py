@@ -136,6 +136,10 @@ def test_products_and_near_misses(body, changes, expected):
     assert found == expected if expected else not {CONV, MATMUL} & set(found)
 
 
+def test_product_by_a_vector_falls_back():
+    operators("a = D4(x)  c = D3(v)  p = MatMul(a, c)  y = Q0(p)", v=codes(6))
+
+
 def test_long_sums_of_two_activations_do_not_wrap():
     text = """(uint8[1,K] x, uint8[K,1] z) => (float[] y) {
         a = DequantizeLinear(x, one)

@@ -110,9 +110,23 @@ std::shared_ptr<const void> prepare_filters(Preparation& op) {
   });
 }
 
+/// A channels-last copy of an image.
+Operand as_pixels(Binding& op, const Operand& image) {
+  const Shape order = channels_last_order(image.rank());
+  if (image.shape[1] != 3 || !image.contiguous()) return op.arranged(image, order);
+  Operand pixels = op.temporary(image.type, image.shape, order);
+  op.step([target = pixels.ref, source = image.ref, size = image.size(),
+           plane = element_count(image.shape.from(2)),
+           interleave = kernels<IntegerStencilKernels>().interleave_colours](Run& run) {
+    for (int64_t at = 0; at < size; at += 3 * plane)
+      interleave(run.data<uint8_t>(target) + at, run.data<uint8_t>(source) + at, plane, plane);
+  });
+  return pixels;
+}
+
 void convolve_by_product(Binding& op, Operand x, const Operand& w, IntegerTerms terms, const Operand& y) {
   const Shape order = channels_last_order(x.rank());
-  if (x.shape[1] > 1 && x.strides[1] != 1) x = op.arranged(x, order);
+  if (x.shape[1] > 1 && x.strides[1] != 1) x = as_pixels(op, x);
   const Window window = window_of(op.node, WindowUse::convolution, x.shape, w.shape.from(2));
   const GridAxes axes(window);
   const GridWindow grid = axes.select(window);

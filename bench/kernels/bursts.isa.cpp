@@ -1,4 +1,4 @@
-#include "peaks.h"
+#include "bursts.h"
 
 #include "kernels/dispatch.h"
 #include "kernels/simd_dots.h"
@@ -75,9 +75,9 @@ double copy_all(std::byte* target, const std::byte* source, int64_t bytes) {
 namespace lissom {
 
 template <>
-const PeakKernels& compiled_kernels<PeakKernels, Isa::LISSOM_ISA>() {
+const BurstKernels& compiled_kernels<BurstKernels, Isa::LISSOM_ISA>() {
   using namespace LISSOM_ISA;
-  static constexpr PeakKernels table = {
+  static constexpr BurstKernels table = {
       repeat_fma, {repeat_dots<ByteDot::composed>, repeat_dots<ByteDot::native>}, read_all, copy_all};
   return table;
 }

@@ -6,7 +6,7 @@
 
 namespace lissom {
 
-struct PeakKernels {
+struct BurstKernels {
   // Multiplications and additions, in registers.
   double (*fma)(int64_t turns);
   double (*dot[2])(int64_t turns);  // by ByteDot
