@@ -63,7 +63,7 @@ test-workbench: build .venv/test.txt .venv/browser.txt ## the workbench on all r
 test-ray: build .venv/ray.txt ## run `lissom batch` on a local Ray cluster, and kill a worker midway
 	$(BIN)/python -m pytest -q -m ray $(ARGS)
 
-test-slim: build .venv/test.txt ## make a slim build for each real model, and use it (installs PyTorch and zig)
+test-slim: build .venv/test.txt .venv/dist.txt ## make a slim build for each real model, and use it (installs PyTorch and zig)
 	$(BIN)/python -m pytest -q tests/slim -m slim $(ARGS)
 
 test-providers: build .venv/test.txt ## run real models on the vendors' plug-ins, with no GPU (needs micromamba)

@@ -32,9 +32,24 @@ list(APPEND kept ${c_functions})
 list(REMOVE_DUPLICATES kept)
 
 list(TRANSFORM kept PREPEND --undefined=)
+set(collect --gc-sections ${kept})
 # What link-time optimisation reads would tie the object to one release of the compiler.
+set(discarded "*(.gnu.lto_* .gnu.debuglto_* .llvm_addrsig)")
+
+# lld would collect the unwind tables too. So a trial link says which sections to drop.
+execute_process(COMMAND ${LINKER} --version OUTPUT_VARIABLE linker_name)
+if(linker_name MATCHES "LLD")
+  execute_process(COMMAND ${LINKER} -shared --noinhibit-exec --print-gc-sections ${collect} ${OBJECTS} -o ${OUTPUT}.trial
+    OUTPUT_VARIABLE unused ERROR_QUIET COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX REPLACE "removing unused section ([^\n]*):\\(([^\n]*)\\)" "\"\\1\"(\"\\2\")" unused "${unused}")
+  string(APPEND discarded "\n${unused}")
+  # Dropping sections leaves empty groups, which GNU's tools refuse. Older releases cannot dissolve them.
+  execute_process(COMMAND ${LINKER} --help OUTPUT_VARIABLE help)
+  string(REGEX MATCH "--force-group-allocation" collect "${help}")
+endif()
+
 # INSERT adds to the default script, which keeps the unwind tables and the constructors.
-file(WRITE ${OUTPUT}.ld "SECTIONS { /DISCARD/ : { *(.gnu.lto_* .gnu.debuglto_*) } } INSERT AFTER .text\n")
+file(WRITE ${OUTPUT}.ld "SECTIONS { /DISCARD/ : { ${discarded} } } INSERT AFTER .text\n")
 execute_process(
-  COMMAND ${LINKER} -r --gc-sections --discard-locals -T ${OUTPUT}.ld -Map=${OUTPUT}.map ${kept} ${OBJECTS} -o ${OUTPUT}
+  COMMAND ${LINKER} -r --discard-locals -T ${OUTPUT}.ld -Map=${OUTPUT}.map ${collect} ${OBJECTS} -o ${OUTPUT}
   COMMAND_ERROR_IS_FATAL ANY)

@@ -160,3 +160,8 @@ def test_zig_and_fewer_instruction_sets(tmp_path):
         r"loaded in .* \((avx2|avxvnni|portable),",
         call(tmp_path / "bin/lissom-run", DIGITS, "--runs", "0")[0],
     )
+
+    compiler, program = ROOT / "build/slim/linux-x64/toolchain/c++", tmp_path / "run"
+    source = "-x", "c", ROOT / "examples/c/run.c", "-x", "none"
+    call(compiler, f"-I{tmp_path}/include", *source, tmp_path / "lib/libonnxruntime.a", "-o", program)
+    assert "cannot open" in complaint(program, tmp_path / "absent.onnx")
