@@ -5,6 +5,7 @@
 #include "ort/custom_operators.h"
 #include "ort/hosting.h"
 #include "ort/memory.h"
+#include "ort/optional_slots.h"
 #include "ort/options.h"
 #include "ort/types.h"
 
@@ -40,7 +41,8 @@ OrtSession* new_session(const char* path, std::span<const std::byte> bytes, cons
   }
   if (const char* limit = options.config.find("lissom.memory_limit"))
     engine.memory_limit = parse_byte_count(limit, "lissom.memory_limit");
-  if (!options.domains.empty()) engine.custom_operators = {custom_operators(options, logger, engine.threads)};
+  if (is_built(SlotGroup::custom_operators) && !options.domains.empty())
+    engine.custom_operators = {custom_operators(options, logger, engine.threads)};
   engine.providers = providers_for(options, logger);
   engine.on_warning = [&](std::string_view text) {
     logger.log(ORT_LOGGING_LEVEL_WARNING, std::string(text).c_str());
