@@ -54,8 +54,8 @@ QUANTIZED = """(float[N,32] x) => (float[] y) {
 @pytest.mark.parametrize(
     ("text", "shape", "expected"),
     [
-        (QUANTIZED + " y = Gemm(a, w) }", (2, 32), "com.microsoft::QGemm"),
-        (QUANTIZED + " y = MatMul(a, w) }", (2, 32), None),
+        (QUANTIZED + " y = Gemm(a, w) }", (2, 32), "lissom::FusedMatMulInteger"),
+        (QUANTIZED + " y = MatMul(a, w) }", (2, 32), "lissom::FusedMatMulInteger"),
         (QUANTIZED + " y = MatMul(x, w) }", (2, 32), "com.microsoft::MatMulNBits"),
         ("(float[1,64,H,W] x) => (float[] y) { y = Conv(x, filters) }", (1, 64, 32, 32), "winograd"),
         ("(float[N] x) => (string[N] y) { y = Cast<to=8>(x) }", (2,), "text-casts"),
@@ -65,7 +65,7 @@ def test_quantised_products_and_features(tmp_path, text, shape, expected):
     constants = {"s": scales(), "zero": u8(3), "b": codes(32, 32, dtype=i8), "filters": random(64, 64, 3, 3)}
     onnx.save(model(text, 21, **constants), path := tmp_path / "model.onnx")
     used = assert_closed(path, [{"x": random(*shape)}])
-    assert expected in used if expected else used
+    assert expected in used
 
 
 def test_the_check_notices_what_is_missing(tmp_path):
