@@ -14,7 +14,11 @@ function(lissom_add_cross_module abi version suffix)
     ${LISSOM_NANOBIND}/include ${LISSOM_NANOBIND}/ext/robin_map/include ${LISSOM_NUMPY_HEADERS}
     $<IF:$<BOOL:${WIN32}>,${prefix}/include,${prefix}/include/python${version}>)
 
-  add_library(${module} MODULE ${binding_sources})
+  if(APPLE) # zig links no bundles, and Python loads a dynamic library as well
+    add_library(${module} SHARED ${binding_sources})
+  else()
+    add_library(${module} MODULE ${binding_sources})
+  endif()
   lissom_configure_module(${module})
   target_link_libraries(${module} PRIVATE nanobind_${abi})
   if(WIN32)
