@@ -25,6 +25,7 @@ function(lissom_add_cross_module abi version suffix)
     set(suffix .pyd)
     target_link_libraries(${module} PRIVATE ${prefix}/libs/python$<IF:$<STREQUAL:${abi},abi3>,3,311>.lib)
   elseif(APPLE)
+    lissom_export_only(${module} _PyInit__engine)
     target_link_options(${module} PRIVATE LINKER:-undefined,dynamic_lookup)
   endif()
   set_target_properties(${module} PROPERTIES OUTPUT_NAME _engine PREFIX "" SUFFIX ${suffix}

@@ -21,9 +21,17 @@ function(lissom_drop_unused_code target)
   target_link_options(${target} PRIVATE $<IF:$<BOOL:${APPLE}>,LINKER:-dead_strip,LINKER:--gc-sections>)
 endfunction()
 
-# For Apple's linker. zig's takes no pattern, and needs none: its C++ library is hidden as the engine is.
+if(APPLE AND LISSOM_TARGET)
+  add_library(lissom_private_allocation OBJECT ${CMAKE_CURRENT_LIST_DIR}/private_allocation.cpp)
+  lissom_configure(lissom_private_allocation)
+  target_compile_options(lissom_private_allocation PRIVATE -fvisibility-global-new-delete=force-hidden)
+endif()
+
+# For Apple's systems. zig's linker takes no pattern, but all else in its C++ library is hidden already.
 function(lissom_export_only target pattern)
-  if(NOT LISSOM_TARGET)
+  if(LISSOM_TARGET)
+    target_link_libraries(${target} PRIVATE lissom_private_allocation)
+  else()
     target_link_options(${target} PRIVATE "LINKER:-exported_symbol,${pattern}")
   endif()
 endfunction()

@@ -52,7 +52,7 @@ TARGETS = {
         Target("linux-aarch64-musl", "Linux", "aarch64", "aarch64-linux-musl"),
         Target("linux-armv7", "Linux", "armv7l", "arm-linux-gnueabihf", "2.17", "generic+v7a+vfp3+neon"),
         Target("linux-i686", "Linux", "i686", "x86-linux-gnu", "2.17", "pentium4"),
-        Target("linux-ppc64le", "Linux", "ppc64le", "powerpc64le-linux-gnu", "2.19"),
+        Target("linux-ppc64le", "Linux", "ppc64le", "powerpc64le-linux-gnu", "2.32"),  # IEEE long double
         Target("linux-s390x", "Linux", "s390x", "s390x-linux-gnu", "2.17"),
         Target("linux-riscv64", "Linux", "riscv64", "riscv64-linux-gnu", "2.27"),
         Target("osx-arm64", "Darwin", "arm64", "aarch64-macos", "11.0"),

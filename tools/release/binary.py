@@ -9,6 +9,9 @@ from .static_library import defined_symbols
 
 Version = tuple[int, ...]
 
+# The linker's own names for the start of an image, which zig's always exports.
+_MACH_O_HEADER = {"___dso_handle", "__mh_dylib_header", "__mh_execute_header"}
+
 
 def version_of(text: str) -> Version:
     return tuple(map(int, text.removesuffix(".0").split(".")))
@@ -38,7 +41,8 @@ class Binary:
             binary.system = max(map(version_of, _all(r"^ +minos ([\d.]+)$", commands)), default=())
             binary.name = "".join(set(_all(r"LC_ID_DYLIB\n.*\n +name (\S+)", commands)))
             binary.needs.discard(binary.name)
-            binary.exports = {name.removeprefix("_") for name in _symbols(path, "--extern-only")}
+            symbols = _symbols(path, "--extern-only") - _MACH_O_HEADER
+            binary.exports = {name.removeprefix("_") for name in symbols}
         elif is_archive:
             binary.exports = _symbols(path, "--extern-only")
         elif start.startswith(b"MZ"):

@@ -44,9 +44,10 @@ _EXPORTS = {
     r"onnxruntime\.lib": rf"(__imp_)?{C_ABI.pattern}|.*(IMPORT_DESCRIPTOR|NULL_THUNK_DATA).*",
     r"(lib)?onnxruntime\..*": C_ABI.pattern,
     r"liblissom\.a": r".*",  # C++, whose inline functions are all in sight
+    r"_engine\.pyd": r"PyInit__engine|_ZTVN8nanobind\w+",  # nanobind exports its exceptions on Windows
     r"_engine\..*": r"PyInit__engine",
     r"liblissom_redirect\.so": r"la_\w+",
-    r"lissom-run(\.exe)?": r"main|_mh_execute_header|_IO_stdin_used|std(out|err)",
+    r"lissom-run(\.exe)?": r"main|_IO_stdin_used|std(out|err)",
 }
 _ORDINALS = {"OrtGetApiBase": 1, "OrtSessionOptionsAppendExecutionProvider_CPU": 2}
 
