@@ -140,7 +140,7 @@ endef
 sanitize-address: export ASAN_OPTIONS := allocator_may_return_null=1
 sanitize-address: .venv/test.txt
 	$(call sanitized,build/asan,address -fsanitize=undefined -fsanitize=float-cast-overflow,libasan.so,\
-		--ignore tests/models --ignore tests/clients --ignore tests/python/test_stand_in.py)
+		--ignore tests/docs --ignore tests/models --ignore tests/clients --ignore tests/python/test_stand_in.py)
 
 sanitize-thread: export TSAN_OPTIONS := allocator_may_return_null=1:halt_on_error=1:die_after_fork=0
 sanitize-thread: .venv/test.txt

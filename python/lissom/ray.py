@@ -46,12 +46,16 @@ def _assigned_cpus() -> int:
 
 @contextmanager
 def local_cluster(cpus: int | None = None) -> Iterator[None]:
-    """Joins a new cluster on this machine, which uses only the loopback interface and contacts no one."""
-    from ray._private import ray_constants
+    """Joins a new cluster on this machine, which uses only the loopback interface and contacts no one.
+
+    From then on, Ray no longer starts a cluster unasked when this process uses it without one.
+    """
+    from ray._private import auto_init_hook, ray_constants
     from ray._raylet import AuthenticationTokenLoader
 
     if ray.is_initialized():
         raise RuntimeError("this process has joined a Ray cluster already")
+    auto_init_hook.enable_auto_connect = False  # a thread left running would start one with Ray's defaults
     settings = {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray to loopback

@@ -46,6 +46,8 @@ class TestOnOneCluster:
         with local_cluster(cpus=2):
             assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
             yield ray
+        with pytest.raises(Exception, match="not been started"):
+            ray.put(1)
 
     def test_predictor(self, ray):
         from lissom.ray import Predictor
@@ -100,7 +102,7 @@ class TestOnOneCluster:
         def kill_a_worker(task, done=0, total=None):
             if done > 4000 and not killed:
                 alive = [a for a in ray._private.state.actors().values() if a["State"] == "ALIVE"]
-                killed.append(next(a for a in alive if "Predictor" in a["ActorClassName"]) | {"done": done})
+                killed.append(next(a for a in alive if "_Worker" in a["ActorClassName"]) | {"done": done})
                 os.kill(killed[0]["Pid"], signal.SIGKILL)
 
         here = workbench.batch(minilm, "in.parquet", "here.parquet", pool="mean", threads=1)

@@ -1,8 +1,10 @@
 """Real models as `simplify` and `quantize` leave them, under ONNX's checker and on ONNX Runtime."""
 
 import onnx
+import onnxruntime
 import pytest
 
+import lissom
 from bench import answers
 from bench.corpus import CASES
 from bench.engines import ENGINES, load_reference
@@ -39,7 +41,7 @@ def test_simplified(name, tmp_path):
         onnx.checker.check_model(output, full_check=True)
     simplified, original = load_reference(output), load_reference(case.model)
     for feeds in [case.feeds(), *OTHER_FEEDS.get(name, list)()[:2]]:
-        assert answers.fault(simplified(feeds), original(feeds)) is None
+        assert answers.fault(simplified(feeds), original(feeds), case.quantised) is None
     ENGINES["ort"]()(output, 1)(case.feeds())
 
 
@@ -62,11 +64,13 @@ def test_quantized(name, method, tmp_path):
     case, output = CASES[name].build(), tmp_path / "model.onnx"
     calibration = case.feeds() if method == "static" else None
     report = workbench.quantize(
-        case.model, output, method=method, calibration=calibration, reduce_range=True, check=False, threads=1
+        case.model, output, method=method, calibration=calibration, check=False, threads=1
     )
     assert report.bytes_after < 0.55 * report.bytes_before
     onnx.checker.check_model(output, full_check=True)
     expected = load_reference(case.model)(case.feeds())[0]
-    for engine in ("lissom", "ort"):
-        actual = ENGINES[engine]()(output, 1)(case.feeds())[0]
-        assert answers.cosine(actual, expected) > (0.9999 if method == "float16" else 0.95), engine
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or its sums saturate without VNNI
+    for session in (lissom.InferenceSession(output), onnxruntime.InferenceSession(output, options)):
+        actual = session.run(None, case.feeds())[0]
+        assert answers.cosine(actual, expected) > (0.9999 if method == "float16" else 0.95), session

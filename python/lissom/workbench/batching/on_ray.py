@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 
 import pyarrow as pa
@@ -62,7 +62,9 @@ def results(
             num_cpus=cpus,
         )
         try:
-            yield iter(predicted.iter_batches(batch_size=None, batch_format="pyarrow"))
+            # Closing stops Ray's threads, which must not outlive the cluster if the caller gives up.
+            with closing(iter(predicted.iter_batches(batch_size=None, batch_format="pyarrow"))) as tables:
+                yield tables
         except ray.exceptions.RayError as error:
             raise InputError(f"Ray could not finish the job: {_root_cause(error)}") from error
 
@@ -76,7 +78,10 @@ def _joined(cluster: bool | str) -> Iterator[None]:
         elif ray.is_initialized():
             raise InputError("this process has joined a Ray cluster already: pass ray=True to use it")
         elif cluster == "local":
-            exits.enter_context(local_cluster())
+            try:
+                exits.enter_context(local_cluster())
+            except Exception as error:  # Ray gives a time-out no class of its own
+                raise InputError(f"cannot start a Ray cluster: {error}") from None
         else:
             try:
                 ray.init(str(cluster), logging_level="ERROR", log_to_driver=False)
@@ -87,5 +92,6 @@ def _joined(cluster: bool | str) -> Iterator[None]:
 
 
 def _root_cause(error: BaseException) -> str:
-    """Ray puts a worker's traceback in the message, whose last line is the error itself."""
-    return str(error).strip().rsplit("\n", 1)[-1]
+    """What the worker raised, without its traceback and Ray's advice."""
+    cause = getattr(error, "cause", error)
+    return str(cause).strip().partition("\n")[0] or type(cause).__name__
