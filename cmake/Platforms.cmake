@@ -17,6 +17,14 @@ if(ANDROID)
   add_link_options(LINKER:-z,max-page-size=16384)
 endif()
 
+# The NEON of 32-bit Arm flushes subnormal numbers to zero, and Clang, unlike GCC, uses it for vectors of
+# floats. That suits only the products, which flush on purpose, and the copies.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm" AND CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set(exact_sources ${isa_sources})
+  list(FILTER exact_sources EXCLUDE REGEX "(panel|product|products|winograd[a-z_]*|tile_copy)\\.isa\\.cpp$")
+  set_property(SOURCE ${exact_sources} APPEND PROPERTY COMPILE_OPTIONS -Xclang -target-feature -Xclang -neon)
+endif()
+
 function(lissom_drop_unused_code target)
   target_link_options(${target} PRIVATE $<IF:$<BOOL:${APPLE}>,LINKER:-dead_strip,LINKER:--gc-sections>)
 endfunction()

@@ -90,6 +90,7 @@ def test_windows_wheel_under_wine(artifact, abi, version, tmp_path):
         tmp_path / "site",
         wheel,
         "colorama",
+        "numpy<2",  # later ones call functions that Wine 8 lacks
     )
 
     def run(*arguments):
