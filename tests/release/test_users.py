@@ -89,18 +89,17 @@ def test_windows_wheel_under_wine(artifact, abi, version, tmp_path):
         "--target",
         tmp_path / "site",
         wheel,
-        "colorama",
         "numpy<2",  # later ones call functions that Wine 8 lacks
     )
 
-    def run(*arguments):
-        variables = {"WINEPATH": str(python / "Library" / "bin")}
-        return MACHINES["windows"].run(
-            python / "python.exe", "-m", "lissom", *arguments, folder=tmp_path / "site", **variables
-        )
-
-    assert_runs_minilm(run, tmp_path)
-    assert run("lib").stdout.strip().endswith("onnxruntime.dll")
+    # Not the `lissom` command, one of whose dependencies does not load under Wine 8.
+    script = (
+        "import sys, numpy as np, lissom; _, _, model, feeds, _, saved = sys.argv; "
+        "np.savez(saved, *lissom.InferenceSession(model).run(None, dict(np.load(feeds))))"
+    )
+    command = python / "python.exe", "-c", script
+    place = {"folder": tmp_path / "site", "WINEPATH": str(python / "Library" / "bin")}
+    assert_runs_minilm(lambda *arguments: MACHINES["windows"].run(*command, *arguments, **place), tmp_path)
 
 
 def test_the_jar_takes_over_when_it_comes_first(artifact, tmp_path):
