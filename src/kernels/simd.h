@@ -33,6 +33,14 @@
 #endif
 
 #define LISSOM_INLINE inline __attribute__((always_inline))
+// On x86-64 the portable set serves only processors without AVX2, so there it is kept small.
+#if defined(__x86_64__) && !LISSOM_AVX2 && !LISSOM_AVX512
+#define LISSOM_FALLBACK 1
+#define LISSOM_INLINE_UNLESS_FALLBACK inline __attribute__((noinline))
+#else
+#define LISSOM_FALLBACK 0
+#define LISSOM_INLINE_UNLESS_FALLBACK LISSOM_INLINE
+#endif
 /// Before a loop with constant bounds. An array of vectors stays in registers only if all such loops unroll.
 #define LISSOM_UNROLL _Pragma("GCC unroll 32")
 
@@ -91,7 +99,7 @@ LISSOM_INLINE void store(float* target, Floats x) {
 }
 
 /// The other lanes are 0.
-LISSOM_INLINE Floats load_partial(const void* source, int64_t count) {
+LISSOM_INLINE_UNLESS_FALLBACK Floats load_partial(const void* source, int64_t count) {
 #if LISSOM_AVX512
   return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1u << count) - 1), source);
 #elif LISSOM_AVX2
@@ -110,7 +118,7 @@ LISSOM_INLINE Floats load_partial(const void* source, int64_t count) {
 #endif
 }
 
-LISSOM_INLINE void store_partial(float* target, Floats x, int64_t count) {
+LISSOM_INLINE_UNLESS_FALLBACK void store_partial(float* target, Floats x, int64_t count) {
 #if LISSOM_AVX512
   _mm512_mask_storeu_ps(target, static_cast<__mmask16>((1u << count) - 1), x);
 #elif LISSOM_AVX2
