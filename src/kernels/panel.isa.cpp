@@ -11,7 +11,7 @@ constexpr int cache_line = 64;
 
 /// The sums of a tile, one row of the panel and a broadcast must all fit in registers.
 constexpr int max_rows(int vectors) {
-  if (!has_fma) return vectors == 1 ? 8 : 4;
+  if (!has_fma) return vectors == 1 && !LISSOM_FALLBACK ? 8 : 4;
   return vectors == max_vectors || (LISSOM_NEON && vectors > 1) ? 6 : 8;
 }
 

@@ -62,8 +62,9 @@ void apply(const UnaryOperation& operation, float* target, int64_t target_stride
     case Unary::erf: return map(tile, [](Floats x) { return erf(x); });
     case Unary::exp: return map(tile, [](Floats x) { return exp(x); });
     case Unary::log: return map(tile, [](Floats x) { return log(x); });
-    case Unary::sin: return map(tile, [](Floats x) { return sine(x, false); });
-    case Unary::cos: return map(tile, [](Floats x) { return sine(x, true); });
+    case Unary::sin:
+    case Unary::cos:
+      return map(tile, [ahead = operation.function == Unary::cos](Floats x) { return sine(x, ahead); });
     case Unary::sqrt: return map(tile, [](Floats x) { return sqrt(x); });
     case Unary::reciprocal: return map(tile, [](Floats x) { return 1.0f / x; });
     case Unary::square: return map(tile, [](Floats x) { return x * x; });
