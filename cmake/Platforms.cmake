@@ -27,6 +27,9 @@ endif()
 
 function(lissom_drop_unused_code target)
   target_link_options(${target} PRIVATE $<IF:$<BOOL:${APPLE}>,LINKER:-dead_strip,LINKER:--gc-sections>)
+  if(APPLE AND LISSOM_TARGET)
+    target_link_options(${target} PRIVATE LINKER:-x) # the local symbols, which zig leaves in only here
+  endif()
 endfunction()
 
 if(APPLE AND LISSOM_TARGET)
