@@ -45,7 +45,8 @@ _EXPORTS = {
     r"(lib)?onnxruntime\..*": C_ABI.pattern,
     r"liblissom\.a": r".*",  # C++, whose inline functions are all in sight
     r"_engine\.pyd": r"PyInit__engine|_ZTVN8nanobind\w+",  # nanobind exports its exceptions on Windows
-    r"_engine\..*": r"PyInit__engine",
+    # nanobind marks these two classes as exported, and zig's Mach-O linker has no way to overrule that.
+    r"_engine\..*": r"PyInit__engine|_ZT[IS]N8nanobind4abi1(12python_error|17builtin_exception)E",
     r"liblissom_redirect\.so": r"la_\w+",
     r"lissom-run(\.exe)?": r"main|_IO_stdin_used|std(out|err)",
 }
