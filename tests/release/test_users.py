@@ -175,4 +175,4 @@ def test_cmake_finds_the_cxx_api(unpacked, tmp_path):
 def test_the_runner_for_aarch64_and_musl(unpacked, square):
     machine = Machine("aarch64-musl", "linux-aarch64-musl", qemu=("aarch64", "neoverse-n1"))
     runner = unpacked(machine.target_name) / "bin/lissom-run"
-    assert "output  y  float32[1,4]" in machine.run(runner, square, "--runs", "0").stdout
+    assert "output  y  float[1,4]" in machine.run(runner, square, "--runs", "0").stdout
