@@ -26,7 +26,9 @@ def excuses(pattern, name, rewrites):
 
 def marked(name, rewrites):
     reasons = [reason for pattern, reason in EXCEPTIONS.items() if excuses(pattern, name, rewrites)]
-    return pytest.param(name, rewrites, marks=[pytest.mark.xfail(reason=why, strict=True) for why in reasons])
+    by_chance = name.startswith("bernoulli")  # ten draws are now and then the expected ones
+    marks = [pytest.mark.xfail(reason=why, strict=not by_chance) for why in reasons]
+    return pytest.param(name, rewrites, marks=marks)
 
 
 def relative_tolerance(case, expected):
