@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/check.h"
 #include "base/memory_limit.h"
@@ -37,6 +38,26 @@ void* align_up(void* address, size_t alignment) {
   return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
 }
 
+// AddressSanitizer sees a step past a block only if the block is on the heap, and no larger than asked for.
+#if defined(__SANITIZE_ADDRESS__)
+#define LISSOM_EXACT_BLOCKS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define LISSOM_EXACT_BLOCKS
+#endif
+#endif
+
+/// Holds `bytes` after its first aligned address.
+void* heap_block(size_t bytes) {
+#if defined(LISSOM_EXACT_BLOCKS)
+  void* block = nullptr;
+  return posix_memalign(&block, memory_alignment, bytes) == 0 ? block : nullptr;
+#else
+  // Aligning by hand is several times quicker than glibc's aligned_alloc, and fragments less.
+  return std::malloc(bytes + memory_alignment - 1);
+#endif
+}
+
 }  // namespace
 
 size_t allocated_bytes() { return bytes_in_use.load(std::memory_order_relaxed); }
@@ -47,8 +68,7 @@ MemoryStatistics memory_statistics() {
 
 std::shared_ptr<void> allocate(size_t bytes) {
   std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
-  // Aligning by hand is several times quicker than glibc's aligned_alloc, and fragments less.
-  void* block = bytes <= PTRDIFF_MAX ? std::malloc(bytes + memory_alignment - 1) : nullptr;
+  void* block = bytes <= PTRDIFF_MAX ? heap_block(bytes) : nullptr;
   if (!block) out_of_memory(bytes);
   count_block(bytes);
   return {align_up(block, memory_alignment), [block, bytes, charged = std::move(charged)](void*) {
@@ -58,6 +78,13 @@ std::shared_ptr<void> allocate(size_t bytes) {
 }
 
 std::shared_ptr<void> allocate_pages(size_t bytes) {
+#if defined(LISSOM_EXACT_BLOCKS)
+  if (bytes < huge_page_size) {
+    std::shared_ptr<void> block = allocate(bytes);
+    std::memset(block.get(), 0, bytes);
+    return block;
+  }
+#endif
   std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
   const bool huge = bytes >= huge_page_size;
   const size_t mapped = bytes + (huge ? huge_page_size : 1);

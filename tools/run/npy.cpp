@@ -50,7 +50,9 @@ std::string read_all(const std::string& path) {
   return content;
 }
 
-Tensor parse(std::string_view content) {
+}  // namespace
+
+Tensor parse_npy(std::string_view content) {
   if (content.size() < 12 || !content.starts_with(magic)) refuse("it is not a .npy file");
   const size_t start = content[6] == 1 ? 10 : 12;  // later versions have a longer length field
   size_t length = 0;
@@ -78,11 +80,9 @@ Tensor parse(std::string_view content) {
   return tensor;
 }
 
-}  // namespace
-
 Tensor read_npy(const std::string& path) {
   try {
-    return parse(read_all(path));
+    return parse_npy(read_all(path));
   } catch (const Error& error) {
     refuse("cannot read " + path + ": " + error.what());
   }

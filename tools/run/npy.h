@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "lissom/tensor.h"
 
@@ -9,6 +10,7 @@ namespace lissom::tool {
 
 /// Reads an array of numbers in row-major order.
 Tensor read_npy(const std::string& path);
+Tensor parse_npy(std::string_view content);
 
 /// Whether the format has a name for the type.
 bool npy_holds(ElementType type);

@@ -1,0 +1,13 @@
+#include "format/onnx_reader.h"
+#include "format/onnx_writer.h"
+#include "target.h"
+
+namespace lissom::fuzz {
+
+void read_onnx(std::string_view input) {
+  succeeds([&] { write_onnx_bytes(read_onnx_bytes(bytes_of(input))); });
+}
+
+}  // namespace lissom::fuzz
+
+LISSOM_FUZZ(read_onnx);

@@ -1,0 +1,14 @@
+#include "format/onnx_writer.h"
+#include "format/ort_reader.h"
+#include "target.h"
+
+namespace lissom::fuzz {
+
+void read_ort(std::string_view input) {
+  if (!is_ort_format(bytes_of(input))) return;
+  succeeds([&] { write_onnx_bytes(decode_ort_model(bytes_of(input), nullptr)); });
+}
+
+}  // namespace lissom::fuzz
+
+LISSOM_FUZZ(read_ort);
