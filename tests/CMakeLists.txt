@@ -27,3 +27,13 @@ target_link_libraries(classify PRIVATE lissom::lissom)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/provider ${PROJECT_BINARY_DIR}/examples/provider)
 lissom_configure(example_provider)
 target_compile_options(example_provider PRIVATE -O1)
+
+# For tests/reliability. It replaces the allocator, as a sanitizer does.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_executable(fail_allocations reliability/fail_allocations.cpp)
+  lissom_configure_internal(fail_allocations)
+  target_compile_options(fail_allocations PRIVATE -O1)
+  target_link_libraries(fail_allocations PRIVATE lissom::ort)
+  target_link_options(fail_allocations PRIVATE
+    LINKER:--wrap=malloc,--wrap=free,--wrap=posix_memalign,--wrap=mmap64,--wrap=munmap)
+endif()

@@ -59,6 +59,9 @@ struct Options {
   /// The most bytes that the session may hold in packed weights, arenas and tensors, its outputs included.
   /// Loading or a run that needs more ends with an Error. 0 means no limit.
   size_t memory_limit = 0;
+  /// Reads the model's files instead of mapping them, so that they may then be overwritten. The session
+  /// shares no weights with others, and loading takes the files' size in addition.
+  bool copy_files = false;
 };
 
 /// One executed step of a profiled run.

@@ -28,7 +28,8 @@ struct Feed {
 ///     for (float y : outputs[0].values<float>()) std::cout << y << '\n';
 class Session {
  public:
-  /// Loads the file at a UTF-8 path. It stays mapped, and must not be rewritten while the session lives.
+  /// Loads the file at a UTF-8 path. It must not be rewritten while the session lives: see
+  /// Options::copy_files.
   explicit Session(const std::string& path, const Options& options = {});
   /// Loads a model from memory, which may be freed afterwards.
   explicit Session(std::span<const std::byte> bytes, const Options& options = {});
@@ -68,7 +69,8 @@ class Session {
   /// When the trace began, in nanoseconds since 1970, or else 0.
   uint64_t trace_start_time() const;
 
-  /// Frees the plans and working memory that earlier runs left for later ones.
+  /// Returns to the system the plans, working memory and pages of files that earlier runs left for later
+  /// ones.
   void trim() const;
 
  private:

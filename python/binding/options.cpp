@@ -31,7 +31,7 @@ void construct(Options* memory, int threads, bool rewrite, const nb::dict& dimen
                const nb::dict& denoted_dimensions, const nb::dict& initializers,
                const nb::dict& external_files, nb::handle external_data_folder,
                const nb::list& custom_operators, const nb::bytes& optimized_model_path,
-               const nb::bytes& trace_prefix, bool warns, nb::handle memory_limit) {
+               const nb::bytes& trace_prefix, bool warns, nb::handle memory_limit, bool copy_files) {
   Options options{.threads = threads,
                   .rewrite = rewrite,
                   .external_data_folder = to_bytes(external_data_folder),
@@ -40,7 +40,8 @@ void construct(Options* memory, int threads, bool rewrite, const nb::dict& dimen
                   .optimized_model_path = to_path(optimized_model_path),
                   .trace_prefix = to_path(trace_prefix),
                   .on_warning = warns ? warn : +[](std::string_view) {},
-                  .memory_limit = parse_byte_count(to_bytes(memory_limit), "lissom.memory_limit")};
+                  .memory_limit = parse_byte_count(to_bytes(memory_limit), "lissom.memory_limit"),
+                  .copy_files = copy_files};
   for (const auto [name, array] : initializers) {
     std::vector<nb::object> borrowed;
     options.initializers.emplace_back(to_bytes(name), to_value(array, {}, borrowed).tensor().clone());
@@ -62,7 +63,7 @@ void define_options(nb::module_& module) {
   nb::class_<Options>(module, "Options")
       .def("__init__", construct, "threads"_a, "rewrite"_a, "dimensions"_a, "denoted_dimensions"_a,
            "initializers"_a, "external_files"_a, "external_data_folder"_a, "custom_operators"_a,
-           "optimized_model_path"_a, "trace_prefix"_a, "warns"_a, "memory_limit"_a);
+           "optimized_model_path"_a, "trace_prefix"_a, "warns"_a, "memory_limit"_a, "copy_files"_a);
 
   nb::class_<CustomOperators>(module, "CustomOperators")
       .def("__init__", [](CustomOperators* memory, const nb::bytes& path) {

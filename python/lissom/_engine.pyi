@@ -75,6 +75,7 @@ class Options:
         trace_prefix: bytes,
         warns: bool,
         memory_limit: str,
+        copy_files: bool,
     ) -> None: ...
 
 class Session:

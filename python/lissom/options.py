@@ -52,6 +52,8 @@ class SessionOptions:
     """Where to save the model after folding and before fusion, as ONNX that any runtime can run."""
     memory_limit: int = 0
     """The most bytes that the session may hold in weights, working memory and outputs. 0 means no limit."""
+    copy_files: bool = False
+    """Reads the model's files instead of mapping them, so that they may then be overwritten."""
 
     # These steer parts of ONNX Runtime that Lissom has no need of, and change nothing.
     inter_op_num_threads: int = 0
@@ -163,6 +165,7 @@ class SessionOptions:
             trace_prefix=os.fsencode(trace_prefix if self.enable_profiling else ""),
             warns=shows_warnings(self.log_severity_level),
             memory_limit=str(self.memory_limit or self._entries.get("lissom.memory_limit", "")),
+            copy_files=self.copy_files or self._entries.get("lissom.copy_files") == "1",
         )
 
 

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 #include <vector>
 
 #include "base/check.h"
+#include "base/mutex.h"
 
 namespace lissom {
 namespace {
 
 struct Recordings {
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<Names*> sets;
 };
 

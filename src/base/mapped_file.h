@@ -7,11 +7,11 @@
 
 namespace lissom {
 
-/// A file's bytes, mapped read-only.
+/// A file's bytes, mapped read-only or else copied.
 class MappedFile {
  public:
   /// Follows symbolic links. Throws `no_such_file`, or an error that gives the system's reason.
-  static std::shared_ptr<const MappedFile> open(const std::string& path);
+  static std::shared_ptr<const MappedFile> open(const std::string& path, bool copied = false);
 
   MappedFile() = default;
   MappedFile(const MappedFile&) = delete;
@@ -20,6 +20,8 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const { return bytes_; }
 
+  bool is_copy() const { return copy_ != nullptr; }
+
   /// Equal for two mappings only if they show the same version of the same file.
   const std::string& identity() const { return identity_; }
 
@@ -27,7 +29,10 @@ class MappedFile {
   void release(std::span<const std::byte> range) const;
 
  private:
+  void replace_by_copy(const std::string& path);
+
   std::span<const std::byte> bytes_;
+  std::shared_ptr<void> copy_;
   std::string identity_;
 };
 

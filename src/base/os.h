@@ -51,6 +51,8 @@ void release_file_pages(std::span<const std::byte> range);
 void* map_pages(size_t bytes);
 void unmap_pages(void* start, size_t bytes);
 void prefer_huge_pages(void* start, size_t bytes);
+/// Makes the heap return its free pages, where it would otherwise keep them.
+void trim_heap();
 
 // Shared libraries. None is ever unloaded.
 
@@ -65,8 +67,8 @@ void stay_loaded();
 
 int process_id();
 std::tm local_time(std::time_t time);
-/// Has `action` called in the child after each fork, where there is such a thing.
-void after_fork(void (*action)());
+/// Has these called around each fork, where there is such a thing. Any may be null.
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 
 /// Whether an Arm CPU has the dot products of bytes, FEAT_DotProd.
 bool has_arm_dot_product();

@@ -11,7 +11,6 @@
 #include <exception>
 #include <mutex>
 #include <new>
-#include <system_error>
 #include <thread>
 
 #include "base/os.h"
@@ -190,7 +189,7 @@ class Pool {
   static Pool& instance() {
     static Pool* pool = [] {
       // A forked child has none of the workers, and perhaps a locked mutex: it starts afresh.
-      os::after_fork([] { new (&instance()) Pool; });
+      os::on_fork(nullptr, nullptr, [] { new (&instance()) Pool; });
       os::stay_loaded();
       return new Pool;
     }();
@@ -223,7 +222,7 @@ class Pool {
         workers_[size_] = new Worker(busy_periods);
         ++size_;
       }
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       return size_;  // the system allows no more threads, so the loop runs on fewer
     }
     return size_;

@@ -41,7 +41,7 @@ ExternalData ExternalData::in_folder(const std::string& folder) {
   return data;
 }
 
-const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view location) {
+const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view location, bool copied) {
   const std::string name = native_location(location);
   std::shared_ptr<const MappedFile>& file = files_[name];
   if (file) return file;
@@ -53,7 +53,7 @@ const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view loc
   }
   for (const std::string& prefix : prefixes_) {
     const std::string path = prefix + name;
-    if (os::exists(path)) return file = MappedFile::open(path);
+    if (os::exists(path)) return file = MappedFile::open(path, copied);
   }
   fail(ErrorCode::no_such_file, "the external data file '{}' is missing", prefixes_.front() + name);
 }

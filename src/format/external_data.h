@@ -20,7 +20,7 @@ class ExternalData {
 
   /// Maps each file once. A location must not name anything outside the folder, but it may be a symbolic
   /// link to anywhere, as in a Hugging Face cache.
-  const std::shared_ptr<const MappedFile>& open(std::string_view location);
+  const std::shared_ptr<const MappedFile>& open(std::string_view location, bool copied);
 
  private:
   std::vector<std::string> prefixes_;  // each is empty or ends with a slash

@@ -184,7 +184,8 @@ std::shared_ptr<Constant> TensorDecoder::decode_external(ElementType type, const
   for (const auto& [location, contents] : options_.external_files) {
     if (without_dot(location) == without_dot(fields.location)) given = contents;
   }
-  const std::shared_ptr<const MappedFile> file = given ? nullptr : external_.open(fields.location);
+  const std::shared_ptr<const MappedFile> file =
+      given ? nullptr : external_.open(fields.location, options_.copy_files);
   const Bytes bytes = given ? *given : file->bytes();
   if (offset > bytes.size() || length > bytes.size() - offset) {
     const char* foreign = describe_foreign_file(bytes);

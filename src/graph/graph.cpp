@@ -76,8 +76,12 @@ std::shared_ptr<Constant> Constant::of(Tensor tensor) {
 
 void Constant::align() {
   if (!file || reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) == 0) return;
-  const Tensor mapped = std::exchange(tensor, tensor.clone());
-  std::exchange(file, nullptr)->release({static_cast<const std::byte*>(mapped.data()), mapped.byte_size()});
+  const Constant mapped = std::exchange(*this, {.tensor = tensor.clone()});
+  mapped.release_pages();
+}
+
+void Constant::release_pages() const {
+  if (file) file->release({static_cast<const std::byte*>(tensor.data()), tensor.byte_size()});
 }
 
 void make_constant(Edge& edge, std::shared_ptr<Constant> constant) {

@@ -33,6 +33,8 @@ struct Constant {
 
   /// Copies the elements out of the file if they are not aligned there.
   void align();
+  /// Lets the system take back the elements if they lie in a file. They return when next read.
+  void release_pages() const;
 
   /// If mapped, its elements may be unaligned. They are gone (null) once every reader has packed them.
   Tensor tensor;

@@ -28,10 +28,18 @@ void for_each_graph(Graph& graph, FunctionRef<void(Graph&)> visit) {
 
 class Preparer {
  public:
-  explicit Preparer(Graph& graph) : packer_(count_readers(graph)) {}
+  explicit Preparer(Graph& graph) : packable_bytes_(count_readers(graph)), packer_(packable_bytes_) {}
 
+  /// While a weight is packed it takes its room twice, so the largest go first, when there is room to spare.
   void prepare(Graph& graph) {
-    for (const auto& node : graph.nodes) prepare(*node);
+    std::vector<Node*> nodes;
+    for (const auto& node : graph.nodes) nodes.push_back(node.get());
+    std::ranges::stable_partition(nodes, [&](const Node* node) {
+      return std::ranges::any_of(node->inputs, [&](const Edge* input) {
+        return input && input->constant && input->constant->tensor.byte_size() > packable_bytes_ / 16;
+      });
+    });
+    for (Node* node : nodes) prepare(*node);
     for (const Edge* output : graph.outputs) note_reader(output, true, true);
   }
 
@@ -85,6 +93,7 @@ class Preparer {
   }
 
   std::unordered_map<const Constant*, Readers> readers_;
+  size_t packable_bytes_;
   WeightPacker packer_;
 };
 

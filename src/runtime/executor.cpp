@@ -196,6 +196,7 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
     if (nvtx) range.emplace(*nvtx, operator_of(step), step.node ? step.node->label() : "");
     StepProfile* entry = profile ? &(*profile)[first_entry + (&step - list.steps.data())] : nullptr;
     if (entry) entry->start = seconds();
+    slices_ = step.slices;
     try {
       step.rebound_call ? run_in_routine(segment_->current(step)) : step.body(*this);
     } catch (const Error& error) {
@@ -222,6 +223,7 @@ void Executor::run_in_routine(const Segment::Current& current) {
   for (size_t i = 0; i < routine_bases_.size(); ++i) routine_bases_[i] = bases_[current.numbers[i]];
   bases_ = routine_bases_.data();
   numbers_ = current.numbers;
+  slices_ = current.step.slices;
   current.step.body(*this);
   bases_ = segment_->bases.data();
   numbers_ = nullptr;

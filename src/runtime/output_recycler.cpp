@@ -1,8 +1,7 @@
 #include "runtime/output_recycler.h"
 
-#include <mutex>
-
 #include "base/memory.h"
+#include "base/mutex.h"
 
 namespace lissom {
 
@@ -19,7 +18,7 @@ struct OutputRecycler::Spare {
     return given;
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   Block block;
 };
 

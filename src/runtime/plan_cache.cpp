@@ -1,6 +1,7 @@
 #include "runtime/plan_cache.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "runtime/binder.h"
@@ -81,20 +82,23 @@ bool PlanCache::refit(Segment& segment, SegmentEntry entry) {
   return false;
 }
 
-/// Without recursion, since a plan can be as deep as its graph is long.
+/// Without recursion, since a plan can be as deep as its graph is long; and without allocation, since a
+/// destructor calls it.
 void PlanCache::forget_before(uint64_t run) {
-  Segments forgotten;
-  std::vector<Segments*> lists{&roots_};
-  while (!lists.empty()) {
-    auto& list = *lists.back();
-    lists.pop_back();
+  Segment* stack = nullptr;  // it owns those of its segments that are to be forgotten
+  const auto push = [&](Segments& list) {
     for (auto& segment : list) {
-      lists.push_back(&segment->children);
-      if (segment->last_run >= run) continue;
-      total_bytes_ -= segment->footprint;
-      forgotten.push_back(std::move(segment));
+      segment->next_to_visit = stack;
+      stack = segment->last_run < run ? segment.release() : segment.get();
     }
     std::erase(list, nullptr);
+  };
+  for (push(roots_); stack;) {
+    Segment* segment = std::exchange(stack, stack->next_to_visit);
+    push(segment->children);
+    if (segment->last_run >= run) continue;
+    total_bytes_ -= segment->footprint;
+    delete segment;
   }
 }
 

@@ -85,8 +85,9 @@ struct Segment {
   std::vector<Operand> steering;  // the suspension's steering edges, contiguous, in this segment's buffers
   std::vector<std::unique_ptr<Segment>> children;
 
-  size_t footprint = 0;   // roughly, its bytes
-  uint64_t last_run = 0;  // never before a child's
+  size_t footprint = 0;              // roughly, its bytes
+  uint64_t last_run = 0;             // never before a child's
+  Segment* next_to_visit = nullptr;  // while the cache is being thinned
 };
 
 }  // namespace lissom

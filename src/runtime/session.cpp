@@ -4,10 +4,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 
 #include "base/cpu.h"
 #include "base/memory_limit.h"
+#include "base/mutex.h"
 #include "base/os.h"
 #include "base/polling.h"
 #include "base/thread_count.h"
@@ -72,6 +72,14 @@ void list_operators(const Graph& graph, std::vector<std::string>& operators) {
   }
 }
 
+void release_file_pages(const Graph& graph) {
+  for (const auto& edge : graph.edges) {
+    if (edge->constant) edge->constant->release_pages();
+  }
+  for (const auto& node : graph.nodes)
+    for_each_subgraph(*node, [](const Graph& subgraph) { release_file_pages(subgraph); });
+}
+
 }  // namespace
 
 struct Session::State {
@@ -88,6 +96,8 @@ struct Session::State {
     declare_inputs(model.graph, options);
     offload = compile(model, options);
     complete_outputs(model.graph);
+    input_names = {model.graph.declared_inputs, "input"};
+    output_names = {model.graph.declared_outputs, "output"};
     if (trace) trace->add_phase("session_initialization", compiling);
     if (trace && offload) offload->start_trace(trace->elapsed());
   }
@@ -175,10 +185,11 @@ struct Session::State {
 
   std::shared_ptr<const Offload> offload;  // outlives the parts that the model holds
   Model model;
+  NameIndex input_names, output_names;
   std::optional<Trace> trace;
   std::shared_ptr<MemoryLimit> memory_limit;
   int threads;
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
 };
 
@@ -204,11 +215,9 @@ std::span<const ValueInfo> Session::outputs() const { return state_->model.graph
 
 const Metadata& Session::metadata() const { return state_->model.metadata; }
 
-size_t Session::input_index(std::string_view name) const {
-  return index_of(state_->model.graph.declared_inputs, name, "input");
-}
+size_t Session::input_index(std::string_view name) const { return state_->input_names.position_of(name); }
 
-size_t Session::output_index(std::string_view name) const { return index_of(outputs(), name, "output"); }
+size_t Session::output_index(std::string_view name) const { return state_->output_names.position_of(name); }
 
 std::vector<Value> Session::run(const std::vector<Feed>& feeds, const RunOptions& options) const {
   std::vector<Value> values(state_->model.graph.declared_inputs.size());
@@ -269,8 +278,11 @@ std::string Session::end_trace() const {
 uint64_t Session::trace_start_time() const { return state_->trace ? state_->trace->start_time() : 0; }
 
 void Session::trim() const {
-  const std::lock_guard lock(state_->mutex);
-  state_->idle.clear();
+  std::vector<std::unique_ptr<Executor>> idle;
+  if (const std::lock_guard lock(state_->mutex); true) idle.swap(state_->idle);
+  idle.clear();
+  release_file_pages(state_->model.graph);
+  os::trim_heap();
 }
 
 }  // namespace lissom

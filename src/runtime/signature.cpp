@@ -99,12 +99,16 @@ void check_input(const ValueInfo& declared, const Value& value) {
   check_value(declared.name, declared.type, value, true);
 }
 
-size_t index_of(std::span<const ValueInfo> declared, std::string_view name, const char* role) {
-  const auto found = std::ranges::find(declared, name, &ValueInfo::name);
-  if (found != declared.end()) return found - declared.begin();
+NameIndex::NameIndex(std::span<const ValueInfo> declared, const char* role)
+    : declared_(declared), role_(role) {
+  for (size_t i = 0; i < declared.size(); ++i) positions_.try_emplace(declared[i].name, i);
+}
+
+size_t NameIndex::position_of(std::string_view name) const {
+  if (const auto found = positions_.find(name); found != positions_.end()) return found->second;
   std::string names;
-  for (const ValueInfo& info : declared) append_item(names, format_text("'{}'", info.name));
-  fail(ErrorCode::invalid_argument, "the model has no {} '{}': its {}s are {}", role, name, role,
+  for (const ValueInfo& info : declared_) append_item(names, format_text("'{}'", info.name));
+  fail(ErrorCode::invalid_argument, "the model has no {} '{}': its {}s are {}", role_, name, role_,
        names.empty() ? "none" : names);
 }
 

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/model.h"
@@ -19,7 +20,20 @@ void complete_outputs(Graph& graph);
 /// Throws unless the value has the declared kind, type, rank and fixed sizes.
 void check_input(const ValueInfo& declared, const Value& value);
 
-/// The position of a name. Throws, listing those that exist, if there is none. `role` is "input" or "output".
-size_t index_of(std::span<const ValueInfo> declared, std::string_view name, const char* role);
+/// The positions of the inputs, or of the outputs, by their names.
+class NameIndex {
+ public:
+  NameIndex() = default;
+  /// `declared` must outlive it. `role` is "input" or "output".
+  NameIndex(std::span<const ValueInfo> declared, const char* role);
+
+  /// The first, if the name repeats. Throws, listing those that exist, if there is none.
+  size_t position_of(std::string_view name) const;
+
+ private:
+  std::span<const ValueInfo> declared_;
+  const char* role_ = "";
+  std::unordered_map<std::string_view, size_t> positions_;
+};
 
 }  // namespace lissom

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <chrono>
-#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "lissom/options.h"
 #include "passes/offload.h"
 
@@ -47,7 +47,7 @@ class Trace {
   uint64_t start_time_;
   std::string path_;
   std::atomic<bool> recording_ = true;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::string events_;
 };
 

@@ -19,6 +19,10 @@
 #include <sys/auxv.h>
 #endif
 
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -125,6 +129,12 @@ void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t byt
 #endif
 }
 
+void trim_heap() {
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
+}
+
 void* open_library(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) fail(ErrorCode::fail, "cannot load the library '{}': {}", path, std::string_view(dlerror()));
@@ -151,7 +161,9 @@ std::tm local_time(std::time_t time) {
   return local;
 }
 
-void after_fork(void (*action)()) { pthread_atfork(nullptr, nullptr, action); }
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
+}
 
 bool has_arm_dot_product() {
 #if defined(__APPLE__) && defined(__aarch64__)

@@ -188,6 +188,8 @@ void unmap_pages(void* start, size_t) { VirtualFree(start, 0, MEM_RELEASE); }
 
 void prefer_huge_pages(void*, size_t) {}  // they take a privilege that programs seldom have
 
+void trim_heap() {}
+
 void* open_library(const std::string& path) {
   // A bare name is searched for. With a path, the library's own folder serves its dependencies.
   const bool bare = path.find_first_of(path_separators) == std::string::npos;
@@ -216,7 +218,7 @@ std::tm local_time(std::time_t time) {
   return local;
 }
 
-void after_fork(void (*)()) {}
+void on_fork(void (*)(), void (*)(), void (*)()) {}
 
 bool has_arm_dot_product() { return IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE) != 0; }
 

@@ -1,8 +1,7 @@
 // Weights whose best layout depends on sizes that only binding knows.
 #pragma once
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "ops/core/weight_packer.h"
 
 namespace lissom {
@@ -20,7 +19,7 @@ class LateWeights {
 
  private:
   Constant source_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::vector<std::pair<std::string, std::shared_ptr<const void>>> forms_;
 };
 

@@ -24,10 +24,11 @@ void Run::parallel_for(int threads, int64_t count, Task task) const {
 void Run::parallel_ranges(int threads, int64_t count, int64_t grain,
                           FunctionRef<void(int64_t, int64_t, int)> task) const {
   if (count <= 0) return;
-  if (threads <= 1) return task(0, count, 0);
+  const int64_t slices = cancel_ ? slices_ : 0;
+  if (threads <= 1 && slices <= 1) return task(0, count, 0);
   constexpr int64_t ranges_per_thread = 4;  // so that a thread that is late can be helped
   const int64_t grains = ceil_div(count, grain);
-  const int64_t ranges = std::min(grains, threads * ranges_per_thread);
+  const int64_t ranges = std::min(grains, std::max(threads * ranges_per_thread, slices));
   const auto bound = [&](int64_t range) {
     return std::min(count, (grains / ranges * range + grains % ranges * range / ranges) * grain);
   };

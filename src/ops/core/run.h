@@ -30,7 +30,8 @@ class Run {
   /// Runs tasks on up to `threads` threads (see Binding::threads_for), checking for cancellation between
   /// them. How work is split into tasks must not change its result, to the bit.
   void parallel_for(int threads, int64_t count, Task task) const;
-  /// The same over contiguous ranges of [0, count), whose bounds are multiples of `grain`.
+  /// The same over contiguous ranges of [0, count), whose bounds are multiples of `grain`. A long step
+  /// gets enough of them to be cancelled soon.
   void parallel_ranges(int threads, int64_t count, int64_t grain,
                        FunctionRef<void(int64_t begin, int64_t end, int worker)> task) const;
   /// Throws if the caller has cancelled the run.
@@ -60,6 +61,7 @@ class Run {
 
   std::byte* const* bases_ = nullptr;
   const std::atomic<bool>* cancel_ = nullptr;
+  uint32_t slices_ = 0;  // of the current step
 };
 
 }  // namespace lissom

@@ -1,10 +1,10 @@
 // Turns the strings of an Operator into a Schema.
 #include <algorithm>
-#include <mutex>
 #include <unordered_map>
 
 #include "base/check.h"
 #include "base/function.h"
+#include "base/mutex.h"
 #include "ops/core/schema.h"
 
 namespace lissom {
@@ -141,7 +141,7 @@ Schema parse_schema(const Operator& op, int opset) {
 const Schema& schema_of(const Operator& op, int opset) {
   constexpr int beyond_any_change = 255;
   struct Cache {
-    std::mutex mutex;
+    Mutex mutex;
     std::unordered_map<uint64_t, Schema> schemas;
   };
   static auto* cache = new Cache;  // never destroyed: sessions may outlive static destructors

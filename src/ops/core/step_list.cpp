@@ -99,6 +99,7 @@ void StepList::keep_alive(const Operand& operand) {
 }
 
 int StepList::threads_for(double nanoseconds) const {
+  node_nanoseconds_ += nanoseconds;
   // Handing work to a spinning thread and fetching its results from its cache takes microseconds.
   constexpr double least_per_thread = 4000;
   return static_cast<int>(std::clamp<double>(nanoseconds / least_per_thread, 1, threads_));
@@ -142,6 +143,7 @@ Bound StepList::bind(const Node& node, std::span<const Operand> inputs) {
   const size_t first_step = steps.size();
   const auto signature = static_cast<uint32_t>(signatures_.size());
   Bound bound;
+  node_nanoseconds_ = 0;
   try {
     bound = bind_nested(node, inputs);
   } catch (const Error& error) {
@@ -156,6 +158,7 @@ Bound StepList::bind(const Node& node, std::span<const Operand> inputs) {
   for (size_t i = first_step; i < steps.size(); ++i) {
     steps[i].node = &node;
     steps[i].signature = signature;
+    steps[i].slices = static_cast<uint32_t>(std::min(node_nanoseconds_ / 20e6, 1e9));
   }
   return bound;
 }
@@ -228,6 +231,13 @@ bool StepList::evaluate(size_t first_step, size_t first_buffer, std::span<const 
     allowance -= buffer.bytes;
     if (allowance < 0) return false;
   }
+  // Unlike a step, an evaluation cannot be cancelled, and its result stays.
+  constexpr double nanoseconds_per_byte = 100;
+  if (node_nanoseconds_ > nanoseconds_per_byte * static_cast<double>(evaluation_limit_) ||
+      evaluated_bytes_ / 1024 > evaluation_limit_) {
+    return false;
+  }
+  evaluated_bytes_ += evaluation_limit_ - allowance;
   constant_bases_.resize(buffers.size());
   for (const Operand& input : inputs)
     constant_bases_[input.ref.buffer] = address_of(buffers[input.ref.buffer].value);

@@ -48,6 +48,7 @@ struct Step {
   const Node* node = nullptr;  // the graph's node that it serves
   uint32_t signature = 0;      // where that node's types and shapes start in StepList::signatures
   uint32_t rebound_call = 0;   // from 1, if the step has been superseded: see Segment::current
+  uint32_t slices = 0;         // how often 20 ms fit into the estimated time of its node
 };
 
 /// What came of binding a node: one of these three is set.
@@ -63,7 +64,7 @@ struct Bound {
 class StepList {
  public:
   /// A node whose inputs are all constants is evaluated at once, unless that takes more than
-  /// `evaluation_limit` bytes.
+  /// `evaluation_limit` bytes, or long for so many, or the list already holds a thousand times as much.
   StepList(int thread_count, int64_t evaluation_limit);
   StepList(StepList&&) noexcept;
   ~StepList();
@@ -115,6 +116,8 @@ class StepList {
 
   int threads_;
   int64_t evaluation_limit_;
+  int64_t evaluated_bytes_ = 0;
+  mutable double node_nanoseconds_ = 0;  // what threads_for has been told since bind() was called
   std::vector<int64_t> signatures_;
   std::vector<std::byte*> constant_bases_;
   std::map<int64_t, Operand> rooms_;

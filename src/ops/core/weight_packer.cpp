@@ -1,10 +1,10 @@
 #include "ops/core/weight_packer.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "base/mutex.h"
 #include "base/text.h"
 
 namespace lissom {
@@ -40,7 +40,7 @@ class SharedStore {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   Forms forms_;
   size_t next_sweep_ = 0;
 };

@@ -8,6 +8,9 @@
 namespace lissom {
 namespace {
 
+/// How far a program looks for a saving. It keeps the time for a Sum of very many inputs linear.
+constexpr size_t search_width = 128;
+
 void convert_block(const Block& block) {
   convert(block.result, block.settings.to, block.arguments[0], block.settings.from, block.count,
           block.settings.conversion);
@@ -63,7 +66,8 @@ Term Program::raw_input(size_t i) {
 }
 
 Term Program::read(const Operand& operand) {
-  for (uint32_t i = 0; i < entries_.size(); ++i) {
+  for (auto i = static_cast<uint32_t>(entries_.size() - std::min(entries_.size(), search_width));
+       i < entries_.size(); ++i) {
     if (entries_[i].operand >= 0 && same_view(operands_[entries_[i].operand], operand)) return {this, i};
   }
   operands_.push_back(operand);
@@ -202,7 +206,7 @@ void Program::write_output(size_t i, Term term) {
   BlockCode code = compile(term, sources);
   const Shape order = preferred_order(shape, sources);
   const Operand target = binding_.output(i, order);
-  for (size_t k = sources.size(); k-- > 0;) {
+  for (size_t k = std::min(sources.size(), search_width); k-- > 0;) {
     const Operand& source = sources[k];
     const auto shares_buffer = [&](const Operand& other) { return other.ref.buffer == source.ref.buffer; };
     if (source.type == target.type && source.shape == shape &&

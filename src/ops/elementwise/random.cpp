@@ -3,12 +3,12 @@
 #include <bit>
 #include <chrono>
 #include <cmath>
-#include <mutex>
 #include <numbers>
 #include <random>
 
 #include "base/arithmetic.h"
 #include "base/element_traits.h"
+#include "base/mutex.h"
 #include "ops/core/preparation.h"
 #include "ops/elementwise/formula.h"
 
@@ -46,7 +46,7 @@ class RandomStream {
     return static_cast<uint32_t>(mix(static_cast<uint64_t>(now), reinterpret_cast<uintptr_t>(this)));
   }
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::mt19937 engine_;
 };
 

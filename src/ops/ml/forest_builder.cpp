@@ -153,6 +153,7 @@ class Builder {
             entry.target, trees_.targets);
       left[entry.leaf] += counts(entry);
     }
+    first_votes_.reserve(left.size() + 1);
     first_votes_.push_back(0);
     for (const int64_t count : left)
       first_votes_.push_back(first_votes_.back() + std::max<int64_t>(count, 1));

@@ -123,9 +123,11 @@ Forest read_by_name(const Node& node, Trees& trees) {
   const int64_t* missing = read_missing_flags(node, count);
   const NodeNames names(tree_of, read_integers(node, "nodes_nodeids", count), count);
 
-  std::vector<Link> links(count), is_child(count);
+  std::vector<Link> links(count);
+  std::vector<bool> is_child(count);
   for (int64_t i = 0, branches = 0; i < count; ++i)
     links[i] = test_named(modes[i]) ? branches++ : ~trees.leaf_count++;
+  trees.branches.reserve(count - trees.leaf_count);
   for (int64_t i = 0; i < count; ++i) {
     if (links[i] < 0) continue;
     const int64_t yes = names.position(tree_of[i], if_true[i]), no = names.position(tree_of[i], if_false[i]);
@@ -145,10 +147,12 @@ Forest read_by_name(const Node& node, Trees& trees) {
     return read_integers(node, format_text(name, prefix), weights.size());
   };
   const int64_t *voting_trees = list("{}_treeids"), *voters = list("{}_nodeids"), *targets = list("{}_ids");
+  trees.weights.reserve(weights.size());
   for (int64_t i = 0; i < weights.size(); ++i) {
     const Link voter = links[names.position(voting_trees[i], voters[i])];
     if (voter < 0) trees.weights.push_back({~voter, targets[i], weights.values<double>()[i]});
   }
+  links = std::vector<Link>();  // the peak of memory is still to come
   return build_forest(trees);
 }
 

@@ -37,12 +37,14 @@ struct PlainPool {
   double power;
 
   /// `indices` may be null. They count from `first_index`.
-  void pool_plane(double* out, int64_t* indices, const double* plane, int64_t first_index) const {
+  void pool_plane(const Run& run, double* out, int64_t* indices, const double* plane,
+                  int64_t first_index) const {
     const size_t rank = window.size();
     const Shape zeros(rank);
     Shape position(rank), positions, begin(rank), end(rank);
     for (const WindowAxis& axis : window) positions.push_back(axis.output);
     do {
+      run.check_cancelled();
       double divisor = 1;
       bool has_taps = true;
       for (size_t i = 0; i < rank; ++i) {
@@ -85,7 +87,7 @@ void bind_plain_pool(Binding& op, const PlainPool& pool, double taps) {
   const int threads = op.threads_for(5 * taps * static_cast<double>(y.size()));
   op.step([=, x = x.ref, y = y.ref](Run& run) {
     run.parallel_for(threads, planes, [&](int64_t plane, int) {
-      pool.pool_plane(run.data<double>(y) + plane * y_plane,
+      pool.pool_plane(run, run.data<double>(y) + plane * y_plane,
                       indices ? run.data<int64_t>(indices) + plane * y_plane : nullptr,
                       run.data<double>(x) + plane * x_plane, plane * x_plane);
     });

@@ -25,8 +25,8 @@ void multiply_row(const Run& run, const Operand& a, const Operand& b, const Oper
 }
 
 /// Adds what one channel of the input gives to one channel of the output.
-void convolve_plane(double* out, const double* image, const double* weights, const Window& window,
-                    bool transposed) {
+void convolve_plane(const Run& run, double* out, const double* image, const double* weights,
+                    const Window& window, bool transposed) {
   const size_t rank = window.size();
   const Shape zeros(rank);
   Shape position(rank), positions, tap(rank), kernel;
@@ -36,6 +36,7 @@ void convolve_plane(double* out, const double* image, const double* weights, con
   }
   int64_t centre = 0;
   do {
+    run.check_cancelled();
     const double* weight = weights;
     do {
       int64_t reached = 0;
@@ -88,7 +89,7 @@ void bind_plain_convolution(Binding& op, const Window& window, bool transposed) 
           for (int64_t c = 0; c < inputs && x_plane > 0; ++c) {
             const int64_t filter = transposed ? (channel / outputs * inputs + c) * outputs + channel % outputs
                                               : channel * inputs + c;
-            convolve_plane(out, run.data<double>(x) + (plane / outputs * inputs + c) * x_plane,
+            convolve_plane(run, out, run.data<double>(x) + (plane / outputs * inputs + c) * x_plane,
                            run.data<double>(w) + filter * taps, window, transposed);
           }
         });

@@ -99,9 +99,7 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimi
         Constant::of(result.type == ElementType::string || bytes < stored ? elements.clone() : elements);
   }
   for (const Edge* input : node.inputs) {
-    if (!input || !input->constant->file) continue;
-    const Tensor& source = input->constant->tensor;
-    input->constant->file->release({static_cast<const std::byte*>(source.data()), source.byte_size()});
+    if (input) input->constant->release_pages();
   }
   return constants;
 }

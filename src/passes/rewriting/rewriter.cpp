@@ -33,6 +33,19 @@ bool declares(const Rewrite& rewrite, std::string_view type) {
   return false;
 }
 
+constexpr int64_t folding_slack = 256 << 20;
+
+int64_t constant_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const auto& edge : graph.edges) {
+    if (edge->constant) bytes += static_cast<int64_t>(edge->constant->tensor.byte_size());
+  }
+  for (const auto& node : graph.nodes) {
+    for_each_subgraph(*node, [&](const Graph& subgraph) { bytes += constant_bytes(subgraph); });
+  }
+  return bytes;
+}
+
 }  // namespace
 
 struct Rewriter::Context {
@@ -51,12 +64,15 @@ struct Rewriter::Context {
 
   const Sweep& work;
   const Options& options;
+  /// What folding may still make. Each fold is small, but a chain of them could grow without bound.
+  mutable int64_t folding_budget;
   std::vector<Entry> entries;
   mutable std::unordered_map<const Operator*, std::vector<const Entry*>> by_operator;
 };
 
 void sweep(Graph& graph, const Sweep& work, const Options& options) {
-  Rewriter::Context context{.work = work, .options = options};
+  Rewriter::Context context{
+      .work = work, .options = options, .folding_budget = folding_slack + 8 * constant_bytes(graph)};
   for (const std::span<const Rewrite> family : work.rewrites) {
     for (const Rewrite& rewrite : family) {
       for (Formula& formula : Formula::parse(rewrite.formula))
@@ -107,14 +123,16 @@ bool Rewriter::learn(Node& node, bool folds) {
   std::vector<std::shared_ptr<Constant>> constants;
   try {
     infer(node);
-    if (folds) constants = fold(node, context_.work.fold_limits);
+    if (folds && context_.folding_budget > 0) constants = fold(node, context_.work.fold_limits);
   } catch (const Error&) {
     if (!conditional_) throw;
     return false;
   }
   if (constants.empty()) return true;
   for (size_t i = 0; i < constants.size(); ++i) {
-    if (constants[i]) make_constant(*node.outputs[i], std::move(constants[i]));
+    if (!constants[i]) continue;
+    context_.folding_budget -= static_cast<int64_t>(constants[i]->tensor.byte_size());
+    make_constant(*node.outputs[i], std::move(constants[i]));
   }
   remove(node);
   return false;

@@ -1,6 +1,5 @@
 """What a session does to the process around it. Each test has a process of its own."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -11,18 +10,11 @@ import onnx
 import pytest
 
 import lissom
+from lissom.cli.standin_files import c_library
+from ort.abi import compile_c
 from support import model, random
 
-PRELUDE = """
-import os, signal, sys, threading, time
-import numpy as np
-import lissom
-
-def session(name="product", threads=0):
-    options = lissom.SessionOptions()
-    options.intra_op_num_threads = threads
-    return lissom.InferenceSession(name + ".onnx", options)
-
+HELPERS = """
 def thread_count():
     return len(os.listdir("/proc/self/task"))
 
@@ -33,23 +25,15 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they read /proc
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(script, tmp_path):
     endless = """(float[N,256] x) => (y) { y = Loop("", go, x) <body = b (int64 i, bool c, float[] a) =>
         (bool d, float[] e) { d = Identity(c)  e = Neg(a) }> }"""
     onnx.save(model(endless, go=np.array(True)), tmp_path / "endless.onnx")
     onnx.save(
-        model("(float[N,256] x) => (y) { y = MatMul(x, w) }", w=random(256, 256)), tmp_path / "product.onnx"
+        model("(float[N,256] x) => (y) { y = MatMul(x, w) }", 21, w=random(256, 256)),
+        tmp_path / "product.onnx",
     )
-
-    def run(code, **variables):
-        variables |= {"PYTHONPATH": str(Path(lissom.__file__).parent.parent), "OPENBLAS_NUM_THREADS": "1"}
-        command = sys.executable, "-c", PRELUDE + textwrap.dedent(code)
-        done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True, timeout=120
-        )
-        assert (done.returncode, done.stderr) == (0, "")
-
-    return run
+    return lambda code, **rest: script(HELPERS + textwrap.dedent(code), **rest)
 
 
 def test_sessions_share_one_pool_and_pin_nothing(run):
@@ -109,6 +93,24 @@ def test_a_child_runs_and_frees_an_inherited_session(run):
     """, PYTHONWARNINGS="ignore::DeprecationWarning")  # fmt: skip
 
 
+def test_forks_while_other_threads_load_and_run(run):
+    run("""
+        shared, small = session(threads=2), {"x": feeds["x"][:16]}
+        expected = shared.run(None, small)[0]
+        def work(act):
+            while True:
+                act()
+        for act in (lambda: shared.run(None, small), session, shared.trim):
+            threading.Thread(target=work, args=[act], daemon=True).start()
+        for _ in range(100):
+            if os.fork() == 0:
+                signal.alarm(60)
+                answers = [each.run(None, small)[0] for each in (shared, session())]
+                os._exit(not np.array_equal(answers, [expected, expected]))
+            assert os.wait()[1] == 0
+    """, PYTHONWARNINGS="ignore::DeprecationWarning")  # fmt: skip
+
+
 def test_exit_while_threads_run(run):
     run("""
         def work(each):
@@ -125,3 +127,39 @@ def test_subnormal_numbers_outlive_a_product(run):
         session(threads=2).run(None, feeds)
         assert np.float32(1e-40) * np.float32(2) > 0
     """)
+
+
+def test_without_proc_and_sys(run):
+    hidden = (
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        'mount -t tmpfs none /proc && mount -t tmpfs none /sys && exec "$@"',
+        "sh",
+    )
+    if subprocess.run([*hidden, "true"], capture_output=True).returncode:
+        pytest.skip("this system gives no mount namespace")
+    run("""
+        assert os.listdir("/proc") == os.listdir("/sys") == []
+        assert lissom.default_thread_count() == len(os.sched_getaffinity(0))
+        assert np.array_equal(session().run(None, feeds), session(threads=1).run(None, feeds))
+    """, launcher=hidden)  # fmt: skip
+
+
+@pytest.mark.parametrize("order", ["lissom, onnxruntime", "onnxruntime, lissom"])
+def test_beside_onnx_runtime(order, tmp_path, run):
+    code = f"""if True:
+        import os, sys, numpy as np
+        sys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)
+        import {order}
+        sessions = [engine.InferenceSession("product.onnx") for engine in ({order})]
+        ours, theirs = (each.run(None, {{"x": np.ones((256, 256), np.float32)}})[0] for each in sessions)
+        assert np.allclose(ours, theirs, atol=1e-4)"""
+    run(f"os.execv(sys.executable, [sys.executable, '-c', {code!r}])")
+
+
+@pytest.mark.usefixtures("run")
+def test_a_hundred_times_opened_and_closed(tmp_path):
+    program = compile_c(Path(__file__).with_name("reopen.c"), tmp_path / "reopen", "-ldl")
+    subprocess.run([program, c_library(), tmp_path / "product.onnx"], check=True, timeout=300)
