@@ -18,7 +18,7 @@ UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench bench-kernels lint tidy format \
 	dist test-dist test-cross test-arm-kernels \
-	test-providers bench-hosting test-workbench test-slim test-ray bench-tools sanitize sanitize-address sanitize-thread clean
+	test-providers bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -72,6 +72,9 @@ test-providers: build .venv/test.txt ## run real models on the vendors' plug-ins
 bench-hosting: build .venv/test.txt .venv/bench.txt ## compare OpenVINO's plug-in with its own API [CASES=...]
 	@$(BIN)/python -m bench.hosting $(CASES)
 
+test-large: build .venv/test.txt ## a 5 GB model, and tensors past 2^31 elements (needs 12 GB of memory)
+	$(BIN)/python -m pytest -q -m large $(ARGS)
+
 test-install: build .venv/test.txt ## install with pip and with CMake, and use the results elsewhere
 	bash tests/install/check.sh
 
@@ -93,6 +96,9 @@ test-dist: build .venv/test.txt .venv/dist.txt ## use what `make dist` made, fro
 
 bench: build .venv/test.txt .venv/bench.txt .venv/plot.txt ## compare speed and memory with other engines [CASES=...]
 	@$(BIN)/python -m bench $(CASES) $(ARGS)
+
+soak: build .venv/test.txt ## measure memory, threads and scaling beside ONNX Runtime, then soak for 20 minutes [PARTS=...]
+	@$(BIN)/python -m bench.soak $(PARTS) $(ARGS)
 
 bench-tools: build .venv/peers.txt ## compare `simplify` and `quantize` with other tools (installs PyTorch)
 	@$(BIN)/python -m bench.simplifiers
@@ -144,7 +150,24 @@ sanitize-address: .venv/test.txt
 
 sanitize-thread: export TSAN_OPTIONS := allocator_may_return_null=1:halt_on_error=1:die_after_fork=0
 sanitize-thread: .venv/test.txt
-	$(call sanitized,build/tsan,thread,libtsan.so,tests/python/test_threads.py)
+	$(call sanitized,build/tsan,thread,libtsan.so,tests/reliability/test_threads.py)
+
+FUZZERS ?= onnx ort adapter config npy regex graph
+FUZZ_SANITIZERS := -fsanitize=fuzzer-no-link,address,undefined,float-cast-overflow -fno-sanitize-recover=all
+
+# The entropic schedule would take two thirds of the time of a target as large as the engine.
+fuzz: build/fuzz/seeds ## fuzz under ASan and UBSan; needs Clang 16 [FUZZERS=graph MINUTES=15 CLANG=clang++-16]
+	@CXX=$(or $(CLANG),clang++) $(CMAKE) -S . -B build/fuzz -G Ninja --log-level=WARNING -DLISSOM_BUILD_FUZZERS=ON \
+		-DCMAKE_CXX_FLAGS="-gline-tables-only $(FUZZ_SANITIZERS)" $(CMAKE_ARGS)
+	@$(CMAKE) --build build/fuzz -j $(JOBS) --target fuzzers
+	cd build/fuzz && for name in $(FUZZERS); do mkdir -p corpus/$$name && \
+		tests/fuzz/$${name}_fuzzer -max_total_time=$$((60 * $(or $(MINUTES),15))) -max_len=16384 -timeout=20 -entropic=0 \
+			-rss_limit_mb=4096 -malloc_limit_mb=1024 -artifact_prefix=$$name- corpus/$$name seeds/$$name || exit; done
+
+build/fuzz/seeds: | build .venv/test.txt
+	LISSOM_SEEDS=$(CURDIR)/$@.partial $(BIN)/python -m pytest -q -p fuzz.seeds tests/ops tests/conformance/test_node_cases.py \
+		tests/passes tests/graphs tests/format tests/runtime tests/python tests/slim/test_config.py
+	mv $@.partial $@
 
 clean: ## remove the builds
 	rm -rf build python/lissom/*.so python/lissom/lib

@@ -55,7 +55,7 @@ def tables(results: Results, engines: Sequence[str], threads: int, floors: Mappi
         if title.startswith("latency"):
             cells = ["floor", *(_number(f * 1e3) if (f := floors.get(case)) else "" for case in results), ""]
             rows = [[row[0], cell, *row[1:]] for row, cell in zip(rows, cells, strict=False)]
-        parts.append(_markdown(rows))
+        parts.append(markdown(rows))
     notes = ["- *: random weights"] if any(ALL_CASES[case].random_weights for case in results) else []
     notes += [
         f"- {case}: {engine} {result.problem}: {printable(result.detail[:200])}"
@@ -72,7 +72,7 @@ def applications(times: Sequence[tuple[Application, float, float]]) -> str:
     for application, ours, theirs in times:
         figures = (_number(application.figure(seconds)) for seconds in (ours, theirs))
         rows.append([application.title, *figures, f"{theirs / ours:.2f}"])
-    return f"## Applications\n\n{_markdown(rows)}"
+    return f"## Applications\n\n{markdown(rows)}"
 
 
 def speed_ratios(results: Results, ours: str, peer: str) -> dict[str, float]:
@@ -92,7 +92,7 @@ def _number(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
 
-def _markdown(rows: list[list[str]]) -> str:
+def markdown(rows: list[list[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     header, *body = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows)
     rule = ["-" * first, *("-" * (width - 1) + ":" for width in widths)]

@@ -22,9 +22,14 @@ class EngineError(Exception):
         self.refused = refused
 
 
-def _memory(field: str) -> int:
+def memory(field: str) -> int:
     """A figure of this process from Linux, in bytes."""
     return int(re.findall(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
+
+
+def forget_peak() -> None:
+    """Lowers VmHWM to the present level."""
+    Path("/proc/self/clear_refs").write_text("5")
 
 
 class _Runner:
@@ -33,8 +38,8 @@ class _Runner:
     def __init__(self, engine: str, case: str, threads: int) -> None:
         load = ENGINES[engine]()
         self.feeds: Feeds = ALL_CASES[case].feeds()
-        Path("/proc/self/clear_refs").write_text("5")  # lowers the recorded peak to the present level
-        self.baseline = _memory("VmRSS")
+        forget_peak()
+        self.baseline = memory("VmRSS")
         started = time.perf_counter()
         self.run = load(ALL_CASES[case].model, threads)
         self.run(self.feeds)
@@ -54,7 +59,7 @@ class _Runner:
                 return elapsed / runs
 
     def peak_memory(self) -> int:
-        return _memory("VmHWM") - self.baseline
+        return memory("VmHWM") - self.baseline
 
 
 def _serve(connection: Connection, engine: str, case: str, threads: int) -> None:
