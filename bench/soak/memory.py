@@ -10,7 +10,7 @@ from typing import Any
 from bench.corpus import CASES
 from bench.inputs import noise, sentence
 from bench.soak.process import Engine, Figure, Probe
-from bench.soak.requests import SERVICES, Service
+from bench.soak.requests import SERVICES
 from bench.worker import forget_peak, memory
 
 RUNS = 10_000
@@ -18,7 +18,8 @@ RUNS = 10_000
 _HIGHER_PEAKS = {"magika": 1.5, "forest": 1.6}
 
 
-def growth(name: str, service: Service, engine: Engine) -> list[Figure]:
+def growth(name: str, engine: Engine) -> list[Figure]:
+    service = SERVICES[name]
     service.feeds(service.largest)
     before = memory("VmRSS")
     session = engine.load(service.model)
@@ -104,7 +105,7 @@ def loading(case: str, engine: Engine) -> list[Figure]:
     return [Figure(f"{case}: peak while loading / what stays", peak / stays, _HIGHER_PEAKS.get(case, 1.2))]
 
 
-GROWTH: list[Probe] = [partial(growth, *entry) for entry in SERVICES.items()]
+GROWTH: list[Probe] = [partial(growth, name) for name in SERVICES]
 PROBES: list[Probe] = [
     trimming,
     sessions,

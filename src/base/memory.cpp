@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
@@ -100,6 +101,17 @@ std::shared_ptr<void> allocate_pages(size_t bytes) {
             ++unmappings;
             bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
           }};
+}
+
+void require_memory(int64_t bytes) {
+  constexpr int64_t surely_small = 1 << 20, worth_asking = 256 << 20;
+  if (bytes <= surely_small) return;
+  const auto size = static_cast<size_t>(std::min<int64_t>(bytes, PTRDIFF_MAX));
+  MemoryLimit::check_fits(size);
+  if (bytes < worth_asking) return;
+  void* untouched = os::map_pages(size);
+  if (!untouched) out_of_memory(size);
+  os::unmap_pages(untouched, size);
 }
 
 }  // namespace lissom

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace lissom {
@@ -16,5 +17,9 @@ std::shared_ptr<void> allocate(size_t bytes);
 /// Zeroed bytes straight from the system, to which they return when freed. They take room only once
 /// touched, and lie in huge pages where the system has them. For large, long-lived blocks.
 std::shared_ptr<void> allocate_pages(size_t bytes);
+
+/// Throws now if a block of this size could never be allocated. Call it before work that grows with the
+/// block.
+void require_memory(int64_t bytes);
 
 }  // namespace lissom

@@ -41,6 +41,10 @@ std::shared_ptr<void> MemoryLimit::charge(size_t bytes) {
   return {&limit, [owner = *current_limit, bytes](void*) { owner->used_ -= bytes; }};
 }
 
+void MemoryLimit::check_fits(size_t bytes) {
+  if (current_limit && bytes > (*current_limit)->limit_) charge(bytes);
+}
+
 size_t parse_byte_count(std::string_view text, std::string_view source) {
   if (text.empty()) return 0;
   const size_t unit = std::string_view("KMGkmg").find(text.back());

@@ -29,6 +29,8 @@ class MemoryLimit {
 
   /// Counts bytes against the thread's limit until the result is freed. Throws if they do not fit.
   static std::shared_ptr<void> charge(size_t bytes);
+  /// Throws if the bytes alone exceed the thread's limit.
+  static void check_fits(size_t bytes);
 
  private:
   size_t limit_;

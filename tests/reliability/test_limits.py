@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import partial
 
 import numpy as np
 import onnx
@@ -33,6 +34,12 @@ CAPPED = """
 
 def constant_graph(nodes, **constants):
     return model(f"() => (y) {{ {nodes} }}", **{name: np.array(value) for name, value in constants.items()})
+
+
+def with_pixels(nodes):
+    """What is planned for an operator must not grow with a result that can never be allocated."""
+    sizes = {"wide": [1, 1, 1 << 33], "long": [1, 1, 1 << 26], "pads": [0] * 5 + [1 << 50], "length": 1 << 26}
+    return constant_graph(nodes, x=np.float32([[[1, 2]]]), **sizes)
 
 
 def nested_branches(depth):
@@ -101,6 +108,17 @@ CASES = {
         ),
         "run: .*cancelled",
     ),
+    **{
+        f"tables of {nodes}": (partial(with_pixels, nodes), "out of memory")
+        for nodes in [
+            'y = Resize(x, "", "", wide)',
+            'y = Resize <mode = "linear"> (x, "", "", wide)',
+            'y = Resize <mode = "cubic", antialias = 1> (x, "", "", long)',
+            "p = Pad(x, pads)  y = AveragePool <kernel_shape = [2], pads = [0, 1]> (p)",
+            "y = ConvTranspose <strides = [2147483647]> (x, x)",
+            "y = DFT(x, length)",
+        ]
+    },
     "pattern": (
         lambda: constant_graph(
             'y = RegexFullMatch <pattern = "((a{999}){999}){999}"> (x)', x=np.array(["a"], object)

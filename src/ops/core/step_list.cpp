@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory.h"
 #include "graph/graph.h"
 #include "kernels/strided_copy.h"
 #include "ops/core/binding.h"
@@ -74,6 +75,7 @@ StepList::StepList(StepList&&) noexcept = default;
 StepList::~StepList() = default;
 
 Ref StepList::add_buffer(Buffer buffer) {
+  if (buffer.storage == Storage::arena) require_memory(buffer.bytes);
   buffer.first_step = buffer.last_step = static_cast<uint32_t>(steps.size());
   buffers.push_back(std::move(buffer));
   return {.buffer = static_cast<uint32_t>(buffers.size() - 1)};

@@ -208,7 +208,6 @@ void bind_resize(Binding& op) {
   const Shape order = input.axis_order();
   const Shape passes = pass_order(geometry, settings, order);
   if (passes.empty()) return op.set_output(0, input);
-  element_count(op.output_shape(0));  // throws before a table could be too large
   const bool nearest = settings.interpolation == Interpolation::nearest;
   const bool crops = settings.transform == ResizeSettings::Transform::tf_crop_and_resize;
   if (nearest && !crops && emit_repetition(op, geometry, settings)) return;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
+#include "base/memory.h"
 #include "ops/core/choice.h"
 
 namespace lissom {
@@ -60,6 +62,7 @@ std::vector<int64_t> ResizeAxis::nearest_positions(const ResizeSettings& setting
   if (rounding == Rounding::legacy) {
     rounding = scale_numerator < scale_denominator ? Rounding::ceil : Rounding::floor;
   }
+  require_memory(checked_multiply(output_size, sizeof(int64_t)));
   std::vector<int64_t> positions(static_cast<size_t>(output_size));
   for (int64_t i = 0; i < output_size; ++i) {
     const double x = limited(coordinate(i, settings), 0, static_cast<double>(input_size - 1));
@@ -77,7 +80,9 @@ std::vector<Sample> ResizeAxis::taps(const ResizeSettings& settings, int64_t str
   const bool cubic = settings.interpolation == Interpolation::cubic;
   const double squeeze = settings.antialias ? std::min(1.0, scale_numerator / scale_denominator) : 1;
   const auto reach = static_cast<int64_t>(std::ceil((cubic ? 2 : 1) / squeeze));
-  std::vector<Sample> all(static_cast<size_t>(element_count(Shape{output_size, 2, reach})));
+  const int64_t count = element_count(Shape{output_size, 2, reach});
+  require_memory(count * int64_t{sizeof(Sample)});
+  std::vector<Sample> all(static_cast<size_t>(count));
   Sample* next = all.data();
   for (int64_t i = 0; i < output_size; ++i) {
     const double x = limited(coordinate(i, settings), -1, static_cast<double>(input_size));

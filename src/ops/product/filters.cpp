@@ -54,10 +54,13 @@ std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool 
   filters.kernel_ = weights.from(2);
   filters.taps_ = element_count(filters.kernel_);
   const std::span<const int64_t> strides = node.integers("strides"), dilations = node.integers("dilations");
+  constexpr double most_phases = 1 << 14;  // of a transposed convolution, each of which is planned apart
+  double phases = 1;
   for (size_t axis = 0; axis < filters.kernel_.size(); ++axis) {
     const int64_t stride = axis < strides.size() ? strides[axis] : 1;
     const int64_t dilation = axis < dilations.size() ? dilations[axis] : 1;
-    if (stride < 1 || dilation < 1) return {};
+    if (transposed) phases *= static_cast<double>(stride);
+    if (stride < 1 || dilation < 1 || phases > most_phases) return {};
     filters.strides_.push_back(stride);
     filters.dilations_.push_back(dilation);
     filters.periods_.push_back(transposed ? stride / std::gcd(stride, dilation) : 1);

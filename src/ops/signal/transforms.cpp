@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/memory.h"
 #include "kernels/fourier.h"
 #include "ops/core/binding.h"
 
@@ -66,6 +67,7 @@ void emit(Binding& op, const Operand& input, const Operand& output, Ref window, 
           bool inverse) {
   constexpr int64_t longest = int64_t{1} << 26;  // whose tables take gigabytes
   check(length <= longest, "the transform's length is {}, and the limit is {}", length, longest);
+  require_memory(2 * length * int64_t{sizeof(Complex)});  // as the work will, before the tables are made
   Transform transform{Signals(input), Signals(output), window, length, inverse, Fourier(length)};
   const int64_t count = output.shape[0] * output.shape[1];
   const int64_t work_size = transform.fourier.work_size();
