@@ -22,6 +22,15 @@ struct OutputRecycler::Spare {
   Block block;
 };
 
+/// Outputs of one size, such as a decoder's caches, change together. Freed one by one between the new
+/// blocks, they would leave the heap full of holes.
+void OutputRecycler::drop_spares(size_t capacity) {
+  for (const std::shared_ptr<Spare>& spare : spares_) {
+    Spare::Block block = spare ? spare->exchange({}) : Spare::Block();
+    if (block.memory && block.capacity != capacity) spare->exchange(std::move(block));
+  }
+}
+
 Tensor OutputRecycler::make(size_t output, ElementType type, const Shape& shape) {
   constexpr size_t worth_keeping = 8 << 10;
   const size_t bytes = static_cast<size_t>(element_count(shape)) * size_of(type);
@@ -33,6 +42,7 @@ Tensor OutputRecycler::make(size_t output, ElementType type, const Shape& shape)
   if (block.capacity < bytes || block.capacity > bytes + bytes / 4) {
     // An output that has outgrown its block is likely a cache that will grow again.
     const size_t capacity = block.memory && block.capacity < bytes ? bytes + bytes / 8 : bytes;
+    if (block.memory) drop_spares(block.capacity);
     block = {};
     block = {allocate(capacity), capacity};
   }

@@ -17,6 +17,9 @@ class OutputRecycler {
 
  private:
   struct Spare;
+
+  void drop_spares(size_t capacity);
+
   std::vector<std::shared_ptr<Spare>> spares_;  // by output
 };
 

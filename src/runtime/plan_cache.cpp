@@ -1,6 +1,7 @@
 #include "runtime/plan_cache.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -12,9 +13,10 @@ namespace lissom {
 PlanCache::~PlanCache() { forget_before(run_ + 1); }
 
 void PlanCache::begin_run() {
-  constexpr size_t always_allowed = size_t{2} << 20;
-  constexpr size_t plans_kept = 4;
-  while (total_bytes_ > std::max(always_allowed, plans_kept * run_bytes_) && oldest_run_ < run_) {
+  constexpr size_t always_allowed = 256 << 10, allowed_if_useful = 2 << 20, plans_kept = 4;
+  const size_t allowed =
+      keys_repeat() ? std::max(allowed_if_useful, plans_kept * run_bytes_) : always_allowed;
+  while (total_bytes_ > allowed && oldest_run_ < run_) {
     oldest_run_ += (run_ - oldest_run_ + 3) / 4;
     forget_before(oldest_run_);
   }
@@ -26,6 +28,7 @@ Segment& PlanCache::next(Segment* parent, std::string_view key, FunctionRef<Segm
   Segments& choices = parent ? parent->children : roots_;
   const auto found = std::find_if(choices.rbegin(), choices.rend(),
                                   [&](const auto& choice) { return !choice->stale && choice->key == key; });
+  if (!parent) note_first_key(key, found != choices.rend());
   if (found == choices.rend()) {
     provide(choices, parent, key, entry);
   } else {
@@ -38,11 +41,23 @@ Segment& PlanCache::next(Segment* parent, std::string_view key, FunctionRef<Segm
   return segment;
 }
 
+void PlanCache::note_first_key(std::string_view key, bool found) {
+  if (!found) {
+    const uint64_t hash = std::hash<std::string_view>()(key);
+    found = std::ranges::count(missed_keys_, hash) > 0;
+    std::shift_right(missed_keys_.begin(), missed_keys_.end(), 1);
+    missed_keys_[0] = hash;
+  }
+  repeats_ = static_cast<uint8_t>(repeats_ << 1 | found);
+}
+
+bool PlanCache::keys_repeat() const { return std::popcount(repeats_) > 4; }
+
 void PlanCache::provide(Segments& choices, const Segment* parent, std::string_view key,
                         FunctionRef<SegmentEntry()> entry) {
   const uint64_t path = mix(parent ? parent->path : 0, std::hash<std::string_view>()(key));
   const auto lost = std::ranges::find(lost_paths_, path);
-  const bool recurs = lost != lost_paths_.end();
+  const bool recurs = lost != lost_paths_.end() && keys_repeat();
   if (recurs) *lost = 0;
   // The first key may well be the only one.
   const bool varies =
