@@ -12,6 +12,7 @@
 #include <mutex>
 #include <new>
 #include <thread>
+#include <utility>
 
 #include "base/os.h"
 
@@ -233,16 +234,56 @@ class Pool {
   Worker* workers_[max_threads] = {};
 };
 
+/// Waking the workers for a short run that comes after a pause costs more CPU time than the run itself. So
+/// such a run starts alone. If it turns out long, the next ones do not wait, and it is tried ever more
+/// rarely.
+class Pace {
+ public:
+  void begin_run() {
+    const Clock::time_point now = Clock::now();
+    starts_alone_ = now - last_end_ > pause && eager_runs_-- <= 0;
+    alone_until_ = now + short_run;
+  }
+
+  bool is_alone() const { return starts_alone_ && Clock::now() < alone_until_; }
+
+  void end_run() {
+    last_end_ = Clock::now();
+    if (!std::exchange(starts_alone_, false)) return;
+    penalty_ = last_end_ < alone_until_ ? 0 : std::clamp(8 * penalty_, 4, 4096);
+    eager_runs_ = penalty_;
+  }
+
+ private:
+  static constexpr auto pause = std::chrono::milliseconds(5), short_run = std::chrono::milliseconds(2);
+
+  Clock::time_point last_end_, alone_until_;
+  bool starts_alone_ = false;
+  int eager_runs_ = 2;  // the first also bind
+  int penalty_ = 0;
+};
+
+thread_local constinit Pace pace;
+
 }  // namespace
 
 void parallel_for(int threads, int64_t count, Task task) {
   threads = static_cast<int>(std::min<int64_t>({threads, count, max_threads}));
-  if (threads > 1) return Pool::instance().run(threads, count, task);
-  for (int64_t index = 0; index < count; ++index) task(index, 0);
+  int64_t done = 0;
+  while (done < count && (threads <= 1 || pace.is_alone())) task(done++, 0);
+  if (done >= count) return;
+  const auto rest = [&](int64_t index, int worker) { task(done + index, worker); };
+  Pool::instance().run(threads, count - done, done == 0 ? task : Task(rest));
 }
 
-BusyPeriod::BusyPeriod() { Pool::instance().busy_periods.fetch_add(1, std::memory_order_relaxed); }
+BusyPeriod::BusyPeriod() {
+  pace.begin_run();
+  Pool::instance().busy_periods.fetch_add(1, std::memory_order_relaxed);
+}
 
-BusyPeriod::~BusyPeriod() { Pool::instance().busy_periods.fetch_sub(1, std::memory_order_relaxed); }
+BusyPeriod::~BusyPeriod() {
+  pace.end_run();
+  Pool::instance().busy_periods.fetch_sub(1, std::memory_order_relaxed);
+}
 
 }  // namespace lissom
