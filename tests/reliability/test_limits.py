@@ -39,7 +39,7 @@ def constant_graph(nodes, **constants):
 def with_pixels(nodes):
     """What is planned for an operator must not grow with a result that can never be allocated."""
     sizes = {"wide": [1, 1, 1 << 33], "long": [1, 1, 1 << 26], "pads": [0] * 5 + [1 << 50], "length": 1 << 26}
-    return constant_graph(nodes, x=np.float32([[[1, 2]]]), **sizes)
+    return constant_graph(nodes, empty=[1 << 50, 0], x=np.float32([[[1, 2]]]), **sizes)
 
 
 def nested_branches(depth):
@@ -117,6 +117,7 @@ CASES = {
             "p = Pad(x, pads)  y = AveragePool <kernel_shape = [2], pads = [0, 1]> (p)",
             "y = ConvTranspose <strides = [2147483647]> (x, x)",
             "y = DFT(x, length)",
+            "e = ConstantOfShape(empty)  y = Unique <axis = 0> (e)",
         ]
     },
     "pattern": (

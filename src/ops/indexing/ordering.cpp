@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/element_traits.h"
+#include "base/memory.h"
 #include "kernels/top_k.h"
 #include "ops/indexing/lookup.h"
 #include "ops/shape/axes.h"
@@ -109,6 +110,7 @@ class SliceOrder {
 
 /// All four outputs of Unique.
 std::vector<Tensor> find_unique(const Tensor& input, size_t axis, bool sorted) {
+  require_memory(input.shape()[axis] * int64_t{sizeof(int64_t)});  // the axis of an empty tensor can be huge
   const SliceOrder order(input, axis);
   std::vector<int64_t> ranking(static_cast<size_t>(input.shape()[axis]));
   std::iota(ranking.begin(), ranking.end(), 0);

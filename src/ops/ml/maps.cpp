@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/arithmetic.h"
+#include "base/memory.h"
 #include "ops/core/choice.h"
 #include "ops/elementwise/number_text.h"
 #include "ops/ml/scores.h"
@@ -20,6 +22,7 @@ void bind_zip(Binding& op) {
   op.step([labels = attribute_tensor(class_labels(op.node)), x = feature_rows(op, ElementType::f32),
            y = op.dynamic_output(0)](Run& run) {
     const Tensor scores = run.owned_value(x).tensor();
+    require_memory(checked_multiply(x.shape[0], sizeof(Value)));
     std::vector<Value> maps(x.shape[0]);
     const float* row = scores.values<float>().data();
     for (Value& map : maps) {
