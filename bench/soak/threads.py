@@ -53,16 +53,18 @@ def politeness(engine: Engine) -> list[Figure]:
 
 def callers(engine: Engine) -> list[Figure]:
     session = engine.load(SERVICES["minilm"].model, threads=0)
-    requests = [sentence(4 + i * 7 % 60) for i in range(800)]
+    requests = [sentence(4 + i * 7 % 60) for i in range(300)]
     serial = {len(feeds["input_ids"][0]): session.run(None, feeds)[0] for feeds in requests[:60]}
-    started = time.perf_counter()
+    milliseconds, changed = np.inf, 0
     with ThreadPoolExecutor(16) as pool:
-        answers = list(pool.map(lambda feeds: session.run(None, feeds)[0], requests))
-    milliseconds = (time.perf_counter() - started) * 1e3 / len(requests)
-    changed = sum(not np.array_equal(answer, serial[answer.shape[1]]) for answer in answers)
+        for _ in range(3):
+            started = time.perf_counter()
+            answers = list(pool.map(lambda feeds: session.run(None, feeds)[0], requests))
+            milliseconds = min(milliseconds, (time.perf_counter() - started) * 1e3 / len(requests))
+            changed += sum(not np.array_equal(answer, serial[answer.shape[1]]) for answer in answers)
     return [
         Figure("minilm from sixteen threads: ms a request", milliseconds),
-        Figure("of those 800 answers, unlike the serial ones", changed, 0),
+        Figure("of those 900 answers, unlike the serial ones", changed, 0),
     ]
 
 

@@ -30,13 +30,14 @@ class Preparer {
  public:
   explicit Preparer(Graph& graph) : packable_bytes_(count_readers(graph)), packer_(packable_bytes_) {}
 
-  /// While a weight is packed it takes its room twice, so the largest go first, when there is room to spare.
+  /// While a weight is packed it takes its room twice, so a dominant one goes first, when there is room to
+  /// spare.
   void prepare(Graph& graph) {
     std::vector<Node*> nodes;
     for (const auto& node : graph.nodes) nodes.push_back(node.get());
     std::ranges::stable_partition(nodes, [&](const Node* node) {
       return std::ranges::any_of(node->inputs, [&](const Edge* input) {
-        return input && input->constant && input->constant->tensor.byte_size() > packable_bytes_ / 16;
+        return input && input->constant && input->constant->tensor.byte_size() > packable_bytes_ / 8;
       });
     });
     for (Node* node : nodes) prepare(*node);
