@@ -18,15 +18,17 @@ from bench.soak.process import Engine, Figure
 from bench.soak.requests import SERVICES, Service
 from bench.worker import memory
 
+
+def _fixed(case: str) -> Service:
+    return Service(case, lambda _: CASES[case].feeds(), 1)
+
+
 _SERVICES = [
     *SERVICES.values(),
     Service("minilm-int8", lambda size: sentence(size, 1 + size % 3), 40),
     Service("ocr-detect", lambda size: page(1, 32 * (1 + size % 5), 32 * (1 + size // 5)), 24),
     Service("piper", lambda size: phonemes(2 + size), 12),
-    *(
-        Service(case, lambda _, case=case: CASES[case].feeds(), 1)
-        for case in ("silero-vad", "magika", "forest")
-    ),  # type: ignore[misc]
+    *map(_fixed, ["silero-vad", "magika", "forest"]),
 ]
 _ERRORS = {"cancel": "cancelled", "mistake": "refused", "starve": "out of memory"}
 
