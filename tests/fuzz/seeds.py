@@ -52,14 +52,14 @@ def _collect(monkeypatch):
     run, add_config = lissom.InferenceSession.run, Requirements.add_config
     models = set()
 
-    def watched_run(session, names, feeds, *rest, **options):
+    def watched_run(session, output_names, input_feed, run_options=None):
         file = session._model
         if not session._model_path and file not in models and len(models) < MODELS_PER_TEST:
             models.add(file)
             keep("onnx", file)
             with contextlib.suppress(AttributeError, DecodeError, TypeError, ValueError, NotImplementedError):
-                keep_run(file, feeds)  # unless the test is about bad feeds
-        return run(session, names, feeds, *rest, **options)
+                keep_run(file, input_feed)  # unless the test is about bad feeds
+        return run(session, output_names, input_feed, run_options)
 
     def watched_config(requirements, content, source):
         keep("config", content)
