@@ -14,8 +14,6 @@ from bench.soak.requests import SERVICES
 from bench.worker import forget_peak, memory
 
 RUNS = 10_000
-# The two exceptions that docs/reliability.md names: a model that is mostly one weight, and trees.
-_HIGHER_PEAKS = {"magika": 1.5, "forest": 1.6}
 
 
 def growth(name: str, engine: Engine) -> list[Figure]:
@@ -102,7 +100,7 @@ def loading(case: str, engine: Engine) -> list[Figure]:
     session = engine.load(model)
     stays, peak = memory("VmRSS") - before, memory("VmHWM") - before
     del session
-    return [Figure(f"{case}: peak while loading / what stays", peak / stays, _HIGHER_PEAKS.get(case, 1.2))]
+    return [Figure(f"{case}: peak while loading / what stays", peak / stays, 1.2)]
 
 
 GROWTH: list[Probe] = [partial(growth, name) for name in SERVICES]

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from support import model
+from support import assert_model, model
 from support.models import wrap
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they rely on Linux's limits")
@@ -135,3 +135,10 @@ def test_a_quick_and_clear_refusal(name, script, tmp_path):
     graph = make()
     (tmp_path / "model.onnx").write_bytes(graph if isinstance(graph, bytes) else graph.SerializeToString())
     assert re.search(message, script(CAPPED))
+
+
+def test_a_stride_too_wide_to_plan_by_phases():
+    expected = np.zeros((1, 1, 20003), np.float32)
+    expected[..., :3], expected[..., -3:] = [2, 4, 6], [-1, -2, -3]
+    text = "(float[1,1,2] x) => (y) { y = ConvTranspose <strides = [20000]> (x, w) }"
+    assert_model(model(text, w=np.float32([[[1, 2, 3]]])), {"x": np.float32([[[2, -1]]])}, expected)
