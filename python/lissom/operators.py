@@ -95,7 +95,7 @@ Lissom follows ONNX Runtime rather than ONNX in two places, because exported mod
 
 Where the specification is silent or of no use:
 
-- A Loop with neither a trip count nor a condition ends when its body's condition is false.
+- A Loop ends when its body's condition is false, also if the node has no condition input.
 - StringNormalizer ignores `locale`, and uses Unicode's mappings of one character to one.
 - In a regular expression, `\\p` takes general categories such as `L` and `Nd`, but no scripts.
 """

@@ -49,7 +49,7 @@ test_loop = table(
     Case("Loop", [9, True], UNTIL_TWO, expected=[[0, 1, 2]]),
     Case("Loop", [None, True], UNTIL_TWO, expected=[[0, 1, 2]]),
     Case("Loop", [None, None], UNTIL_TWO, expected=[[0, 1, 2]]),
-    Case("Loop", [5, None], UNTIL_TWO, expected=[[0, 1, 2, 3, 4]], name="condition ignored"),
+    Case("Loop", [5, None], UNTIL_TWO, expected=[[0, 1, 2]], name="break without a condition input"),
     Case("Loop", [2, True, [7.0]], GROW, expected=[[7.0] * 4]),
     Case("Loop", [3, True, "a"], TEXT, outputs=2, expected=["2", ["a", "0", "1"]]),
     Case("Loop", [3, True, Seq(dtype=np.int64)], APPEND, expected=[Seq([0, 1, 2])]),

@@ -44,8 +44,6 @@ void run_loop(Run& run, const BodyBinding& loop) {
   const int64_t limit = given(0) ? only_element<int64_t>(run.value(loop.inputs[0]), "trip count")
                                  : std::numeric_limits<int64_t>::max();
   bool condition = !given(1) || only_element<bool>(run.value(loop.inputs[1]), "condition");
-  // ONNX ignores the body's condition if the node has none. Without a trip count that could never end.
-  const bool heeds_condition = given(1) || !given(0);
 
   BodyCalls calls(run, loop);
   int64_t trip = 0;
@@ -58,7 +56,8 @@ void run_loop(Run& run, const BodyBinding& loop) {
   std::vector<Stack> stacks;
   for (size_t i = carried; i < loop.outputs.size(); ++i) stacks.emplace_back(calls.body, 1 + i);
 
-  for (; trip < limit && (condition || !heeds_condition); ++trip) {
+  // The body's condition counts even if the node has none: that is how exporters write `for ... break`.
+  for (; trip < limit && condition; ++trip) {
     calls.call();
     condition = only_element<bool>(calls.results[0], "body's condition");
     for (size_t i = 0; i < carried; ++i) state[i] = std::move(calls.results[1 + i]);
