@@ -16,7 +16,7 @@ CXX_FILES = $(shell find bench include src python tools tests examples -name '*.
 # What the compiler is given: mostly a unit for each folder. A shell expression, since CMake runs first.
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
-.PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-clients test-install docs bench bench-kernels lint tidy format \
+.PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs bench bench-kernels lint tidy format \
 	dist test-dist test-cross test-arm-kernels \
 	test-providers bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
@@ -53,6 +53,9 @@ test-decoders: build .venv/test.txt ## generate text with distilgpt2 and t5-smal
 
 test-graphs: build .venv/test.txt ## check many random graphs [GRAPHS=20000 SEED=1]
 	LISSOM_GRAPHS=$(or $(GRAPHS),20000) LISSOM_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -q tests/graphs $(ARGS)
+
+test-exporters: build .venv/test.txt ## compare what real exporters write with their frameworks and ONNX Runtime
+	$(BIN)/python -m pytest -q tests/exporters -m "" $(ARGS)
 
 test-clients: build .venv/test.txt ## run real clients of ONNX Runtime on Lissom (see docs/testing.md)
 	$(BIN)/python -m pytest -q tests/clients -m "" $(ARGS)
