@@ -17,7 +17,7 @@ CXX_FILES = $(shell find bench include src python tools tests examples -name '*.
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs bench bench-kernels lint tidy format \
-	dist test-dist test-cross test-arm-kernels \
+	test-differential dist test-dist test-cross test-arm-kernels \
 	test-providers bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
@@ -56,6 +56,10 @@ test-graphs: build .venv/test.txt ## check many random graphs [GRAPHS=20000 SEED
 
 test-exporters: build .venv/test.txt ## compare what real exporters write with their frameworks and ONNX Runtime
 	$(BIN)/python -m pytest -q tests/exporters -m "" $(ARGS)
+
+test-differential: build .venv/test.txt ## hunt for differences from ONNX Runtime [MINUTES=10 SEED=1000 OPERATORS=regex]
+	PYTHONPATH=python:tests $(BIN)/python -m differential --minutes $(or $(MINUTES),10) --seed $(or $(SEED),1000) \
+		$(if $(OPERATORS),--operators "$$OPERATORS") $(ARGS)
 
 test-clients: build .venv/test.txt ## run real clients of ONNX Runtime on Lissom (see docs/testing.md)
 	$(BIN)/python -m pytest -q tests/clients -m "" $(ARGS)

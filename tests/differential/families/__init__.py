@@ -1,0 +1,1 @@
+"""A module of generators for each family of operators."""
