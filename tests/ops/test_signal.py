@@ -1,7 +1,11 @@
+import itertools
+
 import ml_dtypes
 import numpy as np
+import onnxruntime
+import pytest
 
-from support import Case, random, table
+from support import Case, assert_model, model, random, run, table
 
 
 def as_complex(x):
@@ -71,6 +75,66 @@ test_stft = table(
     Case("STFT", [SIGNAL[..., :1], 1, WINDOW, 10], error="frame_length"),
     Case("STFT", [SIGNAL[..., :1], 1, None, 51], error="does not fit"),
 )
+
+
+def phases(transform, dtype="float"):
+    """The phases of `y`, with atan2 as PyTorch's exporters spell it."""
+    return model(
+        f"""({dtype}[N,T,P] x) => ({dtype}[] phase) {{
+            {transform}
+            real = Gather<axis = -1>(y, first)  imaginary = Gather<axis = -1>(y, second)
+            zero = CastLike(first, x)  pi = CastLike(half_turn, x)
+            slope = Div(imaginary, real)  angle = Atan(slope)  up = Add(angle, pi)  down = Sub(angle, pi)
+            above = Greater(imaginary, zero)  turned = Where(above, up, down)
+            left = Less(real, zero)  phase = Where(left, turned, angle)
+        }}""",
+        opset=17,
+        first=0,
+        second=1,
+        half_turn=np.float64(np.pi),
+    )
+
+
+TRANSFORMS = [
+    "y = DFT(x)",
+    "y = DFT<inverse = 1>(x)",
+    "y = DFT<onesided = 1>(x)",
+    "s = Shape<start = 1, end = 2>(x)  n = Squeeze(s)  t = STFT(x, n, , n)  y = Gather<axis = 1>(t, first)",
+]
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_phase_of_a_negative_first_bin_is_onnx_runtimes(transform):
+    """It is pi, unless the length is a power of two. Vocoders such as Kokoro's depend on it."""
+    graph = phases(transform)
+    graph.ir_version = 9
+    oracle = onnxruntime.InferenceSession(graph.SerializeToString())
+    for length, scale in itertools.product((3, 16, 20, 74, 400, 512), (1e-20, 1, 1e20)):
+        feeds = {"x": ((random(4, length, 1) / 10 - 1) * scale).astype(np.float32)}
+        expected = oracle.run(None, feeds)[0][:, 0]
+        assert np.all((expected > 0) == (length not in (16, 512)))
+        for rewrite in (False, True):
+            np.testing.assert_allclose(run(graph, feeds, rewrite)[0][:, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rewrite", [False, True])
+def test_phase_of_a_negative_first_bin_survives_float16(rewrite):
+    x = np.full((1, 20, 1), -0.015)
+    narrowed = phases("w = Cast<to = 1>(x)  t = DFT(w)  y = Cast<to = 10>(t)", "float16")
+    for graph in (phases("y = DFT(x)", "float16"), narrowed):
+        assert run(graph, {"x": x.astype(np.float16)}, rewrite)[0][0, 0] == np.float16(np.pi)
+
+
+def test_other_zeros_stay_exact():
+    assert_model(phases("y = Identity(x)"), {"x": np.float32([[[-1, 0]]])}, np.float32([[-np.pi]]))
+    for length in (20, 74):
+        x = abs(random(3, length, 1)) * np.float32([[[1]], [[0]], [[-1]]])
+        (y,) = run(model("(float[N,T,1] x) => (float[N,T,2] y) { y = DFT(x) }"), {"x": x})
+        assert not y[:2, 0, 1].any() and not y[:, length // 2, 1].any()
+        assert 0 < y[2, 0, 1] <= 2**-24
+        (y,) = run(model("(double[N,T,1] x) => (double[N,T,2] y) { y = DFT(x) }"), {"x": x.astype(float)})
+        assert not y[:, 0, 1].any()
+
 
 WINDOWS = ("HannWindow", "HammingWindow", "BlackmanWindow")
 

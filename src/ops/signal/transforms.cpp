@@ -1,5 +1,6 @@
 // DFT and STFT, computed in float64 whatever their type.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/memory.h"
@@ -29,6 +30,13 @@ struct Signals {
   int64_t strides[3];
 };
 
+/// The first bin of a real signal with a negative sum lies on the cut between the phases pi and -pi.
+/// Exporters spell atan2 so that only a positive imaginary part gives pi, as their frameworks do for 0. ONNX
+/// Runtime has such a part at the lengths that it does by Bluestein's method in float32, since its pi is then
+/// a little too large, and models depend on it. So this is about as much as it has, but no more than the
+/// least float16.
+double just_above_cut(double negative_real) { return std::min(-negative_real * 0x1p-21, 0x1p-24); }
+
 struct Transform {
   /// The inverse is the conjugate of the transform of the conjugate.
   void run_one(const Run& run, int64_t signal, Complex* work) const {
@@ -53,6 +61,12 @@ struct Transform {
       y[k * output.strides[2]] = result[k].real * scale;
       if (output.complex) y[k * output.strides[2] + 1] = result[k].imaginary * scale * sign;
     }
+    if (!output.complex) return;
+    if (!input.complex) {  // these bins are real, whatever the rounding
+      y[1] = 0;
+      if (length % 2 == 0) y[length / 2 * output.strides[2] + 1] = 0;
+    }
+    if (leaves_cut && y[0] < 0 && y[1] == 0) y[1] = just_above_cut(y[0]);
   }
 
   Signals input;
@@ -60,6 +74,7 @@ struct Transform {
   Ref window;
   int64_t length;
   bool inverse;
+  bool leaves_cut;
   Fourier fourier;
 };
 
@@ -68,7 +83,9 @@ void emit(Binding& op, const Operand& input, const Operand& output, Ref window, 
   constexpr int64_t longest = int64_t{1} << 26;  // whose tables take gigabytes
   check(length <= longest, "the transform's length is {}, and the limit is {}", length, longest);
   require_memory(2 * length * int64_t{sizeof(Complex)});  // as the work will, before the tables are made
-  Transform transform{Signals(input), Signals(output), window, length, inverse, Fourier(length)};
+  const bool leaves_cut =
+      op.type(0) != ElementType::f64 && !std::has_single_bit(static_cast<uint64_t>(length));
+  Transform transform{Signals(input), Signals(output), window, length, inverse, leaves_cut, Fourier(length)};
   const int64_t count = output.shape[0] * output.shape[1];
   const int64_t work_size = transform.fourier.work_size();
   const double flops =
