@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from bench import applications, plot, report
+from bench import answers, applications, plot, report
 from bench.corpus import ALL_CASES, CASES, FURTHER_CASES
-from bench.engines import ENGINES, load_reference
+from bench.engines import ENGINES
 from bench.floors import floor
 from bench.measure import measure
 
 _GROUPS = {"corpus": list(CASES), "further": list(FURTHER_CASES)}
-_PARTS = ["corpus", "applications", "further", *ALL_CASES]
+_PARTS = ["corpus", "applications", "further", *CASES, *FURTHER_CASES]
 
 
 def _pick(text: str, known: Collection[str]) -> list[str]:
@@ -51,9 +51,9 @@ def main(
 
     results: dict[int, report.Results] = {count: {} for count in threads or (1, 2)}
     for case in built:
-        expected = load_reference(case.model)(case.feeds()) if check else None
+        judge = answers.judge(case) if check else None
         for count, by_case in results.items():
-            by_case[case.name] = measure(case, chosen, count, turns, expected)
+            by_case[case.name] = measure(case, chosen, count, turns, judge)
             print(report.progress(case.name, count, by_case[case.name]), file=sys.stderr)
 
     print(f"\n# {report.machine()}{'' if check else ' (answers not checked)'}")

@@ -1,11 +1,17 @@
 """Whether an engine's outputs are the reference's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bench.corpus import Case
+from bench.engines import load_reference
+
+Outputs = Sequence[np.ndarray]
+Judge = Callable[[Outputs], str | None]
+
 MAX_ERROR = 1e-4
-MIN_COSINE = 0.99
+MAX_DISTANCE_RATIO = 1.5
 
 
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
@@ -15,19 +21,12 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     return distance and distance / max(float(np.linalg.norm(exact)), 1e-30)
 
 
-def cosine(actual: np.ndarray, expected: np.ndarray) -> float:
-    """Of the means of the rows: for a text encoder, of the sentence's embeddings."""
-    a, b = (array.reshape(-1, array.shape[-1]).mean(0, np.float64) for array in (actual, expected))
-    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
-
-
-def fault(
-    actual: Sequence[np.ndarray], expected: Sequence[np.ndarray], quantised: bool = False
-) -> str | None:
+def fault(actual: Outputs, expected: Outputs, floats: Outputs | None = None) -> str | None:
     """What is wrong with the outputs, if anything.
 
-    Quantised activations turn a difference in the last bit into a whole step, so such a model is
-    judged by the direction of its main output.
+    Quantised activations turn a difference in the last bit into a whole step, so two right engines differ.
+    Such a model comes with `floats`, the outputs of its float model, and each of its outputs must be about
+    as close to those as the expected one is.
     """
     if len(actual) != len(expected):
         return f"there are {len(actual)} outputs, not {len(expected)}"
@@ -37,8 +36,21 @@ def fault(
         if b.dtype.kind != "f":
             if not np.array_equal(a, b):
                 return f"output {position} differs"
-        elif not quantised and not (error := relative_error(a, b)) < MAX_ERROR:
-            return f"output {position} has a relative error of {error:.2g}"
-    if quantised and not (similarity := cosine(actual[0], expected[0])) > MIN_COSINE:
-        return f"output 0 has a cosine of only {similarity:.4f}"
+        elif floats is None:
+            if not (error := relative_error(a, b)) < MAX_ERROR:
+                return f"output {position} has a relative error of {error:.2g}"
+        else:
+            error, usual = (relative_error(each, floats[position]) for each in (a, b))
+            if not error < MAX_DISTANCE_RATIO * usual + MAX_ERROR:
+                return (
+                    f"output {position} is {error:.2g} from the float model's, and the reference {usual:.2g}"
+                )
     return None
+
+
+def judge(case: Case) -> Judge:
+    """Finds the fault in outputs for the case's own inputs."""
+    feeds = case.feeds()
+    expected = load_reference(case.model)(feeds)
+    floats = load_reference(case.float_model())(feeds) if case.float_model else None
+    return lambda outputs: fault(outputs, expected, floats)

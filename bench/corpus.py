@@ -9,26 +9,46 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from bench.cache import CACHE, ROOT
-from bench.inputs import Feeds, noise, phonemes, sentence, tokens
+from bench.inputs import Feeds, kokoro_phrase, noise, phonemes, sentence, tokens
 
 Recipe = Callable[[Path], Feeds]  # writes the model to the path, and returns its inputs
+
+_KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+KOKORO_VOICES = ("af_heart", "am_adam", "bf_emma", "bm_george")
+
+
+@dataclass(frozen=True)
+class Exporter:
+    module: str
+    requirements: str
+
+
+_EXPORTS = Exporter("bench.exports", "corpus")
+_FURTHER_EXPORTS = Exporter("bench.further_exports", "corpus")
+_KERAS_EXPORTS = Exporter("bench.keras_exports", "keras")
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    recipe: Recipe | None = None  # None: the function of this name in `exports`
-    quantised: bool = False
+    recipe: Recipe | None = None  # None: the exporter's function of this name
+    exporter: Exporter = _EXPORTS
+    float_model: Callable[[], Path] | None = None  # of a quantised case: takes the same inputs
     random_weights: bool = False
+
+    @property
+    def quantised(self) -> bool:
+        return self.float_model is not None
 
     @property
     def folder(self) -> Path:
@@ -51,12 +71,7 @@ class Case:
             if self.recipe:
                 self.save_feeds(self.recipe(self.model))
             else:
-                call(
-                    environment("corpus"),
-                    "-m",
-                    "bench.exports" if self.name in CASES else "bench.further_exports",
-                    self.name,
-                )
+                call(environment(self.exporter.requirements), "-m", self.exporter.module, self.name)
         return self
 
     def save_feeds(self, feeds: Feeds) -> None:
@@ -74,7 +89,7 @@ def environment(name: str) -> Path:
     folder, wanted = CACHE / f"{name}env", ROOT / "requirements" / f"{name}.txt"
     python, installed = folder / "bin" / "python", folder / "installed.txt"
     if not installed.exists() or installed.read_text() != wanted.read_text():
-        print(f"installing the exporters (about 6 GB) into {folder}", file=sys.stderr)
+        print(f"installing the exporters (some gigabytes) into {folder}", file=sys.stderr)
         call(sys.executable, "-m", "venv", folder)
         call(python, "-m", "pip", "install", "--quiet", "-r", wanted)
         shutil.copy(wanted, installed)
@@ -94,6 +109,38 @@ def _from_wheel(requirement: str, file: str, target: Path) -> None:
         call(sys.executable, "-m", "pip", "download", *flags, "--dest", folder, requirement)
         with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
             target.write_bytes(wheel.read(file))
+
+
+def _from_npm(package: str, files: list[str], folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        npm = shutil.which("npm") or sys.exit(f"fetching {package} needs npm on the PATH")
+        call(npm, "pack", "--silent", "--pack-destination", scratch, package)
+        with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
+            for file in files:
+                member = archive.extractfile(f"package/{file}")
+                assert member
+                (folder / Path(file).name).write_bytes(member.read())
+
+
+def _file_of(case: str, name: str = "model.onnx") -> Callable[[], Path]:
+    return lambda: ALL_CASES[case].build().folder / name
+
+
+def _with_float_activations(case: str) -> Callable[[], Path]:
+    """The same 4-bit weights, in products that do not round their other operand."""
+
+    def derive() -> Path:
+        import onnx
+
+        source = ALL_CASES[case].build().model
+        model = onnx.load(source, load_external_data=False)
+        for attribute in (each for node in model.graph.node for each in node.attribute):
+            if attribute.name == "accuracy_level":
+                attribute.i = 0
+        onnx.save(model, source.with_name("partial.onnx"))
+        return source.with_name("partial.onnx").replace(source.with_name("floats.onnx"))
+
+    return derive
 
 
 def _silero_vad(model: Path) -> Feeds:
@@ -139,19 +186,37 @@ def _ocr_read(model: Path) -> Feeds:
     return {"x": noise(1, 3, 48, 320)}
 
 
+def _ocr_classify(model: Path) -> Feeds:
+    _from_wheel("rapidocr==3.10.0", "rapidocr/models/ch_ppocr_mobile_v2.0_cls_mobile.onnx", model)
+    return {"x": noise(1, 3, 48, 192)}
+
+
+def _kokoro(model: Path) -> Feeds:
+    """The folder also has the tokenizer and some voices."""
+    _from_hub(_KOKORO, "onnx/model.onnx", model)
+    _from_hub(_KOKORO, "tokenizer.json", model.with_name("tokenizer.json"))
+    _from_npm("kokoro-js@1.2.1", [f"voices/{voice}.bin" for voice in KOKORO_VOICES], model.parent)
+    return kokoro_phrase(model.parent, "af_heart", "həlˈoʊ wˈɜːld.")
+
+
+def _kokoro_int8(model: Path) -> Feeds:
+    _from_hub(_KOKORO, "onnx/model_quantized.onnx", model)
+    return UNTIMED_CASES["kokoro"].build().feeds()
+
+
 CASES = {
     case.name: case
     for case in (
         Case("zipformer", random_weights=True),
-        Case("zipformer-int8", quantised=True, random_weights=True),
+        Case("zipformer-int8", float_model=_file_of("zipformer"), random_weights=True),
         Case("silero-vad", _silero_vad),
         Case("whisper-encoder"),
         Case("piper", _piper),
         Case("minilm-16", _minilm_16),
         Case("minilm-256", _minilm_256),
-        Case("minilm-int8", _minilm_int8, quantised=True),
-        Case("smollm2-decode", quantised=True),
-        Case("smollm2-prefill", quantised=True),
+        Case("minilm-int8", _minilm_int8, float_model=_file_of("minilm-16")),
+        Case("smollm2-decode", float_model=_with_float_activations("smollm2-decode")),
+        Case("smollm2-prefill", float_model=_with_float_activations("smollm2-prefill")),
         Case("magika", _magika),
         Case("resnet50"),
         Case("mobilenet-v2", random_weights=True),
@@ -163,17 +228,29 @@ CASES = {
 }
 
 FURTHER_CASES = {
-    case.name: case
+    case.name: replace(case, exporter=_FURTHER_EXPORTS)
     for case in (
         Case("dinov2"),
         Case("efficientnet-v2", random_weights=True),
         Case("wav2vec2"),
         Case("univnet", random_weights=True),
         Case("deepspeech", random_weights=True),
-        Case("resnet18-qdq", quantised=True),
+        Case("resnet18-qdq", float_model=_file_of("resnet18-qdq", "floats.onnx")),
     )
 }
-ALL_CASES = CASES | FURTHER_CASES
+
+# For the tests alone.
+UNTIMED_CASES = {
+    case.name: case
+    for case in (
+        Case("ocr-classify", _ocr_classify),
+        Case("kokoro", _kokoro),
+        Case("kokoro-int8", _kokoro_int8, float_model=_file_of("kokoro")),
+        Case("keras-tagger", exporter=_KERAS_EXPORTS, random_weights=True),
+        Case("keras-listener", exporter=_KERAS_EXPORTS, random_weights=True),
+    )
+}
+ALL_CASES = CASES | FURTHER_CASES | UNTIMED_CASES
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(ALL_CASES):

@@ -1,5 +1,7 @@
 """The seeded inputs that recipes are made of."""
 
+import json
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +27,14 @@ def phonemes(length: int, batch: int = 1) -> Feeds:
     ids = tokens(length, 14, 40, batch)
     ids[:, 1::2] = 0
     return {"input": ids, "input_lengths": np.full(batch, length), "scales": np.array([0, 1, 0], np.float32)}
+
+
+def kokoro_phrase(folder: Path, voice: str, text: str, speed: float = 1) -> Feeds:
+    """The text is in phonemes. A voice has a style for each length."""
+    vocabulary = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    styles = np.fromfile(folder / f"{voice}.bin", "<f4").reshape(-1, 1, 256)
+    ids = np.array([[vocabulary[symbol] for symbol in f"${text}$"]])
+    return {"input_ids": ids, "style": styles[len(text)], "speed": np.array([speed], np.float32)}
 
 
 def page(batch: int, height: int, width: int) -> Feeds:

@@ -5,9 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from statistics import fmean
 
-import numpy as np
-
-from bench import answers
+from bench.answers import Judge
 from bench.corpus import Case
 from bench.worker import EngineError, Worker
 
@@ -35,9 +33,9 @@ class Result:
 
 
 def measure(
-    case: Case, engines: Sequence[str], threads: int, turns: int, expected: list[np.ndarray] | None
+    case: Case, engines: Sequence[str], threads: int, turns: int, judge: Judge | None
 ) -> dict[str, Result]:
-    """Checks the engines' answers, if there are `expected` ones, and times those that are right."""
+    """Checks the engines' answers, if there is a judge, and times those that are right."""
     for file in case.folder.glob("model.onnx*"):
         with file.open("rb") as stream:
             while stream.read(1 << 22):  # brings it into the page cache
@@ -47,8 +45,8 @@ def measure(
         workers = {}
         for engine, result in results.items():
             try:
-                if expected is not None:
-                    _check(engine, case, threads, expected, result)
+                if judge:
+                    _check(engine, case, threads, judge, result)
                 if not result.problem:
                     workers[engine] = stack.enter_context(closing(Worker(engine, case.name, threads)))
                     result.first_results.append(workers[engine].first_result)
@@ -62,9 +60,9 @@ def measure(
     return results
 
 
-def _check(engine: str, case: Case, threads: int, expected: list[np.ndarray], result: Result) -> None:
+def _check(engine: str, case: Case, threads: int, judge: Judge, result: Result) -> None:
     """In another process than the timed one, since sending outputs takes memory."""
     with closing(Worker(engine, case.name, threads)) as worker:
         result.first_results.append(worker.first_result)
-        if fault := answers.fault(worker.ask("outputs"), expected, case.quantised):
+        if fault := judge(worker.ask("outputs")):
             result.problem, result.detail = "wrong", fault

@@ -1,5 +1,5 @@
 """Real quantised models. A last bit can move an activation by a whole step, so they are checked node by
-node on ONNX Runtime's own intermediate values, and from end to end by the direction of their answers.
+node on ONNX Runtime's own intermediate values, and from end to end by their distance from the float model.
 """
 
 from collections import Counter
@@ -41,7 +41,12 @@ def test_from_end_to_end(name):
     case = CASES[name].build()
     feeds = case.feeds()
     one, two = (ENGINES["lissom"]()(case.model, threads)(feeds) for threads in (1, 2))
-    assert answers.fault(one, load_reference(case.model)(feeds), quantised=True) is None
+    judge = answers.judge(case)
+    assert judge(one) is None
+    for position, output in enumerate(one):  # no output's bound is so wide that it says nothing
+        assert judge(
+            [*one[:position], output // 2 if output.dtype.kind == "i" else output / 2, *one[position + 1 :]]
+        )
     assert_same(two, one, 0, 0)
     counts = Counter(lissom.InferenceSession(case.model).operators())
     assert {operator: counts[operator] for operator in EXPECTED[name]} == EXPECTED[name]

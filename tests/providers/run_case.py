@@ -14,13 +14,14 @@ def on_lissom(case, provider):
     import lissom
 
     expected = lissom.InferenceSession(case.model).run(None, case.feeds())
+    floats = lissom.InferenceSession(case.float_model()).run(None, case.feeds()) if case.quantised else None
     with warnings.catch_warnings(record=True) as caught:
         session = lissom.InferenceSession(case.model, providers=provider.split(","))
         outputs = session.run(None, case.feeds())
     placement, maps = session.placement(), Path("/proc/self/maps").read_text()
     nodes = [node for part in placement.parts for node in part.nodes]
     return {
-        "fault": answers.fault(outputs, expected, case.quantised),
+        "fault": answers.fault(outputs, expected, floats),
         "error": answers.relative_error(outputs[0], expected[0]),
         "providers": session.get_providers(),
         "parts": len(placement.parts),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bench import answers, report
+from bench.inputs import noise
 from bench.measure import Result
 from support import random
 
@@ -27,8 +28,40 @@ def test_wrong_answers_are_found(outputs):
 
 def test_tolerances():
     assert answers.fault([RIGHT[0] * 1.00001, RIGHT[1]], RIGHT) is None
-    assert answers.fault([RIGHT[0] * 1.01, RIGHT[1]], RIGHT, quantised=True) is None
-    assert "cosine" in answers.fault([-RIGHT[0], RIGHT[1]], RIGHT, quantised=True)
+
+
+# Two outputs that quantising moves by 3%, one that it leaves alone, and integers.
+FLOATS = [noise(64, 32, seed=seed) + 1 for seed in range(3)] + [np.arange(3)]
+
+
+def quantised(seed):
+    return [x + noise(*x.shape, seed=seed) / 25 for x in FLOATS[:2]] + FLOATS[2:]
+
+
+def test_a_quantised_model_may_round_in_its_own_way():
+    assert answers.fault(quantised(10), quantised(11))
+    assert answers.fault(quantised(10), quantised(11), FLOATS) is None
+    assert answers.fault(FLOATS, quantised(11), FLOATS) is None
+
+
+@pytest.mark.parametrize("position", range(3))
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda x: 100 * x[::-1],
+        lambda x: x[::-1],
+        lambda x: x * 1.05,
+        lambda x: x + 0.1,
+        lambda x: x + noise(*x.shape, seed=12) / 15,
+        lambda x: np.concatenate([x[:-1], x[:1]]),
+        lambda x: np.where(x == x.max(), np.nan, x),
+        np.zeros_like,
+    ],
+)
+def test_every_output_of_a_quantised_model_is_judged(position, spoil):
+    outputs = quantised(10)
+    outputs[position] = spoil(outputs[position])
+    assert answers.fault(outputs, quantised(11), FLOATS).startswith(f"output {position} is ")
 
 
 def test_mean_counts_only_right_answers():

@@ -1,5 +1,6 @@
 """Real models as `simplify` and `quantize` leave them, under ONNX's checker and on ONNX Runtime."""
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -41,8 +42,15 @@ def test_simplified(name, tmp_path):
         onnx.checker.check_model(output, full_check=True)
     simplified, original = load_reference(output), load_reference(case.model)
     for feeds in [case.feeds(), *OTHER_FEEDS.get(name, list)()[:2]]:
-        assert answers.fault(simplified(feeds), original(feeds), case.quantised) is None
+        floats = load_reference(case.float_model())(feeds) if case.quantised else None
+        assert answers.fault(simplified(feeds), original(feeds), floats) is None
     ENGINES["ort"]()(output, 1)(case.feeds())
+
+
+def cosine(actual, expected):
+    """Of the means of the rows: for a text encoder, of the sentence's embeddings."""
+    a, b = (array.reshape(-1, array.shape[-1]).mean(0, np.float64) for array in (actual, expected))
+    return a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
 
 
 METHODS = {
@@ -73,4 +81,4 @@ def test_quantized(name, method, tmp_path):
     options.add_session_config_entry("session.x64quantprecision", "1")  # or its sums saturate without VNNI
     for session in (lissom.InferenceSession(output), onnxruntime.InferenceSession(output, options)):
         actual = session.run(None, case.feeds())[0]
-        assert answers.cosine(actual, expected) > (0.9999 if method == "float16" else 0.95), session
+        assert cosine(actual, expected) > (0.9999 if method == "float16" else 0.95), session
