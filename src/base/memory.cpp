@@ -10,6 +10,7 @@
 #include "base/memory_limit.h"
 #include "base/memory_statistics.h"
 #include "base/os.h"
+#include "base/sanitizer.h"
 #include "lissom/system.h"
 
 namespace lissom {
@@ -39,18 +40,10 @@ void* align_up(void* address, size_t alignment) {
   return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
 }
 
-// AddressSanitizer sees a step past a block only if the block is on the heap, and no larger than asked for.
-#if defined(__SANITIZE_ADDRESS__)
-#define LISSOM_EXACT_BLOCKS
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define LISSOM_EXACT_BLOCKS
-#endif
-#endif
-
-/// Holds `bytes` after its first aligned address.
+/// Holds `bytes` after its first aligned address. AddressSanitizer sees a step past a block only if the block
+/// is on the heap, and no larger than asked for.
 void* heap_block(size_t bytes) {
-#if defined(LISSOM_EXACT_BLOCKS)
+#if defined(LISSOM_ADDRESS_SANITIZER)
   void* block = nullptr;
   return posix_memalign(&block, memory_alignment, bytes) == 0 ? block : nullptr;
 #else
@@ -79,7 +72,7 @@ std::shared_ptr<void> allocate(size_t bytes) {
 }
 
 std::shared_ptr<void> allocate_pages(size_t bytes) {
-#if defined(LISSOM_EXACT_BLOCKS)
+#if defined(LISSOM_ADDRESS_SANITIZER)
   if (bytes < huge_page_size) {
     std::shared_ptr<void> block = allocate(bytes);
     std::memset(block.get(), 0, bytes);

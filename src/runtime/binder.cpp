@@ -5,6 +5,7 @@
 #include "base/features.h"
 #include "ops/bands/bands.h"
 #include "ops/core/memory_plan.h"
+#include "runtime/segment_check.h"
 
 namespace lissom {
 namespace {
@@ -246,6 +247,7 @@ class Binder {
     Segment& segment = *segment_;
     for (const Operand& output : segment.outputs) list_.buffers[output.ref.buffer].used = true;
     segment.arena_bytes = plan_arena(list_.buffers);
+    check_memory(segment, operands_);
     if (segment.suspension) hand_over(*segment.suspension);
 
     constexpr size_t per_segment = 4096, per_step = 384;

@@ -4,6 +4,7 @@
 
 #include "base/features.h"
 #include "base/memory.h"
+#include "ops/core/arena_poison.h"
 #include "runtime/nvtx.h"
 #include "runtime/step_profile.h"
 
@@ -190,7 +191,9 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
   const size_t first_entry = profile ? profile->size() : 0;
   if (profile) profile->resize(first_entry + list.steps.size());
   const Nvtx* nvtx = attached_nvtx();
+  ArenaPoison poison(list.buffers, static_cast<std::byte*>(arena_.get()), arena_bytes_);
   for (const Step& step : list.steps) {
+    poison.begin_step();
     check_cancelled();
     std::optional<NvtxRange> range;
     if (nvtx) range.emplace(*nvtx, operator_of(step), step.node ? step.node->label() : "");

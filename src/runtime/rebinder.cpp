@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "ops/bands/chain.h"
 #include "ops/core/memory_plan.h"
 #include "passes/rewriting/equality.h"
+#include "runtime/segment_check.h"
 
 namespace lissom {
 namespace {
@@ -57,8 +59,9 @@ class Rebinder {
       const Buffer& given = entry.buffers[i];
       Buffer& buffer = buffers_[i];
       if (given.storage == Storage::constant) set_constant(i, given.value);
-      outgrown_ |= given.offset != buffer.offset || given.bytes > buffer.bytes;
+      outgrown_ |= given.offset != buffer.offset || given.reserved > buffer.reserved;
       buffer.offset = given.offset;
+      buffer.reserved = given.reserved;
       buffer.bytes = given.bytes;
     }
     for (uint32_t i = 1; i < entry.operands.size(); ++i) set_operand(i, entry.operands[i]);
@@ -153,7 +156,9 @@ class Rebinder {
       if (local_buffer == list.buffers.size()) {
         const Buffer& given = buffers_[argument.ref.buffer];
         const bool constant = given.storage == Storage::constant;
-        list.add_buffer({.storage = constant ? Storage::constant : Storage::input, .value = given.value});
+        list.add_buffer({.storage = constant ? Storage::constant : Storage::input,
+                         .bytes = given.bytes,
+                         .value = given.value});
       }
       argument.ref.buffer = local_buffer;
     }
@@ -169,13 +174,10 @@ class Rebinder {
   void take_buffer(uint32_t number, const Buffer& needed) {
     Buffer& buffer = buffers_[number];
     if (buffer.storage == Storage::constant) set_constant(number, needed.value);
-    if (buffer.storage != Storage::arena) {
-      buffer.bytes = needed.bytes;
-    } else if (needed.bytes > buffer.bytes) {
-      buffer.bytes =
-          needed.bytes + std::min(needed.bytes / 4, INT64_MAX - needed.bytes);  // it will grow again
-      outgrown_ = true;
-    }
+    buffer.bytes = needed.bytes;
+    if (!in_arena(buffer) || buffer.bytes <= buffer.reserved) return;
+    buffer.reserved = checked_add(buffer.bytes, buffer.bytes / 4);  // it will grow again
+    outgrown_ = true;
   }
 
   void plan_again(size_t first_own_buffer) {
@@ -197,7 +199,7 @@ class Rebinder {
   bool update_exports() {
     std::vector<Operand>& exports = segment_.suspension ? segment_.steering : segment_.outputs;
     for (size_t i = 0; i < exports.size(); ++i) {
-      if (!changed_operands_[record_.exports[i]]) continue;
+      // An operand that has not changed may lie in a buffer that has, so all are looked at.
       const Operand& operand = record_.operands[record_.exports[i]];
       if (operand.kind != exports[i].kind) return false;
       const bool fits = segment_.suspension ? operand.contiguous() : segment_.list.fills_its_buffer(operand);
@@ -225,6 +227,7 @@ bool rebind(Segment& segment, SegmentEntry entry) {
   } catch (const Error&) {
     return false;  // binding afresh will report it, if the node is still on the way
   }
+  check_memory(segment, record->operands);
   segment.record = std::move(record);
   return true;
 }

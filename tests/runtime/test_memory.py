@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support import assert_model, assert_same, load, model, ramp, random
+from support import assert_model, assert_same, load, model, ramp, random, reference
 
 
 @pytest.mark.parametrize("decides", [False, True], ids=["one segment", "two segments"])
@@ -97,3 +97,17 @@ def test_initializers_that_are_inputs_are_neither_folded_nor_packed(rewrite):
         outputs = session.run(None, {"x": x} | given)
         assert_same(outputs, [((x @ w - w) * gain).reshape(shape), w])
         outputs[1][...] = 99
+
+
+def test_the_buffer_of_a_concat_lives_while_its_pieces_are_written(rewrite):
+    """Only Shape reads the joined image, so nothing but the second convolution keeps its memory."""
+    graph = model(
+        """(float[1,4,H,W] x) => (y, size) {
+          a = Conv(x, w)  kept = CumSum(x, axis)  wide = Concat<axis = 1>(kept, kept)  b = Conv(wide, v)
+          joined = Concat<axis = 1>(a, b)  size = Shape(joined)  y = CumSum(kept, axis) }""",
+        w=random(4, 4, 1, 1),
+        v=random(4, 8, 1, 1),
+        axis=3,
+    )
+    feeds = {"x": random(1, 4, 6, 6)}
+    assert_same(load(graph, rewrite).run(None, feeds), reference(graph, feeds))

@@ -5,6 +5,7 @@ import pytest
 
 import lissom
 from support import assert_same, load, model, random
+from support.guards import run_guarded
 
 LENGTHS = [3, 4, 5, 6, 40, 41, 2, 1, 0, 7, 8, 300, 301, 9, 4, 5, 4, 10, 11]
 
@@ -95,6 +96,19 @@ def test_a_branch_that_the_shape_decides(rewrite):
         five=5,
     )
     assert_history_is_harmless(graph, rewrite, lambda n: {"x": random(n)})
+
+
+@pytest.mark.parametrize("excerpt", ["Slice(h, zero, four)", "Gather(h, first)", "Gather(h, zero)"])
+@pytest.mark.parametrize("producer", ["Relu(x)", "MatMul(x, w)"])
+@pytest.mark.parametrize("lengths", [(2, 4, 9), (2, 4, 100_000), (8, 1, 512), (3, 2, 1, 2, 4, 5)])
+def test_a_result_that_was_the_whole_output_outgrows_it(rewrite, producer, excerpt, lengths):
+    text = f"(float[N,8] x) => (y) {{ h = {producer}  y = {excerpt} }}"
+    graph = model(text, w=random(8, 8), zero=[0], four=[4], first=0)
+    session = load(graph, rewrite)
+    for length in lengths:
+        feeds = {"x": random(length, 8)}
+        expected = load(graph, rewrite).run(None, feeds)
+        assert_same(run_guarded(session, feeds, expected), expected, 0, 0)
 
 
 def test_errors_and_profiles_give_the_present_shapes(rewrite):

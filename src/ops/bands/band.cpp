@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "ops/core/arena_poison.h"
+#include "ops/core/memory_check.h"
 #include "ops/core/memory_plan.h"
 
 namespace lissom {
@@ -93,10 +95,13 @@ BandSteps::BandSteps(const Chain& chain, int links, const BandPorts& ports, cons
   std::vector<Operand> images(chain.images.size());
   for (const int port : std::span(ports.images).first(ports.input_count)) {
     Operand& image = images[port] = chain.images[port].given;
-    image.ref = list_.add_buffer({.storage = Storage::input});
-    port_buffers_.push_back(image.ref.buffer);
     if (image.rank() == chain.images[chain.links[0].outputs[0]].shape.size()) image.shape[0] = 1;
     if (chain.images[port].has_rows) image.shape[2] = rows.held[port].count();
+    image.ref = {};
+    const ByteRange reach = bytes_reached(image);
+    image.ref = list_.add_buffer({.storage = Storage::input, .bytes = reach.end - reach.begin});
+    image.ref.offset = -reach.begin;
+    port_refs_.push_back(image.ref);
   }
   for (const Chain::Link& link : std::span(chain.links).first(links)) {
     std::vector<Operand> results = bind(chain, link, rows, images);
@@ -110,11 +115,11 @@ BandSteps::BandSteps(const Chain& chain, int links, const BandPorts& ports, cons
             "a band came out in another shape");
       images[output] = std::move(results[i]);
       if (written.count() > 0)
-        port_buffers_.push_back(
-            as_port(images[output].sliced(2, written.begin - held.begin, written.count())));
+        port_refs_.push_back(as_port(images[output].sliced(2, written.begin - held.begin, written.count())));
     }
   }
   arena_bytes_ = plan_arena(list_.buffers);
+  check_arena(list_.buffers, arena_bytes_);
 }
 
 std::vector<Operand> BandSteps::bind(const Chain& chain, const Chain::Link& link, const BandRows& rows,
@@ -152,7 +157,7 @@ const Node& BandSteps::with_pads(const Chain::Link& link, int64_t above, int64_t
 }
 
 /// Makes the step that computes the rows write them to their place in the whole, or else adds a copy.
-uint32_t BandSteps::as_port(const Operand& rows) {
+Ref BandSteps::as_port(const Operand& rows) {
   const Shape order = channels_last_order(rows.rank());
   Operand port = rows;
   if (list_.buffers[rows.ref.buffer].storage != Storage::arena ||
@@ -161,7 +166,7 @@ uint32_t BandSteps::as_port(const Operand& rows) {
     list_.copy(port, rows);
   }
   list_.buffers[port.ref.buffer].storage = Storage::output;
-  return port.ref.buffer;
+  return port.ref;
 }
 
 int64_t BandSteps::scratch_bytes() const {
@@ -174,9 +179,14 @@ void BandSteps::run(std::span<std::byte* const> ports, std::byte* scratch) const
     const Buffer& buffer = list_.buffers[i];
     bases[i] = buffer.offset >= 0 ? scratch + buffer.offset : address_of(buffer.value);
   }
-  for (size_t port = 0; port < ports.size(); ++port) bases[port_buffers_[port]] = ports[port];
+  for (size_t port = 0; port < ports.size(); ++port)
+    bases[port_refs_[port].buffer] = ports[port] - port_refs_[port].offset;
   BandRun run(bases);
-  for (const Step& step : list_.steps) step.body(run);
+  ArenaPoison poison(list_.buffers, scratch, arena_bytes_);
+  for (const Step& step : list_.steps) {
+    poison.begin_step();
+    step.body(run);
+  }
 }
 
 }  // namespace lissom

@@ -53,11 +53,11 @@ class BandSteps {
   std::vector<Operand> bind(const Chain& chain, const Chain::Link& link, const BandRows& rows,
                             std::span<const Operand> images);
   const Node& with_pads(const Chain::Link& link, int64_t above, int64_t below);
-  uint32_t as_port(const Operand& rows);
+  Ref as_port(const Operand& rows);
 
   StepList list_;
   std::forward_list<Node> padded_nodes_;
-  std::vector<uint32_t> port_buffers_;
+  std::vector<Ref> port_refs_;
   int64_t arena_bytes_ = 0;
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "base/sanitizer.h"
 
 namespace lissom {
 namespace {
@@ -58,11 +59,10 @@ class FreeSpace {
   int64_t size_ = 0;
 };
 
+/// Under AddressSanitizer a gap follows each buffer, which ArenaPoison keeps poisoned.
 int64_t room_for(const Buffer& buffer) {
-  return round_up(std::max<int64_t>(buffer.bytes, 1), memory_alignment);
+  return checked_add(buffer.reserved, address_sanitizer ? int64_t{memory_alignment} : 0);
 }
-
-bool in_arena(const Buffer& buffer) { return buffer.storage == Storage::arena && buffer.used; }
 
 }  // namespace
 
@@ -84,13 +84,14 @@ int64_t plan_arena(std::span<Buffer> buffers) {
   for (int64_t i = 0; i < std::ssize(buffers); ++i) {
     Buffer& buffer = buffers[i];
     if (!in_arena(buffer) || buffer.offset >= 0) continue;
+    buffer.reserved = round_up(std::max({buffer.bytes, buffer.reserved, int64_t{1}}), memory_alignment);
     for (; !endings.empty() && endings.top().first < buffer.first_step; endings.pop()) {
       const int64_t ended = endings.top().second;
       if (!replaced[ended]) space.give_back(buffers[ended].offset, room_for(buffers[ended]));
     }
     const Buffer& donor = buffers[buffer.may_replace];
     if (in_arena(donor) && donor.offset >= 0 && donor.last_step == buffer.first_step &&
-        donor.bytes == buffer.bytes && !replaced[buffer.may_replace]) {
+        donor.reserved == buffer.reserved && !replaced[buffer.may_replace]) {
       replaced[buffer.may_replace] = true;
       buffer.offset = donor.offset;
     } else {

@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 #include "kernels/strided_copy.h"
 #include "ops/core/binding.h"
+#include "ops/core/memory_check.h"
 
 namespace lissom {
 namespace {
@@ -64,6 +65,10 @@ std::byte* address_of(const Value& value) {
   return static_cast<std::byte*>(const_cast<void*>(value.tensor().data()));
 }
 
+int64_t bytes_of(const Value& value) {
+  return value.kind() == ValueKind::tensor ? static_cast<int64_t>(value.tensor().byte_size()) : 0;
+}
+
 Error blamed(const Node& node, std::string_view inputs, ErrorCode code, const char* message) {
   return {code, format_text("node '{}' ({}){}{}: {}", node.label(), node.type,
                             inputs.empty() ? "" : " with inputs ", inputs, message)};
@@ -109,6 +114,8 @@ int StepList::threads_for(double nanoseconds) const {
 
 void StepList::copy(const Operand& target, const Operand& source) {
   if (target.size() == 0) return;
+  check_view(target, buffers);
+  check_view(source, buffers);
   constexpr double bytes_per_nanosecond = 20;
   const size_t element_size = size_of(target.type);
   const int threads = threads_for(static_cast<double>(target.size() * element_size) / bytes_per_nanosecond);
@@ -185,6 +192,7 @@ Bound StepList::bind_nested(const Node& node, std::span<const Operand> inputs) {
   if (binding.spliced_) return {.spliced = binding.spliced_};
 
   Bound bound{.results = std::move(binding.results_)};
+  for (const Operand& result : bound.results) check_view(result, buffers);
   if (steps.size() == first_step) return bound;
   const bool repeatable = !node.op->traits.random && !node.has_subgraphs();
   if (repeatable && evaluate(first_step, first_buffer, inputs, bound.results)) return bound;
@@ -194,6 +202,7 @@ Bound StepList::bind_nested(const Node& node, std::span<const Operand> inputs) {
     buffers[i].used = true;
     buffers[i].last_step = static_cast<uint32_t>(steps.size() - 1);
   }
+  for (const Operand& result : bound.results) keep_alive(result);  // it may lie in another node's buffer
   return bound;
 }
 

@@ -37,9 +37,10 @@ struct Buffer {
   /// The last step of the operator that made it. A caller may give one tensor as this output and as the
   /// input that it may replace, if no later step uses that.
   uint32_t written_by_step = 0;
-  int64_t bytes = 0;
-  int64_t offset = -1;  // until planned
-  Value value;          // of a constant
+  int64_t bytes = 0;     // that steps may touch; a constant has its value's instead
+  int64_t reserved = 0;  // in the arena, where it may grow to this without a new plan
+  int64_t offset = -1;   // until planned
+  Value value;           // of a constant
 };
 
 struct Step {
@@ -129,6 +130,8 @@ class StepList {
 Operand whole_operand(const Value& value, Ref ref);
 /// The base of the buffer that holds a value: null unless it is a tensor.
 std::byte* address_of(const Value& value);
+/// Its size: 0 unless it is a tensor.
+int64_t bytes_of(const Value& value);
 
 /// An error that says which node broke a rule, and with what inputs.
 Error blamed(const Node& node, std::string_view inputs, ErrorCode code, const char* message);
