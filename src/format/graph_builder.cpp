@@ -179,6 +179,13 @@ class GraphBuilder {
       if (!constant_of(node, site)) add_node(node, outputs.slice(first, last), site);
       first = last;
     }
+    for (const auto& [name, type] : source.values) {
+      const Edge* edge = scope.find(name);
+      if (!edge || type.kind == ValueKind::none) continue;
+      spend(sizeof(ValueInfo) + edge->name.size() +
+            (type.shape ? type.shape->size() * sizeof(Dimension) : 0));
+      scope.open.graph.declared_types.try_emplace(edge->name, type);
+    }
     --depth_;
   }
 

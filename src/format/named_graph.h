@@ -56,6 +56,7 @@ struct NamedGraph {
   std::string_view name;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> values;  // any of its values, for Graph::declared_types
   std::vector<NamedConstant> initializers;
   std::deque<NamedNode> nodes;
 };

@@ -55,7 +55,9 @@ void add_import(std::vector<OpsetImport>& imports, Bytes message) {
 class ModelDecoder {
  public:
   ModelDecoder(std::shared_ptr<const MappedFile> file, ExternalData external, const Options& options)
-      : tensors_(std::move(file), std::move(external), options), denoted_(options.denoted_dimensions) {}
+      : tensors_(std::move(file), std::move(external), options),
+        denoted_(options.denoted_dimensions),
+        keeps_types_(!options.custom_operators.empty()) {}
 
   Model decode(Bytes message) {
     Model model;
@@ -105,6 +107,8 @@ class ModelDecoder {
         case 15: graph.initializers.push_back(tensors_.sparse(part.bytes())); break;
         default: break;
       }
+      if (keeps_types_ && part.field() >= 11 && part.field() <= 13)
+        graph.values.push_back(decode_value_info(part.bytes()));
     }
     return description;
   }
@@ -120,6 +124,9 @@ class ModelDecoder {
         case 9: add_import(function.opsets, part.bytes()); break;
         case 10: function.domain = decode_domain(part); break;
         case 11: add_attribute(function.defaults, part.bytes(), 0); break;
+        case 12:
+          if (keeps_types_) body.values.push_back(decode_value_info(part.bytes()));
+          break;
         case 13: function.overload = part.text(); break;
         default: break;
       }
@@ -221,13 +228,14 @@ class ModelDecoder {
 
   TensorDecoder tensors_;
   const NamedSizes& denoted_;
+  bool keeps_types_;
 };
 
 Model read(Bytes bytes, const std::shared_ptr<const MappedFile>& file, ExternalData external,
            const Options& options, std::string_view source) {
   const bool ort = is_ort_format(bytes);
   try {
-    return ort ? linked<decode_ort_model>()(bytes, file)
+    return ort ? linked<decode_ort_model>()(bytes, file, !options.custom_operators.empty())
                : ModelDecoder(file, std::move(external), options).decode(bytes);
   } catch (const Error& error) {
     const bool malformed = !ort && error.code() == ErrorCode::invalid_protobuf;

@@ -144,13 +144,14 @@ class ModelEncoder {
       identity.text(4, "Identity");
       out.message(1, identity);
     }
-    for (size_t i = 0; annotates_ && i < graph.edges.size(); ++i) {
-      const Edge* edge = graph.edges[i].get();
-      if (!edge->producer || edge->facts.kind != ValueKind::tensor ||
-          edge->facts.type == ElementType::undefined)
-        continue;
-      if (std::ranges::find(graph.outputs, edge) == graph.outputs.end())
-        out.message(13, encode_value_info(names[i], proven_type(edge->facts)));
+    for (const auto& edge : graph.edges) {
+      const auto declared = graph.declared_types.find(edge->name);
+      const bool is_proven =
+          annotates_ && edge->facts.kind == ValueKind::tensor && edge->facts.type != ElementType::undefined;
+      if (!edge->producer || (!is_proven && declared == graph.declared_types.end())) continue;
+      if (std::ranges::find(graph.outputs, edge.get()) == graph.outputs.end())
+        out.message(
+            13, encode_value_info(names[edge->id], is_proven ? proven_type(edge->facts) : declared->second));
     }
     return out;
   }

@@ -101,7 +101,8 @@ void decode_signature(NamedGraph& graph, const FlatTable& source) {
 
 class OrtDecoder {
  public:
-  explicit OrtDecoder(std::shared_ptr<const MappedFile> file) : file_(std::move(file)) {}
+  OrtDecoder(std::shared_ptr<const MappedFile> file, bool keeps_types)
+      : file_(std::move(file)), keeps_types_(keeps_types) {}
 
   Model decode(const FlatTable& root) {
     const std::string_view version = root.text(FileSlot::version);
@@ -158,6 +159,12 @@ class OrtDecoder {
     const FlatList nodes = source.list(GraphSlot::nodes);
     for (size_t i = 0; i < nodes.size(); ++i) decode_node(graph.nodes.emplace_back(), nodes.table(i), depth);
     decode_signature(graph, source);
+    const FlatList values = source.list(GraphSlot::values);
+    for (size_t i = 0; keeps_types_ && i < values.size(); ++i) {
+      const FlatTable value = values.table(i);
+      graph.values.push_back(
+          {std::string(value.text(ValueSlot::name)), decode_type(value.table(ValueSlot::type), 0)});
+    }
   }
 
   void decode_node(NamedNode& node, const FlatTable& source, int depth) {
@@ -250,6 +257,7 @@ class OrtDecoder {
   }
 
   std::shared_ptr<const MappedFile> file_;
+  bool keeps_types_;
   std::vector<std::string_view> domains_{""};  // of the nodes so far
   uint64_t dense_budget_ = max_dense_bytes;
 };
@@ -260,10 +268,11 @@ bool is_ort_format(std::span<const std::byte> bytes) {
   return bytes.size() >= 8 && std::memcmp(bytes.data() + 4, "ORTM", 4) == 0;
 }
 
-Model decode_ort_model(std::span<const std::byte> bytes, std::shared_ptr<const MappedFile> file) {
+Model decode_ort_model(std::span<const std::byte> bytes, std::shared_ptr<const MappedFile> file,
+                       bool keeps_types) {
   try {
     FlatBuffer buffer(bytes);
-    return OrtDecoder(std::move(file)).decode(buffer.root());
+    return OrtDecoder(std::move(file), keeps_types).decode(buffer.root());
   } catch (const Error& error) {
     if (error.code() != ErrorCode::invalid_argument) throw;
     throw Error(ErrorCode::invalid_graph, error.what());

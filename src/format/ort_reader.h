@@ -12,7 +12,9 @@ namespace lissom {
 
 bool is_ort_format(std::span<const std::byte> bytes);
 
-/// `file` is where the bytes lie, or null if they do not outlive the reading.
-Model decode_ort_model(std::span<const std::byte> bytes, std::shared_ptr<const MappedFile> file);
+/// `file` is where the bytes lie, or null if they do not outlive the reading. `keeps_types` asks for
+/// Graph::declared_types.
+Model decode_ort_model(std::span<const std::byte> bytes, std::shared_ptr<const MappedFile> file,
+                       bool keeps_types);
 
 }  // namespace lissom

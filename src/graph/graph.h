@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -38,6 +39,9 @@ class Graph {
   /// Names and types as the model declares them. Captures have no entry.
   std::vector<ValueInfo> declared_inputs;
   std::vector<ValueInfo> declared_outputs;
+  /// The declared types of the edges that have one, by name. Only custom operators go by them, so a model
+  /// that is read without any has none.
+  std::map<std::string, ValueType> declared_types;
 };
 
 /// Turns an edge into a constant, with the facts that follow.

@@ -24,9 +24,16 @@ namespace {
 
 using Types = SmallVector<ElementType, 16>;
 
+bool agree(ElementType a, ElementType b) {
+  return a == b || a == ElementType::undefined || b == ElementType::undefined;
+}
+
 /// An operator's inputs or its outputs. A type is `undefined` where any will do.
 struct Ports {
   ElementType type(size_t i) const { return types[std::min(i, types.size() - 1)]; }
+  bool is_repeated(size_t i) const { return variadic && i + 1 >= types.size(); }
+  /// Whether its type is unrelated to any other's.
+  bool is_mixed(size_t i) const { return is_repeated(i) && !homogeneous; }
 
   void check_arity(const Edges& edges, const char* what) const {
     check(variadic || edges.size() <= types.size(), "it has {} {}s, but the operator has at most {}",
@@ -40,6 +47,7 @@ struct Ports {
   Types types;
   SmallVector<bool, 16> required;
   bool variadic = false;
+  bool homogeneous = true;
   size_t least = 0;
 };
 
@@ -56,6 +64,8 @@ Ports ports_of(const OrtCustomOp& op, bool inputs) {
     ports.variadic = kind == INPUT_OUTPUT_VARIADIC && op.version >= 14;
   }
   if (!ports.variadic) return ports;
+  const auto is_homogeneous = inputs ? op.GetVariadicInputHomogeneity : op.GetVariadicOutputHomogeneity;
+  ports.homogeneous = !is_homogeneous || is_homogeneous(&op) != 0;
   const auto least_arity = inputs ? op.GetVariadicInputMinArity : op.GetVariadicOutputMinArity;
   if (const int least = least_arity ? least_arity(&op) : 1; least > 0) ports.least = count - 1 + least;
   return ports;
@@ -80,11 +90,33 @@ void call_out(FunctionRef<OrtStatus*()> call) {
   throw_status(status);
 }
 
+/// What is proven of a value, completed with what the model declares.
+ValueType described(const Edge* edge, ElementType element, const ValueType& declared) {
+  ValueType type = proven_type(edge ? edge->facts : Facts());
+  if (declared.kind != ValueKind::none && declared.kind != ValueKind::tensor) return declared;
+  type.element = element == ElementType::undefined ? declared.element : element;
+  if (!type.shape) type.shape = declared.shape;
+  if (!declared.shape || declared.shape->size() != type.shape->size()) return type;
+  for (size_t axis = 0; axis < type.shape->size(); ++axis) {
+    if ((*type.shape)[axis].size < 0) (*type.shape)[axis] = (*declared.shape)[axis];
+  }
+  return type;
+}
+
 /// One of the operators of a name, which differ in their types, and its kernel for one node.
 class Overload {
  public:
-  explicit Overload(const OrtCustomOp& op)
-      : inputs(ports_of(op, true)), outputs(ports_of(op, false)), op_(op) {}
+  Overload(const OrtCustomOp& op, const Node& node, const Graph& graph)
+      : inputs(ports_of(op, true)), outputs(ports_of(op, false)), op_(op) {
+    inputs.check_arity(node.inputs, "input");
+    outputs.check_arity(node.outputs, "output");
+    for (const Edges* edges : {&node.inputs, &node.outputs}) {
+      for (const Edge* edge : *edges) {
+        const auto found = edge ? graph.declared_types.find(edge->name) : graph.declared_types.end();
+        declared_.push_back(found == graph.declared_types.end() ? ValueType() : found->second);
+      }
+    }
+  }
   Overload(const Overload&) = delete;
   Overload& operator=(const Overload&) = delete;
   ~Overload() {
@@ -93,26 +125,33 @@ class Overload {
 
   bool admits(const Types& given) const {
     for (size_t i = 0; i < given.size(); ++i) {
-      const ElementType type = inputs.type(i);
-      if (type != ElementType::undefined && given[i] != ElementType::undefined && type != given[i])
-        return false;
+      const bool as_before = i > 0 && inputs.is_repeated(i - 1) && inputs.homogeneous;
+      if (!agree(given[i], inputs.type(i)) || (as_before && !agree(given[i], given[i - 1]))) return false;
     }
     return true;
   }
 
-  /// An output that may have any type has that of the first input that may.
-  Types output_types(const Types& given, size_t count) const {
-    size_t free = 0;
-    while (free < given.size() && inputs.type(free) != ElementType::undefined) ++free;
-    Types types(count, free < given.size() ? given[free] : ElementType::undefined);
-    for (size_t i = 0; i < count; ++i) {
+  /// A kernel writes to the memory that it is given without asking its type, so that is never a guess.
+  Types output_types(const Node& node, const Types& given) const {
+    Types types;
+    for (size_t i = 0; i < node.outputs.size(); ++i) types.push_back(following_inputs(given, i));
+    if (op_.version >= 17 && op_.InferOutputShapeFn &&
+        std::ranges::count(outputs.types, ElementType::undefined))
+      ask_for_types(node, given, types);
+    for (size_t i = 0; i < types.size(); ++i) {
+      const ElementType declared = declared_[given.size() + i].element;
       if (outputs.type(i) != ElementType::undefined) types[i] = outputs.type(i);
+      check(agree(types[i], declared), "its output {} has the type {}, but the model declares {}", i,
+            types[i], declared);
+      if (types[i] == ElementType::undefined) types[i] = declared;
+      check(types[i] != ElementType::undefined || !node.outputs[i],
+            "the operator leaves the type of its output {} open, and the model does not declare it", i);
     }
     return types;
   }
 
   /// Makes the kernel, once.
-  void create(const Node& node, const std::shared_ptr<const KernelSettings>& settings) {
+  void create(const Node& node, const Types& given, const std::shared_ptr<const KernelSettings>& settings) {
     const std::lock_guard lock(mutex_);
     if (info_) return;
     auto info = std::make_unique<OrtKernelInfo>(OrtKernelInfo{&node, settings, first_version(op_)});
@@ -120,6 +159,11 @@ class Overload {
       if (input && input->constant) input->constant->align();
       info->constants.emplace_back(input && input->constant ? Value(input->constant->tensor) : Value());
     }
+    const Types results = output_types(node, given);
+    for (size_t i = 0; i < given.size(); ++i)
+      info->types.push_back(described(node.inputs[i], given[i], declared_[i]));
+    for (size_t i = 0; i < results.size(); ++i)
+      info->types.push_back(described(node.outputs[i], results[i], declared_[given.size() + i]));
     const OrtApi* api = api_base.GetApi(ORT_API_VERSION);
     call_out([&]() -> OrtStatus* {
       if (op_.version >= 16 && op_.CreateKernelV2) return op_.CreateKernelV2(&op_, api, info.get(), &kernel_);
@@ -153,7 +197,27 @@ class Overload {
   const Ports outputs;
 
  private:
+  /// An output that may have any type has that of the last input that may, unless either is mixed.
+  ElementType following_inputs(const Types& given, size_t output) const {
+    ElementType type = ElementType::undefined;
+    if (outputs.is_mixed(output)) return type;
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (inputs.is_mixed(i)) return ElementType::undefined;
+      if (inputs.type(i) == ElementType::undefined && given[i] != ElementType::undefined) type = given[i];
+    }
+    return type;
+  }
+
+  void ask_for_types(const Node& node, const Types& given, Types& types) const {
+    OrtShapeInferContext context{.output_types = types};
+    for (size_t i = 0; i < given.size(); ++i)
+      context.inputs.push_back({described(node.inputs[i], given[i], declared_[i])});
+    for (const Attribute& attribute : node.attributes) context.attributes.push_back({attribute});
+    call_out([&] { return op_.InferOutputShapeFn(&op_, &context); });
+  }
+
   const OrtCustomOp& op_;
+  std::vector<ValueType> declared_;  // for the node's inputs, then its outputs
   std::mutex mutex_;
   std::unique_ptr<OrtKernelInfo> info_;  // once there is a kernel
   void* kernel_ = nullptr;
@@ -184,25 +248,23 @@ Types input_types(const Inference& op) {
   return types;
 }
 
-// What the operator's own shape inference says is a promise that nothing checks, so it is not asked.
 void infer_custom(Inference& op) {
   const Types given = input_types(op);
-  const Types types = Definition::of(op.node).choose(given).output_types(given, op.output_count());
+  const Types types = Definition::of(op.node).choose(given).output_types(op.node, given);
   for (size_t i = 0; i < types.size(); ++i) {
     if (types[i] != ElementType::undefined) op.set_type(i, types[i]);
   }
 }
 
-/// Makes the kernel at load if the types are known well enough, so that its errors come early.
+/// Makes the kernel at load if the types are known, so that its errors come early.
 std::shared_ptr<const void> prepare_custom(Preparation& op) {
   const Definition& definition = Definition::of(op.node);
   Types given;
-  for (const Edge* input : op.node.inputs)
+  for (const Edge* input : op.node.inputs) {
     given.push_back(input ? input->facts.type : ElementType::undefined);
-  const auto admits = [&](const auto& overload) { return overload->admits(given); };
-  if (std::ranges::count_if(definition.overloads, admits) == 1) {
-    definition.choose(given).create(op.node, definition.settings);
+    if (input && given.back() == ElementType::undefined) return op.node.prepared;
   }
+  definition.choose(given).create(op.node, given, definition.settings);
   return op.node.prepared;
 }
 
@@ -210,7 +272,7 @@ void bind_custom(Binding& op) {
   const Definition& definition = Definition::of(op.node);
   const Types given = input_types(op);
   Overload& overload = definition.choose(given);
-  overload.create(op.node, definition.settings);
+  overload.create(op.node, given, definition.settings);
   constexpr double unknown_duration = 1e9;  // a kernel that asks for threads may have them all
   std::vector<Operand> arguments;
   for (size_t i = 0; i < op.input_count(); ++i) {
@@ -219,7 +281,7 @@ void bind_custom(Binding& op) {
   SmallVector<Ref, 4> results;
   for (size_t i = 0; i < op.output_count(); ++i) results.push_back(op.dynamic_output(i));
   op.step([&overload, arguments = std::move(arguments), results, threads = op.threads_for(unknown_duration),
-           types = overload.output_types(given, op.output_count())](lissom::Run& run) {
+           types = overload.output_types(op.node, given)](lissom::Run& run) {
     overload.compute(run, arguments, results, types, threads);
   });
 }
@@ -236,16 +298,12 @@ constexpr Operator any_custom_operator = {
 
 class CustomOperators final : public OperatorSource {
  public:
-  bool resolve(Node& node) const override {
+  bool resolve(Node& node, const Graph& graph) const override {
     auto definition = std::make_shared<Definition>(Definition{any_custom_operator});
     for (const OrtCustomOpDomain& domain : domains) {
       if (domain.name != node.domain) continue;
       for (const OrtCustomOp* op : domain.operators) {
-        if (!serves(*op, node)) continue;
-        auto overload = std::make_unique<Overload>(*op);
-        overload->inputs.check_arity(node.inputs, "input");
-        overload->outputs.check_arity(node.outputs, "output");
-        definition->overloads.push_back(std::move(overload));
+        if (serves(*op, node)) definition->overloads.push_back(std::make_unique<Overload>(*op, node, graph));
       }
     }
     if (definition->overloads.empty()) return false;

@@ -11,6 +11,7 @@
 #include "lissom/options.h"
 #include "ort/environment.h"
 #include "ort/key_values.h"
+#include "ort/types.h"
 #include "ort/values.h"
 
 namespace lissom::ort {
@@ -41,7 +42,15 @@ struct OrtKernelInfo {
   const lissom::Node* node;
   std::shared_ptr<const lissom::ort::KernelSettings> settings;
   int since = 1;
-  std::vector<OrtValue> constants;  // one for each input: absent where that is no constant
+  std::vector<OrtValue> constants;       // one for each input: absent where that is no constant
+  std::vector<lissom::ValueType> types;  // of a custom node's inputs, then of its outputs
+};
+
+/// One call of an operator's own inference.
+struct OrtShapeInferContext {
+  std::vector<OrtTypeInfo> inputs;
+  std::vector<OrtOpAttr> attributes;
+  std::span<lissom::ElementType> output_types;
 };
 
 /// One call of a kernel.

@@ -17,10 +17,18 @@ const Node& having(const OrtKernelInfo* info, const char* name, AttributeKind ki
   return *info->node;
 }
 
+void check_index(size_t index, size_t count) {
+  check(index < count, "the index {} is out of range: there are {}", index, count);
+}
+
 const Edge& edge_at(const Edges& edges, size_t index) {
   static const Edge& omitted = *new Edge;
-  check(index < edges.size(), "the index {} is out of range: there are {}", index, edges.size());
+  check_index(index, edges.size());
   return edges[index] ? *edges[index] : omitted;
+}
+
+OrtTypeInfo* new_type_of(const OrtKernelInfo& info, const Edge& edge, size_t position) {
+  return new_type_info(info.types.empty() ? proven_type(edge.facts) : info.types[position]);
 }
 
 OrtAllocator* kernel_allocator(const KernelSettings& settings, const OrtMemoryInfo& memory) {
@@ -80,11 +88,11 @@ void KernelInfo_GetOutputName(const OrtKernelInfo* info, size_t index, char* out
 }
 
 void KernelInfo_GetInputTypeInfo(const OrtKernelInfo* info, size_t index, OrtTypeInfo** out) {
-  *out = new_type_info(proven_type(edge_at(info->node->inputs, index).facts));
+  *out = new_type_of(*info, edge_at(info->node->inputs, index), index);
 }
 
 void KernelInfo_GetOutputTypeInfo(const OrtKernelInfo* info, size_t index, OrtTypeInfo** out) {
-  *out = new_type_info(proven_type(edge_at(info->node->outputs, index).facts));
+  *out = new_type_of(*info, edge_at(info->node->outputs, index), info->node->inputs.size() + index);
 }
 
 void KernelInfo_GetNodeName(const OrtKernelInfo* info, char* out, size_t* size) {
@@ -121,6 +129,33 @@ void KernelInfoGetAllocator(const OrtKernelInfo* info, OrtMemType type, OrtAlloc
 
 void CopyKernelInfo(const OrtKernelInfo* info, OrtKernelInfo** out) { *out = new OrtKernelInfo(*info); }
 void ReleaseKernelInfo(OrtKernelInfo* info) { delete info; }
+
+void ShapeInferContext_GetInputCount(const OrtShapeInferContext* context, size_t* out) {
+  *out = context->inputs.size();
+}
+
+void ShapeInferContext_GetInputTypeShape(const OrtShapeInferContext* context, size_t index,
+                                         const OrtTensorTypeAndShapeInfo** out) {
+  check_index(index, context->inputs.size());
+  *out = reinterpret_cast<const OrtTensorTypeAndShapeInfo*>(&context->inputs[index]);
+}
+
+void ShapeInferContext_GetAttribute(const OrtShapeInferContext* context, const char* name,
+                                    const OrtOpAttr** out) {
+  for (const OrtOpAttr& each : context->attributes) {
+    *out = &each;
+    if (each.attribute.name == name) return;
+  }
+  *out = nullptr;
+  fail(ErrorCode::invalid_argument, "the node has no attribute '{}'", name);
+}
+
+// The shape is a promise that nothing checks, so it is left to the kernel.
+void ShapeInferContext_SetOutputTypeShape(const OrtShapeInferContext* context, size_t index,
+                                          const OrtTensorTypeAndShapeInfo* info) {
+  check_index(index, context->output_types.size());
+  if (type_in(info).element != ElementType::undefined) context->output_types[index] = type_in(info).element;
+}
 
 void KernelContext_GetInputCount(const OrtKernelContext* context, size_t* out) {
   *out = context->inputs.size();

@@ -15,7 +15,7 @@ consteval SlotGroup group_of(std::string_view slot) {
   const auto has = [&](std::string_view part) { return slot.find(part) != std::string_view::npos; };
   if (has("Lora")) return SlotGroup::adapters;
   const bool single_operator = slot == "CreateOp" || slot == "InvokeOp" || slot == "ReleaseOp";
-  if (single_operator || has("CustomOp") || has("Kernel") || has("OpAttr"))
+  if (single_operator || has("CustomOp") || has("Kernel") || has("OpAttr") || has("ShapeInfer"))
     return SlotGroup::custom_operators;
   return SlotGroup::core;
 }

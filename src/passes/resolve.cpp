@@ -42,11 +42,11 @@ struct Findings {
 };
 
 /// Rewrites know ONNX's own operators by name, so no other source may redefine those.
-bool resolve_node(Node& node, const Options& options) {
+bool resolve_node(Node& node, const Graph& graph, const Options& options) {
   if (node.domain == internal_domain) return false;
   const Operator* op = find_operator(node.domain, node.type);
   for (const auto& source : options.custom_operators) {
-    if ((!op || !node.domain.empty()) && source->resolve(node)) return true;
+    if ((!op || !node.domain.empty()) && source->resolve(node, graph)) return true;
   }
   if (op) resolve(node, *op);
   return op != nullptr;
@@ -57,7 +57,7 @@ void resolve_graph(Graph& graph, const Options& options, Findings& findings) {
   for (const auto& node : graph.nodes) {
     for_each_subgraph(*node, [&](Graph& subgraph) { resolve_graph(subgraph, options, findings); });
     try {
-      if (resolve_node(*node, options)) continue;
+      if (resolve_node(*node, graph, options)) continue;
       ++findings.missing[qualified_name(node->domain, node->type)];
     } catch (const Error& error) {
       if (!findings.first_invalid)

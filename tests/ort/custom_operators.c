@@ -1,5 +1,6 @@
 /* A library of custom operators in the domain "test", which between them use each kind of call. */
 #include <lissom/ort_c_api.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,7 @@
 
 static const OrtApi* ort;
 ORT_EXPORT int live_kernels;
+ORT_EXPORT char seen_shapes[256];
 
 typedef struct {
   ONNXTensorElementDataType type;
@@ -35,6 +37,9 @@ typedef struct {
   OrtCustomOpInputOutputCharacteristic last_input;
   OrtStatus* (*set_up)(Kernel*, const OrtKernelInfo*);
   OrtStatus* (*compute)(const Kernel*, OrtKernelContext*);
+  OrtCustomOpInputOutputCharacteristic output_kind;
+  int mixed; /* whether variadic inputs and outputs may differ in type */
+  OrtStatus* (*infer)(const OrtCustomOp*, OrtShapeInferContext*);
 } Definition;
 
 struct Kernel {
@@ -145,13 +150,88 @@ static OrtStatus* idle(const Kernel* kernel, OrtKernelContext* context) {
   return NULL;
 }
 
+/* Marks(x...): two elements for each output, all of whose bytes are 1. It notes the shapes that it is told.
+ */
+
+static OrtStatus* note_shape(OrtTypeInfo* type) {
+  const OrtTensorTypeAndShapeInfo* tensor;
+  size_t rank;
+  int64_t sizes[4];
+  const char* names[4];
+  TRY(CastTypeInfoToTensorInfo(type, &tensor));
+  TRY(GetDimensionsCount(tensor, &rank));
+  TRY(GetDimensions(tensor, sizes, rank));
+  TRY(GetSymbolicDimensions(tensor, names, rank));
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const size_t used = strlen(seen_shapes);
+    snprintf(seen_shapes + used, sizeof seen_shapes - used, "%s=%d ", names[axis], (int)sizes[axis]);
+  }
+  ort->ReleaseTypeInfo(type);
+  return NULL;
+}
+
+static OrtStatus* note_shapes(Kernel* kernel, const OrtKernelInfo* info) {
+  (void)kernel;
+  OrtTypeInfo *x, *y;
+  seen_shapes[0] = 0;
+  TRY(KernelInfo_GetInputTypeInfo(info, 0, &x));
+  TRY(KernelInfo_GetOutputTypeInfo(info, 0, &y));
+  OrtStatus* status = note_shape(x);
+  return status ? status : note_shape(y);
+}
+
+static OrtStatus* marks(const Kernel* kernel, OrtKernelContext* context) {
+  (void)kernel;
+  const int64_t length = 2;
+  size_t count, bytes;
+  TRY(KernelContext_GetOutputCount(context, &count));
+  for (size_t i = 0; i < count; ++i) {
+    OrtValue* value;
+    void* data;
+    TRY(KernelContext_GetOutput(context, i, &length, 1, &value));
+    TRY(GetTensorSizeInBytes(value, &bytes));
+    TRY(GetTensorMutableData(value, &data));
+    memset(data, 1, bytes);
+  }
+  return NULL;
+}
+
+/* MarksOf<to>(x): the same, with an inference that takes the type from an attribute. */
+static OrtStatus* infer_marks(const OrtCustomOp* op, OrtShapeInferContext* context) {
+  (void)op;
+  const OrtOpAttr* attribute;
+  const OrtTensorTypeAndShapeInfo* x;
+  OrtTensorTypeAndShapeInfo* y;
+  int64_t to, length = 2;
+  size_t count, size;
+  TRY(ShapeInferContext_GetInputCount(context, &count));
+  TRY(ShapeInferContext_GetInputTypeShape(context, count - 1, &x));
+  TRY(GetDimensionsCount(x, &size));
+  if (size != 2) return ort->CreateStatus(ORT_INVALID_ARGUMENT, "no matrix");
+  TRY(ShapeInferContext_GetAttribute(context, "to", &attribute));
+  TRY(ReadOpAttr(attribute, ORT_OP_ATTR_INT, &to, sizeof to, &size));
+  TRY(CreateTensorTypeAndShapeInfo(&y));
+  TRY(SetTensorElementType(y, (ONNXTensorElementDataType)to));
+  TRY(SetDimensions(y, &length, 1));
+  OrtStatus* status = ort->ShapeInferContext_SetOutputTypeShape(context, 0, y);
+  ort->ReleaseTensorTypeAndShapeInfo(y);
+  return status;
+}
+
+#define REQUIRED INPUT_OUTPUT_REQUIRED
+#define VARIADIC INPUT_OUTPUT_VARIADIC
+
 static Definition definitions[] = {
-    {{0}, "Scale", FLOAT, FLOAT, 2, INPUT_OUTPUT_OPTIONAL, read_factor, scale_floats},
-    {{0}, "Scale", INT64, INT64, 2, INPUT_OUTPUT_OPTIONAL, read_factor, scale_integers},
-    {{0}, "Stars", INT64, STRING, 1, INPUT_OUTPUT_REQUIRED, NULL, stars},
-    {{0}, "Last", ANY, ANY, 1, INPUT_OUTPUT_VARIADIC, NULL, last},
-    {{0}, "Leaky", FLOAT, FLOAT, 1, INPUT_OUTPUT_REQUIRED, create_leaky, leaky},
-    {{0}, "Idle", FLOAT, FLOAT, 1, INPUT_OUTPUT_REQUIRED, NULL, idle},
+    {{0}, "Scale", FLOAT, FLOAT, 2, INPUT_OUTPUT_OPTIONAL, read_factor, scale_floats, REQUIRED, 0, NULL},
+    {{0}, "Scale", INT64, INT64, 2, INPUT_OUTPUT_OPTIONAL, read_factor, scale_integers, REQUIRED, 0, NULL},
+    {{0}, "Stars", INT64, STRING, 1, REQUIRED, NULL, stars, REQUIRED, 0, NULL},
+    {{0}, "Last", ANY, ANY, 1, VARIADIC, NULL, last, REQUIRED, 0, NULL},
+    {{0}, "Leaky", FLOAT, FLOAT, 1, REQUIRED, create_leaky, leaky, REQUIRED, 0, NULL},
+    {{0}, "Idle", FLOAT, FLOAT, 1, REQUIRED, NULL, idle, REQUIRED, 0, NULL},
+    {{0}, "Marks", ANY, ANY, 1, REQUIRED, note_shapes, marks, VARIADIC, 1, NULL},
+    {{0}, "LikeMarks", ANY, ANY, 2, REQUIRED, NULL, marks, VARIADIC, 0, NULL},
+    {{0}, "MarksFromMixed", ANY, ANY, 1, VARIADIC, NULL, marks, REQUIRED, 1, NULL},
+    {{0}, "MarksOf", ANY, ANY, 1, REQUIRED, NULL, marks, REQUIRED, 0, infer_marks},
 };
 
 #define OF(op) ((const Definition*)(op))
@@ -169,6 +249,15 @@ static ONNXTensorElementDataType output_type(const OrtCustomOp* op, size_t i) {
 
 static OrtCustomOpInputOutputCharacteristic input_kind(const OrtCustomOp* op, size_t i) {
   return i + 1 == OF(op)->input_count ? OF(op)->last_input : INPUT_OUTPUT_REQUIRED;
+}
+
+static OrtCustomOpInputOutputCharacteristic output_kind(const OrtCustomOp* op, size_t i) {
+  return (void)i, OF(op)->output_kind;
+}
+
+static int homogeneous(const OrtCustomOp* op) { return !OF(op)->mixed; }
+static OrtMemType memory_type(const OrtCustomOp* op, size_t i) {
+  return (void)op, (void)i, OrtMemTypeDefault;
 }
 
 static void destroy(void* kernel) {
@@ -196,7 +285,7 @@ ORT_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApi
   OrtCustomOpDomain* domain;
   TRY(CreateCustomOpDomain("test", &domain));
   for (size_t i = 0; i < sizeof definitions / sizeof *definitions; ++i) {
-    definitions[i].op = (OrtCustomOp){.version = 16,
+    definitions[i].op = (OrtCustomOp){.version = 17,
                                       .GetName = name,
                                       .GetExecutionProviderType = provider,
                                       .GetInputType = input_type,
@@ -205,9 +294,15 @@ ORT_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApi
                                       .GetOutputTypeCount = output_count,
                                       .KernelDestroy = destroy,
                                       .GetInputCharacteristic = input_kind,
+                                      .GetOutputCharacteristic = output_kind,
+                                      .GetInputMemoryType = memory_type,
                                       .GetVariadicInputMinArity = one,
+                                      .GetVariadicInputHomogeneity = homogeneous,
+                                      .GetVariadicOutputMinArity = one,
+                                      .GetVariadicOutputHomogeneity = homogeneous,
                                       .CreateKernelV2 = create,
-                                      .KernelComputeV2 = compute};
+                                      .KernelComputeV2 = compute,
+                                      .InferOutputShapeFn = definitions[i].infer};
     TRY(CustomOpDomain_Add(domain, &definitions[i].op));
   }
   return ort->AddCustomOpDomain(options, domain);

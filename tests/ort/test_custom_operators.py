@@ -1,9 +1,11 @@
 """The operators of custom_operators.c, through the C ABI and from Python."""
 
 import ctypes as c
+import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import lissom
@@ -110,3 +112,75 @@ def test_from_python_in_a_branch(library):
     session = lissom.InferenceSession(branching.SerializeToString(), options)
     assert_same(session.run(None, {"x": X, "c": np.array(True)}), [X * 2])
     assert_same(session.run(None, {"x": X, "c": np.array(False)}), [-X])
+
+
+def open_with(engine, library, source, saved=""):
+    options = engine.SessionOptions()
+    options.register_custom_ops_library(str(library))
+    options.optimized_model_filepath, options.log_severity_level = str(saved), 4
+    if source.startswith("("):
+        header = '<ir_version: 10, opset_import: ["": 21, "test": 1]> test (float[M,3] x, int16[1] n) => '
+        source = model(header + source).SerializeToString()
+    return engine.InferenceSession(source, options)
+
+
+@pytest.fixture(scope="module")
+def library_for_ort(library, tmp_path_factory):
+    """A library knows one runtime."""
+    return shutil.copy(library, tmp_path_factory.mktemp("ort"))
+
+
+def marks(*dtypes):
+    return [np.ones(2 * np.dtype(dtype).itemsize, np.uint8).view(dtype) for dtype in dtypes]
+
+
+FEEDS = {"x": X, "n": np.int16([1])}
+BRANCHES = ", ".join(f"{k}_branch = {k} () => (int64[2] t) {{ t = test.Marks(x) }}" for k in ("then", "else"))
+
+
+@pytest.mark.parametrize(
+    ("graph", "dtypes"),
+    [
+        ("(int64[2] y, uint8[2] z, float[2] w) { y, z, w = test.Marks(x) }", ["int64", "uint8", "float32"]),
+        ("(int64[2] y) <int64[2] t> { t = test.Marks(x)  y = Abs(t) }", ["int64"]),
+        ("(double[2] y) { y = test.Marks(x) }", ["float64"]),
+        (
+            f"(int64[2] y) {{ c = Cast<to=9>(n)  y = If(c) <{BRANCHES}> }}",
+            ["int64"],
+        ),
+        ("(int16[2] y, int16[2] z) { y, z = test.LikeMarks(x, n) }", ["int16", "int16"]),
+        ("(int64[2] y) { y = test.MarksFromMixed(x, n) }", ["int64"]),
+        ("(int64[2] y) { t = test.MarksOf<to=7>(x)  y = Abs(t) }", ["int64"]),
+    ],
+)
+def test_open_output_types_are_onnx_runtimes(library, library_for_ort, tmp_path, graph, dtypes):
+    saved, converted = tmp_path / "saved.onnx", tmp_path / "converted.ort"
+    assert_same(open_with(onnxruntime, library_for_ort, graph, converted).run(None, FEEDS), marks(*dtypes))
+    assert_same(open_with(lissom, library, graph, saved).run(None, FEEDS), marks(*dtypes))
+    for path in (saved, converted):
+        assert_same(open_with(lissom, library, str(path)).run(None, FEEDS), marks(*dtypes))
+
+
+@pytest.mark.parametrize(
+    ("graph", "match"),
+    [
+        ("(int64[2] y) { t = test.Marks(x)  y = Cast<to=7>(t) }", "type of its output 0 open"),
+        ("(int64[2] y) { t = test.MarksFromMixed(x, n)  y = Cast<to=7>(t) }", "type of its output 0 open"),
+        ("(int64[M,3] y) { y = test.Last(x) }", "float.*, but the model declares int64"),
+        ("(int64[M,3] y) { y = test.Leaky(x) }", "float.*, but the model declares int64"),
+        ("(float[2] y) { y = test.MarksOf<to=7>(x) }", "int64, but the model declares float"),
+        ("(int16[1] y) { y = test.Last(x, n) }", "does not take inputs of the types"),
+    ],
+)
+def test_unknown_and_contradictory_types_are_refused(library, library_for_ort, graph, match):
+    with pytest.raises(Exception, match=r"(?i)type"):
+        open_with(onnxruntime, library_for_ort, graph)
+    with pytest.raises(lissom.Error, match=match):
+        open_with(lissom, library, graph)
+
+
+def test_a_kernel_is_told_the_declared_shapes(library, library_for_ort):
+    for engine, path in ((onnxruntime, library_for_ort), (lissom, library)):
+        session = open_with(engine, path, "(int64[K,2] y) { y = test.Marks(x) }")
+        assert (c.c_char * 256).in_dll(c.CDLL(path), "seen_shapes").value == b"M=-1 =3 K=-1 =2 "
+        del session

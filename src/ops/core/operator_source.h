@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/node.h"
+#include "graph/graph.h"
 
 namespace lissom {
 
@@ -11,7 +11,7 @@ class OperatorSource {
 
   /// If it has the node's operator, checks the node and sets its `op` and `schema`, which its `prepared`
   /// must keep alive.
-  virtual bool resolve(Node& node) const = 0;
+  virtual bool resolve(Node& node, const Graph& graph) const = 0;
 };
 
 }  // namespace lissom
