@@ -12,7 +12,7 @@ import pytest
 
 from lissom import workbench
 from lissom.workbench.batching.dataset import Dataset
-from support import model, random
+from support import model, random, reference
 
 TABLE, W = random(50, 4), random(6, 2)
 EMBED = "(int64[N,T] ids) => (float[N,T,4] vectors) { vectors = Gather(table, ids) }"
@@ -60,6 +60,8 @@ def test_values_are_converted_only_if_they_stay_the_same():
     _, result = run(text, {"x": [1.0, 256.0, 1.5, float("nan"), 255.0]})
     assert result["y"] == [1, None, None, None, 255] and "256.0 is no uint8" in result["error"][1]
     assert "text" in run(text, {"x": ["1"]})[1]["error"][0]
+    _, result = run(text.replace("uint8", "float"), {"x": [1e300, float("inf"), 0.5]})
+    assert result["y"] == [None, float("inf"), 0.5] and "1e+300 is no float32" in result["error"][0]
 
 
 X = random(10, 2, 3)
@@ -84,7 +86,8 @@ def test_forms_of_a_tensor_column_and_fixed_batches(column, size):
 
 def test_arrays_stand_beside_parquet_files():
     np.save("features.npy", X.astype(">f8"))
-    Path("parts").mkdir()
+    Path("parts/_temporary").mkdir(parents=True)
+    pq.write_table(pa.table({"key": [100]}), "parts/_temporary/0.parquet")
     for part in range(2):
         pq.write_table(pa.table({"key": range(100 + 5 * part, 105 + 5 * part)}), f"parts/{part}.parquet")
     for data, ids in ((["parts", "x=features.npy"], "key"), ("features.npy", None)):
@@ -93,12 +96,80 @@ def test_arrays_stand_beside_parquet_files():
         assert result[report.id_column] == list(range(100, 110) if ids else range(10))
 
 
-def test_pooling_heeds_the_mask():
-    text = EMBED.replace("ids)", "ids, int64[N,T] attention_mask)", 1)
-    data = {"ids": [[1, 2, 0], [3, 4, 5]], "attention_mask": [[1, 1, 0], [1, 1, 1]]}
-    expected = [TABLE[[1, 2]].mean(0), TABLE[[3, 4, 5]].mean(0)]
-    np.testing.assert_allclose(run(text, data, pool="mean")[1]["vectors"], expected, atol=1e-6)
-    assert run(text, data, pool="first")[1]["vectors"] == TABLE[[1, 3]].tolist()
+PADDED, REAL = [[1, 2, 7], [7, 4, 5], [3, 4, 5]], np.array([[1, 1, 0], [0, 1, 1], [1, 1, 1]])
+
+
+def with_input(declaration):
+    return EMBED.replace("ids)", f"ids, {declaration})", 1)
+
+
+@pytest.mark.parametrize("stack", [True, False])
+@pytest.mark.parametrize(
+    ("text", "name", "values", "mask"),
+    [
+        (with_input("int64[N,T] attention_mask"), "attention_mask", REAL, None),
+        (with_input("int32[N,T] input_mask"), "input_mask", REAL, None),
+        (with_input("float[N,1,T] mask"), "mask", REAL[:, None], None),
+        (with_input("int64[N,T] mask").replace("[N,", "[2,"), "mask", REAL, None),
+        (EMBED, "attention_mask", REAL, None),
+        (EMBED, "words", REAL, "words"),
+        (with_input("bool[N,T] padding_mask"), "padding_mask", REAL == 0, "not:padding_mask"),
+    ],
+)
+def test_pooling_leaves_out_padding(text, name, values, mask, stack):
+    text = text if stack else text.replace("[2,", "[N,")
+    data = {"ids": PADDED, name: values.tolist()}
+    means, firsts = (run(text, data, pool=pool, mask=mask, stack=stack)[1] for pool in ("mean", "first"))
+    expected = [TABLE[ids].mean(0) for ids in ([1, 2], [4, 5], [3, 4, 5])]
+    np.testing.assert_allclose(np.reshape(means["vectors"], (3, 4)), expected, atol=1e-6)
+    np.testing.assert_array_equal(np.reshape(firsts["vectors"], (3, 4)), TABLE[[1, 4, 3]])
+
+
+def test_pooling_heeds_lengths():
+    _, result = run(with_input("int64[N] x_lens"), {"ids": PADDED, "x_lens": [2, 3, 4]}, pool="mean")
+    np.testing.assert_allclose(
+        result["vectors"][:2], [TABLE[[1, 2]].mean(0), TABLE[[7, 4, 5]].mean(0)], atol=1e-6
+    )
+    assert "do not count" in result["error"][2]
+
+
+def test_pooling_refuses_padding_that_it_cannot_place():
+    ids = [[1, 2, 3], [1, 2, 0], [4, 1, 1], [1, 1, 4]]
+    _, result = run(EMBED, {"ids": ids}, pool="mean")
+    assert result["error"][0] is None and all("seems to be padded" in error for error in result["error"][1:])
+    _, result = run(EMBED, {"ids": ids}, pool="mean", mask="none")
+    np.testing.assert_allclose(result["vectors"], TABLE[ids].mean(1), atol=1e-6)
+
+    masks = {"has the shape": [1, 1, 1, 0], "other than 0 and 1": [0, 0, -10000], "no token": [0, 0, 0]}
+    _, result = run(EMBED, {"ids": PADDED, "mask": list(masks.values())}, pool="mean")
+    assert all(part in error for part, error in zip(masks, result["error"], strict=True))
+    with pytest.raises(workbench.InputError, match="'padding_mask' may mark the padding"):
+        run(
+            with_input("int64[N,T] padding_mask"), {"ids": PADDED, "padding_mask": REAL.tolist()}, pool="mean"
+        )
+
+
+@pytest.mark.parametrize("size", ["N", 4])
+@pytest.mark.parametrize(
+    ("nodes", "first_outlier"),
+    [
+        ("q, s, z = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, s, z)", 0),
+        ("q, s, z = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, s, z)", 17),
+        ("top = ReduceMax(x)  y = Div(x, top)", 0),
+        ("top = ReduceMax(x)  y = Div(x, top)", 5),
+    ],
+)
+def test_a_row_does_not_depend_on_its_neighbours(nodes, first_outlier, size):
+    x = np.tile(X[0].ravel(), (20, 1))
+    x[first_outlier::6] *= 100
+    text = f"(float[{size},6] x) => (float[?,6] y) {{ {nodes} }}"
+    alone = [reference(model(text), {"x": row[None]})[0][0] for row in x]
+    np.testing.assert_allclose(run(text, {"x": x.tolist()}, batch_size=4)[1]["y"], alone, 1e-5, 1e-6)
+
+
+def test_an_axis_that_is_only_as_long_as_the_batch_is_not_taken_for_it():
+    with pytest.raises(workbench.InputError, match="--no-stack"):
+        run("(float[N,T] x) => (float[T,N] y) { y = Transpose(x) }", {"x": [[1, 2], [3, 4]]})
 
 
 def test_outputs_without_a_row_axis():

@@ -53,6 +53,12 @@ def batch(
     ] = False,
     prefix: Annotated[str, typer.Option(help="Goes before the names of the new columns.")] = "",
     pool: Annotated[Pool | None, typer.Option(help="Reduce a text's token vectors to one.")] = None,
+    mask: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[not:]NAME", help="The input or column that tells tokens from padding, or none."
+        ),
+    ] = None,
     batch_size: Annotated[int, typer.Option("--batch-size", "-b", min=1, help="The most rows a run.")] = 32,
     stack: Annotated[
         bool, typer.Option(help="Stack rows along the first axis, or make each the whole input of a run.")
@@ -86,6 +92,7 @@ def batch(
             keep_inputs=keep_inputs,
             prefix=prefix,
             pool=pool.value if pool else None,
+            mask=mask,
             batch_size=batch_size,
             stack=stack,
             threads=threads,

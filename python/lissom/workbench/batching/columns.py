@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lissom.workbench import agreement
+
 
 class RowError(Exception):
     """Some of the rows cannot be fed, or not together."""
@@ -59,14 +61,17 @@ def nested(element: pa.DataType, rank: int) -> pa.DataType:
 
 
 def converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Floats may be rounded. No other value may change."""
+    """A number may be rounded to a float, but not to infinity. No other value may change."""
     if array.dtype == dtype:
         return array
     if (array.dtype.kind in "biuf") == (dtype.kind in "OU"):
         raise RowError(f"it holds {_kind(array.dtype)}, and the model takes {_kind(dtype)}")
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
-        if dtype.kind in "biu" and (changed := result != array).any():
+        if dtype.kind in "OU":
+            return result
+        changed = np.isfinite(array) & ~np.isfinite(result) if agreement.is_float(result) else result != array
+        if changed.any():
             raise RowError(f"{array[changed][0]} is no {dtype.name}")
     return result
 

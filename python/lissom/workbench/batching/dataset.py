@@ -156,7 +156,12 @@ def _sources(data: Data) -> Iterator[tuple[str, Path]]:
 def _parquet_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = sorted(file for file in path.rglob("[!._]*.parquet") if file.is_file())
+    # Writers keep drafts and earlier versions under such names as _temporary and .ipynb_checkpoints.
+    found = sorted(
+        file
+        for file in path.rglob("*.parquet")
+        if file.is_file() and not any(part[0] in "._" for part in file.relative_to(path).parts)
+    )
     if not found:
         raise InputError(f"the folder {path} has no .parquet files")
     return found

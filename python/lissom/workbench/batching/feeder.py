@@ -14,7 +14,7 @@ from lissom.workbench.errors import InputError
 
 
 class Feeder:
-    """Rows are never padded: those of equal shapes run together, so none depends on its neighbours."""
+    """Rows are never padded: those of equal shapes run together."""
 
     def __init__(
         self,
@@ -61,10 +61,14 @@ class Feeder:
             for start in range(0, len(group), self.batch_size):
                 yield group[start : start + self.batch_size]
 
-    def feeds(self, selected: Sequence[pa.Array], rows: np.ndarray) -> dict[str, Any]:
+    def filled(self, rows: np.ndarray) -> np.ndarray:
         """A model with a fixed batch size gets the last row again, as often as it takes."""
-        if len(rows) < self._fixed_size:
-            rows = np.pad(rows, (0, self._fixed_size - len(rows)), "edge")
+        return (
+            np.pad(rows, (0, self._fixed_size - len(rows)), "edge") if len(rows) < self._fixed_size else rows
+        )
+
+    def feeds(self, selected: Sequence[pa.Array], rows: np.ndarray) -> dict[str, Any]:
+        rows = self.filled(rows)
         result = dict(self._constants)
         for (value, dtype), column in zip(self._inputs, selected, strict=True):
             try:

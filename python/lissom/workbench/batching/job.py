@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from lissom.session import InferenceSession
 from lissom.workbench import files, models
 from lissom.workbench.batching.dataset import Data, Dataset
-from lissom.workbench.batching.runner import Pooling, Runner, Settings
+from lissom.workbench.batching.pooling import Pooling
+from lissom.workbench.batching.runner import Runner, Settings
 from lissom.workbench.errors import InputError
 from lissom.workbench.progress import Progress, silent
 
@@ -56,6 +57,7 @@ def batch(
     keep_inputs: bool = False,
     prefix: str = "",
     pool: Pooling | None = None,
+    mask: str | None = None,
     batch_size: int = 32,
     stack: bool = True,
     threads: int = 0,
@@ -86,6 +88,7 @@ def batch(
         id_column=(id_column := _identify(dataset, id_column)),
         prefix=prefix,
         pool=pool,
+        mask=mask,
         batch_size=batch_size,
         stack=stack,
     )
