@@ -186,6 +186,34 @@ def test_four_bits_beat_the_plain_range():
     assert relative_error(ours, blocks) < 0.96 * relative_error(np.rint(blocks[3:] / step) * step, blocks[3:])
 
 
+def with_an_outlier(nodes="y = Identity(p)", output="float[N,64] y"):
+    """One activation that counts for nothing takes all the range of the others."""
+    w, x = random(64, 64), random(40, 64)
+    w[0], x[:, 0] = 0, 1e4
+    onnx.save(model(f"(float[N,64] x) => ({output}) {{ p = MatMul(x, w)  {nodes} }}", 17, w=w), "m.onnx")
+    np.savez("real.npz", x=x)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "output", "cause"),
+    [
+        ("y = Identity(p)", "float[N,64] y", "too large, at 1 against 0.2"),
+        (
+            "i = ArgMax<axis=1>(p)  far = Constant<value_int=9000>()  y = Add(i, far)",
+            "int64[N,1] y",
+            "too large",
+        ),
+        ("i = ArgMax<axis=1>(p)  y = Cast<to=8>(i)", "string[N,1] y", "too large"),
+        ("y = NonZero(p)", "int64[2,K] y", "another shape"),
+    ],
+)
+def test_a_ruined_model_is_not_written(command, nodes, output, cause):
+    with_an_outlier(nodes, output)
+    assert cause in command("lissom quantize m.onnx real.npz -o q.onnx", 3)
+    assert not Path("q.onnx").exists()
+    assert "saved to" in command("lissom quantize m.onnx real.npz -o q.onnx --max-error inf")
+
+
 def test_command(command):
     np.savez("real.npz", **saved(transformer)(0))
     text = command("lissom quantize m.onnx -o q.onnx --keep down")

@@ -1,5 +1,6 @@
 """lissom simplify, and lissom quantize"""
 
+import math
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -94,7 +95,11 @@ def quantize(
     freeze: Freeze = False,
     check: Check = True,
     max_error: Annotated[
-        float | None, typer.Option(min=0, help="The largest relative error of an output to accept.")
+        float | None,
+        typer.Option(
+            min=0,
+            help="The largest relative error to accept: by default 0.2, for int4 0.35, for float16 0.02.",
+        ),
     ] = None,
     dims: job.Dims = None,
     shapes: job.Shapes = None,
@@ -177,8 +182,15 @@ def _show_quantized(report: "QuantizeReport") -> None:
         terminal.say("measured on made-up inputs; real ones tell more")
     if report.acceptable:
         terminal.say(f"saved to {report.output}")
+        return
+    if any("NaN" in found.mismatch for found in report.agreement):
+        cause, remedy = "an output has gained a NaN or an infinity", "--keep"
+    elif report.error == math.inf:
+        cause, remedy = "an output has another shape, and its error is unknown", "--keep or --max-error inf"
     else:
-        terminal.say("the error is too large, so nothing was written; try --keep", "bold red")
+        cause = f"the error is too large, at {report.error:.2g} against {report.max_error:g}"
+        remedy = "--keep, another method or --max-error"
+    terminal.say(f"{cause}, so nothing was written; try {remedy}", "bold red")
 
 
 def _show_errors(agreements: Sequence[agreement.Agreement]) -> None:

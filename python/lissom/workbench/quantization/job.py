@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
 import onnx
 
 from lissom import _engine
@@ -26,6 +27,8 @@ from lissom.workbench.staging import staging, stored_files
 Method: TypeAlias = Literal["dynamic", "static", "int4", "float16"]
 
 _LEAST_OPSET = {"dynamic": 11, "static": 13, "int4": 7, "float16": 7}
+# Sound results stay well under these: see the table in docs/quantize.md.
+_MAX_ERRORS = {"dynamic": 0.2, "static": 0.2, "int4": 0.35, "float16": 0.02}
 _BLOCK_SIZES = (16, 32, 64, 128, 256)
 _LARGEST_MESSAGE = 2_000_000_000
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN")
@@ -37,7 +40,8 @@ class QuantizeReport:
     """None if the model was not `acceptable`, in which case nothing is written."""
     method: Method
     acceptable: bool
-    """False if an error exceeds `max_error`, or if an output has gained a NaN or an infinity."""
+    """False if `error` exceeds `max_error`, or if an output has gained a NaN or an infinity."""
+    max_error: float
     quantized: dict[str, int]
     """The nodes of each operator that were changed."""
     left: dict[str, int]
@@ -50,6 +54,8 @@ class QuantizeReport:
     """The best time of a run. None without the check, like all that follows is empty."""
     seconds_after: float | None
     agreement: list[Agreement]
+    error: float | None
+    """The worst output's relative error, or its share of changed labels. Infinite if its shape changed."""
     made_up: list[str]
     on_calibration_data: bool
     """Whether the errors were measured on the first calibration sample, for want of other inputs."""
@@ -78,9 +84,11 @@ def quantize(
     `method` is by default "static" with `calibration` data, of which at most `samples` rows are used, and
     "dynamic" without. `clip` lets a static range leave out rare extremes. `keep` has the names, patterns
     or operators of nodes that stay in float32. `reduce_range` gives 8-bit weights only 7 bits.
+    Nothing is written if an output's error exceeds `max_error`, whose default depends on the method.
     """
     method = method or ("dynamic" if calibration is None else "static")
     _check_arguments(method, calibration, samples, block_size, check, max_error)
+    max_error = _MAX_ERRORS[method] if max_error is None else max_error
     path, output = models.locate(model), Path(output)
     sources = stored_files(path)
     with staging(output, [*sources, *feeds.as_inputs(inputs).files()]) as stage:
@@ -116,11 +124,12 @@ def quantize(
         _save(editor.finish(), stage.model)
 
         reused = data.first if data and feeds.as_inputs(inputs) == feeds.Inputs() else None
-        trial = _Trial(None, None, [], [])
+        trial = _Trial(None, None, [], None, [])
         if check:
             progress("comparing")
             trial = _try(original, InferenceSession(stage.model, models.options(threads)), reused or inputs)
-        acceptable = all(_is_acceptable(found, max_error) for found in trial.agreement)
+        gained_nan = any("NaN" in found.mismatch for found in trial.agreement)
+        acceptable = not gained_nan and (trial.error or 0) <= max_error
         size = stage.size()
         if acceptable:
             stage.commit()
@@ -128,6 +137,7 @@ def quantize(
         output=output if acceptable else None,
         method=method,
         acceptable=acceptable,
+        max_error=max_error,
         quantized=dict(editor.changed.most_common()),
         left=left,
         samples=data.count if data else 0,
@@ -229,6 +239,7 @@ class _Trial:
     seconds_before: float | None
     seconds_after: float | None
     agreement: list[Agreement]
+    error: float | None
     made_up: list[str]
 
 
@@ -238,7 +249,16 @@ def _try(original: InferenceSession, quantized: InferenceSession, inputs: feeds.
         expected, actual = original.run(None, values), quantized.run(None, values)
     names = [value.name for value in original.get_outputs()]
     before, after = best_times([original, quantized], values)
-    return _Trial(before, after, agreement.measure_all(names, actual, expected), made_up)
+    agreements = agreement.measure_all(names, actual, expected)
+    return _Trial(before, after, agreements, max(map(_error, agreements, expected), default=0.0), made_up)
+
+
+def _error(found: Agreement, expected: Any) -> float:
+    """Texts and wide integers are labels, between which distance means nothing. Narrow ones are signals."""
+    if not found.unequal or not isinstance(expected, np.ndarray):
+        return max(found.relative_error, float(found.unequal > 0))
+    is_signal = expected.dtype.kind in "iu" and expected.itemsize <= 2
+    return found.relative_error if is_signal else found.unequal / expected.size
 
 
 def best_times(sessions: Sequence[Any], values: Mapping[str, Any]) -> list[float]:
@@ -251,8 +271,3 @@ def best_times(sessions: Sequence[Any], values: Mapping[str, Any]) -> list[float
                 session.run(None, values)
                 own.append(time.perf_counter() - started)
     return [min(own) for own in times]
-
-
-def _is_acceptable(found: Agreement, max_error: float | None) -> bool:
-    """Shapes may differ, where they depend on values such as durations or scores."""
-    return "NaN" not in found.mismatch if max_error is None else found.relative_error <= max_error
