@@ -45,6 +45,13 @@ def test_random_model_is_not_judged():
     assert report.random and report.ok
 
 
+@pytest.mark.workbench
+def test_a_random_output_excuses_no_other():
+    text = "(float[999] x) => (float[999] r, float[999] y) { r = RandomNormalLike(x)  y = Sigmoid(x) }"
+    report = workbench.compare(save(text), tolerance=0, **QUICK)
+    assert report.random and not report.ok
+
+
 def test_model_that_only_onnxruntime_runs():
     text = "(float[2,2] x) => (float[2,2] y) { y = com.microsoft.CDist(x, x) }"
     report = workbench.compare(save(text), **QUICK)

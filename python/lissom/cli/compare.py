@@ -83,8 +83,8 @@ def _verdict(report: "Comparison") -> str:
         return f"Lissom cannot run this model: {report.error}"
     speed = _ratio(report.lissom.median_seconds, report.onnxruntime.median_seconds, "as fast", "as slow")
     look = "`lissom diff --against onnxruntime` compares each node."
-    if report.random:
-        return f"Lissom is {speed}. The model is random, so its answers were not judged: {look}"
+    if report.random and report.ok:
+        return f"Lissom is {speed}. The model is random, so not all its answers were judged: {look}"
     limit = f"{report.tolerance:g}" + f" (the model is {report.precision})" * (report.precision != "float32")
     if not report.ok:
         return f"The answers differ by more than {limit}. {look}"

@@ -48,7 +48,7 @@ class Comparison:
     """Of the model's arithmetic, which sets the default tolerance: float32, half or quantised."""
     tolerance: float
     random: bool
-    """ONNX Runtime's own answers change from run to run, so they are not judged."""
+    """Some of ONNX Runtime's own outputs change from run to run, so those are not judged."""
     ok: bool
     """Lissom runs the model, and no answer is known to differ."""
 
@@ -97,7 +97,7 @@ def compare(
 
     names = [value.name for value in outline.outputs]
     expected = answers["onnxruntime"]
-    random = not all(found.within(0) for found in agreement.measure_all(names, again, expected))
+    random = {found.name for found in agreement.measure_all(names, again, expected) if not found.within(0)}
     outputs = agreement.measure_all(names, answers["lissom"], expected) if "lissom" in answers else []
     return Comparison(
         model=str(model),
@@ -109,8 +109,8 @@ def compare(
         outputs=outputs,
         precision=precision,
         tolerance=tolerance,
-        random=random,
-        ok=not contest.error and (random or all(found.within(tolerance) for found in outputs)),
+        random=bool(random),
+        ok=not contest.error and all(found.name in random or found.within(tolerance) for found in outputs),
     )
 
 
