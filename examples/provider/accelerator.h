@@ -47,6 +47,18 @@ class Memory {
     return found->second;
   }
 
+  /// Stands for another library's work on the device, which is done only once someone waits for it.
+  void fill_later(const void* handle, float value) {
+    Buffer buffer = at(handle);
+    const std::lock_guard lock(mutex_);
+    fills_.emplace_back(std::move(buffer), value);
+  }
+
+  void settle() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [buffer, value] : std::exchange(fills_, {})) buffer->assign(buffer->size(), value);
+  }
+
   size_t buffer_count() {
     const std::lock_guard lock(mutex_);
     return buffers_.size();
@@ -55,6 +67,7 @@ class Memory {
  private:
   std::mutex mutex_;
   std::map<uintptr_t, Buffer> buffers_;
+  std::vector<std::pair<Buffer, float>> fills_;
 };
 
 inline Memory& memory() {

@@ -13,13 +13,15 @@ struct Settings {
   void launch(OrtKernelContext* context, const Operation& operation, const Tensors& inputs,
               const Tensor& result) const {
     fail_if(failure, "run");
-    submit(get<void*>(ort->KernelContext_GetGPUComputeStream, context), [=, asked = failure] {
+    submit(get<void*>(ort->KernelContext_GetGPUComputeStream, context), [=, asked = failure, by = drift] {
       fail_if(asked, "stream");
       if (asked != "answer") operation.compute(inputs, result);
+      for (float& element : *result.elements) element *= 1 + by;
     });
   }
 
   std::string failure;
+  float drift = 0;  // the relative error of each result, for tests
 };
 
 /// A kernel finds its session's provider through KernelInfo_GetEp.

@@ -59,6 +59,7 @@ struct Provider : ProviderBase {
       return value ? value : "";
     };
     settings.failure = option("fail");
+    settings.drift = std::strtof(option("drift").c_str(), nullptr);
     compiles = option("mode") == "compile";
     declined = option("decline");
     latency = std::chrono::microseconds(std::strtol(option("latency_us").c_str(), nullptr, 10));
@@ -98,6 +99,7 @@ struct Provider : ProviderBase {
     OnRunEnd = [](OrtEp*, const OrtRunOptions* run, bool) {
       return reported([&] { fail_if(failure_in(run), "run end"); });
     };
+    Sync = [](OrtEp*) { return reported([] { memory().settle(); }); };
     SetDynamicOptions = [](OrtEp* self, const char* const* keys, const char* const* values, size_t count) {
       return reported([&] {
         for (size_t i = 0; i < count; ++i) {
@@ -252,4 +254,8 @@ ORT_EXPORT OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
 
 /// For tests, which check that the host frees all that it allocates.
 ORT_EXPORT size_t ExampleBufferCount() { return example::memory().buffer_count(); }
+/// For tests, which check that the host can wait for work that is not its own.
+ORT_EXPORT void ExampleFillLater(const void* handle, float value) {
+  example::memory().fill_later(handle, value);
+}
 }

@@ -10,15 +10,14 @@ from typing import Any, NamedTuple, TypeAlias
 from lissom import _engine, providers
 from lissom.environment import shows_warnings
 from lissom.errors import Error
-from lissom.options import SessionOptions
+from lissom.options import GraphOptimizationLevel, SessionOptions
 from lissom.placement import Choice, Trial
-from lissom.providers import CPU_PROVIDER, Request
+from lissom.providers import AUTO, CPU_PROVIDER, Request
 
 _MOST_RUNS = 7
 _SECONDS_EACH = 0.3
 _HOPELESS = 4  # times the best so far, which further runs would not make up
 _MARGIN = 0.95  # an accelerator must beat the CPU by more than the noise
-_MOST_ERROR = 0.1  # admits half precision and quantised activations
 
 
 class Loaded(NamedTuple):
@@ -31,10 +30,12 @@ Load: TypeAlias = Callable[[SessionOptions, Sequence[Request]], Loaded]
 
 
 class Contest:
-    """Between the CPU and the `named` providers, or else all that are installed."""
+    """Between the CPU and the other providers that are requested, or else all that are installed."""
 
-    def __init__(self, options: SessionOptions, named: Sequence[Request], load: Load) -> None:
-        self._options, self._named, self._load = options, named, load
+    def __init__(self, options: SessionOptions, requests: Sequence[Request], load: Load) -> None:
+        self._options, self._load = options, load
+        self._named = [request for request in requests if request.name not in (AUTO, CPU_PROVIDER)]
+        self._tolerance = _tolerance_in(next(request for request in requests if request.name == AUTO))
         self._lock = threading.Lock()
         self._result: tuple[Loaded, Choice] | None = None
         self._quiet = options._snapshot()  # trials leave no files and no warnings
@@ -55,8 +56,9 @@ class Contest:
             return self._result
 
     def _hold(self, feeds: Mapping[str, Any]) -> tuple[Loaded, Choice]:
-        expected = self.on_cpu.session.run(None, feeds, None)
-        is_repeatable = not _disagreement(self.on_cpu.session.run(None, feeds, None), expected)
+        from lissom.referee import Referee
+
+        referee = Referee(self.on_cpu.session, self._as_spelt, feeds, self._tolerance)
         cpu = Trial(CPU_PROVIDER, "", _best_time(self.on_cpu.session, feeds, math.inf))
         winner, best, trials = self.on_cpu, cpu, [cpu]
         for request, device in _candidates(self._named):
@@ -65,8 +67,7 @@ class Contest:
             try:
                 loaded = self._load(self._quiet, [request])
                 if loaded.session.placement()["parts"]:
-                    outputs = loaded.session.run(None, feeds, None)
-                    problem = _disagreement(outputs, expected) if is_repeatable else ""
+                    problem = referee.objection(loaded.session)
                     seconds = _best_time(loaded.session, feeds, to_beat)
             except Error as error:
                 problem = error.reason
@@ -74,6 +75,11 @@ class Contest:
             if loaded and seconds is not None and not problem and seconds < to_beat:
                 winner, best = loaded, trials[-1]
         return winner, Choice(best.provider, _reason(best, trials), trials)
+
+    def _as_spelt(self) -> _engine.Session:
+        options = self._quiet._snapshot()
+        options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
+        return self._load(options, []).session
 
     def _announce(self, choice: Choice) -> None:
         """An accelerator that is installed and goes unused is worth a warning."""
@@ -109,14 +115,14 @@ def _best_time(session: _engine.Session, feeds: Mapping[str, Any], to_beat: floa
     return min(times)
 
 
-def _disagreement(outputs: list[Any], expected: list[Any]) -> str:
-    from lissom.workbench import agreement
-
-    for position, found in enumerate(agreement.measure_all([""] * len(outputs), outputs, expected)):
-        if found.mismatch or found.relative_error > _MOST_ERROR:
-            how = found.mismatch or f"a relative error of {found.relative_error:.2g}"
-            return f"its output {position} differs from the CPU's: {how}"
-    return ""
+def _tolerance_in(request: Request) -> float | None:
+    if unknown := sorted(request.options.keys() - {"tolerance"}):
+        raise ValueError(f"'{AUTO}' has no option '{unknown[0]}', only 'tolerance'")
+    if not request.options:
+        return None
+    if not (tolerance := float(request.options["tolerance"])) >= 0:
+        raise ValueError(f"the tolerance of '{AUTO}' cannot be {tolerance}")
+    return tolerance
 
 
 def _reason(best: Trial, trials: Sequence[Trial]) -> str:

@@ -223,8 +223,7 @@ class InferenceSession:
         options = self._sess_options
         requests = requests or options._own_requests()
         if any(request.name == AUTO for request in requests):
-            named = [request for request in requests if request.name not in (AUTO, CPU_PROVIDER)]
-            contest = Contest(options._snapshot(), named, self._load)
+            contest = Contest(options._snapshot(), requests, self._load)
             loaded = contest.on_cpu
         else:
             contest, loaded = None, self._load(options, requests, lissom.providers.forgiving)

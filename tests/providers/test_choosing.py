@@ -6,12 +6,13 @@ import sys
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import lissom
 from bench.cache import ROOT
 from lissom import contest
-from providers.example import CPU, EXAMPLE
+from providers.example import CPU, EXAMPLE, options
 from support import assert_same, model, random, reference
 from support.commands import python
 
@@ -103,19 +104,57 @@ def test_auto_keeps_the_cpu_over_a_slow_device_and_says_why(example):
     assert session.get_providers() == [CPU] and [trial.provider for trial in choice.trials] == [CPU, EXAMPLE]
 
 
+@pytest.fixture
+def fast_device(example, monkeypatch, recwarn):
+    monkeypatch.setattr(
+        contest, "_best_time", lambda session, *_: 1.0 if session.placement()["parts"] else 2.0
+    )
+
+
 @pytest.mark.parametrize(
     ("failure", "problem"),
     [("", ""), ("answer", "differs from the CPU's"), ("start", "failed to start"), ("run", "failed to run")],
 )
-def test_auto_takes_a_fast_device_only_if_it_is_right(example, monkeypatch, recwarn, failure, problem):
-    monkeypatch.setattr(
-        contest, "_best_time", lambda session, *_: 1.0 if session.placement()["parts"] else 2.0
-    )
+def test_auto_takes_a_fast_device_only_if_it_is_right(fast_device, failure, problem):
     session = auto((EXAMPLE, {"fail": failure}))
     assert_same(session.run(None, X), reference(WHOLE, X))
     choice = session.placement().choice
     assert session.get_providers()[0] == choice.provider == (CPU if failure else EXAMPLE)
     assert problem in choice.trials[1].problem and problem in choice.reason
+
+
+def chosen(graph, feeds, drift, **own):
+    providers = [("auto", own), (EXAMPLE, {"drift": drift})]
+    session = lissom.InferenceSession(graph.SerializeToString(), options(), providers)
+    session.run(None, feeds)
+    return session.placement().choice
+
+
+@pytest.mark.parametrize("feeds", [X, {"x": X["x"] * 0}], ids=["real", "zeros"])
+@pytest.mark.parametrize(("drift", "winner"), [(1e-5, EXAMPLE), (0.002, CPU), (0.04, CPU)])
+def test_auto_admits_only_rounding(fast_device, feeds, drift, winner):
+    assert chosen(WHOLE, feeds, drift).provider == winner
+    assert chosen(WHOLE, feeds, drift, tolerance=0.1).provider == EXAMPLE
+
+
+def test_auto_admits_the_models_own_rounding(fast_device):
+    """In float16 as it is spelt, the sum loses most of x's digits."""
+    graph = model(
+        "(float[64] x) => (float[64] y) { a = Relu(x)  h = Cast<to=10>(a)  s = Add(h, big)  d = Sub(s, big)"
+        "  y = Cast<to=1>(d) }",
+        big=np.float16(32),
+    )
+    assert [chosen(graph, {"x": random(64)}, drift).provider for drift in (0.005, 0.09)] == [EXAMPLE, CPU]
+
+
+def test_auto_holds_labels_to_equality_and_cannot_check_random_answers(fast_device):
+    labels = model("(float[2] x) => (int64[2] y) { a = Relu(x)  y = Cast<to=7>(a) }")
+    assert "1 unequal" in chosen(labels, {"x": np.float32([1, 1e5])}, 1e-4).reason
+    noisy = model("(float[2,4] x) => (float[2,4] y) { a = Relu(x)  n = RandomNormalLike(x)  y = Add(a, n) }")
+    assert "cannot be checked" in chosen(noisy, X, 0.5).reason
+    assert chosen(noisy, X, 0, tolerance="inf").provider == EXAMPLE
+    with pytest.raises(ValueError, match="no option 'tolerence'"):
+        chosen(noisy, X, 0, tolerence=1)
 
 
 def test_auto_tries_all_that_is_there(example, recwarn):
