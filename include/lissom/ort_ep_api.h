@@ -98,7 +98,7 @@ struct OrtEp {
   OrtStatus* (*GetKernelRegistry)(OrtEp* self, const OrtKernelRegistry** out);
   OrtStatus* (*IsConcurrentRunSupported)(OrtEp* self, bool* out);
   /* From 25. */
-  OrtUnusedFn Sync;
+  OrtStatus* (*Sync)(OrtEp* self); /* waits for all work on the device, whoever queued it */
   OrtStatus* (*CreateProfiler)(OrtEp* self, OrtEpProfilerImpl** out);
   /* From 26. */
   bool (*IsGraphCaptureEnabled)(const OrtEp* self);

@@ -37,6 +37,9 @@ std::shared_ptr<const Providers> choose_providers(const ProviderChoice& choice);
 /// Passes options to the providers of the sessions that were made with this choice.
 void set_dynamic_options(const Providers& providers, const NamedTexts& options);
 
+/// Waits for all work on their devices, also that which other libraries have queued.
+void synchronize(const Providers& providers);
+
 /// Loads a plug-in. Throws the cause and the remedy if it cannot be loaded.
 void register_provider_library(const std::string& registration, const std::string& path);
 /// Sessions and tensors that use the plug-in keep working.

@@ -143,6 +143,10 @@ void define_providers(nb::module_& module) {
            })
       .def("add_to",
            [](const ChosenProviders& self, Options& options) { options.providers = self.providers; })
+      .def("synchronize",
+           [](const ChosenProviders& self) {
+             if (self.providers) without_gil([&] { synchronize(*self.providers); });
+           })
       .def("set_dynamic_options", [](const ChosenProviders& self, nb::handle pairs) {
         const NamedTexts options = to_texts(pairs);
         if (self.providers) without_gil([&] { set_dynamic_options(*self.providers, options); });

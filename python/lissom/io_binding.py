@@ -1,15 +1,17 @@
 """IOBinding: inputs and outputs that stay attached to a session from run to run."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lissom import _engine
 from lissom.device_memory import memory_named
 from lissom.options import RunOptions, with_adapters
-from lissom.values import OrtValue, content_of, tensor_at
+from lissom.values import OrtValue, Packed, content_of, dtype_of, packed_bits, tensor_at
 
 if TYPE_CHECKING:
     from lissom.session import InferenceSession
@@ -46,7 +48,12 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         memory = memory_named(device_type, device_id)
-        self.bind_cpu_input(name, tensor_at(memory, buffer_ptr, element_type, shape))
+        if not memory and (bits := packed_bits(dtype := dtype_of(element_type))):
+            content = tensor_at(None, buffer_ptr, np.uint8, [(math.prod(shape) * bits + 7) // 8])
+            self._session._session.input_index(name)
+            self._inputs[name] = Packed(np.asarray(content), dtype, list(shape))
+        else:
+            self.bind_cpu_input(name, tensor_at(memory, buffer_ptr, element_type, shape))
 
     def bind_output(
         self,
@@ -91,10 +98,13 @@ class IOBinding:
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
-        """Changes nothing: copies and runs return only once the device is done."""
+        """Waits for all work on the session's devices, such as another library's that fills an input."""
+        if providers := self._session._providers:
+            providers.synchronize()
 
     def synchronize_outputs(self) -> None:
-        """Changes nothing: see synchronize_inputs()."""
+        """As synchronize_inputs(). A run itself has ended when it returns."""
+        self.synchronize_inputs()
 
     def _bind_buffer(self, name: str, buffer: OrtValue | None) -> None:
         self._session._session.output_index(name)
@@ -108,7 +118,10 @@ class IOBinding:
         if not self._buffers:
             raise RuntimeError("no output is bound: call bind_output for each that you need")
         buffers = {name: content_of(buffer) for name, buffer in self._buffers.items() if buffer}
-        feeds = with_adapters(self._inputs, run_options)
+        inputs = {
+            name: each.unpacked() if type(each) is Packed else each for name, each in self._inputs.items()
+        }
+        feeds = with_adapters(inputs, run_options)
         session._decide(feeds)
         outputs = session._session.run_into(feeds, buffers | self._memories, run_options)
         self._results = {

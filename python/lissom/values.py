@@ -49,6 +49,25 @@ def _number_of(dtype: np.dtype[Any]) -> int:
     return _NUMPY_NAMES.index(name) + 1
 
 
+def packed_bits(dtype: np.dtype[Any]) -> int:
+    """The width of a type that ONNX Runtime packs several to a byte, or else 0."""
+    return {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}.get(dtype.name, 0)
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A caller's bytes that each hold several elements, the first in the low bits."""
+
+    content: NDArray[np.uint8]
+    dtype: np.dtype[Any]
+    shape: Sequence[int]
+
+    def unpacked(self) -> NDArray[Any]:
+        bits = packed_bits(self.dtype)
+        codes = self.content.reshape(-1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & np.uint8(2**bits - 1)
+        return codes.ravel()[: math.prod(self.shape)].view(self.dtype).reshape(self.shape)
+
+
 def tensor_at(
     device: _engine.Memory | None, address: int, element_type: int | DTypeLike, shape: Sequence[int]
 ) -> NDArray[Any] | _engine.DeviceTensor:
@@ -93,10 +112,12 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], onnx_element_type: int) -> Self:
-        """Reads the array's bits as another type of the same size."""
+        """Reads the array's bits as another type of the same size, or unpacks narrower elements from it."""
         dtype = dtype_of(onnx_element_type)
         if dtype.itemsize != data.itemsize:
             raise ValueError(f"elements of {data.dtype} cannot be read as {dtype}, whose size differs")
+        if packed_bits(dtype) and data.dtype != dtype:
+            return cls(Packed(np.ascontiguousarray(data).view(np.uint8), dtype, data.shape).unpacked())
         return cls.ortvalue_from_numpy(data.view(dtype))
 
     @classmethod

@@ -172,9 +172,12 @@ void ReleaseIoBinding(OrtIoBinding* binding) { delete binding; }
 void ClearBoundInputs(OrtIoBinding* binding) { binding->inputs.entries.clear(); }
 void ClearBoundOutputs(OrtIoBinding* binding) { binding->outputs.entries.clear(); }
 
-// A run returns only once its devices are done.
-void SynchronizeBoundInputs(OrtIoBinding*) {}
-void SynchronizeBoundOutputs(OrtIoBinding*) {}
+void SynchronizeBoundInputs(OrtIoBinding* binding) {
+  if (binding->session.providers) synchronize(*binding->session.providers);
+}
+
+// A run has ended when it returns, but the caller's own work may still read the buffers of the last one.
+void SynchronizeBoundOutputs(OrtIoBinding* binding) { SynchronizeBoundInputs(binding); }
 
 void BindInput(OrtIoBinding* binding, const char* name, const OrtValue* value) {
   binding->session.engine.input_index(name);

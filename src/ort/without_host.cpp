@@ -53,6 +53,7 @@ void wait_for(OrtSyncStream&) {}
 }  // namespace ort
 
 void set_dynamic_options(const Providers&, const NamedTexts&) {}
+void synchronize(const Providers&) {}
 void register_provider_library(const std::string&, const std::string& path) { lack_host(path); }
 void unregister_provider_library(const std::string& registration) { lack_host(registration); }
 void announce_provider(const std::string&, const std::string&, const std::string&) {}

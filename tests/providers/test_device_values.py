@@ -1,5 +1,7 @@
 """Tensors that stay on a device: values and I/O binding."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -30,6 +32,19 @@ def test_a_value_on_a_device(example):
         value.update_inplace(X.astype(np.int32))
     with pytest.raises(lissom.Error, match="holds no tensors of string"):
         on_device(np.array(["a"]))
+
+
+@pytest.mark.parametrize("call", ["synchronize_inputs", "synchronize_outputs"])
+def test_synchronizing_waits_for_the_work_of_other_libraries(example, library, call):
+    session, state = place(STEP), on_device(X)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_ortvalue_input("state", state)
+    binding.bind_output("next")
+    ctypes.CDLL(library).ExampleFillLater(ctypes.c_void_p(state.data_ptr()), ctypes.c_float(7))
+    getattr(binding, call)()
+    session.run_with_iobinding(binding)
+    assert_same(binding.copy_outputs_to_cpu(), [X + 7])
 
 
 def test_types_narrower_than_a_byte_are_packed(example):

@@ -59,6 +59,19 @@ def test_bits_as_another_type(ort):
     assert session.run(None, {"x": value})[0].tolist() == [1.5, -2]
 
 
+def test_four_bit_elements_arrive_packed(ort):
+    session = load(ort, model(HEADER + "(int4[3] x) => (float[3] y) { y = DequantizeLinear(x, s) }", s=1.0))
+    packed = np.uint8([0xE1, 0x03, 0x77])
+    value = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(packed, onnx.TensorProto.INT4)
+    assert session.run(None, {"x": value})[0].tolist() == [1, -2, 3]
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, onnx.TensorProto.INT4, [3], packed.ctypes.data)
+    binding.bind_output("y")
+    packed[1] = 5
+    session.run_with_iobinding(binding)
+    assert binding.copy_outputs_to_cpu()[0].tolist() == [1, -2, 5]
+
+
 def test_dlpack_shares_memory_both_ways():
     array = X.copy()
     address = array.ctypes.data

@@ -86,10 +86,10 @@ class ChosenProviders final : public Providers {
                          options);
   }
 
-  void set_dynamic_options(const NamedTexts& options) const {
+  void for_each_started(FunctionRef<void(const PluginProvider&)> visit) const {
     const std::lock_guard lock(mutex_);
     for (const auto& started : started_) {
-      if (const auto provider = started.lock()) provider->set_dynamic_options(options);
+      if (const auto provider = started.lock()) visit(*provider);
     }
   }
 
@@ -113,7 +113,9 @@ class ChosenProviders final : public Providers {
     for (const auto& [key, value] : request.options) {
       const bool chose_device =
           key == "device_type" && lower_case(value).starts_with(lower_case(name_of(first.hardware->type)));
-      if (!chose_device) set(key, value.c_str());  // OpenVINO would warn that it has no effect
+      if (chose_device) continue;  // OpenVINO would warn that it has no effect
+      if (key == "device_id" && known == find_known_provider("tensorrt-rtx")) continue;  // which it refuses
+      set(key, value.c_str());
     }
     if (known && first.hardware->type == OrtHardwareDeviceType_CPU) {
       const auto [key, value, rival] = known->on_cpu;
@@ -188,7 +190,13 @@ std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& given, c
 }  // namespace ort
 
 void set_dynamic_options(const Providers& providers, const NamedTexts& options) {
-  dynamic_cast<const ort::ChosenProviders&>(providers).set_dynamic_options(options);
+  dynamic_cast<const ort::ChosenProviders&>(providers).for_each_started(
+      [&](const ort::PluginProvider& provider) { provider.set_dynamic_options(options); });
+}
+
+void synchronize(const Providers& providers) {
+  dynamic_cast<const ort::ChosenProviders&>(providers).for_each_started(
+      [](const ort::PluginProvider& provider) { provider.synchronize(); });
 }
 
 std::shared_ptr<const Device> provider_memory(const ProviderRequest& request) {

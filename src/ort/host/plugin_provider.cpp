@@ -206,6 +206,13 @@ void PluginProvider::set_dynamic_options(const NamedTexts& options) const {
                  [&] { return ep->SetDynamicOptions(ep, keys.data(), values.data(), keys.size()); });
 }
 
+void PluginProvider::synchronize() const {
+  OrtEp* ep = instance_.ep.get();
+  const auto lock = instance_.factory->exclusive_use();
+  if (const auto wait = member_since(25, ep, &OrtEp::Sync))
+    instance_.call("to wait for its device", [&] { return wait(ep); });
+}
+
 void EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo* support, const OrtNode* const* nodes,
                                        size_t count, const OrtNodeFusionOptions* options) {
   support->feeds_constants.push_back(!options || !options->drop_constant_initializers);

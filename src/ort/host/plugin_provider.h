@@ -30,6 +30,7 @@ class PluginProvider final : public Provider {
   void end_trace(std::vector<ProviderEvent>& events) override { instance_.profiler.finish(events); }
 
   void set_dynamic_options(const NamedTexts& options) const;
+  void synchronize() const;
 
  private:
   class Share;
