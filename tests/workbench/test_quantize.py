@@ -197,7 +197,7 @@ def with_an_outlier(nodes="y = Identity(p)", output="float[N,64] y"):
 @pytest.mark.parametrize(
     ("nodes", "output", "cause"),
     [
-        ("y = Identity(p)", "float[N,64] y", "too large, at 1 against 0.2"),
+        ("y = Identity(p)", "float[N,64] y", "too large, at 1 against 0.25"),
         (
             "i = ArgMax<axis=1>(p)  far = Constant<value_int=9000>()  y = Add(i, far)",
             "int64[N,1] y",

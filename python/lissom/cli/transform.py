@@ -98,7 +98,7 @@ def quantize(
         float | None,
         typer.Option(
             min=0,
-            help="The largest relative error to accept: by default 0.2, for int4 0.35, for float16 0.02.",
+            help="The largest relative error to accept: by default 0.25; int4 0.35, float16 0.05.",
         ),
     ] = None,
     dims: job.Dims = None,
