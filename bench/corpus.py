@@ -24,7 +24,7 @@ from bench.inputs import Feeds, kokoro_phrase, noise, phonemes, sentence, tokens
 Recipe = Callable[[Path], Feeds]  # writes the model to the path, and returns its inputs
 
 _KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
-KOKORO_VOICES = ("af_heart", "am_adam", "bf_emma", "bm_george")
+KOKORO_VOICES = ("af_heart", "am_adam", "bf_emma", "bm_george", "bm_lewis")
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,6 @@ namespace {
 
 constexpr int64_t largest_radix = 31;
 
-Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
-Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
-Complex operator*(Complex a, double b) { return {a.real * b, a.imaginary * b}; }
-Complex operator*(Complex a, Complex b) {
-  return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
-}
-Complex times_i(Complex a) { return {-a.imaginary, a.real}; }
-Complex conjugate(Complex a) { return {a.real, -a.imaginary}; }
-
 /// exp(-2 pi i k / n), exact on the axes.
 [[gnu::noinline]] Complex root_of_unity(int64_t k, int64_t n) {
   const double angle = std::numbers::pi / 2 * static_cast<double>(4 * k % n) / static_cast<double>(n);
@@ -130,7 +121,7 @@ Complex* Fourier::run_passes(Complex* data, Complex* spare) const {
   return data;
 }
 
-const Complex* Fourier::transform(Complex* work) const {
+Complex* Fourier::transform(Complex* work) const {
   if (chirp_.empty()) return run_passes(work, work + size_);
   for (int64_t k = 0; k < length_; ++k) work[k] = work[k] * chirp_[k];
   std::fill(work + length_, work + size_, Complex());

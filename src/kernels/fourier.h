@@ -11,6 +11,15 @@ struct Complex {
   double imaginary = 0;
 };
 
+inline Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
+inline Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
+inline Complex operator*(Complex a, double b) { return {a.real * b, a.imaginary * b}; }
+inline Complex operator*(Complex a, Complex b) {
+  return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
+}
+inline Complex times_i(Complex a) { return {-a.imaginary, a.real}; }
+inline Complex conjugate(Complex a) { return {a.real, -a.imaginary}; }
+
 /// Stockham's self-sorting passes for a length of small factors, and for any other Bluestein's convolution
 /// on top of them.
 class Fourier {
@@ -20,7 +29,7 @@ class Fourier {
   /// The elements that `transform` needs.
   int64_t work_size() const { return 2 * size_; }
   /// Takes the signal at the start of `work`, and returns where in it the spectrum lies.
-  const Complex* transform(Complex* work) const;
+  Complex* transform(Complex* work) const;
 
  private:
   Complex* run_passes(Complex* data, Complex* spare) const;

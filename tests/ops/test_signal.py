@@ -95,6 +95,13 @@ def phases(transform, dtype="float"):
     )
 
 
+def phases_on_both(transform, x):
+    graph = phases(transform)
+    graph.ir_version = 9
+    theirs = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"x": x})
+    return run(graph, {"x": x})[0], theirs[0]
+
+
 TRANSFORMS = [
     "y = DFT(x)",
     "y = DFT<inverse = 1>(x)",
@@ -125,9 +132,31 @@ def test_phase_of_a_negative_first_bin_survives_float16(rewrite):
         assert run(graph, {"x": x.astype(np.float16)}, rewrite)[0][0, 0] == np.float16(np.pi)
 
 
+@pytest.mark.parametrize("length", [6, 16, 20, 30])
+def test_phase_of_a_negative_last_bin_is_onnx_runtimes(length):
+    """Mostly: the rounding of its arithmetic also has a say."""
+    x = random(400, length, 1)
+    ours, theirs = (phase[:, -1] for phase in phases_on_both("y = DFT<onesided = 1>(x)", x))
+    assert np.mean(theirs > 3) > 0.1 and np.mean(theirs < -3) > 0.02
+    assert np.mean(abs(ours - theirs) < 1e-3) > 0.95
+
+
+@pytest.mark.parametrize("length", [12, 20, 30])
+@pytest.mark.parametrize("hann", [False, True])
+def test_phases_of_empty_bins_are_near_onnx_runtimes(length, hann):
+    """Those of a constant signal, as in a vocoder's pauses. An exact 0 would even give NaN."""
+    window = 1 - hann * np.cos(2 * np.pi * np.arange(length) / length)
+    x = (random(50, 1, 1) * window[:, None]).astype(np.float32)
+    ours, theirs = (phase[:, 2:] for phase in phases_on_both("y = DFT<onesided = 1>(x)", x))
+    assert np.mean(np.cos(ours - theirs)) > 0.9
+    (y,) = run(model("(float[N,T,1] x) => (float[N,T,2] y) { y = DFT(x) }"), {"x": x * 1024})
+    exact = np.fft.fft(x[..., 0].astype(float) * 1024)
+    np.testing.assert_allclose(abs(as_complex(y)), abs(exact), rtol=1e-6, atol=1.01 * 2**-24)
+
+
 def test_other_zeros_stay_exact():
     assert_model(phases("y = Identity(x)"), {"x": np.float32([[[-1, 0]]])}, np.float32([[-np.pi]]))
-    for length in (20, 74):
+    for length in (40, 74):
         x = abs(random(3, length, 1)) * np.float32([[[1]], [[0]], [[-1]]])
         (y,) = run(model("(float[N,T,1] x) => (float[N,T,2] y) { y = DFT(x) }"), {"x": x})
         assert not y[:2, 0, 1].any() and not y[:, length // 2, 1].any()

@@ -1,10 +1,11 @@
 // DFT and STFT, computed in float64 whatever their type.
 #include <algorithm>
-#include <bit>
 #include <cmath>
+#include <optional>
 
 #include "base/memory.h"
 #include "kernels/fourier.h"
+#include "kernels/fourier_phases.h"
 #include "ops/core/binding.h"
 
 namespace lissom {
@@ -30,13 +31,6 @@ struct Signals {
   int64_t strides[3];
 };
 
-/// The first bin of a real signal with a negative sum lies on the cut between the phases pi and -pi.
-/// Exporters spell atan2 so that only a positive imaginary part gives pi, as their frameworks do for 0. ONNX
-/// Runtime has such a part at the lengths that it does by Bluestein's method in float32, since its pi is then
-/// a little too large, and models depend on it. So this is about as much as it has, but no more than the
-/// least float16.
-double just_above_cut(double negative_real) { return std::min(-negative_real * 0x1p-21, 0x1p-24); }
-
 struct Transform {
   /// The inverse is the conjugate of the transform of the conjugate.
   void run_one(const Run& run, int64_t signal, Complex* work) const {
@@ -54,19 +48,22 @@ struct Transform {
     for (int64_t k = 1; half_spectrum && 2 * k < length; ++k)
       work[length - k] = {work[k].real, -work[k].imaginary};
 
-    const Complex* result = fourier.transform(work);
-    const double scale = inverse ? 1 / static_cast<double>(length) : 1;
+    double samples[FourierPhases::longest];
+    for (int64_t k = 0; phases && k < phases->sample_count(); ++k) samples[k] = work[k].real;
+
+    Complex* result = fourier.transform(work);
+    if (!input.complex) {  // these bins are real, whatever the rounding
+      result[0].imaginary = 0;
+      if (length % 2 == 0) result[length / 2].imaginary = 0;
+    }
+    const double scale = 1 / static_cast<double>(length);
+    for (int64_t k = 0; inverse && k < output.samples; ++k) result[k] = conjugate(result[k]) * scale;
+    if (phases) phases->settle(samples, result, output.samples);
     double* y = output.start(run, signal);
     for (int64_t k = 0; k < output.samples; ++k) {
-      y[k * output.strides[2]] = result[k].real * scale;
-      if (output.complex) y[k * output.strides[2] + 1] = result[k].imaginary * scale * sign;
+      y[k * output.strides[2]] = result[k].real;
+      if (output.complex) y[k * output.strides[2] + 1] = result[k].imaginary;
     }
-    if (!output.complex) return;
-    if (!input.complex) {  // these bins are real, whatever the rounding
-      y[1] = 0;
-      if (length % 2 == 0) y[length / 2 * output.strides[2] + 1] = 0;
-    }
-    if (leaves_cut && y[0] < 0 && y[1] == 0) y[1] = just_above_cut(y[0]);
   }
 
   Signals input;
@@ -74,8 +71,8 @@ struct Transform {
   Ref window;
   int64_t length;
   bool inverse;
-  bool leaves_cut;
   Fourier fourier;
+  std::optional<FourierPhases> phases = {};
 };
 
 void emit(Binding& op, const Operand& input, const Operand& output, Ref window, int64_t length,
@@ -83,9 +80,9 @@ void emit(Binding& op, const Operand& input, const Operand& output, Ref window, 
   constexpr int64_t longest = int64_t{1} << 26;  // whose tables take gigabytes
   check(length <= longest, "the transform's length is {}, and the limit is {}", length, longest);
   require_memory(2 * length * int64_t{sizeof(Complex)});  // as the work will, before the tables are made
-  const bool leaves_cut =
-      op.type(0) != ElementType::f64 && !std::has_single_bit(static_cast<uint64_t>(length));
-  Transform transform{Signals(input), Signals(output), window, length, inverse, leaves_cut, Fourier(length)};
+  Transform transform{Signals(input), Signals(output), window, length, inverse, Fourier(length)};
+  if (op.type(0) != ElementType::f64 && transform.output.complex)
+    transform.phases.emplace(length, !transform.input.complex && !inverse);
   const int64_t count = output.shape[0] * output.shape[1];
   const int64_t work_size = transform.fourier.work_size();
   const double flops =
