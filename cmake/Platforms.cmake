@@ -18,7 +18,7 @@ if(ANDROID)
 endif()
 
 # The NEON of 32-bit Arm flushes subnormal numbers to zero, and Clang, unlike GCC, uses it for vectors of
-# floats. That suits only the products, which flush on purpose, and the copies.
+# floats. Only the products, which would be several times slower without it, and the copies may.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm" AND CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   set(exact_sources ${isa_sources})
   list(FILTER exact_sources EXCLUDE REGEX "(panel|product|products|winograd[a-z_]*|tile_copy)\\.isa\\.cpp$")

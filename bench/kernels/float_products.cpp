@@ -64,14 +64,17 @@ BENCHMARK(f32_convolution)->UseManualTime()->Args({56, 128, 3, 2, 128});
 /// Counts the operations of the direct convolution, so it may exceed the peak.
 template <class Plan>
 void measure_winograd(benchmark::State& state, int64_t height, int64_t width, int64_t channels, int64_t taps,
-                      int64_t packed) {
+                      int64_t packed,
+                      FunctionRef<std::vector<LostTap>(float* packed, const float* weights)> pack) {
   const ImageStrides strides{0, width * channels, channels};
   const WinogradShape shape{
       1,       channels, channels, height, width, height, width, height > 1, height > 1 ? 1 : taps / 2,
       strides, strides,  {},       taps};
   const Memory a = Memory::of_floats(height * strides.row), out = Memory::of_floats(height * strides.row),
                b = Memory::of_floats(packed);
-  measure_tasks(state, Peak::fma, shape.flops(), Plan(active_isa(), shape, 1),
+  const std::vector<LostTap> lost =
+      pack(b.data<float>(), Memory::of_floats(channels * channels * taps).data<float>());
+  measure_tasks(state, Peak::fma, shape.flops(), Plan(active_isa(), shape, lost.data(), 1),
                 ProductData{a.data<float>(), b.data<float>(), out.data<float>()});
 }
 
@@ -79,15 +82,22 @@ void measure_winograd(benchmark::State& state, int64_t height, int64_t width, in
 void f32_winograd(benchmark::State& state) {
   const int64_t side = state.range(0), channels = state.range(1);
   measure_winograd<Winograd>(state, side, side, channels, 9,
-                             winograd_packed_size(active_isa(), channels, channels));
+                             winograd_packed_size(active_isa(), channels, channels),
+                             [&](float* packed, const float* weights) {
+                               return pack_winograd(active_isa(), packed, weights, channels, channels);
+                             });
 }
 BENCHMARK(f32_winograd)->UseManualTime()->Args({56, 64});
 
 /// Length, channels, taps.
 void f32_winograd_line(benchmark::State& state) {
   const int64_t channels = state.range(1), taps = state.range(2);
+  const LineFilter filter(channels, channels, taps, 1);
   measure_winograd<WinogradLine>(state, 1, state.range(0), channels, taps,
-                                 winograd_line_packed_size(active_isa(), {channels, channels, taps, 1}));
+                                 winograd_line_packed_size(active_isa(), filter),
+                                 [&](float* packed, const float* weights) {
+                                   return pack_winograd_line(active_isa(), packed, weights, filter);
+                                 });
 }
 BENCHMARK(f32_winograd_line)->UseManualTime()->Args({2048, 64, 7});
 

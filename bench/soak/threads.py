@@ -85,6 +85,10 @@ def cancelling(engine: Engine) -> list[Figure]:
 
 
 def subnormals(engine: Engine) -> list[Figure]:
+    """With the entry that flushes them. Without it, their cost is the processor's."""
+    options = engine.api.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
     figures = []
     for name, nodes, x, w in [
         ("product", "y = MatMul(x, w)", noise(1, 1, 128, 512), noise(512, 512)),
@@ -92,9 +96,14 @@ def subnormals(engine: Engine) -> list[Figure]:
         ("convolution", "y = Conv(x, w)", noise(1, 64, 56, 56), noise(64, 64, 3, 3)),
         ("depthwise convolution", "y = Conv <group = 64> (x, w)", noise(1, 64, 56, 56), noise(64, 1, 5, 5)),
     ]:
-        pair = [engine.load(_small_model(nodes, each)) for each in (w, np.where(w > 0, w, np.float32(1e-40)))]
+        models = [_small_model(nodes, each) for each in (w, np.where(w > 0, w, np.float32(1e-40)))]
+        pair = [
+            engine.api.InferenceSession(each, options, providers=["CPUExecutionProvider"]) for each in models
+        ]
         normal, tiny = np.min([[_best_time(each, {"x": x}) for each in pair] for _ in range(10)], axis=0)
-        figures.append(Figure(f"{name}: time with half the weights subnormal / without", tiny / normal, 1.1))
+        figures.append(
+            Figure(f"{name}: time with half the weights subnormal and flushed / without", tiny / normal, 1.1)
+        )
     return figures
 
 

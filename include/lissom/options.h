@@ -28,8 +28,12 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 struct Options {
   /// The most threads that one run uses, the caller's included. 0 means default_thread_count().
   int threads = 0;
-  /// Whether to fold, merge and fuse nodes. Without it each node runs as the model spells it.
+  /// Whether to fold, merge and fuse nodes. Without it each node runs as the model spells it, and no
+  /// convolution takes Winograd's method.
   bool rewrite = true;
+  /// Whether runs read and write subnormal numbers as zero, which is quicker on some processors. Otherwise
+  /// they compute in the caller's floating-point mode.
+  bool flush_subnormals = false;
   /// Where the external data of a model given as bytes lies. Without it such a model is refused.
   std::string external_data_folder;
   /// Fixes the inputs' free dimensions that have these names.

@@ -27,13 +27,14 @@ NamedSizes to_sizes(const nb::dict& sizes) {
 }
 
 /// The contents of `external_files` are borrowed, and must outlive the options.
-void construct(Options* memory, int threads, bool rewrite, const nb::dict& dimensions,
+void construct(Options* memory, int threads, bool rewrite, bool flush_subnormals, const nb::dict& dimensions,
                const nb::dict& denoted_dimensions, const nb::dict& initializers,
                const nb::dict& external_files, nb::handle external_data_folder,
                const nb::list& custom_operators, const nb::bytes& optimized_model_path,
                const nb::bytes& trace_prefix, bool warns, nb::handle memory_limit, bool copy_files) {
   Options options{.threads = threads,
                   .rewrite = rewrite,
+                  .flush_subnormals = flush_subnormals,
                   .external_data_folder = to_bytes(external_data_folder),
                   .dimensions = to_sizes(dimensions),
                   .denoted_dimensions = to_sizes(denoted_dimensions),
@@ -61,9 +62,10 @@ void construct(Options* memory, int threads, bool rewrite, const nb::dict& dimen
 
 void define_options(nb::module_& module) {
   nb::class_<Options>(module, "Options")
-      .def("__init__", construct, "threads"_a, "rewrite"_a, "dimensions"_a, "denoted_dimensions"_a,
-           "initializers"_a, "external_files"_a, "external_data_folder"_a, "custom_operators"_a,
-           "optimized_model_path"_a, "trace_prefix"_a, "warns"_a, "memory_limit"_a, "copy_files"_a);
+      .def("__init__", construct, "threads"_a, "rewrite"_a, "flush_subnormals"_a, "dimensions"_a,
+           "denoted_dimensions"_a, "initializers"_a, "external_files"_a, "external_data_folder"_a,
+           "custom_operators"_a, "optimized_model_path"_a, "trace_prefix"_a, "warns"_a, "memory_limit"_a,
+           "copy_files"_a);
 
   nb::class_<CustomOperators>(module, "CustomOperators")
       .def("__init__", [](CustomOperators* memory, const nb::bytes& path) {

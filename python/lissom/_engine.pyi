@@ -66,6 +66,7 @@ class Options:
         self,
         threads: int,
         rewrite: bool,
+        flush_subnormals: bool,
         dimensions: dict[str, int],
         denoted_dimensions: dict[str, int],
         initializers: dict[str, Any],

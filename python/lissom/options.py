@@ -155,6 +155,7 @@ class SessionOptions:
         return _engine.Options(
             threads=self.intra_op_num_threads,
             rewrite=self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            flush_subnormals=self._entries.get("session.set_denormal_as_zero") == "1",
             dimensions=self._dimensions,
             denoted_dimensions=self._denoted_dimensions,
             initializers=self._initializers,

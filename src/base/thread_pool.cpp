@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/float_mode.h"
 #include "base/os.h"
 
 namespace lissom {
@@ -68,6 +69,7 @@ class Loop {
   }
 
   void work(int worker) noexcept {
+    const FloatMode::Scope as_caller(mode_);
     try {
       for (int i = 0; i < threads_; ++i) {
         Share& share = *std::launder(reinterpret_cast<Share*>(shares_[(worker + i) % threads_]));
@@ -102,6 +104,7 @@ class Loop {
 
   int threads_;
   Task task_;
+  FloatMode mode_ = FloatMode::current();
   std::atomic<int> joined_{1};
   std::atomic<int> left_{0};
   std::atomic<bool> failed_{false};

@@ -5,7 +5,6 @@
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
-#include "kernels/flush_subnormals.h"
 #include "kernels/product.h"
 #include "kernels/unary.h"
 #include "kernels/vector_product.h"
@@ -62,7 +61,6 @@ Attention::Attention(Isa isa, const AttentionShape& shape, int threads)
 }
 
 void Attention::run(const AttentionData& data, int64_t begin, int64_t end, std::byte* scratch) const {
-  const FlushSubnormals flush;
   for (int64_t task = begin; task < end; ++task) {
     const int64_t part = task % query_parts_;
     const int64_t first = part * shape_.queries / query_parts_;

@@ -39,7 +39,7 @@ struct BlockKernels {
   // On f32.
   BlockFunction unary;
   BlockFunction binary[8];     // by Binary; min and max keep a NaN from either side
-  BlockFunction multiply_add;  // a * b + c
+  BlockFunction multiply_add;  // a * b + c, rounded twice as by two operations
 
   /// Between f16 and f32, as `convert` does. Null in a set that has no instructions for it.
   BlockFunction widen_f16;

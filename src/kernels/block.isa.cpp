@@ -50,7 +50,7 @@ void binary(const Block& block) {
 }
 
 void multiply_add(const Block& block) {
-  map_vectors<0, 1, 2>(block, [](Floats a, Floats b, Floats c) { return fma(a, b, c); });
+  map_vectors<0, 1, 2>(block, [](Floats a, Floats b, Floats c) { return a * b + c; });
 }
 
 #if LISSOM_AVX2 || LISSOM_AVX512

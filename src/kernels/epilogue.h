@@ -1,4 +1,6 @@
-// What products and depthwise convolutions do to their sums: activation(sum * scale + bias + residual).
+// What products and depthwise convolutions do to their sums:
+// activation((sum + shift) * scale + bias + residual). Each step rounds, as the node that it stands for
+// would.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +14,7 @@ struct Epilogue {
   const float* scale = nullptr;  // one for each column, or null
   const float* bias = nullptr;   // likewise
   UnaryOperation activation;
+  const float* shift = nullptr;  // like the scale, and null without one
 };
 
 /// Applies an activation in place, unless it is a clamp: kernels apply that in their registers.

@@ -5,7 +5,6 @@
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
-#include "kernels/flush_subnormals.h"
 #include "kernels/panel.h"
 
 namespace lissom {
@@ -113,7 +112,6 @@ void FewBitProduct::multiply_decoded(const FewBitPanelProduct& product, const fl
 }
 
 void FewBitProduct::run(const FewBitData& data, int64_t task, std::byte* scratch) const {
-  const FlushSubnormals flush;
   const FewBitFormat& format = shape_.format;
   const int64_t group = task % column_groups_, row = task / column_groups_ * block_rows_;
   const int64_t end = (group + 1) * panels_ / column_groups_;

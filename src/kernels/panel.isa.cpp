@@ -73,13 +73,21 @@ class Tile {
   }
 
   LISSOM_INLINE void apply(const Epilogue& epilogue) {
-    if (epilogue.scale || epilogue.bias) {
+    if (epilogue.scale) {
       LISSOM_UNROLL
       for (int v = 0; v < vectors; ++v) {
-        const Floats scale = epilogue.scale ? load_vector(epilogue.scale + product_.column, v) : splat(1);
-        const Floats bias = epilogue.bias ? load_vector(epilogue.bias + product_.column, v) : splat(-0.0f);
+        const Floats shift = epilogue.shift ? load_vector(epilogue.shift + product_.column, v) : splat(-0.0f);
+        const Floats scale = load_vector(epilogue.scale + product_.column, v);
         LISSOM_UNROLL
-        for (int r = 0; r < rows; ++r) sums_[r][v] = fma(sums_[r][v], scale, bias);
+        for (int r = 0; r < rows; ++r) sums_[r][v] = (sums_[r][v] + shift) * scale;
+      }
+    }
+    if (epilogue.bias) {
+      LISSOM_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        const Floats bias = load_vector(epilogue.bias + product_.column, v);
+        LISSOM_UNROLL
+        for (int r = 0; r < rows; ++r) sums_[r][v] += bias;
       }
     }
     if (product_.residual) {
@@ -231,6 +239,7 @@ LISSOM_INLINE void multiply_tiles_of(int64_t height, const PanelProduct& product
 void multiply_by_column(const PanelProduct& original) {
   const PanelProduct product = original;
   const Epilogue epilogue = product.epilogue ? *product.epilogue : Epilogue{};
+  const float shift = epilogue.shift ? epilogue.shift[product.column] : -0.0f;
   const float scale = epilogue.scale ? epilogue.scale[product.column] : 1;
   const float bias = epilogue.bias ? epilogue.bias[product.column] : -0.0f;
   for (int64_t row = 0; row < product.rows; row += 4) {
@@ -262,7 +271,7 @@ void multiply_by_column(const PanelProduct& original) {
     if constexpr (lanes > 4) totals += swap_lanes<4 % lanes>(totals);
 
     if (product.resume) totals += column_in(product.out);
-    totals = fma(totals, splat(scale), splat(bias));
+    totals = (totals + shift) * scale + bias;
     if (product.epilogue && product.residual) totals += column_in(product.residual);
     if (epilogue.activation.function == Unary::clamp) {
       totals = min(splat(epilogue.activation.beta), max(splat(epilogue.activation.alpha), totals));

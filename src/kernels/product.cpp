@@ -4,7 +4,6 @@
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
-#include "kernels/flush_subnormals.h"
 
 namespace lissom {
 namespace {
@@ -138,7 +137,6 @@ int64_t Product::scratch_bytes() const {
 }
 
 void Product::run(const ProductData& data, int64_t begin, int64_t end, std::byte* scratch) const {
-  const FlushSubnormals flush;
   for (int64_t i = begin; i < end; ++i) {
     const int64_t task = data.backward ? begin + end - 1 - i : i;
     const int64_t group = task / row_blocks_;
@@ -157,6 +155,7 @@ ProductData Product::repeated(ProductData data, int64_t index) const {
       data.b += position * repeat.b_stride;
     }
     if (data.residual) data.residual += position * repeat.out_stride;
+    if (data.epilogue.shift) data.epilogue.shift += position * repeat.column_stride;
     if (data.epilogue.scale) data.epilogue.scale += position * repeat.column_stride;
     if (data.epilogue.bias) data.epilogue.bias += position * repeat.column_stride;
   }

@@ -23,7 +23,7 @@ struct ProductRepeat {
   int64_t a_stride;
   int64_t b_stride;
   int64_t out_stride;     // also the residual's
-  int64_t column_stride;  // of the scale and the bias
+  int64_t column_stride;  // of the epilogue's vectors
 };
 
 /// Each position of a grid gives one row of the result: the rows of A at its taps, side by side, times B.

@@ -6,6 +6,10 @@
 namespace lissom::LISSOM_ISA {
 namespace {
 
+/// Weights below e^-70 count as 0. Their products with the values would be subnormal, which is slow on some
+/// processors.
+constexpr float least_score = -70;
+
 void multiply_row(float* row, int64_t count, Floats factor) {
   for (int64_t j = 0; j < count; j += lanes)
     store_up_to(row + j, load_up_to(row + j, count - j) * factor, count - j);
@@ -68,7 +72,7 @@ void weigh(const ScoreBlock& original) {
     if (block.is_first) {
       state = {top, 0};
     } else if (top > state.maximum) {
-      const Floats shrink = exp_nonpositive(splat(state.maximum - top));
+      const Floats shrink = exp_nonpositive(splat(state.maximum - top), least_score);
       multiply_row(block.out + i * block.out_stride, block.out_columns, shrink);
       state = {top, state.sum * shrink[0]};
     }
@@ -79,7 +83,7 @@ void weigh(const ScoreBlock& original) {
     const float shift = state.maximum == -infinity ? 0 : state.maximum;
     Floats sum{};
     for (int64_t j = 0; j < block.keys; j += lanes) {
-      const Floats weight = exp_nonpositive(load(row + j) - shift);
+      const Floats weight = exp_nonpositive(load(row + j) - shift, least_score);
       store(row + j, weight);
       sum += weight;
     }

@@ -20,6 +20,18 @@ __attribute__((noinline)) Floats log_of_sum(Floats top_count, Floats others) {
   return log(sum) + (excess - (sum - 1.0f)) / sum;
 }
 
+/// Divides terms by their sum. A quotient that would be subnormal, and slow on some processors, is 0.
+class Share {
+ public:
+  LISSOM_INLINE explicit Share(Floats sum) : scale_(1.0f / sum), least_(sum * 0x1.01p-126f) {}
+  LISSOM_INLINE Floats operator()(Floats term) const {
+    return from_bits(bits_of(term) & ~(term < least_)) * scale_;
+  }
+
+ private:
+  Floats scale_, least_;
+};
+
 /// Stores e^(x - top), and returns the sum.
 LISSOM_INLINE float exponentiate(float* target, const float* source, int64_t count, float top) {
   Floats sum{};
@@ -53,8 +65,6 @@ LISSOM_INLINE void one_strip(float* target, const float* source, int64_t rows, i
   Floats top = splat(-infinity);
   for (int64_t at = 0; at < end; at += stride) top = max(top, load_up_to(source + at, width));
   Floats sum{};
-  Floats scale = splat(1);
-  Floats shift{};
   if (logarithm) {
     Floats top_count{};
     for (int64_t at = 0; at < end; at += stride) {
@@ -63,17 +73,18 @@ LISSOM_INLINE void one_strip(float* target, const float* source, int64_t rows, i
       top_count += is_top(shifted);
       sum += term_below_top(shifted);
     }
-    shift = -log_of_sum(top_count, sum);
+    const Floats shift = log_of_sum(top_count, sum);
+    for (int64_t at = 0; at < end; at += stride)
+      store_up_to(target + at, load_up_to(target + at, width) - shift, width);
   } else {
     for (int64_t at = 0; at < end; at += stride) {
       const Floats term = exp_nonpositive(load_up_to(source + at, width) - top);
       store_up_to(target + at, term, width);
       sum += term;
     }
-    scale /= sum;
-  }
-  for (int64_t at = 0; at < end; at += stride) {
-    store_up_to(target + at, fma(load_up_to(target + at, width), scale, shift), width);
+    const Share share(sum);
+    for (int64_t at = 0; at < end; at += stride)
+      store_up_to(target + at, share(load_up_to(target + at, width)), width);
   }
 }
 
@@ -144,8 +155,7 @@ __attribute__((flatten)) void each_row(const SoftmaxTile& given) {
       }
     }
     for (int64_t row = 0, at = 0; row < rows && !tile.logarithm; ++row, at += tile.stride) {
-      map_row(target + at, target + at, tile.columns,
-              [scale = 1 / sums[row]](Floats x) { return x * scale; });
+      map_row(target + at, target + at, tile.columns, Share(splat(sums[row])));
     }
   }
 }

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
-#include "kernels/flush_subnormals.h"
 
 namespace lissom {
 namespace {
@@ -71,8 +69,6 @@ int64_t Stencil::scratch_bytes() const {
 }
 
 void Stencil::run(const StencilData& data, int64_t begin, int64_t end, std::byte* scratch) const {
-  std::optional<FlushSubnormals> flush;
-  if (shape_.kind == StencilKind::weighted_sum) flush.emplace();
   for (int64_t task = begin; task < end; ++task) run_part(data, task, reinterpret_cast<Address*>(scratch));
 }
 

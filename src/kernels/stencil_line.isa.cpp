@@ -63,10 +63,14 @@ LISSOM_INLINE void make_block(const StencilLine& line, int64_t x, int64_t count,
 
   if constexpr (kind == weighted_sum) {
     const Epilogue& epilogue = *line.epilogue;
-    const Floats scale = epilogue.scale ? read(epilogue.scale) : splat(1);
+    if (epilogue.scale) {
+      const Floats shift = epilogue.shift ? read(epilogue.shift) : splat(-0.0f), scale = read(epilogue.scale);
+      LISSOM_UNROLL
+      for (int i = 0; i < width; ++i) results[i] = (results[i] + shift) * scale;
+    }
     const Floats bias = epilogue.bias ? read(epilogue.bias) : splat(-0.0f);
     LISSOM_UNROLL
-    for (int i = 0; i < width; ++i) results[i] = fma(results[i], scale, bias);
+    for (int i = 0; i < width; ++i) results[i] += bias;
     if (line.residual) {
       LISSOM_UNROLL
       for (int i = 0; i < width; ++i) {

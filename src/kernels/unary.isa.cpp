@@ -48,7 +48,7 @@ void apply(const UnaryOperation& operation, float* target, int64_t target_stride
     case Unary::identity:
       if (target != source) map(tile, [](Floats x) { return x; });
       return;
-    case Unary::affine: return map(tile, [=](Floats x) { return fma(x, splat(alpha), splat(beta)); });
+    case Unary::affine: return map(tile, [=](Floats x) { return x * alpha + beta; });
     case Unary::clamp: return map(tile, [=](Floats x) { return clamp(x, alpha, beta); });
     case Unary::leaky_relu: return map(tile, [=](Floats x) { return select(x < 0.0f, x * alpha, x); });
     case Unary::hard_sigmoid: return map(tile, [=](Floats x) { return hard_sigmoid(x, alpha, beta); });

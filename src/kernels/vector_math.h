@@ -79,12 +79,12 @@ LISSOM_INLINE Floats exp(Floats x) {
 #endif
 }
 
-/// A quicker exp for x <= 0, within 7 ulp. It gives 0 below e^-87, so that no slow subnormal comes out.
-LISSOM_INLINE Floats exp_nonpositive(Floats x) {
+/// A quicker exp for x <= 0, within 7 ulp. It gives 0 below e^lowest, so that no slow subnormal comes out.
+LISSOM_INLINE Floats exp_nonpositive(Floats x, float lowest = -87) {
   using namespace exponential;
   const Floats rounded = rounded_exponent(x);
   const Floats n = rounded - rounder;
-  return scaled(near_zero(has_fma ? fma(n, splat(-0.693147181f), x) : remainder(x, n)), rounded, x, -87);
+  return scaled(near_zero(has_fma ? fma(n, splat(-0.693147181f), x) : remainder(x, n)), rounded, x, lowest);
 }
 
 /// Within 2 ulp.

@@ -1,15 +1,15 @@
 #include "kernels/winograd.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
-#include "kernels/flush_subnormals.h"
 
 namespace lissom {
 namespace {
 
-constexpr int64_t filter_taps = 9;
+constexpr int64_t filter_side = 3, filter_taps = filter_side * filter_side;
 constexpr int64_t line_floats = 16;  // in a cache line
 
 /// The floats of transformed tiles that one block may hold, so that they stay in the second-level cache.
@@ -30,22 +30,18 @@ bool winograd_pays(int64_t inputs, int64_t outputs, int64_t pixels) {
 }
 
 int64_t winograd_packed_size(Isa isa, int64_t inputs, int64_t outputs) {
-  return packed_size(isa, checked_multiply(winograd_points, inputs), outputs);
+  return WinogradFilters::points_offset(inputs) +
+         packed_size(isa, checked_multiply(winograd_points, inputs), outputs);
 }
 
-/// The result is, for each panel of outputs, one panel [inputs][outputs] for each point.
-void pack_winograd(Isa isa, float* packed, const void* weights, int64_t inputs, int64_t outputs) {
-  const PanelKernels& panels = kernels<PanelKernels>(isa);
-  std::vector<float> taps(
-      packed_size(isa, filter_taps * inputs, std::min<int64_t>(outputs, panels.panel_width)));
-  for (int64_t column = 0; column < outputs; column += panels.panel_width) {
-    const int64_t columns = std::min<int64_t>(outputs - column, panels.panel_width);
-    const int64_t filter = filter_taps * inputs, size = packed_size(isa, inputs, columns);
-    panels.pack(taps.data(), {static_cast<const char*>(weights) + 4 * column * filter, 1, filter},
-                filter_taps, inputs, columns);
-    kernels<WinogradKernels>(isa).transform_filters(packed, size, taps.data(), size);
-    packed += winograd_points * size;
-  }
+/// The points are, for each panel of outputs, one panel [inputs][outputs] for each point.
+std::vector<LostTap> pack_winograd(Isa isa, float* packed, const void* weights, int64_t inputs,
+                                   int64_t outputs) {
+  const auto transform = [&](float* points, const float* taps, int64_t size) {
+    kernels<WinogradKernels>(isa).transform_filters(points, size, taps, size);
+    return points + winograd_points * size;
+  };
+  return WinogradFilters::pack(isa, packed, weights, inputs, outputs, filter_taps, transform);
 }
 
 int64_t WinogradShape::tiles_across() const { return ceil_div(width, winograd_outputs); }
@@ -58,12 +54,12 @@ double WinogradShape::flops() const {
 
 double WinogradShape::nanoseconds() const { return flops() / 250; }
 
-Winograd::Winograd(Isa isa, const WinogradShape& shape, int threads)
+Winograd::Winograd(Isa isa, const WinogradShape& shape, const LostTap* lost_taps, int threads)
     : isa_(isa),
       panels_(&kernels<PanelKernels>(isa)),
       transforms_(&kernels<WinogradKernels>(isa)),
       shape_(shape),
-      zeros_(shape.inputs),
+      fallback_(isa, shape, filter_side, lost_taps),
       input_width_(round_up(shape.inputs, panels_->lanes)),
       sum_width_(std::min<int64_t>(round_up(shape.outputs, panels_->lanes), panels_->panel_width)) {
   // Each block fetches all the weights, so it has enough tiles to pay for that even if they spill.
@@ -83,13 +79,18 @@ Winograd::Winograd(Isa isa, const WinogradShape& shape, int threads)
   sum_stride_ = winograd_point_stride(block_tiles_ * sum_width_);
 }
 
+/// The method and then its fallback work in these. The list of the fallback's tiles follows them.
+int64_t Winograd::working_bytes() const {
+  return std::max(winograd_points * (input_stride_ + sum_stride_) * int64_t{sizeof(float)} +
+                      round_up(2 * block_tiles_ * int64_t{sizeof(Address)}, 64),
+                  fallback_.scratch_bytes());
+}
+
 int64_t Winograd::scratch_bytes() const {
-  return winograd_points * (input_stride_ + sum_stride_) * int64_t{sizeof(float)} +
-         round_up(2 * block_tiles_ * int64_t{sizeof(Address)}, 64);
+  return working_bytes() + round_up(block_tiles_ * int64_t{sizeof(OutputTile)}, 64);
 }
 
 void Winograd::run(const ProductData& data, int64_t begin, int64_t end, std::byte* scratch) const {
-  const FlushSubnormals flush;
   for (int64_t task = begin; task < end; ++task) run_block(data, task % blocks_, task / blocks_, scratch);
 }
 
@@ -117,18 +118,23 @@ void Winograd::run_block(const ProductData& data, int64_t block, int64_t panel_g
     input_rows[tile] = reinterpret_cast<Address>(inputs + tile * input_width_);
     sum_rows[tile] = reinterpret_cast<Address>(sums + tile * sum_width_);
   }
-  transform_inputs(data, corner_of(first_tile), tiles, inputs);
+  auto* const uneven = reinterpret_cast<OutputTile*>(scratch + working_bytes());
+  const size_t uneven_count = transform_inputs(data, corner_of(first_tile), tiles, inputs, uneven);
 
   const int64_t width = panels_->panel_width, panel_count = ceil_div(shape_.outputs, width);
+  const auto points_of = [&](int64_t column) {
+    return data.b + WinogradFilters::points_offset(shape_.inputs) + winograd_points * shape_.inputs * column;
+  };
+  const int64_t begin = panel_group * panel_count / panel_groups_ * width;
   const int64_t end = std::min(shape_.outputs, (panel_group + 1) * panel_count / panel_groups_ * width);
-  for (int64_t column = panel_group * panel_count / panel_groups_ * width; column < end; column += width) {
+  for (int64_t column = begin; column < end && std::cmp_less(uneven_count, tiles); column += width) {
     const int64_t columns = std::min(end - column, width), size = packed_size(isa_, shape_.inputs, columns);
     Lookahead next{.bytes = static_cast<uint32_t>(size * sizeof(float))};
     PanelProduct product{.rows = tiles,
                          .columns = columns,
                          .depth = shape_.inputs,
                          .a = input_rows,
-                         .panel = data.b + winograd_points * shape_.inputs * column,
+                         .panel = points_of(column),
                          .out = sum_rows,
                          .lookaheads = &next,
                          .lookahead_count = 1};
@@ -141,20 +147,35 @@ void Winograd::run_block(const ProductData& data, int64_t block, int64_t panel_g
     }
     transform_outputs(data, corner_of(first_tile), tiles, sums, column, columns);
   }
+  if (uneven_count == 0) return;
+  const auto restore = [&](float* taps, int64_t column, int64_t size) {
+    transforms_->restore_filters(taps, points_of(column), size);
+  };
+  fallback_.run(data, {uneven, uneven_count}, begin, end, restore, scratch);
 }
 
-void Winograd::transform_inputs(const ProductData& data, Corner corner, int64_t tiles, float* points) const {
+size_t Winograd::transform_inputs(const ProductData& data, Corner corner, int64_t tiles, float* points,
+                                  OutputTile* uneven) const {
+  const float* gains = WinogradFilters(data.b).gains();
+  size_t count = 0;
   for (int64_t tile = 0; tile < tiles; ++tile, advance(corner)) {
     const float* pixels[winograd_points];
     const float** next = pixels;
     for (int64_t y = corner.y - shape_.pad_top; next != std::end(pixels); ++y) {
       for (int64_t x = corner.x - shape_.pad_left, end = x + winograd_inputs; x < end; ++x) {
         const bool inside = y >= 0 && y < shape_.input_height && x >= 0 && x < shape_.input_width;
-        *next++ = inside ? data.a + shape_.input_strides.at(corner.n, y, x) : zeros_.data();
+        *next++ = inside ? data.a + shape_.input_strides.at(corner.n, y, x) : fallback_.zeros();
       }
     }
-    transforms_->transform_input(points + tile * input_width_, input_stride_, pixels, shape_.inputs);
+    const TileLevels levels = transforms_->transform_input(points + tile * input_width_, input_stride_,
+                                                           pixels, gains, shape_.inputs);
+    if (WinogradFallback::is_even(levels)) continue;
+    uneven[count] = {corner.n, corner.y, corner.x,
+                     std::min<int64_t>(shape_.height - corner.y, winograd_outputs),
+                     std::min<int64_t>(shape_.width - corner.x, winograd_outputs)};
+    if (fallback_.is_needed(data, uneven[count], levels.peak)) ++count;
   }
+  return count;
 }
 
 void Winograd::transform_outputs(const ProductData& data, Corner corner, int64_t tiles, const float* points,

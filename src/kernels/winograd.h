@@ -1,7 +1,7 @@
 // A 3 x 3 convolution of stride 1 on channels-last images, by Winograd's method.
 //
 // It takes a quarter of the multiplications, for four times the weights and a few times the rounding error.
-// An infinity or NaN spreads to all of its 4 x 4 tile.
+// Tiles with an outlier, an infinity or a NaN are left to WinogradFallback.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/product.h"
+#include "kernels/winograd_fallback.h"
 #include "kernels/winograd_tile.h"
 
 namespace lissom {
@@ -19,43 +20,16 @@ bool winograd_pays(int64_t inputs, int64_t outputs, int64_t pixels);
 /// In floats.
 int64_t winograd_packed_size(Isa isa, int64_t inputs, int64_t outputs);
 /// From [outputs][inputs][3][3], at any alignment.
-void pack_winograd(Isa isa, float* packed, const void* weights, int64_t inputs, int64_t outputs);
+std::vector<LostTap> pack_winograd(Isa isa, float* packed, const void* weights, int64_t inputs,
+                                   int64_t outputs);
 
 /// Room for `floats` at each point: an odd number of cache lines, so that points do not compete for sets.
 int64_t winograd_point_stride(int64_t floats);
 
-/// In floats. The channels of a pixel are consecutive.
-struct ImageStrides {
-  int64_t image = 0, row = 0, pixel = 0;
-
-  int64_t at(int64_t n, int64_t y, int64_t x) const { return n * image + y * row + x * pixel; }
-};
-
-struct WinogradShape {
-  int64_t batch;
-  int64_t inputs, outputs;
-  int64_t input_height, input_width;
-  int64_t height, width;
-  int64_t pad_top, pad_left;
-  ImageStrides input_strides, out_strides, residual_strides;
-  int64_t taps = 9;
-  // For WinogradLine, which takes one of them.
-  int64_t dilation = 1;
-  int64_t stride = 1;
-
-  int64_t tiles_across() const;
-  int64_t tiles_down() const;
-  int64_t tiles() const { return batch * tiles_down() * tiles_across(); }
-  /// Those of the direct convolution.
-  double flops() const;
-  /// A rough time on one thread.
-  double nanoseconds() const;
-};
-
 /// Cut into independent tasks. Neither the cuts nor the thread count change its result.
 class Winograd {
  public:
-  Winograd(Isa isa, const WinogradShape& shape, int threads);
+  Winograd(Isa isa, const WinogradShape& shape, const LostTap* lost_taps, int threads);
 
   int64_t task_count() const { return blocks_ * panel_groups_; }
   /// What each thread needs: a multiple of 64.
@@ -71,8 +45,11 @@ class Winograd {
 
   Corner corner_of(int64_t tile) const;
   void advance(Corner& corner) const;
+  int64_t working_bytes() const;
   void run_block(const ProductData& data, int64_t block, int64_t panel_group, std::byte* scratch) const;
-  void transform_inputs(const ProductData& data, Corner corner, int64_t tiles, float* points) const;
+  /// Lists the tiles that need the fallback, and returns their number.
+  size_t transform_inputs(const ProductData& data, Corner corner, int64_t tiles, float* points,
+                          OutputTile* uneven) const;
   void transform_outputs(const ProductData& data, Corner corner, int64_t tiles, const float* points,
                          int64_t column, int64_t columns) const;
 
@@ -80,7 +57,7 @@ class Winograd {
   const PanelKernels* panels_;
   const WinogradKernels* transforms_;
   WinogradShape shape_;
-  std::vector<float> zeros_;
+  WinogradFallback fallback_;
   int64_t blocks_;
   int64_t block_tiles_;  // at most
   int64_t panel_groups_ = 1;

@@ -1,10 +1,10 @@
 #include "kernels/winograd_line.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "kernels/dispatch.h"
-#include "kernels/flush_subnormals.h"
 
 namespace lissom {
 
@@ -25,38 +25,38 @@ bool LineFilter::pays(int64_t length) const {
   return transformed < 0.85 * direct;
 }
 
+LineFilter::Part LineFilter::part(int64_t index) const {
+  const int64_t group = index / phases, first_tap = std::min(group * step * phases + index % phases, taps);
+  const int64_t remaining = ceil_div(taps - first_tap, phases);
+  return {first_tap, group + 1 < groups ? std::min(step, remaining) : remaining};
+}
+
 int64_t winograd_line_packed_size(Isa isa, const LineFilter& filter) {
-  return packed_size(isa, checked_multiply(filter.points, filter.depth()), filter.outputs);
+  return WinogradFilters::points_offset(filter.inputs) +
+         packed_size(isa, checked_multiply(filter.points, filter.depth()), filter.outputs);
 }
 
-/// The result is, for each panel of outputs, one panel [groups * phases * inputs][outputs] for each point.
-void pack_winograd_line(Isa isa, float* packed, const void* weights, const LineFilter& line) {
-  const auto [inputs, outputs, taps, phases, step, groups, points] = line;
-  const PanelKernels& panels = kernels<PanelKernels>(isa);
-  const int64_t filter = taps * inputs;
-  std::vector<float> direct(packed_size(isa, filter, std::min<int64_t>(outputs, panels.panel_width)));
-  for (int64_t column = 0; column < outputs; column += panels.panel_width) {
-    const int64_t columns = std::min<int64_t>(outputs - column, panels.panel_width);
-    const int64_t size = packed_size(isa, inputs, columns), point_size = groups * phases * size;
-    panels.pack(direct.data(), {static_cast<const char*>(weights) + 4 * column * filter, 1, filter}, taps,
-                inputs, columns);
-    for (int64_t part = 0; part < groups * phases; ++part) {
-      const int64_t group = part / phases, first_tap = std::min(group * step * phases + part % phases, taps);
-      const int64_t remaining = ceil_div(taps - first_tap, phases);
-      kernels<WinogradLineKernels>(isa).transform_filters(
-          packed + part * size, point_size, points, direct.data() + first_tap * size, phases * size,
-          group + 1 < groups ? std::min(step, remaining) : remaining, step, size);
+/// The points are, for each panel of outputs, one panel [groups * phases * inputs][outputs] for each point.
+std::vector<LostTap> pack_winograd_line(Isa isa, float* packed, const void* weights, const LineFilter& line) {
+  const int64_t parts = line.groups * line.phases;
+  const auto transform = [&](float* points, const float* taps, int64_t size) {
+    for (int64_t i = 0; i < parts; ++i) {
+      const LineFilter::Part part = line.part(i);
+      kernels<WinogradLineKernels>(isa).transform_filters(points + i * size, parts * size, line.points,
+                                                          taps + part.first_tap * size, line.phases * size,
+                                                          part.taps, line.step, size);
     }
-    packed += points * point_size;
-  }
+    return points + line.points * parts * size;
+  };
+  return WinogradFilters::pack(isa, packed, weights, line.inputs, line.outputs, line.taps, transform);
 }
 
-WinogradLine::WinogradLine(Isa isa, const WinogradShape& shape, int threads)
+WinogradLine::WinogradLine(Isa isa, const WinogradShape& shape, const LostTap* lost_taps, int threads)
     : isa_(isa),
       panels_(&kernels<PanelKernels>(isa)),
       transforms_(&kernels<WinogradLineKernels>(isa)),
       shape_(shape),
-      zeros_(shape.inputs),
+      fallback_(isa, shape, 1, lost_taps),
       filter_(shape.inputs, shape.outputs, shape.taps, shape.stride),
       spans_(ceil_div(shape.width, filter_.step * shape.dilation)),
       input_width_(round_up(shape.inputs, panels_->lanes)),
@@ -71,13 +71,22 @@ WinogradLine::WinogradLine(Isa isa, const WinogradShape& shape, int threads)
   sum_stride_ = winograd_point_stride(block_tiles_ * sum_width_);
 }
 
+/// The method and then its fallback work in these. The list of the fallback's tiles follows them, and then
+/// the levels of the input's tiles.
+int64_t WinogradLine::working_bytes() const {
+  return std::max(
+      line_tile_points * (input_stride_ + sum_stride_) * int64_t{sizeof(float)} +
+          round_up((filter_.groups * filter_.phases + 1) * block_tiles_ * int64_t{sizeof(Address)}, 64),
+      fallback_.scratch_bytes());
+}
+
 int64_t WinogradLine::scratch_bytes() const {
-  return line_tile_points * (input_stride_ + sum_stride_) * int64_t{sizeof(float)} +
-         round_up((filter_.groups * filter_.phases + 1) * block_tiles_ * int64_t{sizeof(Address)}, 64);
+  const int64_t input_tiles = (block_tiles_ + (filter_.groups - 1) * shape_.dilation) * filter_.phases;
+  return working_bytes() +
+         round_up(block_tiles_ * int64_t{sizeof(OutputTile)} + input_tiles * int64_t{sizeof(TileLevels)}, 64);
 }
 
 void WinogradLine::run(const ProductData& data, int64_t begin, int64_t end, std::byte* scratch) const {
-  const FlushSubnormals flush;
   for (int64_t task = begin; task < end; ++task) {
     const int64_t block = task % blocks_, y = task / blocks_ % shape_.height,
                   n = task / blocks_ / shape_.height;
@@ -106,7 +115,10 @@ void WinogradLine::run_block(const ProductData& line, int64_t first_span, int64_
         *row = reinterpret_cast<Address>(reached + phase * input_width_);
     }
   }
-  transform_inputs(line, first_span, spans + filter_.groups - 1, inputs);
+  auto* const uneven = reinterpret_cast<OutputTile*>(scratch + working_bytes());
+  auto* const levels = reinterpret_cast<TileLevels*>(uneven + block_tiles_);
+  transform_inputs(line, first_span, spans + filter_.groups - 1, inputs, levels);
+  const size_t uneven_count = find_uneven(line, first_span, spans, levels, uneven);
 
   // While it multiplies, it fetches the pixels that this block writes and those that the next reads.
   const int64_t first_x = first_span * filter_.step * shape_.dilation, pixels = tiles * filter_.step;
@@ -125,8 +137,10 @@ void WinogradLine::run_block(const ProductData& line, int64_t first_span, int64_
   fetch(line.out, first_x, shape_.out_strides.pixel);
   fetch(line.residual, first_x, shape_.residual_strides.pixel);
 
-  const float* panel = line.b;
-  for (int64_t column = 0; column < shape_.outputs; column += panels_->panel_width) {
+  const float* const points = line.b + WinogradFilters::points_offset(shape_.inputs);
+  const float* panel = points;
+  for (int64_t column = 0; column < shape_.outputs && std::cmp_less(uneven_count, tiles);
+       column += panels_->panel_width) {
     const int64_t columns = std::min<int64_t>(shape_.outputs - column, panels_->panel_width);
     const int64_t size = packed_size(isa_, filter_.depth(), columns);
     for (int point = 0; point < filter_.points; ++point, panel += size) {
@@ -148,20 +162,53 @@ void WinogradLine::run_block(const ProductData& line, int64_t first_span, int64_
     finish_activation(isa_, line.epilogue.activation, line.out + first_x * shape_.out_strides.pixel + column,
                       std::min(pixels, shape_.width - first_x), columns, shape_.out_strides.pixel);
   }
+  if (uneven_count == 0) return;
+  const auto restore = [&](float* taps, int64_t column, int64_t size) {
+    const int64_t parts = filter_.groups * filter_.phases;
+    for (int64_t i = 0; i < parts; ++i) {
+      const LineFilter::Part part = filter_.part(i);
+      transforms_->restore_filters(points + filter_.points * filter_.depth() * column + i * size,
+                                   parts * size, filter_.points, taps + part.first_tap * size,
+                                   filter_.phases * size, part.taps, size);
+    }
+  };
+  fallback_.run(line, {uneven, uneven_count}, 0, shape_.outputs, restore, scratch);
 }
 
-void WinogradLine::transform_inputs(const ProductData& line, int64_t first_span, int64_t spans,
-                                    float* points) const {
+size_t WinogradLine::find_uneven(const ProductData& line, int64_t first_span, int64_t spans,
+                                 const TileLevels* levels, OutputTile* uneven) const {
+  const int64_t dilation = shape_.dilation, phases = filter_.phases;
+  size_t count = 0;
+  for (int64_t tile = 0; tile < spans * dilation; ++tile, levels += phases) {
+    TileLevels all{0, filter_.taps > phases ? levels->floor : 0};
+    for (int64_t group = 0; group < filter_.groups; ++group) {
+      for (int64_t phase = 0; phase < phases; ++phase)
+        all.peak = std::max(all.peak, levels[group * dilation * phases + phase].peak);
+    }
+    if (WinogradFallback::is_even(all)) continue;
+    const int64_t x = (first_span + tile / dilation) * filter_.step * dilation + tile % dilation;
+    if (x >= shape_.width) continue;
+    uneven[count] = {0, 0, x, 1, std::min(ceil_div(shape_.width - x, dilation), filter_.step)};
+    if (fallback_.is_needed(line, uneven[count], all.peak)) ++count;
+  }
+  return count;
+}
+
+void WinogradLine::transform_inputs(const ProductData& line, int64_t first_span, int64_t spans, float* points,
+                                    TileLevels* levels) const {
+  const float* gains = WinogradFilters(line.b).gains();
   const int64_t spacing = shape_.dilation * shape_.stride;
   for (int64_t span = first_span; span < first_span + spans; ++span) {
     for (int64_t phase = 0; phase < spacing; ++phase, points += input_width_) {
       const float* pixels[line_tile_points];
       int64_t x = span * filter_.step * spacing + phase - shape_.pad_left;
       for (const float*& pixel : pixels) {
-        pixel = x >= 0 && x < shape_.input_width ? line.a + x * shape_.input_strides.pixel : zeros_.data();
+        pixel =
+            x >= 0 && x < shape_.input_width ? line.a + x * shape_.input_strides.pixel : fallback_.zeros();
         x += spacing;
       }
-      transforms_->transform_input(points, input_stride_, filter_.points, pixels, shape_.inputs);
+      *levels++ =
+          transforms_->transform_input(points, input_stride_, filter_.points, pixels, gains, shape_.inputs);
     }
   }
 }

@@ -17,8 +17,12 @@ struct WinogradLineKernels {
   /// Makes the first `point_count` points from `tap_count` taps, which lie `tap_stride` floats apart.
   void (*transform_filters)(float* points, int64_t stride, int64_t point_count, const float* taps,
                             int64_t tap_stride, int64_t tap_count, int64_t outputs, int64_t count);
-  void (*transform_input)(float* points, int64_t stride, int64_t point_count, const float* const* pixels,
-                          int64_t count);
+  /// The inverse, but for rounding.
+  void (*restore_filters)(const float* points, int64_t stride, int64_t point_count, float* taps,
+                          int64_t tap_stride, int64_t tap_count, int64_t count);
+  /// The floor holds for filters of two taps or more.
+  TileLevels (*transform_input)(float* points, int64_t stride, int64_t point_count,
+                                const float* const* pixels, const float* gains, int64_t count);
   void (*transform_output)(const WinogradTarget& target, int64_t first, const float* points, int64_t stride,
                            int64_t point_count, int64_t outputs, int64_t count, const Epilogue& epilogue);
 };

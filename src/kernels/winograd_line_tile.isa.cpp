@@ -1,6 +1,7 @@
 #include "kernels/winograd_line_tile.h"
 
 #include "kernels/dispatch.h"
+#include "kernels/winograd_meter.h"
 #include "kernels/winograd_store.h"
 
 namespace lissom::LISSOM_ISA {
@@ -8,6 +9,12 @@ namespace {
 
 /// A point and its negative. The other two pairs are the roots of x^4 - sum x^2 + product.
 struct Pair {
+  /// Of the filters' values at the pair.
+  constexpr float divisor() const {
+    const float square = point * point;
+    return 2 * square * ((square - sum) * square + product);
+  }
+
   float point, sum, product;
 };
 
@@ -40,8 +47,7 @@ void transform_filters(float* points, int64_t stride, int64_t point_count, const
     float* next = points + i;
     store_up_to(next, g[0] * (-1 / at.constant), count - i);
     for (const Pair& pair : at.pairs) {
-      const float square = pair.point * pair.point;
-      const float divisor = 2 * square * ((square - pair.sum) * square + pair.product);
+      const float square = pair.point * pair.point, divisor = pair.divisor();
       const Floats even = (g[4] * square + g[2]) * square + g[0], odd = (g[3] * square + g[1]) * pair.point;
       store_up_to(next += stride, (even + odd) * (1 / divisor), count - i);
       store_up_to(next += stride, (even - odd) * (1 / divisor), count - i);
@@ -51,13 +57,46 @@ void transform_filters(float* points, int64_t stride, int64_t point_count, const
   }
 }
 
-void transform_input(float* points, int64_t stride, int64_t point_count, const float* const* pixels,
-                     int64_t count) {
+void restore_filters(const float* points, int64_t stride, int64_t point_count, float* taps,
+                     int64_t tap_stride, int64_t tap_count, int64_t count) {
   const Points at = points_for(point_count);
+  const float near = at.pairs[0].point * at.pairs[0].point, far = at.pairs[1].point * at.pairs[1].point;
+  for (int64_t i = 0; i < count; i += lanes) {
+    const auto point = [&](int index) { return load_up_to(points + index * stride + i, count - i); };
+    Floats g[line_tile_taps(4)] = {point(0) * -at.constant};
+    // The first two pairs give g[1] + g[3] x^2 and g[2] + g[4] x^2 at two values of x.
+    Floats odd[2], even[2];
+    for (int k = 0; k < 2; ++k) {
+      const float x = at.pairs[k].point, half = at.pairs[k].divisor() / 2;
+      const Floats plus = point(1 + 2 * k), minus = point(2 + 2 * k);
+      odd[k] = (plus - minus) * (half / x);
+      even[k] = ((plus + minus) * half - g[0]) * (1 / (x * x));
+    }
+    if (tap_count > 3) g[3] = (odd[1] - odd[0]) * (1 / (far - near));
+    if (tap_count > 4) g[4] = point(line_tile_points - 1);
+    g[1] = odd[0] - g[3] * near;
+    g[2] = even[0] - g[4] * near;
+    for (int tap = 0; tap < tap_count; ++tap) store_up_to(taps + tap * tap_stride + i, g[tap], count - i);
+  }
+}
+
+TileLevels transform_input(float* points, int64_t stride, int64_t point_count, const float* const* pixels,
+                           const float* gains, int64_t count) {
+  const Points at = points_for(point_count);
+  Ints odd_pixels[3] = {}, others{};
   for (int64_t i = 0; i < count; i += lanes) {
     Floats d[line_tile_points];
     LISSOM_UNROLL
     for (int x = 0; x < line_tile_points; ++x) d[x] = load_up_to(pixels[x] + i, count - i);
+    const Floats gain = load(gains + i);
+    LISSOM_UNROLL
+    for (int k = 0; k < 3; ++k)
+      odd_pixels[k] = higher(odd_pixels[k], amplified(levels_of(d[2 * k + 1]), gain));
+    Ints rest = levels_of(d[line_tile_points - 1]);
+    LISSOM_UNROLL
+    for (int x = 0; x < line_tile_points; x += 2) rest = higher(rest, levels_of(d[x]));
+    others = higher(others, amplified(rest, gain));
+
     float* next = points + i;
     const auto without_pairs = [&](const Floats* x) {
       return fma(splat(-at.constant), x[0], fma(splat(at.second), x[2], fma(splat(-at.fourth), x[4], x[6])));
@@ -72,6 +111,9 @@ void transform_input(float* points, int64_t stride, int64_t point_count, const f
     }
     if (point_count == line_tile_points) store(next + stride, without_pairs(d + 1));
   }
+  const Ints levels = highest_of_each(odd_pixels[0], odd_pixels[1], odd_pixels[2], others);
+  return {greater(greater<Level>(levels[0], levels[1]), greater<Level>(levels[2], levels[3])),
+          lesser<Level>(lesser<Level>(levels[0], levels[1]), levels[2])};
 }
 
 template <int outputs>
@@ -110,7 +152,8 @@ namespace lissom {
 template <>
 const WinogradLineKernels& compiled_kernels<WinogradLineKernels, Isa::LISSOM_ISA>() {
   using namespace LISSOM_ISA;
-  static constexpr WinogradLineKernels table = {transform_filters, transform_input, transform_output};
+  static constexpr WinogradLineKernels table = {transform_filters, restore_filters, transform_input,
+                                                transform_output};
   return table;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/epilogue.h"
+#include "kernels/winograd_level.h"
 
 namespace lissom {
 
@@ -22,8 +23,11 @@ struct WinogradTarget {
 struct WinogradKernels {
   /// From the nine taps [9][count].
   void (*transform_filters)(float* points, int64_t stride, const float* taps, int64_t count);
-  /// From the tile's 36 input pixels. `points` is writable up to whole vectors.
-  void (*transform_input)(float* points, int64_t stride, const float* const* pixels, int64_t count);
+  /// The inverse, but for rounding, from points that lie `count` apart.
+  void (*restore_filters)(float* taps, const float* points, int64_t count);
+  /// From the tile's 36 input pixels. `points` is writable, and `gains` readable, up to whole vectors.
+  TileLevels (*transform_input)(float* points, int64_t stride, const float* const* pixels, const float* gains,
+                                int64_t count);
   /// To the channels from `first` on, with the epilogue but for an activation that is no clamp.
   /// `points` is readable up to whole vectors.
   void (*transform_output)(const WinogradTarget& target, int64_t first, const float* points, int64_t stride,

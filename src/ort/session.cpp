@@ -41,6 +41,7 @@ OrtSession* new_session(const char* path, std::span<const std::byte> bytes, cons
   }
   if (const char* limit = options.config.find("lissom.memory_limit"))
     engine.memory_limit = parse_byte_count(limit, "lissom.memory_limit");
+  engine.flush_subnormals = options.is_set("session.set_denormal_as_zero");
   engine.copy_files = options.is_set("lissom.copy_files");
   if (is_built(SlotGroup::custom_operators) && !options.domains.empty())
     engine.custom_operators = {custom_operators(options, logger, engine.threads)};

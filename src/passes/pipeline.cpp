@@ -27,9 +27,9 @@ std::shared_ptr<const Offload> compile(Model& model, const Options& options) {
   if (!options.optimized_model_path.empty()) linked<save_model>()(model, options.optimized_model_path, false);
   std::shared_ptr<const Offload> offload =
       options.providers ? options.providers->place(model, options) : nullptr;
-  if (options.rewrite) lower(model.graph, options);
+  lower(model.graph, options);
   finish("lower");
-  prepare_constants(model);
+  prepare_constants(model, options);
   return offload;
 }
 

@@ -28,7 +28,8 @@ void for_each_graph(Graph& graph, FunctionRef<void(Graph&)> visit) {
 
 class Preparer {
  public:
-  explicit Preparer(Graph& graph) : packable_bytes_(count_readers(graph)), packer_(packable_bytes_) {}
+  Preparer(Graph& graph, bool may_rewrite)
+      : may_rewrite_(may_rewrite), packable_bytes_(count_readers(graph)), packer_(packable_bytes_) {}
 
   /// While a weight is packed it takes its room twice, so a dominant one goes first, when there is room to
   /// spare.
@@ -64,7 +65,7 @@ class Preparer {
   }
 
   void prepare(Node& node) {
-    Preparation preparation(node, packer_);
+    Preparation preparation(node, packer_, may_rewrite_);
     try {
       if (node.op->prepare) node.prepared = node.op->prepare(preparation);
     } catch (const Error& error) {
@@ -94,14 +95,15 @@ class Preparer {
   }
 
   std::unordered_map<const Constant*, Readers> readers_;
+  bool may_rewrite_;
   size_t packable_bytes_;
   WeightPacker packer_;
 };
 
 }  // namespace
 
-void prepare_constants(Model& model) {
-  Preparer(model.graph).prepare(model.graph);
+void prepare_constants(Model& model, const Options& options) {
+  Preparer(model.graph, options.rewrite).prepare(model.graph);
   for (const auto& constant : model.input_defaults) constant->align();
 }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/cpu.h"
+#include "base/float_mode.h"
 #include "base/memory_limit.h"
 #include "base/mutex.h"
 #include "base/os.h"
@@ -84,7 +85,9 @@ void release_file_pages(const Graph& graph) {
 
 struct Session::State {
   State(FunctionRef<Model()> read, const std::string& path, const Options& options)
-      : memory_limit(MemoryLimit::of(options.memory_limit)), threads(granted_threads(options.threads)) {
+      : memory_limit(MemoryLimit::of(options.memory_limit)),
+        threads(granted_threads(options.threads)),
+        flushes_subnormals(options.flush_subnormals) {
     const MemoryLimit::Scope limited(memory_limit);
     if (!options.trace_prefix.empty()) trace.emplace(options.trace_prefix);
     const Trace::Time start = Trace::now();
@@ -189,6 +192,7 @@ struct Session::State {
   std::optional<Trace> trace;
   std::shared_ptr<MemoryLimit> memory_limit;
   int threads;
+  bool flushes_subnormals;
   Mutex mutex;
   std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
 };
@@ -236,6 +240,8 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
   check(results.size() == outputs().size(), "there is room for {} outputs, but the model has {}",
         results.size(), outputs().size());
   const MemoryLimit::Scope limited(state_->memory_limit);
+  std::optional<FloatMode::Scope> flushing;
+  if (state_->flushes_subnormals) flushing.emplace(FloatMode::current().flushing_subnormals());
   std::optional<Polling> polling;
   if (options.interrupted) polling.emplace(options.interrupted);
   std::vector<Value> completed;

@@ -92,14 +92,16 @@ struct Ending {
         scale(dice.whole_numbers(dice.toss() ? columns : 0)),
         bias(dice.whole_numbers(dice.toss() ? columns : 0)),
         residual(dice.whole_numbers(dice.toss() ? (rows - 1) * residual_stride + columns : 0)),
+        shift(dice.whole_numbers(!scale.empty() && dice.toss() ? columns : 0)),
         activation{std::array{Unary::identity, Unary::clamp, Unary::abs}[dice.between(0, 2)], -5, 20} {}
 
   static const float* or_null(const std::vector<float>& values) {
     return values.empty() ? nullptr : values.data();
   }
-  Epilogue epilogue() const { return {or_null(scale), or_null(bias), activation}; }
+  Epilogue epilogue() const { return {or_null(scale), or_null(bias), activation, or_null(shift)}; }
 
   float applied(float sum, int64_t row, int64_t column) const {
+    if (!shift.empty()) sum += shift[column];
     if (!scale.empty()) sum *= scale[column];
     if (!bias.empty()) sum += bias[column];
     if (!residual.empty()) sum += residual[row * residual_stride + column];
@@ -108,7 +110,7 @@ struct Ending {
   }
 
   int64_t residual_stride;
-  std::vector<float> scale, bias, residual;
+  std::vector<float> scale, bias, residual, shift;
   UnaryOperation activation;
 };
 

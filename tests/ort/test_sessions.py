@@ -229,3 +229,11 @@ def test_adapters(ort, tmp_path):
         ort.CreateLoraAdapterFromArray(b"12345678", 8, None, Handle)
     with refused(INVALID_PROTOBUF, "CreateLoraAdapterFromArray"):
         ort.CreateLoraAdapterFromArray(content, len(content) // 2, None, Handle)
+
+
+@pytest.mark.parametrize("value", ["0", "1"])
+def test_subnormal_numbers_are_flushed_on_request(ort, options, value):
+    ort.AddSessionConfigEntry(options, "session.set_denormal_as_zero", value)
+    session = ort.session(scaling(), options)
+    (y,) = ort.run(session, {"x": np.full((1, 3), 1e-39, np.float32)}, ["y"])
+    assert ort.array(y).any() == (value == "0")

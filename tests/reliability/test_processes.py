@@ -122,13 +122,6 @@ def test_exit_while_threads_run(run):
     """)
 
 
-def test_subnormal_numbers_outlive_a_product(run):
-    run("""
-        session(threads=2).run(None, feeds)
-        assert np.float32(1e-40) * np.float32(2) > 0
-    """)
-
-
 def test_without_proc_and_sys(run):
     hidden = (
         "unshare",

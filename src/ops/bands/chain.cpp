@@ -135,7 +135,7 @@ class ChainFinder {
     for (const WindowAxis& axis : link.window) result.push_back(axis.output);
     link.flops = 2 * static_cast<double>(element_count(result)) *
                  static_cast<double>(element_count(pools ? kernel : Shape(filters.from(1))));
-    const bool has_residual = link.inputs.size() > residual_input;
+    const bool has_residual = link.inputs.size() > residual_input && node.inputs[residual_input];
     return has_residual && chain.images[link.inputs[residual_input]].shape != result ? Shape() : result;
   }
 

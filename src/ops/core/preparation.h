@@ -14,11 +14,14 @@ class WeightPacker;
 
 class Preparation {
  public:
-  Preparation(const Node& prepared, WeightPacker& packer) : node(prepared), packer_(packer) {}
+  Preparation(const Node& prepared, WeightPacker& packer, bool rewrites)
+      : node(prepared), may_rewrite(rewrites), packer_(packer) {}
 
   /// Its shapes have not been checked if they were unknown at load: pack only what looks right, and
   /// leave the error to the shape rule.
   const Node& node;
+  /// Options::rewrite: whether the node may be computed by another formula than its own.
+  const bool may_rewrite;
 
   /// The input's tensor if it is a constant, or else null. A large one may be unaligned.
   const Tensor* constant(size_t input) const;
@@ -32,7 +35,7 @@ class Preparation {
                                    FunctionRef<void(void* packed)> fill);
 
   /// The preparation of a node that does some of this one's work. See part.h.
-  Preparation of_part(const Node& part) const { return {part, packer_}; }
+  Preparation of_part(const Node& part) const { return {part, packer_, may_rewrite}; }
 
   /// The inputs given up so far.
   SmallVector<uint32_t, 4> packed_inputs;

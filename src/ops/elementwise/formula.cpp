@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "base/element_traits.h"
+#include "base/reciprocal.h"
 
 namespace lissom {
 namespace {
@@ -87,7 +88,6 @@ BlockFunction scalar_binary(Binary operation, ElementType type) {
 
 /// The unary operation that gives exactly what `operation` does when one side is the number c.
 std::optional<UnaryOperation> with_number(Binary operation, float c, bool number_is_first) {
-  int exponent = 0;
   switch (operation) {
     case Binary::add: return UnaryOperation{Unary::affine, 1, c};
     case Binary::sub:
@@ -95,7 +95,7 @@ std::optional<UnaryOperation> with_number(Binary operation, float c, bool number
     case Binary::mul: return UnaryOperation{Unary::affine, c, -0.0f};
     case Binary::div:
       if (number_is_first && c == 1) return UnaryOperation{Unary::reciprocal};
-      if (number_is_first || std::fabs(std::frexp(c, &exponent)) != 0.5f || !std::isnormal(1 / c)) break;
+      if (number_is_first || !has_exact_reciprocal(c)) break;
       return UnaryOperation{Unary::affine, 1 / c, -0.0f};
     case Binary::min: return UnaryOperation{Unary::clamp, -HUGE_VALF, c};
     case Binary::max: return UnaryOperation{Unary::clamp, c, HUGE_VALF};

@@ -272,7 +272,7 @@ extern const Operator op_Conv = {
 extern const Operator op_FusedConv = {
     .name = "FusedConv",
     .domain = internal_domain,
-    .inputs = "X:T W:T bias:T? scale:T? residual:T?",
+    .inputs = "X:T W:T bias:T? scale:T? residual:T? shift:T?",
     .outputs = "Y:T",
     .types = "T=float",
     .attributes = WINDOW_ATTRIBUTES FUSION_ATTRIBUTES,
@@ -296,7 +296,7 @@ extern const Operator op_ConvTranspose = {
 extern const Operator op_FusedConvTranspose = {
     .name = "FusedConvTranspose",
     .domain = internal_domain,
-    .inputs = "X:T W:T bias:T? scale:T? residual:T?",
+    .inputs = "X:T W:T bias:T? scale:T? residual:T? shift:T?",
     .outputs = "Y:T",
     .types = "T=float",
     .attributes = WINDOW_ATTRIBUTES TRANSPOSE_ATTRIBUTES FUSION_ATTRIBUTES,

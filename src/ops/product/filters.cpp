@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/convert.h"
 #include "base/features.h"
+#include "base/float_mode.h"
 #include "kernels/dispatch.h"
 #include "kernels/strided_copy.h"
 #include "kernels/winograd_line.h"
@@ -37,8 +38,9 @@ std::optional<int64_t> known_size(const Node& node, size_t first_axis, size_t ax
 
 struct Filters::Prepared {
   Method method;
-  std::shared_ptr<const void> packed;
-  std::optional<LateWeights> late;  // instead
+  Weights weights;
+  std::vector<std::shared_ptr<const void>> forms;  // that the weights lie in
+  std::optional<LateWeights> late;                 // instead
 };
 
 std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool transposed) {
@@ -73,7 +75,8 @@ std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool 
 
 Filters::Method Filters::fast_method(const Node& node) const {
   using enum Method;
-  if (transposed_ || groups_ > 1 || taps_ == 1) return direct;
+  if (transposed_ || groups_ > 1 || taps_ == 1 || inputs_ * outputs_ * taps_ > most_winograd_weights)
+    return direct;
   if (kernel_ == Shape{3, 3})
     return all_ones(strides_) && all_ones(dilations_) && if_linked<pack_winograd>() ? winograd : direct;
 
@@ -133,13 +136,12 @@ int64_t Filters::class_offset(const Shape& first_tap) const {
   return groups_ * matrix_size(taps_before);
 }
 
-void Filters::pack(float* packed, const void* weights) const {
+std::vector<LostTap> Filters::pack(float* packed, const void* weights) const {
+  if (method_ == Method::winograd) return linked<pack_winograd>()(isa_, packed, weights, inputs_, outputs_);
+  if (method_ == Method::winograd_line)
+    return linked<pack_winograd_line>()(isa_, packed, weights, line_filter());
   const auto* bytes = static_cast<const char*>(weights);
-  if (method_ == Method::winograd) {
-    linked<pack_winograd>()(isa_, packed, weights, inputs_, outputs_);
-  } else if (method_ == Method::winograd_line) {
-    linked<pack_winograd_line>()(isa_, packed, weights, line_filter());
-  } else if (method_ == Method::depthwise) {
+  if (method_ == Method::depthwise) {
     const int64_t channels = groups_ * outputs_;
     StridedCopy(sizeof(float), {channels, taps_}, {1, channels}, {taps_, 1}).run(packed, weights);
   } else if (!transposed_) {
@@ -157,6 +159,7 @@ void Filters::pack(float* packed, const void* weights) const {
       pack_class(packed + class_offset(first_tap), bytes, first_tap);
     } while (advance_index(first_tap, zeros, classes));
   }
+  return {};
 }
 
 void Filters::pack_class(float* packed, const char* weights, const Shape& first_tap) const {
@@ -184,18 +187,34 @@ std::string Filters::layout(const Tensor& weights) const {
                      method_ == Method::winograd_line ? strides_ : Shape());
 }
 
-void Filters::pack_any_floats(void* packed, const Tensor& weights) const {
-  const Tensor floats = weights.type() == ElementType::f32 ? weights : converted(weights, ElementType::f32);
-  pack(static_cast<float*>(packed), floats.data());
+Weights Filters::pack_constant(const Tensor& weights, Keeper keep) const {
+  std::vector<LostTap> lost;
+  const auto fill = [&](void* packed) {
+    const FloatMode::Scope standard(FloatMode{});  // other sessions may share the result
+    const Tensor floats = weights.type() == ElementType::f32 ? weights : converted(weights, ElementType::f32);
+    lost = pack(static_cast<float*>(packed), floats.data());
+  };
+  const std::string name = layout(weights);
+  const auto* packed = static_cast<const float*>(keep(name, checked_multiply(size(), sizeof(float)), fill));
+  const bool is_transformed = method_ == Method::winograd || method_ == Method::winograd_line;
+  const size_t lost_count = is_transformed ? WinogradFilters(packed).lost_tap_count() : 0;
+  if (lost_count == 0) return {packed};
+  const void* lost_taps = keep(name + " lost", lost_count * sizeof(LostTap), [&](void* list) {
+    if (lost.empty()) fill(std::vector<float>(size()).data());  // another thread has packed the filters
+    std::ranges::copy(lost, static_cast<LostTap*>(list));
+  });
+  return {packed, {}, static_cast<const LostTap*>(lost_taps)};
 }
 
 std::shared_ptr<const void> Filters::prepare(Preparation& op) {
   const Tensor& weights = *op.constant(1);
   const auto prepared = std::make_shared<Prepared>();
-  if (const std::optional<Method> method = method_at_load(op.node)) {
+  if (const std::optional<Method> method = op.may_rewrite ? method_at_load(op.node) : method_) {
     prepared->method = method_ = *method;
-    prepared->packed = op.pack(1, layout(weights), checked_multiply(size(), sizeof(float)),
-                               [&](void* packed) { pack_any_floats(packed, weights); });
+    prepared->weights =
+        pack_constant(weights, [&](std::string_view name, size_t bytes, FunctionRef<void(void*)> fill) {
+          return prepared->forms.emplace_back(op.pack(1, name, bytes, fill)).get();
+        });
   } else {
     prepared->method = method_ = fast_method(op.node);
     size();  // which tells a slim build that it needs the method
@@ -208,14 +227,14 @@ std::shared_ptr<const void> Filters::prepare(Preparation& op) {
 Weights Filters::bind(Binding& op, const Window& window) {
   if (const auto* prepared = op.prepared<Prepared>()) {
     method_ = prepared->method;
-    if (!prepared->late) return {static_cast<const float*>(prepared->packed.get())};
+    if (!prepared->late) return prepared->weights;
     const int64_t pixels =
         method_ == Method::winograd ? window[0].output * window[1].output : window[line_axis()].output;
     if (!pays(method_, op.shape(0)[0], pixels)) method_ = Method::direct;
-    const Tensor& weights = prepared->late->tensor();
-    return {static_cast<const float*>(
-        prepared->late->pack(layout(weights), checked_multiply(size(), sizeof(float)),
-                             [&](void* packed) { pack_any_floats(packed, weights); }))};
+    return pack_constant(prepared->late->tensor(),
+                         [&](std::string_view name, size_t bytes, FunctionRef<void(void*)> fill) {
+                           return prepared->late->pack(name, bytes, fill);
+                         });
   }
   const Ref weights = op.input_as(1, ElementType::f32).ref;
   const Ref packed = op.scratch(checked_multiply(size(), sizeof(float)));

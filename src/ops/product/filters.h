@@ -58,12 +58,15 @@ class Filters {
   std::optional<Method> method_at_load(const Node& node) const;
   LineFilter line_filter() const { return {inputs_, outputs_, taps_, strides_[line_axis()]}; }
   std::string layout(const Tensor& weights) const;
-  void pack_any_floats(void* packed, const Tensor& weights) const;
+  /// Has a form packed, as Preparation::pack does, and keeps it.
+  using Keeper =
+      FunctionRef<const void*(std::string_view layout, size_t bytes, FunctionRef<void(void*)> fill)>;
+  Weights pack_constant(const Tensor& weights, Keeper keep) const;
   /// The floats in one group's matrix.
   int64_t matrix_size(int64_t taps) const;
   int64_t size() const;
   int64_t class_taps(size_t axis, int64_t first_tap) const;
-  void pack(float* packed, const void* weights) const;
+  std::vector<LostTap> pack(float* packed, const void* weights) const;
   void pack_class(float* packed, const char* weights, const Shape& first_tap) const;
 
   Isa isa_;

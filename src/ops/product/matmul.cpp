@@ -253,7 +253,7 @@ extern const Operator op_Gemm = {
 extern const Operator op_FusedMatMul = {
     .name = "FusedMatMul",
     .domain = internal_domain,
-    .inputs = "A:T B:T bias:T? scale:T? residual:T?",
+    .inputs = "A:T B:T bias:T? scale:T? residual:T? shift:T?",
     .outputs = "Y:T",
     .types = "T=float",
     .attributes = "transB:int=0 activation:int=0 alpha:float=0 beta:float=0",

@@ -7,21 +7,22 @@
 namespace lissom {
 namespace {
 
-constexpr size_t bias_input = 2, scale_input = 3, residual_input = 4;
+constexpr size_t bias_input = 2, scale_input = 3, residual_input = 4, shift_input = 5;
 
 /// A Finish as a step keeps it.
 struct FinishRefs {
   explicit FinishRefs(const Finish& finish)
-      : scale(finish.scale.ref),
+      : shift(finish.shift.ref),
+        scale(finish.scale.ref),
         bias(finish.bias.ref),
         residual(finish.residual.ref),
         activation(finish.activation) {}
 
   Epilogue epilogue(const Run& run) const {
-    return {run.data<float>(scale), run.data<float>(bias), activation};
+    return {run.data<float>(scale), run.data<float>(bias), activation, run.data<float>(shift)};
   }
 
-  Ref scale, bias, residual;
+  Ref shift, scale, bias, residual;
   UnaryOperation activation;
 };
 
@@ -55,7 +56,7 @@ Operand f32_pixels(Binding& op, const Operand& image) {
 
 bool guard_fused(Inference& op, const Dims& output, Dim channels) {
   bool fits = !op.has_input(residual_input) || may_equal(op.dims(residual_input), output);
-  for (const size_t input : {bias_input, scale_input}) {
+  for (const size_t input : {bias_input, scale_input, shift_input}) {
     if (op.has_input(input)) fits = fits && may_equal(product(op.dims(input)), channels);
   }
   return op.guard(fits);
@@ -66,7 +67,8 @@ Finish fused_finish(Binding& op) {
   return {op.input(scale_input),
           op.input(bias_input),
           op.strided_input(residual_input),
-          {static_cast<Unary>(node.integer("activation")), node.real("alpha"), node.real("beta")}};
+          {static_cast<Unary>(node.integer("activation")), node.real("alpha"), node.real("beta")},
+          op.input(shift_input)};
 }
 
 void emit_product(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, Ref out,
@@ -114,7 +116,7 @@ template <class Plan>
 void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights weights, Ref out,
                    const Finish& finish) {
   const int threads = op.threads_for(shape.nanoseconds());
-  Plan winograd(active_isa(), shape, threads);
+  Plan winograd(active_isa(), shape, weights.lost_taps, threads);
   const int64_t bytes = winograd.scratch_bytes();
   const Ref scratch = op.scratch(checked_multiply(bytes, threads));
   op.step(

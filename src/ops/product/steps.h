@@ -29,15 +29,16 @@ Operand f32_rows(Binding& op, const Operand& operand, size_t axis, std::span<con
 /// The same for the channels of an image.
 Operand f32_pixels(Binding& op, const Operand& image);
 
-/// What follows the sums: activation(sum * scale + bias + residual). Each operand may be absent.
+/// What follows the sums: see Epilogue. Each operand may be absent.
 struct Finish {
   Operand scale;  // row-major, like the bias
   Operand bias;
   Operand residual;
   UnaryOperation activation;
+  Operand shift;
 };
 
-/// The guards of a fused product, whose inputs are two operands, a bias, a scale and a residual.
+/// The guards of a fused product, whose inputs are two operands, a bias, a scale, a residual and a shift.
 bool guard_fused(Inference& op, const Dims& output, Dim channels);
 Finish fused_finish(Binding& op);
 
@@ -45,6 +46,7 @@ Finish fused_finish(Binding& op);
 struct Weights {
   const float* prepared = nullptr;
   Ref ref;
+  const LostTap* lost_taps = nullptr;  // of filters for Winograd's method
 
   const float* data(const Run& run) const { return prepared ? prepared : run.data<float>(ref); }
 };

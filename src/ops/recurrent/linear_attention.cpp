@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/flush_subnormals.h"
 #include "kernels/vector_product.h"
 #include "ops/core/choice.h"
 #include "ops/product/steps.h"
@@ -67,7 +66,6 @@ struct Scan {
   Ref q, k, v, decays, betas, y, states, history;
 
   void run_head(const Run& run, int64_t index, float* update) const {
-    const FlushSubnormals flush;
     const VectorProductKernels& products = kernels<VectorProductKernels>();
     const int64_t head = index % heads.states, readers = heads.outputs / heads.states;
     float* const state = run.data<float>(states) + index * depth * size;

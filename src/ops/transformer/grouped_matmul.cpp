@@ -5,7 +5,6 @@
 #include "base/arithmetic.h"
 #include "base/convert.h"
 #include "kernels/dispatch.h"
-#include "kernels/flush_subnormals.h"
 #include "ops/core/preparation.h"
 #include "ops/elementwise/program.h"
 #include "ops/product/steps.h"
@@ -87,7 +86,6 @@ struct GroupedProduct {
   /// Multiplies the rows that chose an expert by one panel of its matrix, which is packed only if some did.
   void run_panel(const Run& run, int64_t expert, int64_t column, float* space) const {
     constexpr int64_t block_rows = 48;
-    const FlushSubnormals flush;
     const PanelKernels& panels = kernels<PanelKernels>();
     Address a[block_rows], out[block_rows];
     const Epilogue epilogue{.bias = biases ? run.data<float>(biases) + expert * experts.columns : nullptr};

@@ -6,6 +6,9 @@
 namespace lissom {
 namespace {
 
+/// A scale that moves or merges changes where the scores overflow and underflow, so it must be near 1.
+bool is_moderate(double scale) { return std::abs(scale) >= 0x1p-12 && std::abs(scale) <= 0x1p12; }
+
 Declined attend(const Match& match, Rewriter& graph) {
   if (!may_be_f32(match["x"])) return not_f32;
   if (match["k"]->constant || match["v"]->constant) return "a constant operand is better packed once";
@@ -16,8 +19,8 @@ Declined attend(const Match& match, Rewriter& graph) {
 
   const std::optional<double> factor = match["factor"] ? scalar_beside(match["factor"], scores) : 1;
   const std::optional<double> divisor = match["divisor"] ? scalar_beside(match["divisor"], scores) : 1;
-  if (!factor || !divisor || !std::isnormal(static_cast<float>(*factor / *divisor)))
-    return "the scale is not one constant";
+  if (!factor || !divisor || !is_moderate(*factor) || !is_moderate(*divisor))
+    return "the scale is not one moderate constant";
   return graph.fuse(
       match, "lissom::FusedAttention", {match["x"], match["k"], match["v"], match["mask"]},
       {{"scale", static_cast<float>(*factor / *divisor)}, {"zero_nan", match["undefined"] != nullptr}});
@@ -27,8 +30,8 @@ Declined attend(const Match& match, Rewriter& graph) {
 Declined take_operand_scale(const Match& match, Rewriter& graph) {
   const Node& attention = match.root();
   const std::optional<double> factor = scalar_beside(match["factor"], match["unscaled"]);
-  const auto scale = static_cast<float>(factor.value_or(0) * attention.real("scale"));
-  if (!std::isnormal(scale)) return "the scale is not one constant";
+  if (!factor || !is_moderate(*factor)) return "the scale is not one moderate constant";
+  const auto scale = static_cast<float>(*factor * attention.real("scale"));
   Edges inputs = attention.inputs;
   inputs[match["q"] ? 1 : 0] = match["unscaled"];
   return graph.fuse(match, "lissom::FusedAttention", std::move(inputs),

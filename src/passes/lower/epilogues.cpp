@@ -1,10 +1,13 @@
-// Folds what follows a product into its epilogue: activation(product * scale + bias + residual).
+// Folds what follows a product into its epilogue:
+// activation((product + shift) * scale + bias + residual).
 #include <algorithm>
 #include <cmath>
 
 #include "base/convert.h"
+#include "base/reciprocal.h"
 #include "kernels/vector_operation.h"
 #include "ops/core/operator.h"
+#include "passes/lower/channel_affine.h"
 #include "passes/lower/rewrites.h"
 
 namespace lissom {
@@ -13,7 +16,7 @@ namespace {
 /// A matrix product or a convolution, fused already or not, in the terms of the fused operators.
 struct Product {
   const char* fused_type = nullptr;
-  Edges inputs;  // data, weights, bias, scale, residual
+  Edges inputs;  // data, weights, bias, scale, residual, shift
   Attributes attributes;
   int64_t channels = 0;
   size_t axes_after_channels = 0;
@@ -22,9 +25,8 @@ struct Product {
   Edge*& bias() { return inputs[2]; }
   Edge*& scale() { return inputs[3]; }
   Edge*& residual() { return inputs[4]; }
+  Edge*& shift() { return inputs[5]; }
 };
-
-using Column = std::vector<double>;
 
 /// A constant with one value for each channel, or one for all, as a value for each.
 std::optional<Column> per_channel(const Edge* edge, int64_t channels, size_t axes_after, size_t result_rank) {
@@ -82,7 +84,7 @@ Declined describe(const Node& node, Product& product) {
   if (node.has("activation") && node.integer("activation") != 0)
     return "the product has an activation already";
   product.inputs = node.inputs;
-  product.inputs.resize(5, nullptr);
+  product.inputs.resize(6, nullptr);
   const bool convolves = node.type.find("Conv") != std::string::npos;
   return (convolves ? describe_convolution : describe_matrix_product)(node, weights->constant->tensor.shape(),
                                                                       product);
@@ -92,25 +94,25 @@ Declined fuse(const Match& match, Rewriter& graph, Product& product) {
   return graph.fuse(match, product.fused_type, std::move(product.inputs), std::move(product.attributes));
 }
 
-/// Makes the product give `result * factor + offset`. Either column may be empty.
-Declined fuse_affine(const Match& match, Rewriter& graph, Product& product, const Column& factor,
-                     const Column& offset) {
-  if (product.residual() && !factor.empty()) return "the residual would be scaled too";
-  const auto column_of = [&](const Edge* edge, double absent) {
-    return edge ? per_channel(edge, product.channels, 0, 2) : Column(product.channels, absent);
-  };
-  std::optional<Column> scale = column_of(product.scale(), 1), bias = column_of(product.bias(), 0);
-  if (!scale || !bias) return "the bias is not constant";
-  Tensor scales(ElementType::f32, {product.channels}), biases(ElementType::f32, {product.channels});
-  for (int64_t i = 0; i < product.channels; ++i) {
-    const double multiplier = factor.empty() ? 1 : factor[i];
-    const float new_scale = scales.values<float>()[i] = static_cast<float>((*scale)[i] * multiplier);
-    const float new_bias = biases.values<float>()[i] =
-        static_cast<float>((*bias)[i] * multiplier + (offset.empty() ? 0 : offset[i]));
-    if (!std::isfinite(new_scale) || !std::isfinite(new_bias)) return "a folded constant would not be finite";
+/// Extends the product's arithmetic on each channel. `extend` returns false if it cannot.
+Declined fuse_affine(const Match& match, Rewriter& graph, Product& product,
+                     FunctionRef<bool(ChannelAffine&)> extend) {
+  if (product.residual()) return "it would have to come before the residual";
+  ChannelAffine affine;
+  const std::pair<Edge*&, Column&> terms[] = {
+      {product.shift(), affine.shift}, {product.scale(), affine.scale}, {product.bias(), affine.bias}};
+  for (const auto& [edge, column] : terms) {
+    if (!edge) continue;
+    std::optional<Column> values = per_channel(edge, product.channels, 0, 2);
+    if (!values) return "the bias is not constant";
+    column = std::move(*values);
   }
-  if (!factor.empty()) product.scale() = graph.constant(std::move(scales));
-  if (product.bias() || !offset.empty()) product.bias() = graph.constant(std::move(biases));
+  if (!extend(affine)) return "a folded constant would be out of range";
+  for (const auto& [edge, column] : terms) {
+    edge = column.empty()
+               ? nullptr
+               : graph.constant(converted(Tensor::of<double>({product.channels}, column), ElementType::f32));
+  }
   return fuse(match, graph, product);
 }
 
@@ -120,9 +122,12 @@ Declined fuse_arithmetic(const Match& match, Rewriter& graph) {
   const std::string& op = match.root().type;
   Edge* other = match["other"];
   if (std::optional<Column> column = per_channel(other, product)) {
+    if (op == "Div" && !std::ranges::all_of(*column, has_exact_reciprocal))
+      return "the divisor has no exact reciprocal";
     for (double& value : *column) value = op == "Sub" ? -value : op == "Div" ? 1 / value : value;
-    const bool scales = op == "Mul" || op == "Div";
-    return fuse_affine(match, graph, product, scales ? *column : Column(), scales ? Column() : *column);
+    return fuse_affine(match, graph, product, [&](ChannelAffine& affine) {
+      return op == "Mul" || op == "Div" ? affine.multiply(*column) : affine.add(*column);
+    });
   }
   if (op != "Add") return "the other operand is not a constant for each channel";
   if (product.residual()) return "the product has a residual already";
@@ -165,8 +170,10 @@ Declined fuse_batch_normalization(const Match& match, Rewriter& graph) {
   }
   std::optional<Standardization> terms = standardization_of(match.root(), product.channels);
   if (!terms) return "a parameter is not constant";
-  for (int64_t i = 0; i < product.channels; ++i) terms->offset[i] -= terms->mean[i] * terms->factor[i];
-  return fuse_affine(match, graph, product, terms->factor, terms->offset);
+  for (double& mean : terms->mean) mean = -mean;
+  return fuse_affine(match, graph, product, [&](ChannelAffine& affine) {
+    return affine.add(terms->mean) && affine.multiply(terms->factor) && affine.add(terms->offset);
+  });
 }
 
 /// A normalisation that no product has taken becomes arithmetic, which shares a pass with its activation.

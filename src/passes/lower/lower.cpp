@@ -10,6 +10,7 @@ namespace lissom {
 void lower(Graph& graph, const Options& options) {
   if (const auto widen = if_linked<widen_halves>(); widen && widen(graph))
     sweep(graph, {.folds = true}, options);
+  if (!options.rewrite) return;
   // Whole functions come first, or a product would take the first node of one into its epilogue.
   sweep(graph,
         {.rewrites = {rewrites_of<qdq_product_rewrites>(), rewrites_of<qdq_code_rewrites>(),

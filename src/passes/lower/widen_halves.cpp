@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "ops/core/schema.h"
+#include "passes/rewriting/halves.h"
 
 namespace lissom {
 namespace {
@@ -15,30 +16,43 @@ bool is_half(const Edge* edge) { return edge && (edge->facts.type == f16 || edge
 
 class Widener {
  public:
-  explicit Widener(Graph& graph)
-      : graph_(graph), wide_(graph.edges.size()), computed_wide_(graph.edges.size()) {}
+  explicit Widener(Graph& graph) : graph_(graph), forms_(graph.edges.size()) {
+    for (const Edge* output : graph.outputs) forms_[output->id].is_output = true;
+  }
 
   bool run() {
-    bool changed = false;
+    bool has_halves = std::ranges::any_of(graph_.edges, [](const auto& edge) { return is_half(edge.get()); });
     for (auto& node : std::exchange(graph_.nodes, {})) {
-      for_each_subgraph(*node, [&](Graph& subgraph) { changed |= widen_halves(subgraph); });
+      for_each_subgraph(*node, [&](Graph& subgraph) { has_halves |= widen_halves(subgraph); });
+      for (Edge*& input : node->inputs) {
+        if (input && forms_[input->id].replacement) input = forms_[input->id].replacement;
+      }
       if (can_widen(*node) && gains(*node)) {
         widen(std::move(*node));
-        changed = true;
       } else {
+        if (is_cast(*node)) bypass_rounding(*node);
         graph_.nodes.push_back(std::move(node));
       }
     }
-    if (changed) graph_.prune();
-    return changed;
+    if (has_halves) graph_.prune();
+    return has_halves;
   }
 
  private:
+  /// What is known of an edge.
+  struct Forms {
+    Edge* wide = nullptr;        // the same value in f32
+    bool computed_wide = false;  // and not cast from the narrow one
+    Edge* unrounded = nullptr;  // what a float16 value is the rounding of, for readers that take that instead
+    Edge* replacement = nullptr;  // for a cast that has become idle
+    bool is_output = false;
+  };
+
   /// Whether the schema shows that the node means the same in f32: no result's type is left to its rule.
   static bool can_widen(const Node& node) {
     if (node.has_subgraphs() || node.op->traits.expands_weights) return false;
-    // In these a half says how to round.
-    if (has_word("CastLike QuantizeLinear", node.type)) return false;
+    // In the first two a half says how to round, and the last asks whether it has overflowed.
+    if (has_word("CastLike QuantizeLinear IsInf", node.type)) return false;
     const Schema& schema = *node.schema;
     SmallVector<bool, 16> bound(schema.constraints.size(), false);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -58,14 +72,12 @@ class Widener {
     return true;
   }
 
-  /// A node that only moves elements, as one that takes strings does, is wide only if its data is already.
-  /// So an embedding table stays narrow.
+  /// A node that only moves elements is wide only if its data is already. So an embedding table stays narrow.
   bool gains(const Node& node) const {
+    if (computes_float16_in_f32(node)) return true;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Edge* input = node.inputs[i];
-      if (!is_half(input)) continue;
-      const bool moves = node.schema->constraints[node.schema->input(i).constraint].tensors.contains(string);
-      if (!moves || computed_wide_[input->id]) return true;
+      if (is_half(input) && (!only_moves(node, i) || forms_[input->id].computed_wide)) return true;
     }
     return false;
   }
@@ -74,34 +86,60 @@ class Widener {
     graph_.add_node(make_node("Cast", {from}, {to}, {{"to", static_cast<int>(type)}}))->name = name;
   }
 
-  Edge* widened_result(const Edge& narrow) {
-    computed_wide_[narrow.id] = true;
-    return wide_[narrow.id] = graph_.add_edge();
+  /// A cast reads past the rounding of the arithmetic before it, and lets that after it read past its own.
+  void bypass_rounding(Node& cast) {
+    Edge*& input = cast.inputs[0];
+    const Edge& output = *cast.outputs[0];
+    const Forms& from = forms_[input->id];
+    Forms& to = forms_[output.id];
+    if (input->facts.type == f16 && output.facts.type == f16) {
+      to = {from.wide, from.computed_wide, from.unrounded, nullptr, to.is_output};
+    } else if (output.facts.type == f16) {
+      to.unrounded = input;
+    } else if (from.computed_wide && from.unrounded && !from.is_output) {
+      input = from.unrounded;
+      if (output.facts.type == f32) to.replacement = input;
+    }
+  }
+
+  Edge* in_f32(Edge* edge, std::string_view name) {
+    if (edge->facts.type == f32) return edge;
+    Edge*& wide = forms_[edge->id].wide;
+    if (!wide) add_cast(edge, wide = graph_.add_edge(), f32, name);
+    return wide;
+  }
+
+  Edge* widened_result(const Edge& narrow, bool skips_rounding) {
+    Forms& forms = forms_[narrow.id];
+    forms.wide = graph_.add_edge();
+    forms.wide->facts.type = f32;
+    forms.computed_wide = true;
+    if (skips_rounding) forms.unrounded = forms.wide;
+    forms_.resize(graph_.edges.size());
+    return forms_[narrow.id].wide;
   }
 
   void widen(Node node) {
     node.name = std::string(node.label());
+    const bool skips_rounding = computes_float16_in_f32(node);
     for (Edge*& input : node.inputs) {
       if (!is_half(input)) continue;
-      Edge*& wide = wide_[input->id];
-      if (!wide) add_cast(input, wide = graph_.add_edge(), f32, node.name);
-      input = wide;
+      Edge* unrounded = forms_[input->id].unrounded;
+      input = in_f32(skips_rounding && unrounded ? unrounded : input, node.name);
     }
     const Edges narrow = node.outputs;
     for (Edge*& output : node.outputs) {
-      if (is_half(output)) output = widened_result(*output);
+      if (is_half(output)) output = widened_result(*output, skips_rounding);
     }
     const Node& added = *graph_.add_node(std::move(node));
     // Pruning removes those that nothing narrow reads.
     for (Edge* output : narrow) {
-      if (is_half(output)) add_cast(wide_[output->id], output, output->facts.type, added.name);
+      if (is_half(output)) add_cast(forms_[output->id].wide, output, output->facts.type, added.name);
     }
   }
 
   Graph& graph_;
-  // By Edge::id.
-  std::vector<Edge*> wide_;          // the same value in f32
-  std::vector<bool> computed_wide_;  // and not cast from the narrow one
+  std::vector<Forms> forms_;  // by Edge::id
 };
 
 }  // namespace

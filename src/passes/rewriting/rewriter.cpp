@@ -10,6 +10,7 @@
 #include "ops/core/schema.h"
 #include "passes/rewriting/equality.h"
 #include "passes/rewriting/extract.h"
+#include "passes/rewriting/halves.h"
 
 namespace lissom {
 namespace {
@@ -123,6 +124,7 @@ bool Rewriter::learn(Node& node, bool folds) {
   std::vector<std::shared_ptr<Constant>> constants;
   try {
     infer(node);
+    if (context_.work.defers_float16 && may_skip_rounding(node)) return true;
     if (folds && context_.folding_budget > 0) constants = fold(node, context_.work.fold_limits);
   } catch (const Error&) {
     if (!conditional_) throw;

@@ -36,6 +36,9 @@ struct Sweep {
   std::vector<std::span<const Rewrite>> rewrites;
   bool folds = false;
   FoldLimits fold_limits = {};
+  /// Leaves the float16 results that widen_halves may keep in f32 for it to see, and for a later sweep to
+  /// fold.
+  bool defers_float16 = false;
   bool merges_equal_nodes = false;
   /// For a sweep that only fuses: the facts of an earlier one still hold.
   bool keeps_facts = false;

@@ -71,7 +71,13 @@ constexpr Rewrite rewrites[] = {
 void infer_facts(Graph& graph, const Options& options) { sweep(graph, {}, options); }
 
 void simplify(Graph& graph, const Options& options) {
-  sweep(graph, {.rewrites = {rewrites}, .folds = true, .merges_equal_nodes = true}, options);
+  // Providers need their weights as constants.
+  sweep(graph,
+        {.rewrites = {rewrites},
+         .folds = true,
+         .defers_float16 = !options.providers,
+         .merges_equal_nodes = true},
+        options);
 }
 
 void simplify_for_file(Model& model, const Options& options, bool expands_weights) {

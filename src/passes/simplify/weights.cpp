@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "base/reciprocal.h"
 #include "passes/rewriting/equality.h"
 #include "passes/simplify/rules.h"
 
@@ -86,6 +87,19 @@ Tensor scaled_weights(const Layer& layer, std::span<const double> scales) {
   return weights;
 }
 
+/// How many times an offset may exceed the spread of the sums. A larger one is there to cancel most of them,
+/// and the rounding of a constant that takes it in would show in what is left.
+constexpr double largest_offset = 256;
+
+/// Whether a bias is such an offset. The spread is taken to be what inputs of 1 can give on average.
+bool dwarfs_weights(std::span<const double> bias, const Layer& layer) {
+  const Tensor weights = converted(layer.node->inputs[1]->constant->tensor, ElementType::f32);
+  double total = 0;
+  for (const float weight : weights.values<float>()) total += std::abs(weight);
+  const double spread = total / static_cast<double>(layer.channels);
+  return std::ranges::any_of(bias, [&](double value) { return std::abs(value) > largest_offset * spread; });
+}
+
 Edge* named_constant(Rewriter& graph, Tensor tensor, const std::string& name) {
   Edge* edge = graph.constant(std::move(tensor));
   edge->name = name;
@@ -108,6 +122,7 @@ Declined absorb(const Match& match, Rewriter& graph, const Layer& layer, const s
                         : type == "Gemm" ? layer.by_channel(layer.bias)
                                          : layer.as_list(layer.bias);
     if (!before) return "the bias does not belong to the channels";
+    if (dwarfs_weights(*before, layer)) return "the bias would cancel sums that have been rounded";
     bias.emplace(ElementType::f32, Shape{layer.channels});
     for (size_t i = 0; i < scales.size(); ++i)
       bias->values<float>()[i] = static_cast<float>((*before)[i] * scales[i] + shifts[i]);
@@ -130,6 +145,8 @@ Declined absorb_arithmetic(const Match& match, Rewriter& graph) {
   std::optional<std::vector<double>> values = layer->by_channel(match["c"]);
   if (!values) return "the operand is no constant for each channel";
   const std::string& type = match.root().type;
+  if (type == "Div" && !std::ranges::all_of(*values, has_exact_reciprocal))
+    return "the divisor has no exact reciprocal";
   for (double& value : *values) value = type == "Sub" ? -value : type == "Div" ? 1 / value : value;
   const bool shifts = type == "Add" || type == "Sub";
   const std::vector<double> neutral(values->size(), shifts ? 1 : 0);
@@ -146,7 +163,10 @@ Declined absorb_batch_norm(const Match& match, Rewriter& graph) {
   const auto means = layer->as_list(match["mean"]), variances = layer->as_list(match["variance"]);
   if (!scales || !shifts || !means || !variances) return "the statistics are no constants for each channel";
   for (size_t i = 0; i < scales->size(); ++i) {
-    (*scales)[i] /= std::sqrt((*variances)[i] + node.real("epsilon"));
+    const double deviation = std::sqrt((*variances)[i] + node.real("epsilon"));
+    if (std::abs((*means)[i]) > largest_offset * deviation)
+      return "the mean would cancel sums that have been rounded";
+    (*scales)[i] /= deviation;
     (*shifts)[i] -= (*means)[i] * (*scales)[i];
   }
   return absorb(match, graph, *layer, *scales, *shifts);

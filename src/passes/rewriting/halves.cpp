@@ -1,0 +1,41 @@
+#include "passes/rewriting/halves.h"
+
+#include "base/text.h"
+#include "ops/core/schema.h"
+
+namespace lissom {
+namespace {
+
+bool is_float16(const Edge* edge) { return edge && edge->facts.type == ElementType::f16; }
+
+/// ONNX Runtime has float16 kernels for these, and for the operators that only move elements.
+constexpr const char* float16_kernels =
+    "Attention BitCast Celu Clip DequantizeLinear Dropout GatherBlockQuantized GroupQueryAttention IsInf "
+    "IsNaN "
+    "LayerNormalization MatMulNBits Max Min Mod QuantizeLinear RMSNormalization RotaryEmbedding Round Shrink "
+    "Sign "
+    "SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization";
+
+}  // namespace
+
+bool is_cast(const Node& node) { return node.domain.empty() && has_word("Cast CastLike", node.type); }
+
+bool only_moves(const Node& node, size_t input) {
+  return node.schema->constraints[node.schema->input(input).constraint].tensors.contains(ElementType::string);
+}
+
+bool computes_float16_in_f32(const Node& node) {
+  for (size_t i = 0; i < node.inputs.size() - node.capture_count; ++i) {
+    // Equal takes strings too.
+    if (is_float16(node.inputs[i]) && (node.type == "Equal" || !only_moves(node, i)))
+      return !has_word(float16_kernels, node.type);
+  }
+  return false;
+}
+
+bool may_skip_rounding(const Node& node) {
+  if (node.outputs.empty() || !is_float16(node.outputs[0])) return false;
+  return is_cast(node) ? !is_float16(node.inputs[0]) : computes_float16_in_f32(node);
+}
+
+}  // namespace lissom
