@@ -21,7 +21,6 @@ WindowAxis::Range WindowAxis::taps_within(int64_t position, int64_t low, int64_t
 }
 
 int64_t WindowAxis::divisor(int64_t position, bool counts_padding) const {
-  if (counts_padding && dilation > 1) return kernel;
   const Range taps =
       counts_padding ? taps_within(position, -pad_begin, input + pad_end) : taps_within(position, 0, input);
   return taps.end - taps.begin;

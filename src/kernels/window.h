@@ -16,7 +16,7 @@ struct WindowAxis {
   int64_t kernel = 1;
   int64_t stride = 1;
   int64_t dilation = 1;  // negative in a phase of a transposed convolution
-  int64_t pad_begin = 0;
+  int64_t pad_begin = 0;  // negative padding crops the input
   int64_t pad_end = 0;
 
   struct Range {
@@ -24,9 +24,7 @@ struct WindowAxis {
   };
   /// The values of k at which an output position reads from `low` up to `high`, for a positive dilation.
   Range taps_within(int64_t position, int64_t low, int64_t high) const;
-  /// How many values an average at an output position divides by. With `counts_padding`, ONNX's reference
-  /// also counts what `ceil_mode` lets hang over the padding. PyTorch does not, and exported models rely on
-  /// that, so the windows that it has, the undilated ones, follow it.
+  /// How many values an average at an output position divides by.
   int64_t divisor(int64_t position, bool counts_padding) const;
 };
 

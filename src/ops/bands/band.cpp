@@ -144,9 +144,7 @@ std::vector<Operand> BandSteps::bind(const Chain& chain, const Chain::Link& link
 }
 
 const Node& BandSteps::with_pads(const Chain::Link& link, int64_t above, int64_t below) {
-  Shape pads;
-  for (const WindowAxis& axis : link.window) pads.push_back(axis.pad_begin);
-  for (const WindowAxis& axis : link.window) pads.push_back(axis.pad_end);
+  Shape pads = pads_of(link.window);
   if (std::ranges::count(pads, 0) == std::ssize(pads) && above == 0 && below == 0) return *link.node;
   pads[0] = above;
   pads[link.window.size()] = below;

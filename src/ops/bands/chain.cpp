@@ -130,7 +130,7 @@ class ChainFinder {
     if (kernel.size() + 2 != image.size()) return {};
     link.window = window_of(node, pools ? WindowUse::pooling : WindowUse::convolution, image, kernel);
     const WindowAxis& rows = link.window[0];
-    if (std::max(rows.pad_begin, rows.pad_end) >= extent_of(rows)) return {};
+    if (rows.pad_begin < 0 || std::max(rows.pad_begin, rows.pad_end) >= extent_of(rows)) return {};
     Shape result{image[0], pools ? image[1] : filters[0]};
     for (const WindowAxis& axis : link.window) result.push_back(axis.output);
     link.flops = 2 * static_cast<double>(element_count(result)) *

@@ -1,5 +1,6 @@
 // MaxPool, AveragePool and LpPool.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -35,6 +36,7 @@ struct PlainPool {
   bool counts_padding;
   bool column_major;
   double power;
+  double lowest;  // the maximum of a window that holds no element
 
   /// `indices` may be null. They count from `first_index`.
   void pool_plane(const Run& run, double* out, int64_t* indices, const double* plane,
@@ -54,7 +56,7 @@ struct PlainPool {
         has_taps &= taps.begin < taps.end;
         divisor *= static_cast<double>(window[i].divisor(position[i], counts_padding));
       }
-      double result = kind == Pooling::maximum ? -std::numeric_limits<double>::infinity() : 0;
+      double result = kind == Pooling::maximum ? lowest : 0;
       int64_t chosen = -1;
       for (Shape tap = begin; has_taps; has_taps = advance_index(tap, begin, end)) {
         int64_t offset = 0, column_offset = 0, column_stride = 1;
@@ -73,7 +75,7 @@ struct PlainPool {
         }
       }
       *out++ = kind == Pooling::maximum   ? result
-               : kind == Pooling::average ? result / divisor
+               : kind == Pooling::average ? result / std::max(divisor, 1.0)
                                           : std::pow(result, 1 / power);
       if (indices) *indices++ = chosen;
     } while (advance_index(position, zeros, positions));
@@ -94,6 +96,16 @@ void bind_plain_pool(Binding& op, const PlainPool& pool, double taps) {
   });
 }
 
+bool may_miss_the_input(const WindowAxis& axis) {
+  const auto misses = [&](int64_t position) { return axis.divisor(position, false) <= 0; };
+  return (axis.kernel > 1 && axis.dilation > axis.input) || misses(0) || misses(axis.output - 1);
+}
+
+double lowest_of(ElementType type) {
+  if (type == i8 || type == u8) return type == i8 ? INT8_MIN : 0;
+  return type == f64 ? std::numeric_limits<double>::lowest() : double{std::numeric_limits<float>::lowest()};
+}
+
 void bind_pool(Binding& op, Pooling kind) {
   // The vector kernels list every tap of a window, also those in the padding.
   constexpr double max_listed_taps = 1 << 14;
@@ -103,9 +115,9 @@ void bind_pool(Binding& op, Pooling kind) {
   double taps = 1;
   for (const WindowAxis& axis : window) taps *= static_cast<double>(axis.kernel);
   if (kind == Pooling::norm || op.type(0) == f64 || op.has_output(1) || window.size() > max_grid_axes ||
-      taps > max_listed_taps) {
+      taps > max_listed_taps || std::ranges::any_of(window, may_miss_the_input)) {
     const double power = kind == Pooling::norm ? static_cast<double>(node.integer("p")) : 1;
-    return bind_plain_pool(op, {kind, window, counts_padding, is_set(node, "storage_order"), power}, taps);
+    return bind_plain_pool(op, {kind, window, counts_padding, is_set(node, "storage_order"), power, lowest_of(op.type(0))}, taps);
   }
   if (suits_code_pool(op.strided_input(0), window)) {
     return emit_code_pool(op, StencilKind::maximum, op.strided_input(0), {.is_signed = op.type(0) == i8},

@@ -120,7 +120,8 @@ class Convolution {
     const int64_t channels = x_.shape[1];
     const bool has_adjacent_taps = filters_.groups() == 1 && line.kernel > 1 && line.dilation == 1;
     const int64_t padding = std::max(line.pad_begin, line.pad_end);
-    if (has_adjacent_taps && channels < few_channels && padding > 0 && padding <= line.kernel) pad_line();
+    const bool only_pads = padding > 0 && std::min(line.pad_begin, line.pad_end) >= 0;
+    if (has_adjacent_taps && channels < few_channels && only_pads && padding <= line.kernel) pad_line();
     x_ = f32_pixels(op_, x_);
 
     ProductPart part = part_for(window_, y_, finish_.residual);

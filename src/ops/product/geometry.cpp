@@ -10,6 +10,8 @@ namespace {
 
 enum class Padding { given, valid, same_upper, same_lower };
 
+bool is_in_ceil_mode(const Node& node) { return node.has("ceil_mode") && node.integer("ceil_mode") == 1; }
+
 /// The attributes that shape a window, checked and with their defaults.
 class WindowAttributes {
  public:
@@ -22,7 +24,7 @@ class WindowAttributes {
                      : choice<Padding>(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER")),
         strides_(read("strides", rank, 1)),
         dilations_(read("dilations", rank, 1)),
-        pads_(padding_ == Padding::given ? read("pads", 2 * rank, 0) : Shape(2 * rank)),
+        pads_(padding_ == Padding::given ? read("pads", 2 * rank, -INT32_MAX) : Shape(2 * rank)),
         output_padding_(read("output_padding", rank, 0)),
         output_shape_(node.integers("output_shape")) {
     // Some exporters also list the batch and the channels.
@@ -46,22 +48,24 @@ class WindowAttributes {
                       dilations_[axis],
                       pads_[axis],
                       pads_[rank_ + axis]};
-    if (!is_same() && output_shape_.empty()) return result;
     const Dim extent = Dim(kernel - 1) * result.dilation + 1;
-    const Dim excess = use_ == WindowUse::transposed_convolution
-                           ? Dim(input - 1) * result.stride + extent + output_padding_[axis] - result.output
-                           : Dim(result.output - 1) * result.stride + extent - input;
-    const int64_t total = std::max<int64_t>(excess.value(), 0);
-    result.pad_begin = padding_ == Padding::same_upper ? total / 2 : total - total / 2;
-    result.pad_end = total - result.pad_begin;
+    if (use_ == WindowUse::transposed_convolution) {
+      const Dim excess = Dim(input - 1) * result.stride + extent + output_padding_[axis] - result.output;
+      if (is_same() || !output_shape_.empty()) share_padding(result, std::max<int64_t>(excess.value(), 0));
+      return result;
+    }
+    const int64_t excess = (Dim(result.output - 1) * result.stride + extent - input).value();
+    if (is_same()) share_padding(result, excess);
+    if (counts_overhang(node_, result.dilation))
+      result.pad_end = std::max(result.pad_end, excess - result.pad_begin);
     return result;
   }
 
  private:
-  /// `least` is also the default.
+  /// The default is `least`, or 0 if that is negative.
   Shape read(const char* name, size_t count, int64_t least) const {
     const std::span<const int64_t> values = node_.integers(name);
-    if (values.empty()) return Shape(count, least);
+    if (values.empty()) return Shape(count, std::max<int64_t>(least, 0));
     check(values.size() == count, "{} must have {} values, not {}", name, count, values.size());
     for (const int64_t value : values)
       check(value >= least, "{} must be at least {}, not {}", name, least, value);
@@ -71,11 +75,18 @@ class WindowAttributes {
   bool is_same() const { return padding_ == Padding::same_upper || padding_ == Padding::same_lower; }
   Dim both_pads(size_t axis) const { return Dim(pads_[axis]) + pads_[rank_ + axis]; }
 
+  /// A stride beyond the window makes the total negative. ONNX Runtime then crops the input at both ends,
+  /// and in a convolution counts one element less for that.
+  void share_padding(WindowAxis& axis, int64_t total) const {
+    const int64_t shared = total + (total < 0 && use_ == WindowUse::convolution);
+    axis.pad_begin = (shared + (padding_ != Padding::same_upper)) / 2;
+    axis.pad_end = total - axis.pad_begin;
+  }
+
   Dim positions(size_t axis, Dim input, Dim extent) const {
     const Dim stride = strides_[axis];
     if (is_same()) return (input + (stride - 1)) / stride;
-    const bool rounds_up =
-        padding_ == Padding::given && node_.has("ceil_mode") && node_.integer("ceil_mode") != 0;
+    const bool rounds_up = is_in_ceil_mode(node_);
     const Dim reach = input + (both_pads(axis) - extent + stride + (rounds_up ? stride - 1 : 0));
     // Pooling gives an empty result where the window only just fails to fit.
     check(may_be_at_most(use_ == WindowUse::pooling ? 0 : stride, reach),
@@ -91,10 +102,10 @@ class WindowAttributes {
     const int64_t stride = strides_[axis];
     check(output_padding_[axis] < std::max(stride, dilations_[axis]),
           "output_padding must be less than the stride or the dilation, not {}", output_padding_[axis]);
-    const Dim size = !output_shape_.empty() ? output_shape_[axis]
-                     : is_same()
-                         ? input * stride
-                         : input * stride + (extent - stride + output_padding_[axis] - both_pads(axis));
+    // SAME only ever crops: it adds nothing after a last window that is shorter than the stride.
+    const Dim tail = extent - stride + output_padding_[axis] - both_pads(axis);
+    const Dim size =
+        !output_shape_.empty() ? output_shape_[axis] : input * stride + (is_same() ? min(tail, 0) : tail);
     check(may_be_at_most(0, size), "axis {} of the output would have size {}", axis + 2, size);
     return size;
   }
@@ -108,6 +119,13 @@ class WindowAttributes {
 };
 
 }  // namespace
+
+bool counts_overhang(const Node& pool, int64_t dilation) {
+  if (!pool.has("count_include_pad") || pool.integer("count_include_pad") == 0) return false;
+  if (pool.type == "QLinearAveragePool") return true;
+  // As in ONNX Runtime, but that ONNX's own cases count the overhang of a dilated window.
+  return is_in_ceil_mode(pool) ? dilation > 1 : pool.opset < 19;
+}
 
 Dims windowed_dims(const Node& node, WindowUse use, const Dims& image, Dim channels,
                    std::span<const Dim> kernel) {
@@ -126,6 +144,13 @@ Window window_of(const Node& node, WindowUse use, const Shape& image, std::span<
   for (size_t axis = 0; axis < kernel.size(); ++axis)
     window.push_back(attributes.along(axis, image[axis + 2], kernel[axis]));
   return window;
+}
+
+Shape pads_of(const Window& window) {
+  Shape pads;
+  for (const WindowAxis& axis : window) pads.push_back(axis.pad_begin);
+  for (const WindowAxis& axis : window) pads.push_back(axis.pad_end);
+  return pads;
 }
 
 GridAxes::GridAxes(const Window& window) {

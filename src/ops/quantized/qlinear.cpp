@@ -182,6 +182,17 @@ Operand average_codes(Binding& op, const Operand& image) {
   return averages;
 }
 
+/// The node's attributes for AveragePool, with the overhang that counts spelt as padding.
+Attributes real_pool_attributes(const Node& node, const Shape& image) {
+  Attributes attributes = attributes_but_layout(node);
+  if (!counts_overhang(node)) return attributes;
+  const Window window = window_of(node, WindowUse::pooling, image, node.integers("kernel_shape"));
+  std::erase_if(attributes, [](const Attribute& given) { return given.name.find("pad") != std::string::npos; });
+  attributes.emplace_back("count_include_pad", 1);
+  attributes.emplace_back("pads", pads_of(window));
+  return attributes;
+}
+
 void bind_pool(Binding& op) {
   const bool channels_last = is_set(op.node, "channels_last");
   const auto as_image = [&](const Operand& x) {
@@ -189,8 +200,9 @@ void bind_pool(Binding& op) {
   };
   Operand y = average_codes(op, as_image(op.strided_input(0)));
   if (!y) {
-    y = op.call(op.node.has("kernel_shape") ? "AveragePool" : "GlobalAveragePool",
-                {as_image(real_input(op, 0))}, attributes_but_layout(op.node));
+    const Operand image = as_image(real_input(op, 0));
+    y = op.call(op.node.has("kernel_shape") ? "AveragePool" : "GlobalAveragePool", {image},
+                real_pool_attributes(op.node, image.shape));
   }
   quantize_output(op, channels_last ? y.transposed(channels_last_order(y.rank())) : y, 3);
 }

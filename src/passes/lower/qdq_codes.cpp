@@ -5,6 +5,8 @@
 #include "base/convert.h"
 #include "kernels/vector_operation.h"
 #include "ops/core/schema.h"
+#include "ops/product/geometry.h"
+#include "ops/product/steps.h"
 #include "passes/lower/code_table.h"
 #include "passes/lower/quantized_forms.h"
 
@@ -16,7 +18,7 @@ constexpr Declined not_codes = "the data are not bytes with one constant scale";
 
 // What only moves or picks elements can do so before DequantizeLinear, which then meets QuantizeLinear.
 
-/// Whether each window of a MaxPool holds an element. Otherwise it gives minus infinity, which no code is.
+/// Whether each window of a MaxPool holds an element. Otherwise it gives the lowest float, which no code is.
 bool has_no_empty_window(const Node& pool) {
   const std::span<const int64_t> kernel = pool.integers("kernel_shape"), pads = pool.integers("pads");
   for (size_t i = 0; i < pads.size(); ++i) {
@@ -126,6 +128,18 @@ Declined combine_codes(const Match& match, Rewriter& graph) {
   return graph.substitute(match, look_up, {table.source}, table.attributes());
 }
 
+/// Whether a window of a pool may reach beyond the padding of an input that is not empty.
+bool may_overhang(const Node& pool) {
+  const std::span<const int64_t> kernel = pool.integers("kernel_shape"), pads = pool.integers("pads"),
+                                 strides = pool.integers("strides");
+  if (strides.size() != kernel.size() || pads.size() != 2 * kernel.size()) return !strides.empty();
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    const Dim least_room = Dim(pads[i]) + pads[kernel.size() + i] + 1;
+    if (strides[i] > 1 && (is_set(pool, "ceil_mode") || least_room.value() < kernel[i])) return true;
+  }
+  return false;
+}
+
 Declined average_codes(const Match& match, Rewriter& graph) {
   const auto x = dequantized_bytes(match["x"]), y = sole_quantizer(match, x);
   if (!y) return not_between_codes;
@@ -136,6 +150,14 @@ Declined average_codes(const Match& match, Rewriter& graph) {
       return "it is dilated";
     Attributes attributes = pool.attributes;
     std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "dilations"; });
+    // With count_include_pad, QLinearAveragePool always divides by the whole window.
+    if (is_set(pool, "count_include_pad") && !counts_overhang(pool) && !pool.text("auto_pad").starts_with("SAME")) {
+      if (std::ranges::count(pool.integers("pads"), 0) == std::ssize(pool.integers("pads"))) {
+        std::ranges::find(attributes, "count_include_pad", &Attribute::name)->content = int64_t{0};
+      } else if (may_overhang(pool)) {
+        return "a window may hang over the padding";
+      }
+    }
     return graph.substitute(match, "com.microsoft::QLinear" + pool.type, std::move(inputs),
                             std::move(attributes));
   }
