@@ -89,9 +89,14 @@ class WindowAttributes {
     const bool rounds_up = is_in_ceil_mode(node_);
     const Dim reach = input + (both_pads(axis) - extent + stride + (rounds_up ? stride - 1 : 0));
     // Pooling gives an empty result where the window only just fails to fit.
-    check(may_be_at_most(use_ == WindowUse::pooling ? 0 : stride, reach),
+    check(may_be_at_most(use_ == WindowUse::pooling ? Dim(1) - stride : stride, reach),
           "a window of size {} does not fit axis {} of the input, whose padded size is {}", extent, axis + 2,
           input + both_pads(axis));
+    // A pool's division rounds towards zero, as in ONNX's shape inference, so a window that is larger than
+    // its input by less than a stride still has one position.
+    const bool may_overhang = stride != 1 && !may_be_at_most(extent, both_pads(axis) + 1);
+    if (!rounds_up && use_ == WindowUse::pooling && may_overhang)
+      return (input + (both_pads(axis) - extent)) / stride + 1;
     if (!rounds_up) return reach / stride;
     // The last window is dropped if it would start in the padding at the end.
     const Dim starts = (input + (stride - 1 + pads_[axis])) / stride;
