@@ -15,7 +15,7 @@ struct WindowAxis {
   int64_t output = 1;
   int64_t kernel = 1;
   int64_t stride = 1;
-  int64_t dilation = 1;  // negative in a phase of a transposed convolution
+  int64_t dilation = 1;   // negative in a phase of a transposed convolution
   int64_t pad_begin = 0;  // negative padding crops the input
   int64_t pad_end = 0;
 

@@ -4,6 +4,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from support.cases import Case, table
+from support.oracles import OrtCase
 from support.values import random
 
 
@@ -108,7 +109,18 @@ test_conv = table(
     Case("Conv", [whole(1, 2, 5), whole(2, 2, 2, 2)], error="the input's rank"),
     Case("Conv", [whole(1, 2, 5), whole(2, 2, 2)], {"kernel_shape": [3]}, error="kernel_shape is"),
     Case("Conv", [whole(1, 2, 5), whole(2, 2, 2)], {"strides": [0]}, error="strides must be at least 1"),
-    Case("Conv", [whole(1, 2, 5), whole(2, 2, 2)], {"pads": [-1, 0]}, error="pads must be at least 0"),
+    (
+        OrtCase("Conv", [whole(1, 2, 6, 12), whole(2, 2 // group, 2, 2)], {"group": group, **cropping})
+        for group in (1, 2)
+        for cropping in (
+            {"strides": [6, 6], "auto_pad": "SAME_UPPER"},
+            {"strides": [1, 6], "auto_pad": "SAME_LOWER"},
+        )
+    ),
+    Case(
+        "Conv", [[[[1.0, 2, 3, 4]]], [[[1.0, 10]]]], {"pads": [-1, 1]}, expected=np.float32([[[32, 43, 4]]])
+    ),
+    Case("Conv", [whole(1, 2, 5), whole(2, 2, 2)], {"pads": [-(2**40), 0]}, error="pads must be at least"),
     Case("Conv", [whole(1, 2, 5), whole(2, 2, 2)], {"pads": [1]}, error="pads must have 2 values"),
     Case("Conv", [whole(1, 2, 5), whole(2, 2, 2)], {"auto_pad": "SAME"}, error="auto_pad"),
 )
@@ -123,6 +135,10 @@ test_conv_transpose = table(
     transposed([1, 2, 1, 1], [2, 3, 4, 4]),
     transposed([1, 2, 3], [2, 3, 3], strides=[2], auto_pad="SAME_UPPER", begin=[0], size=[6]),
     transposed([1, 2, 3], [2, 3, 3], strides=[2], auto_pad="SAME_LOWER", begin=[1], size=[6]),
+    transposed([1, 2, 3], [2, 3, 2], strides=[5], auto_pad="SAME_UPPER", begin=[0], size=[12]),
+    transposed(
+        [1, 2, 3], [2, 3, 1], strides=[3], auto_pad="SAME_LOWER", output_padding=[1], begin=[0], size=[8]
+    ),
     transposed([1, 2, 3], [2, 3, 3], strides=[2], output_shape=[4], begin=[2], size=[4]),
     transposed([1, 2, 3], [2, 3, 3], strides=[2], output_shape=[8], begin=[0], size=[8]),
     (

@@ -3,6 +3,7 @@
 import numpy as np
 
 from support import Case, ramp, random, table
+from support.oracles import OrtCase
 
 IMAGE = random(2, 3, 6, 7)
 BOXES = [[0.5, 1, 5.2, 4.9], [-3, -2, 2, 2], [4, 3, 11, 9], [2, 2, 2, 2]]
@@ -40,6 +41,7 @@ test_affine_grid = table(
         for size in ([4, 5], [2, 3, 4])
         for align in (0, 1)
     ),
+    OrtCase("AffineGrid", [random(2, 2, 3), [2, 1, 1, 3]], {"align_corners": 1}),
     Case("AffineGrid", [random(1, 2, 3), [2, 1, 2, 2]], error=r"theta must have the shape \[2,2,3\]"),
 )
 
@@ -97,6 +99,7 @@ test_unfolding = table(
         {"strides": [2, 1], "dilations": [1, 3], "pads": [1, 0, 0, 1]},
     ),
     Case("Col2Im", [random(1, 4, 12), [3, 3, 3], [1, 2, 2]]),
+    OrtCase("Col2Im", [random(1, 4, 9), [4, 5], [2, 2]], {"pads": [-1, 1, 1, -2]}),
     Case("Col2Im", [random(1, 4, 5), [3, 3], [2, 2]], error="has 4 blocks"),
     Case("MaxUnpool", [[[[1.0, 2], [3, 4]]], [[[1, 2], [4, 7]]]], {"kernel_shape": [2], "strides": [2]}),
     Case("MaxUnpool", [[[[1.0, 2]]], [[[0, 4]]], [1, 1, 5]], {"kernel_shape": [2], "strides": [2]}),

@@ -1,9 +1,12 @@
 """MaxPool, AveragePool and LpPool."""
 
 import numpy as np
+import pytest
 from ml_dtypes import bfloat16
 
 from support.cases import Case, table
+from support.models import assert_model, model
+from support.oracles import OrtCase, contrib, run_onnxruntime
 from support.values import ramp, random
 
 GEOMETRIES = [
@@ -122,3 +125,80 @@ test_lp_pool = table(
     ),
     Case("LpPool", [line(1)], {"kernel_shape": [1], "p": 0}, error="p must be positive"),
 )
+
+POOLS = ["MaxPool", "AveragePool", "LpPool"]
+BEYOND_THE_INPUT = [
+    ([1, 3, 1, 6], {"kernel_shape": [2, 2], "strides": [2, 2]}),
+    ([2, 20, 2, 1], {"kernel_shape": [3, 3], "strides": [3, 2], "pads": [0, 1, 0, 0]}),
+    ([1, 2, 2], {"kernel_shape": [3], "strides": [2], "auto_pad": "VALID"}),
+    ([1, 2, 2], {"kernel_shape": [5], "strides": [2]}),  # too far beyond: no position
+]
+
+
+def quantized_average(shape, attributes, channels_last):
+    x, coding = random(*shape, dtype=np.uint8, low=0, high=20) * 9, [np.float32(1), np.uint8(0)]
+    inputs = [np.moveaxis(x, 1, -1) if channels_last else x, *coding, *coding]
+    return contrib("QLinearAveragePool", inputs, attributes | {"channels_last": channels_last})
+
+
+test_a_window_larger_than_its_input = table(
+    (OrtCase(op, [random(*x)], attributes) for op in POOLS for x, attributes in BEYOND_THE_INPUT),
+    (OrtCase("MaxPool", [random(*x, dtype=np.int8)], attributes) for x, attributes in BEYOND_THE_INPUT),
+    (OrtCase("MaxPool", [random(*x)], attributes, outputs=2) for x, attributes in BEYOND_THE_INPUT),
+    (
+        OrtCase("AveragePool", [random(*x)], attributes | {"count_include_pad": 1}, opset)
+        for x, attributes in BEYOND_THE_INPUT
+        for opset in (11, 19)
+    ),
+    (
+        quantized_average(x, attributes | {"count_include_pad": counts}, channels_last)
+        for x, attributes in BEYOND_THE_INPUT[:3]
+        for counts in (0, 1)
+        for channels_last in (0, 1)
+    ),
+)
+
+
+@pytest.mark.parametrize("rows", ["1", "rows"])
+def test_one_row_outlasts_a_pool_of_two(rows):
+    graph = model(f"""(float[1, 3, {rows}, 6] x) => (y) {{
+        pooled = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(x)
+        y = GlobalAveragePool(pooled)
+    }}""")
+    x = random(1, 3, 1, 6)
+    assert_model(graph, {"x": x}, [x.reshape(1, 3, 1, 3, 2).max(-1).mean(-1, keepdims=True)])
+
+
+ROUNDED_UP = {"kernel_shape": [2, 3], "strides": [2, 2], "auto_pad": "VALID", "ceil_mode": 1}
+IN_THE_GAP = {"kernel_shape": [2, 1], "dilations": [2, 1], "pads": [1, 0, 1, 0]}
+
+test_odd_geometries_are_onnxruntime_s = table(
+    (OrtCase(op, [random(1, 2, 5, 6)], ROUNDED_UP) for op in POOLS),
+    quantized_average([1, 2, 5, 6], ROUNDED_UP | {"count_include_pad": 1}, 1),
+    (
+        OrtCase(op, [random(1, 2, 10)], {"kernel_shape": [2], "strides": [5], "auto_pad": pad})
+        for op in POOLS[1:]
+        for pad in ("SAME_UPPER", "SAME_LOWER")
+    ),
+    (OrtCase(op, [random(1, 2, 1, 3)], IN_THE_GAP) for op in POOLS),
+    OrtCase("MaxPool", [random(1, 2, 1, 3)], IN_THE_GAP, outputs=2),
+)
+
+
+@pytest.mark.parametrize("pads", [0, 1])
+def test_an_average_of_codes_does_not_count_the_overhang(pads):
+    graph = model(
+        f"""(uint8[1, 2, 6, 6] x) => (y) {{
+            real = DequantizeLinear(x, scale, zero)
+            mean = AveragePool<kernel_shape=[3, 3], strides=[2, 2], pads={[pads] * 4}, ceil_mode=1,
+                               count_include_pad=1>(real)
+            y = QuantizeLinear(mean, step, zero)
+        }}""",
+        opset=21,
+        scale=0.37,
+        step=0.29,
+        zero=np.uint8(3),
+    )
+    graph.ir_version = 10
+    feeds = {"x": random(1, 2, 6, 6, dtype=np.uint8, low=0, high=200)}
+    assert_model(graph, feeds, run_onnxruntime(graph, feeds))

@@ -131,9 +131,11 @@ void bind_affine_grid(Binding& op) {
       int64_t rest = pixel;
       for (int64_t axis = 0; axis < axes; ++axis) {
         const int64_t size = grid.shape[axes - axis];
-        point[axis] = static_cast<double>(2 * (rest % size) + !align_corners) /
-                          static_cast<double>(std::max<int64_t>(size - align_corners, 1)) -
-                      1;
+        // A lone pixel is both corners. ONNX Runtime puts it at the last.
+        if (size > 1 || !align_corners)
+          point[axis] = static_cast<double>(2 * (rest % size) + !align_corners) /
+                            static_cast<double>(size - align_corners) -
+                        1;
         rest /= size;
       }
       const double* factor = run.data<double>(matrices) + rest * axes * (axes + 1);

@@ -15,7 +15,7 @@ struct Sliding {
 
   Shape strides;
   Shape dilations;
-  Shape pads;  // before each axis, then after each
+  Shape pads;  // before each axis, then after each; negative ones crop
 };
 
 }  // namespace lissom

@@ -1,4 +1,6 @@
 // Col2Im and MaxUnpool, which put the contents of windows back into an image.
+#include <algorithm>
+
 #include "ops/image/sliding.h"
 #include "ops/indexing/lookup.h"
 #include "ops/indexing/scatter_slices.h"
@@ -31,21 +33,25 @@ void bind_col2im(Binding& op) {
   const Shape shape = op.output_shape(0);
   const size_t axes = shape.size() - 2;
   const Sliding sliding(op.node, axes);
+  const auto added = [&](size_t side) { return std::max<int64_t>(sliding.pads[side], 0); };
   Shape padded = shape;
   Shape column = *op.read_integers(2);  // its axes: the place in the block, then the block's place
   for (size_t axis = 0; axis < axes; ++axis) {
-    padded[2 + axis] = sliding.padded(axis, shape[2 + axis]).value();
+    padded[2 + axis] = (Dim(shape[2 + axis]) + added(axis) + added(axes + axis)).value();
     column.push_back(sliding.places(axis, shape[2 + axis], column[axis]).value());
   }
   const Shape image_strides = dense_strides(padded);
   Shape strides(2 * axes);
+  int64_t origin = 0;
   for (size_t axis = 0; axis < axes; ++axis) {
+    origin += (added(axis) - sliding.pads[axis]) * image_strides[2 + axis];
     if (column[axis] > 1) strides[axis] = image_strides[2 + axis] * sliding.dilations[axis];
     if (column[axes + axis] > 1) strides[axes + axis] = image_strides[2 + axis] * sliding.strides[axis];
   }
   Tensor positions(ElementType::i64, {element_count(column)});
   int64_t next = 0;
-  for (int64_t& position : positions.values<int64_t>()) position = offset_of(next++, column, strides);
+  for (int64_t& position : positions.values<int64_t>())
+    position = origin + offset_of(next++, column, strides);
 
   const Operand columns = op.reshaped(op.strided_input(0), {shape[0] * shape[1], positions.size()});
   const Operand zeros = zero_of(op, columns.type).expanded({shape[0] * shape[1], image_strides[1]});
@@ -53,8 +59,7 @@ void bind_col2im(Binding& op) {
       op.call("ScatterElements", {zeros, op.constant(positions).expanded(columns.shape), columns},
               {{"axis", 1}, {"reduction", std::string("add")}});
   Operand image = op.reshaped(sums, padded);
-  for (size_t axis = 0; axis < axes; ++axis)
-    image = image.sliced(2 + axis, sliding.pads[axis], shape[2 + axis]);
+  for (size_t axis = 0; axis < axes; ++axis) image = image.sliced(2 + axis, added(axis), shape[2 + axis]);
   op.set_output(0, std::move(image));
 }
 

@@ -38,6 +38,14 @@ struct PlainPool {
   double power;
   double lowest;  // the maximum of a window that holds no element
 
+  /// For a window that holds no element, ONNX Runtime takes -1 as each coordinate.
+  int64_t offset_of_nothing() const {
+    int64_t offset = 0;
+    for (size_t i = 0; i < window.size(); ++i)
+      offset = offset * window[column_major ? window.size() - 1 - i : i].input - 1;
+    return offset;
+  }
+
   /// `indices` may be null. They count from `first_index`.
   void pool_plane(const Run& run, double* out, int64_t* indices, const double* plane,
                   int64_t first_index) const {
@@ -77,7 +85,7 @@ struct PlainPool {
       *out++ = kind == Pooling::maximum   ? result
                : kind == Pooling::average ? result / std::max(divisor, 1.0)
                                           : std::pow(result, 1 / power);
-      if (indices) *indices++ = chosen;
+      if (indices) *indices++ = chosen < 0 ? first_index + offset_of_nothing() : chosen;
     } while (advance_index(position, zeros, positions));
   }
 };
@@ -117,7 +125,9 @@ void bind_pool(Binding& op, Pooling kind) {
   if (kind == Pooling::norm || op.type(0) == f64 || op.has_output(1) || window.size() > max_grid_axes ||
       taps > max_listed_taps || std::ranges::any_of(window, may_miss_the_input)) {
     const double power = kind == Pooling::norm ? static_cast<double>(node.integer("p")) : 1;
-    return bind_plain_pool(op, {kind, window, counts_padding, is_set(node, "storage_order"), power, lowest_of(op.type(0))}, taps);
+    return bind_plain_pool(
+        op, {kind, window, counts_padding, is_set(node, "storage_order"), power, lowest_of(op.type(0))},
+        taps);
   }
   if (suits_code_pool(op.strided_input(0), window)) {
     return emit_code_pool(op, StencilKind::maximum, op.strided_input(0), {.is_signed = op.type(0) == i8},

@@ -187,7 +187,8 @@ Attributes real_pool_attributes(const Node& node, const Shape& image) {
   Attributes attributes = attributes_but_layout(node);
   if (!counts_overhang(node)) return attributes;
   const Window window = window_of(node, WindowUse::pooling, image, node.integers("kernel_shape"));
-  std::erase_if(attributes, [](const Attribute& given) { return given.name.find("pad") != std::string::npos; });
+  std::erase_if(attributes,
+                [](const Attribute& given) { return given.name.find("pad") != std::string::npos; });
   attributes.emplace_back("count_include_pad", 1);
   attributes.emplace_back("pads", pads_of(window));
   return attributes;

@@ -151,7 +151,8 @@ Declined average_codes(const Match& match, Rewriter& graph) {
     Attributes attributes = pool.attributes;
     std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "dilations"; });
     // With count_include_pad, QLinearAveragePool always divides by the whole window.
-    if (is_set(pool, "count_include_pad") && !counts_overhang(pool) && !pool.text("auto_pad").starts_with("SAME")) {
+    if (is_set(pool, "count_include_pad") && !counts_overhang(pool) &&
+        !pool.text("auto_pad").starts_with("SAME")) {
       if (std::ranges::count(pool.integers("pads"), 0) == std::ssize(pool.integers("pads"))) {
         std::ranges::find(attributes, "count_include_pad", &Attribute::name)->content = int64_t{0};
       } else if (may_overhang(pool)) {
