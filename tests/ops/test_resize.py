@@ -1,6 +1,7 @@
 import numpy as np
 
 from support import Case, ramp, random, table
+from support.oracles import OrtCase
 
 IMAGE = random(2, 3, 5, 7)
 TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
@@ -95,4 +96,42 @@ test_early_versions = table(
     Case("Resize", [ramp(4), [0.6]], opset=10, expected=[[0.0, 2]]),
     Case("Upsample", [IMAGE, [1.0, 1, 2, 3]], opset=9),
     Case("Upsample", [ramp(2)], {"scales": [2.5]}, opset=7, expected=[[0.0, 0, 0, 1, 1]]),
+)
+
+
+def resize_integers(shape, sizes, dtype, **attributes):
+    """Few distinct values make flat patches, where truncation shows the last bit of the arithmetic."""
+    x = (random(*shape, dtype=np.uint8, low=0, high=3) * 41 + 20).astype(dtype)
+    return OrtCase("Resize", [x, None, None, sizes], attributes)
+
+
+test_integers_are_onnxruntime_s = table(
+    (
+        resize_integers(shape, sizes, dtype, mode="linear")
+        for shape, sizes in [
+            ([2, 3, 7, 9], [2, 3, 23, 19]),
+            ([2, 7, 9, 3], [2, 23, 5, 3]),
+            ([1, 2, 3, 7, 5], [1, 2, 7, 3, 11]),
+        ]
+        for dtype in (np.uint8, np.int8, np.int32)
+    ),
+    (
+        resize_integers([1, 3, 20, 9], [1, 3, 6, 15], dtype, mode=mode, antialias=1)
+        for mode in ("linear", "cubic")
+        for dtype in (np.uint8, np.int32)
+    ),
+    resize(np.int64([0, 3]), sizes=[3], mode="linear", expected=[[0, 1, 3]]),
+)
+
+test_ties_fall_as_in_onnxruntime = table(
+    (
+        OrtCase(
+            "Resize",
+            [ramp(14, 26, 22), None, None, [46, 64, 26]],
+            {"coordinate_transformation_mode": transform, "nearest_mode": rounding},
+        )
+        for transform in ("half_pixel", "asymmetric")
+        for rounding in ROUNDINGS
+    ),
+    resize(ramp(3, 4), scales=[1.2, 1.2], mode="linear", expected=ramp(3, 4)),
 )

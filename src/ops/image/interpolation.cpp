@@ -9,11 +9,6 @@ Interpolation interpolation_of(const Node& node) {
   return static_cast<Interpolation>(index > 2 ? index - 2 : index);
 }
 
-double cubic_weight(double distance, double a) {
-  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
-}
-
 ElementType blended_type(ElementType type) {
   using enum ElementType;
   if (type == f32 || type == complex64 || type == complex128) return type;

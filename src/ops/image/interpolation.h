@@ -15,8 +15,12 @@ enum class Interpolation { nearest, linear, cubic };
 /// The attribute "mode", which some opsets spell "bilinear" and "bicubic".
 Interpolation interpolation_of(const Node& node);
 
-/// The weight that Keys' cubic filter gives a sample at this distance.
-double cubic_weight(double distance, double coefficient);
+/// The weight that Keys' cubic filter with the coefficient `a` gives a sample at this distance.
+template <class Real>
+Real cubic_weight(Real distance, Real a) {
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
 
 /// As std::clamp, but a NaN becomes `lowest`: so a coordinate can safely become an integer.
 inline double limited(double x, double lowest, double highest) {

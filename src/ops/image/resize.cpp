@@ -4,7 +4,7 @@
 
 #include "base/element_traits.h"
 #include "ops/core/choice.h"
-#include "ops/image/resize_axis.h"
+#include "ops/image/resize_integers.h"
 #include "ops/indexing/lookup.h"
 #include "ops/shape/axes.h"
 #include "ops/shape/copy_batch.h"
@@ -144,17 +144,26 @@ Shape pass_order(const Geometry& geometry, const ResizeSettings& settings, const
   return passes;
 }
 
+/// Such integers are rounded after each pass, from the last axis to the first, as in Pillow.
+bool filters_integers(ElementType type, const ResizeSettings& settings) {
+  return types::integers.contains(type) && settings.interpolation != Interpolation::nearest &&
+         (settings.antialias || settings.interpolation == Interpolation::cubic);
+}
+
 /// `source` is a dense [outer, input size, inner] of a blended type.
 void emit_blend(Binding& op, Ref target, const Operand& source, const ResizeAxis& axis,
                 const ResizeSettings& settings) {
   const PixelBlender blender(source.type, source.shape[2]);
   const int64_t width = blender.width, pixel_bytes = blender.bytes;
-  std::vector<Sample> table = axis.taps(settings, width);
+  const bool filters = filters_integers(op.type(0), settings);
+  std::vector<Sample> table = filters ? filter_taps(axis, settings, width, size_of(op.type(0)) == 1)
+                                      : axis.taps(settings, width, /*precise=*/pixel_bytes == 8 * width);
   const int64_t count = axis.output_size, taps_each = std::ssize(table) / count,
                 pixels = source.shape[0] * count;
   const double products = static_cast<double>(pixels * width) * static_cast<double>(taps_each);
   op.step(
-      [=, table = std::move(table), blend = blender.blend, from = source.ref,
+      [=, table = std::move(table),
+       blend = filters && source.type == ElementType::f32 ? blend_in_order : blender.blend, from = source.ref,
        line_bytes = axis.input_size * pixel_bytes,
        threads = op.threads_for(products * (0.1 + 0.4 / static_cast<double>(width)))](Run& run) {
         run.parallel_ranges(threads, pixels, 1, [&](int64_t pixel, int64_t end, int) {
@@ -169,17 +178,6 @@ void emit_blend(Binding& op, Ref target, const Operand& source, const ResizeAxis
       2 * products);
 }
 
-/// Interpolated integers go to the nearest value of their type.
-template <class T>
-void emit_rounding(Binding& op, const Operand& result, ElementType type) {
-  const bool is_signed = types::signed_integers.contains(type);
-  const T limit = static_cast<T>(std::ldexp(1.0, bit_width(type) - is_signed));
-  op.step([y = result.ref, count = static_cast<size_t>(result.size()), lowest = is_signed ? -limit : 0,
-           highest = std::floor(std::nextafter(limit, T{0}))](Run& run) {
-    for (T& x : std::span(run.data<T>(y), count)) x = std::clamp(std::nearbyint(x), lowest, highest);
-  });
-}
-
 /// Positions that a crop takes from outside the input lie at either end of an axis.
 void emit_extrapolation(Binding& op, const Operand& result, const Geometry& geometry,
                         const ResizeSettings& settings) {
@@ -188,7 +186,7 @@ void emit_extrapolation(Binding& op, const Operand& result, const Geometry& geom
   for (size_t i = 0; i < result.rank(); ++i) {
     const ResizeAxis& axis = geometry.axes[i];
     const auto inside = [&](int64_t position) {
-      const double x = axis.coordinate(position, settings);
+      const double x = axis.rounded_coordinate(position, settings);
       return x >= 0 && x <= static_cast<double>(axis.input_size - 1);
     };
     int64_t begin = 0, end = axis.output_size;
@@ -201,18 +199,21 @@ void emit_extrapolation(Binding& op, const Operand& result, const Geometry& geom
   }
 }
 
-void bind_resize(Binding& op) {
-  const ResizeSettings settings(op.node);
-  const Geometry geometry = read_geometry(op, settings);
+/// Writes the output in one pass for each axis, and returns it in the type that it was computed in.
+Operand resize_in_passes(Binding& op, const Geometry& geometry, const ResizeSettings& settings) {
   const Operand& input = op.strided_input(0);
   const Shape order = input.axis_order();
-  const Shape passes = pass_order(geometry, settings, order);
-  if (passes.empty()) return op.set_output(0, input);
   const bool nearest = settings.interpolation == Interpolation::nearest;
-  const bool crops = settings.transform == ResizeSettings::Transform::tf_crop_and_resize;
-  if (nearest && !crops && emit_repetition(op, geometry, settings)) return;
+  const bool rounds = !nearest && types::integers.contains(input.type);
+  const bool rounds_each_pass = filters_integers(input.type, settings), is_byte = size_of(input.type) == 1;
+  using enum IntegerRounding;
+  const IntegerRounding rounding = !rounds_each_pass ? towards_zero : is_byte ? half_up : half_away;
+  Shape passes = pass_order(geometry, settings, order);
+  if (rounds_each_pass) std::ranges::sort(passes, std::greater());
 
-  const ElementType type = nearest ? input.type : blended_type(input.type);
+  ElementType type = nearest ? input.type : blended_type(input.type);
+  if (rounds_each_pass && is_byte) type = ElementType::f64;  // which holds the sums of fixed weights exactly
+  if (rounds_each_pass && input.type == ElementType::i32) type = ElementType::f32;
   Operand image = op.converted(op.arranged(input, order), type);
   for (const int64_t index : passes) {
     const ResizeAxis& axis = geometry.axes[index];
@@ -227,11 +228,28 @@ void bind_resize(Binding& op) {
     } else {
       emit_blend(op, image.ref, source, axis, settings);
     }
+    if (rounds_each_pass || (rounds && index == passes.back()))
+      emit_rounding(op, image, input.type, rounding);
   }
+  return image;
+}
+
+void bind_resize(Binding& op) {
+  const ResizeSettings settings(op.node);
+  const Geometry geometry = read_geometry(op, settings);
+  const bool crops = settings.transform == ResizeSettings::Transform::tf_crop_and_resize;
+  // Scales that are too near 1 to change the shape change nothing, as in PyTorch.
+  const auto changes = [&](const ResizeAxis& axis) {
+    return crops ? axis.changes(settings) : axis.input_size != axis.output_size;
+  };
+  if (std::ranges::none_of(geometry.axes, changes)) return op.set_output(0, op.strided_input(0));
+  if (settings.interpolation == Interpolation::nearest && !crops && emit_repetition(op, geometry, settings))
+    return;
+  Operand image;
+  if (settings.interpolation == Interpolation::linear && !settings.antialias)
+    image = resize_multilinear(op, geometry.axes, settings);
+  if (!image) image = resize_in_passes(op, geometry, settings);
   if (crops) emit_extrapolation(op, image, geometry, settings);
-  if (!nearest && types::integers.contains(input.type)) {
-    (type == ElementType::f32 ? emit_rounding<float> : emit_rounding<double>)(op, image, input.type);
-  }
 }
 
 }  // namespace

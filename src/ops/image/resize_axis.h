@@ -35,12 +35,16 @@ struct ResizeSettings {
 struct ResizeAxis {
   /// The input coordinate of an output position.
   double coordinate(int64_t position, const ResizeSettings& settings) const;
+  /// The same in ONNX Runtime's f32 arithmetic.
+  double rounded_coordinate(int64_t position, const ResizeSettings& settings) const;
+  float rounded_scale() const;
   bool changes(const ResizeSettings& settings) const;
 
   /// The input position nearest to each output position.
   std::vector<int64_t> nearest_positions(const ResizeSettings& settings) const;
   /// Equally many taps for each output position, into an input whose positions lie `stride` apart.
-  std::vector<Sample> taps(const ResizeSettings& settings, int64_t stride) const;
+  /// Unless they are to be precise, their coordinates are the rounded ones.
+  std::vector<Sample> taps(const ResizeSettings& settings, int64_t stride, bool precise) const;
 
   int64_t input_size = 0;
   int64_t output_size = 0;
