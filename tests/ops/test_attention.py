@@ -4,7 +4,7 @@ from ml_dtypes import bfloat16
 
 import lissom
 from support import Case, assert_model, assert_same, load, model, random, reference, run, table
-from support.oracles import WideCase
+from support.oracles import WideCase, run_onnxruntime
 
 
 def heads(batch=2, q_heads=4, kv_heads=2, queries=5, keys=7, size=8, value_size=6, dtype=np.float32):
@@ -17,6 +17,12 @@ def heads(batch=2, q_heads=4, kv_heads=2, queries=5, keys=7, size=8, value_size=
 
 def attention(inputs, outputs=1, error=None, expected=None, opset=None, **attributes):
     return WideCase("Attention", inputs, attributes, opset, outputs=outputs, error=error, expected=expected)
+
+
+class OrtAttention(WideCase):
+    def judge(self, model, feeds):
+        model.ir_version = 10
+        return run_onnxruntime(model, feeds)
 
 
 PAST = [random(2, 2, 3, 8), random(2, 2, 3, 6)]
@@ -39,6 +45,7 @@ test_attention = table(
     ],
     attention([*heads(), np.zeros((5, 7), bool)], expected=np.zeros((2, 4, 5, 6), np.float32)),
     attention([*heads(), None, None, None, [2, 0]], is_causal=1),
+    OrtAttention("Attention", [*heads(queries=1), None, *PAST], {"is_causal": 1}, 23, outputs=3),
     [
         attention([*heads(), random(5, 10), *PAST], 4, qk_matmul_output_mode=mode, is_causal=1)
         for mode in range(4)
@@ -48,7 +55,8 @@ test_attention = table(
     attention(heads(keys=0), expected=np.zeros((2, 4, 5, 6), np.float32)),
     attention(heads(size=0), scale=1.0),
     attention(heads(kv_heads=3), error="4 query heads cannot share 3"),
-    attention([*heads(), random(5, 8)], error="mask"),
+    attention([*heads(), random(5, 8)], opset=24, error="mask"),
+    OrtAttention("Attention", [*heads(), random(5, 8)], opset=25),
     attention([*heads(), None, PAST[0]], error="together"),
     attention([*heads(), None, None, None, [8, 1]], error="nonpad_kv_seqlen is 8"),
     attention([random(2, 5, 8)] * 3, error="num_heads must be given"),

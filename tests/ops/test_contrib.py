@@ -81,7 +81,7 @@ test_activations = table(
     contrib("QuickGelu", [X]),
     contrib("QuickGelu", [X], {"alpha": 1.0}),
     contrib("BiasSplitGelu", [X, BIAS], expected=split_gelu(X + BIAS)),
-    contrib("BiasGelu", [X, random(3)], error="must have the shape"),
+    contrib("BiasGelu", [X, random(3)], error="does not broadcast"),
     contrib("BiasSplitGelu", [random(1, 2, 3), random(3)], error="no halves"),
 )
 
@@ -96,6 +96,7 @@ def conv(activation, *parameters, inputs=CONV, error=None):
 
 GEMM = [random(4, 3), random(5, 4), random(5)]
 TRANSPOSED = {"transA": 1, "transB": 1, "alpha": 0.5}
+SCALES = {"activation_alpha": 1.5, "activation_beta": 0.7}
 
 test_fused_products = table(
     [conv(name) for name in ("Relu", "Tanh", "Sigmoid")],
@@ -107,6 +108,8 @@ test_fused_products = table(
     conv("Relu", inputs=[*CONV, random(2, 6, 6, 4)], error="'Z' must have the shape"),
     contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "Relu", "beta": 2.0}),
     contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "LeakyRelu", "activation_alpha": 0.2}),
+    contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "ScaledTanh", **SCALES}),
+    contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "ScaledTanh"}, error="needs activation_alpha"),
     contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "Shape"}, error="no activation"),
     contrib("FusedMatMul", [random(2, 4, 3), random(5, 4)], TRANSPOSED),
     contrib("FusedMatMul", [random(2, 4, 3), random(2, 5, 4)], TRANSPOSED),

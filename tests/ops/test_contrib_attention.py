@@ -44,7 +44,9 @@ test_group_query_attention = table(
     group_query([7], 1, 6, dtype=np.float16),
     group_query([7], 3, 4, *ROTARY, size=32, do_rotary=1),
     group_query([3, 3], 3, 0, *ROTARY, [[5, 6, 7], [5, 6, 7]], do_rotary=1),
+    group_query([3, 3], 3, 0, *ROTARY, [[5, 0, 9], [1, 2, 3]], do_rotary=1),
     group_query([7], 3, 4, *ROTARY, [[9, 2, 7]], do_rotary=1),
+    group_query([7], 3, 4, qk_output=1, outputs=4, local_window_size=2),
     group_query([7, 5], 1, 6, *ROTARY, [[20], [3]], do_rotary=1),
     [group_query([7], n, 7 - n, None, None, None, random(1, 6, n, 7), random(6)) for n in (1, 3)],
     group_query([7], 3, 4, None, None, None, None, random(6), qk_output=2, outputs=4),
@@ -85,6 +87,11 @@ def test_normalised_heads():
 
 
 test_rotary_embedding = table(
+    contrib(
+        "RotaryEmbedding",
+        [random(1, 5, 32), [[0, 1, 2, 0, 1]], *(angles[:3] for angles in ROTARY)],
+        {"is_packed_batching": 1},
+    ),
     contrib("RotaryEmbedding", [random(2, 3, 32), [[1, 5, 9], [0, 1, 2]], *ROTARY]),
     contrib("RotaryEmbedding", [random(2, 2, 3, 16), [7], *ROTARY], {"interleaved": 1}),
     contrib(
@@ -117,6 +124,8 @@ test_multi_head_attention = table(
     multi_head([QKV[0], *PAST, np.concatenate([random(24), np.zeros(48, np.float32)])]),
     multi_head([*SELF, random(72), flags(2, 9), None, *PAST], 3, unidirectional=1),
     multi_head([*SELF, None, None, random(2, 1, 5, 9), *PAST], 4),
+    [multi_head([QKV[0][:, :queries], *QKV[1:]], unidirectional=1) for queries in (1, 5)],
+    multi_head([*SELF, None, None, None, *PAST], 4, unidirectional=1),
     multi_head([*QKV, None, flags(2, 6)], error="mask of shape"),
     multi_head([*QKV, random(72)], error="'bias' must have the shape"),
     multi_head([*SELF, None, None, None, *PAST, np.int32([0])], error="do not fit a buffer of 4"),

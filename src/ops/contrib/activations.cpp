@@ -7,10 +7,7 @@ namespace lissom {
 namespace {
 
 void infer_biased(Inference& op) {
-  if (op.has_input(1)) {
-    check(op.rank(0) > 0, "the input must have rank 1 or more");
-    check_dims(op, 1, {op.dims(0).back()});
-  }
+  if (op.has_input(1)) check_broadcasts_to(op.dims(1), op.dims(0), "the bias");
   same_shape(op);
 }
 
@@ -42,7 +39,8 @@ constexpr Operator activation(const char* name, const char* inputs, const char* 
 }
 
 void infer_split_gelu(Inference& op) {
-  infer_biased(op);
+  check(op.rank(0) > 0, "the input must have rank 1 or more");
+  check_dims(op, 1, {op.dims(0).back()});
   Dims dims = op.dims(0);
   check(!dims.back().known() || dims.back().value() % 2 == 0, "a width of {} has no halves", dims.back());
   dims.back() = dims.back() / 2;

@@ -99,18 +99,31 @@ void bind_conv(Binding& op) {
 // FusedGemm
 
 #define GEMM_ACTIVATIONS "Elu HardSigmoid LeakyRelu Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu"
+/// These are alpha * f(beta * x).
+#define SCALED_ACTIVATIONS "ParametricSoftplus ScaledTanh"
 
 Part gemm(const Node& node) { return {"Gemm", {0, 1, 2}, product_attributes(node)}; }
 
 void infer_gemm(Inference& op) {
   const std::string_view name = activation_of(op.node);
-  check(name.empty() || has_word(GEMM_ACTIVATIONS, name), "there is no activation '{}'", name);
+  check(name.empty() || has_word(GEMM_ACTIVATIONS " " SCALED_ACTIVATIONS, name),
+        "there is no activation '{}'", name);
+  check(name.empty() || !has_word(SCALED_ACTIVATIONS, name) ||
+            (op.node.has("activation_alpha") && op.node.has("activation_beta")),
+        "{} needs activation_alpha and activation_beta", name);
   op_Gemm.infer(op);
 }
 
 void bind_gemm(Binding& op) {
   const Operand y = gemm(op.node).bind(op);
   const std::string_view name = activation_of(op.node);
+  if (!name.empty() && has_word(SCALED_ACTIVATIONS, name)) {
+    Program program(op);
+    const Term x = program.convert(program.read(y), y.type == ElementType::f64 ? y.type : ElementType::f32);
+    const Unary function = name == "ScaledTanh" ? Unary::tanh : Unary::softplus;
+    return program.write_output(
+        0, apply(function, x * op.node.real("activation_beta")) * op.node.real("activation_alpha"));
+  }
   Attributes parameters;
   for (const Attribute& attribute : op.node.attributes) {
     constexpr std::string_view prefix = "activation_";

@@ -69,7 +69,11 @@ void infer_group_query_attention(Inference& op) {
     const Dims& table = dims_of_rank(op, cosines, 2);
     check_dims(op, sines, table);
     check(may_be_at_most(table[1] * 2, size), "heads of {} elements cannot turn {} pairs", size, table[1]);
-    check_dims(op, positions, {x[0], x[1]});
+    if (op.has_input(positions)) {
+      const Dims& given = dims_of_rank(op, positions, 2);
+      check(may_equal(given[0], x[0]) && may_be_at_most(x[1], given[1]),
+            "position_ids of shape {} do not cover {} sequences of {} tokens", given, x[0], x[1]);
+    }
   }
 
   const std::optional<int64_t> known_total = op.read_integer(total_length);
@@ -161,6 +165,19 @@ Attending fresh_heads(Binding& op) {
   return {all.sliced(1, 0, heads), all.sliced(1, heads, kv_heads), all.sliced(1, heads + kv_heads, kv_heads)};
 }
 
+/// The tokens of a first prompt count on from the very first of `position_ids`, in all sequences.
+Rotation rotation_of(Binding& op, const Operand& spans, int64_t total) {
+  const Shape& x = op.shape(query);
+  Rotation rotation{op.strided_input(cosines), op.strided_input(sines), spans.sliced(1, 0, 1), true,
+                    is_set(op.node, "rotary_interleaved")};
+  if (!op.has_input(positions) || x[0] * x[1] == 0) return rotation;
+  rotation.consecutive = x[1] == total && !op.has_input(query_counts);
+  const Shape used = rotation.consecutive ? Shape{1, 1} : Shape{x[0], x[1]};
+  const Operand all = op.reshaped(op.strided_input(positions), {op.strided_input(positions).size()});
+  rotation.positions = op.reshaped(all.sliced(0, 0, element_count(used)), used);
+  return rotation;
+}
+
 void bind_group_query_attention(Binding& op) {
   const Node& node = op.node;
   const int64_t total = *op.read_integer(total_length);
@@ -174,10 +191,7 @@ void bind_group_query_attention(Binding& op) {
   work.q = normalized(op, work.q, query_norm, "q_norm_epsilon");
   work.k = normalized(op, work.k, key_norm, "k_norm_epsilon");
   if (is_set(node, "do_rotary")) {
-    const bool given = op.has_input(positions);
-    const Rotation rotation{op.strided_input(cosines), op.strided_input(sines),
-                            given ? op.strided_input(positions) : work.spans.sliced(1, 0, 1), !given,
-                            is_set(node, "rotary_interleaved")};
+    const Rotation rotation = rotation_of(op, work.spans, total);
     work.q = rotated(op, work.q, rotation);
     work.k = rotated(op, work.k, rotation);
   }
@@ -197,6 +211,7 @@ void bind_group_query_attention(Binding& op) {
   work.scale = nonzero_scale(node);
   work.softcap = node.real("softcap");
   if (op.has_output(3)) work.kept = node.integer("qk_output") == 1 ? ScoreStage::masked : ScoreStage::weights;
+  work.unseen_score = 0;
   const Attended result = attend(op, std::move(work));
   set_heads_output(op, 0, result.heads);
   set_converted_output(op, 3, result.scores);

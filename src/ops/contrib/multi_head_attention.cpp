@@ -1,6 +1,7 @@
 // MultiHeadAttention, and Attention and QAttention, which also project their input.
 
 #include <algorithm>
+#include <limits>
 
 #include "ops/core/part.h"
 #include "ops/elementwise/formula.h"
@@ -67,13 +68,17 @@ Operand update_cache(Binding& op, const Inputs& inputs, const Operand& past, Ope
   return present;
 }
 
+Tensor counting_from(int64_t first, const Shape& shape) {
+  Tensor numbers(i64, shape);
+  std::ranges::generate(numbers.values<int64_t>(), [&] { return first++; });
+  return numbers;
+}
+
 /// From lengths, from ends and then starts, or from a mask whose positive elements keep their keys.
 Term kept_keys(Binding& op, Program& program, Operand mask, const Attending& work) {
   const int64_t batch = work.q.shape[0], queries = work.q.shape[2], keys = work.k.shape[2];
   if (mask.rank() == 1) {
-    Tensor indices(i64, {keys});
-    std::ranges::generate(indices.values<int64_t>(), [next = int64_t{0}]() mutable { return next++; });
-    const Term key = program.read(op.constant(std::move(indices)));
+    const Term key = program.read(op.constant(counting_from(0, {keys})));
     const auto bound = [&](int64_t first) {
       return program.convert(program.read(op.reshaped(mask.sliced(0, first, batch), {batch, 1, 1, 1})), i64);
     };
@@ -91,6 +96,23 @@ Term kept_keys(Binding& op, Program& program, Operand mask, const Attending& wor
   return compare(Comparison::less, number(0, flags), flags);
 }
 
+/// As in ONNX Runtime, the last query sees all keys, also if there are more new keys than queries.
+void make_unidirectional(Binding& op, Attending& work) {
+  const int64_t queries = work.q.shape[2], keys = work.k.shape[2];
+  work.unseen_score = std::numeric_limits<float>::lowest();
+  if (queries <= 1) return;
+  work.right = 0;
+  if (work.position + queries >= keys) return;
+  work.right = unbounded;
+  Tensor last_seen = counting_from(work.position, {queries, 1});
+  last_seen.values<int64_t>().back() = keys;
+  Program program(op);
+  const Term is_unseen = compare(Comparison::less, program.read(op.constant(std::move(last_seen))),
+                                 program.read(op.constant(counting_from(0, {keys}))));
+  const Term bias = work.bias ? program.convert(program.read(work.bias), f32) : program.constant(0, f32);
+  work.bias = program.evaluate(select(is_unseen, number(work.unseen_score, bias), bias));
+}
+
 Attended attend_masked(Binding& op, const Inputs& inputs, Attending work) {
   work.bias = op.strided_input(inputs.bias);
   if (op.has_input(inputs.mask) && work.q.size() > 0 && work.k.size() > 0) {
@@ -100,7 +122,7 @@ Attended attend_masked(Binding& op, const Inputs& inputs, Attending work) {
     if (work.bias) bias = bias + program.input(inputs.bias);
     work.bias = program.evaluate(bias);
   }
-  if (is_set(op.node, "unidirectional")) work.right = 0;
+  if (is_set(op.node, "unidirectional") && work.q.size() > 0) make_unidirectional(op, work);
   work.scale = nonzero_scale(op.node);
   return attend(op, std::move(work));
 }

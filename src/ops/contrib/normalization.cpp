@@ -90,7 +90,7 @@ enum EmbedInput : size_t { word_ids, segment_ids, words, places, segments, gamma
 void infer_embed(Inference& op) {
   const Dims& tokens = dims_of_rank(op, word_ids, 2);
   const Dim width = dims_of_rank(op, words, 2)[1];
-  check_paired(op, segment_ids, segments);
+  if (op.has_input(segment_ids)) check_paired(op, segment_ids, segments);
   for (const size_t input : {segment_ids, mask}) check_dims(op, input, tokens);
   for (const size_t input : {places, segments}) check_dims(op, input, {Dim::unknown(), width});
   for (const size_t input : {gamma, beta}) check_dims(op, input, {width});
@@ -125,7 +125,7 @@ void bind_embed(Binding& op) {
   };
   Term term = rows(words, word_ids);
   term = term + rows(places, place_ids);
-  if (op.has_input(segments)) term = term + rows(segments, segment_ids);
+  if (op.has_input(segment_ids)) term = term + rows(segments, segment_ids);
   const Operand sum = program.evaluate(term);
   if (op.has_output(1)) set_converted_output(op, 1, mask_lengths(op));
   set_converted_output(op, 2, sum);

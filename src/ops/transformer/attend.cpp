@@ -118,15 +118,20 @@ Attended attend_in_stages(Binding& op, const Attending& work, ElementType type) 
   if (work.softcap > 0) score = apply(Unary::tanh, score / work.softcap) * work.softcap;
   if (work.kept == ScoreStage::capped) result.scores = program.evaluate(score);
   if (work.bias) score = score + program.convert(program.read(work.bias), type);
-  if (work.spans || work.left != unbounded || work.right != unbounded)
-    score = select(program.read(seen_keys(op, work)), score, number(-HUGE_VAL, score));
+  const bool hides_keys = work.spans || work.left != unbounded || work.right != unbounded;
+  const Operand seen = hides_keys ? seen_keys(op, work) : Operand();
+  const auto masked = [&](double unseen) {
+    return program.evaluate(seen ? select(program.read(seen), score, number(unseen, score)) : score);
+  };
 
-  Operand scores = program.evaluate(score);
+  Operand scores = masked(-HUGE_VAL);
   for (const ScoreStage stage : {ScoreStage::masked, ScoreStage::weights}) {
     if (stage == ScoreStage::weights) scores = weights_of(op, scores, work.sinks);
     if (work.modify) scores = op.converted(work.modify(op, stage, scores), type);
     if (work.kept == stage) result.scores = scores;
   }
+  if (work.kept == ScoreStage::masked && work.unseen_score != -HUGE_VAL)
+    result.scores = masked(work.unseen_score);
   result.heads = multiply_heads(op, scores, op.converted(work.v, type));
   return result;
 }

@@ -1,6 +1,7 @@
 // The one composition behind every operator that spells attention.
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "kernels/attention.h"
@@ -32,6 +33,8 @@ struct Attending {
   bool precise = false;
   /// The scores to return as well.
   std::optional<ScoreStage> kept;
+  /// What the returned masked scores hold for the keys that a query does not see.
+  double unseen_score = -HUGE_VAL;
   /// Optional: replaces the masked scores, and then the weights.
   Operand (*modify)(Binding&, ScoreStage, const Operand&) = nullptr;
 };

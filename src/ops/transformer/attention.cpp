@@ -64,11 +64,12 @@ void infer_attention(Inference& op) {
   op.set_dims(2, values);
   op.set_dims(3, scores);
   if (!op.has_input(mask)) return;
-  if (op.rank(mask) > 0 && may_be_at_most(op.dims(mask).back(), keys[2])) scores[3] = op.dims(mask).back();
+  if (op.rank(mask) > 0 && (op.node.opset >= 25 || may_be_at_most(op.dims(mask).back(), keys[2])))
+    scores[3] = op.dims(mask).back();
   check_broadcasts_to(op.dims(mask), scores, "the mask");
 }
 
-/// The mask as terms to add, with the keys that it does not reach masked out.
+/// The mask as terms to add, cut to the keys, or with those that it does not reach masked out.
 Operand bias_of(Binding& op, int64_t keys) {
   Operand bias = op.strided_input(mask);
   if (!bias) return {};
@@ -78,8 +79,9 @@ Operand bias_of(Binding& op, int64_t keys) {
     bias = program.evaluate(
         select(program.read(bias), program.constant(0, type), program.constant(-HUGE_VAL, type)));
   }
-  if (bias.rank() == 0 || bias.shape.back() >= keys) return bias;
+  if (bias.rank() == 0) return bias;
   const size_t last = bias.rank() - 1;
+  if (bias.shape[last] >= keys) return bias.sliced(last, 0, keys);
   Shape shape = bias.shape;
   shape[last] = keys;
   const Operand padded = op.temporary(type, shape);
@@ -111,7 +113,9 @@ void bind_attention(Binding& op) {
   if (op.has_input(key_counts)) work.spans = spans_of(op, work.q.shape[2], work.k.shape[2]);
   work.left = window_side(node, "left_window_size");
   work.right = window_side(node, "right_window_size");
-  if (is_set(node, "is_causal")) work.right = 0;
+  // A lone query after a past sees all the new keys, as in ONNX Runtime's kernels.
+  const bool sees_all = work.q.shape[2] == 1 && work.position > 0 && node.opset < 25;
+  if (is_set(node, "is_causal")) work.right = sees_all ? work.k.shape[2] : 0;
   work.softcap = node.real("softcap");
   if (op.has_output(3)) work.kept = static_cast<ScoreStage>(node.integer("qk_matmul_output_mode"));
   const Attended result = attend(op, std::move(work));

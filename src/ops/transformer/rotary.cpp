@@ -43,8 +43,6 @@ size_t cosines_input(const Node& node) { return is_contrib(node) ? 2 : 1; }
 void infer_rotary(Inference& op) {
   const Node& node = op.node;
   const size_t positions = positions_input(node), cosines = cosines_input(node);
-  if (is_set(node, "is_packed_batching"))
-    fail(ErrorCode::not_implemented, "is_packed_batching is not supported");
   const Dims& table = dims_of_rank(op, cosines, op.has_input(positions) ? 2 : 3);
   check_dims(op, cosines + 1, table);
   const Dim turned = table.back() * 2;
@@ -136,7 +134,7 @@ extern const Operator op_RotaryEmbedding = {
     .bind = bind_rotary,
 };
 
-/// ONNX Runtime reads `scale` and does nothing with it.
+/// ONNX Runtime does nothing with `scale`, and `is_packed_batching` only lifts its limit on the length.
 extern const Operator op_ms_RotaryEmbedding = {
     .name = "RotaryEmbedding",
     .domain = microsoft_domain,
