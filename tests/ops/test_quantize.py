@@ -6,6 +6,7 @@ from onnx import TensorProto
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
 from support import Case, random, table
+from support.oracles import WideCase
 from support.quantized import MICROSOFT, codes, dequantize, i8, pack_bits, saturate, scales, u8
 
 INTEGERS = [u8, i8, np.uint16, np.int16, ml.uint4, ml.int4, ml.uint2, ml.int2]
@@ -35,6 +36,8 @@ test_quantize = table(
     (Case("QuantizeLinear", [X * 300, scales(6), codes(6, dtype=dtype)]) for dtype in INTEGERS),
     (Case("QuantizeLinear", [X * 4, scales(), np.zeros((), dtype)]) for dtype in FLOATS),
     (Case("QuantizeLinear", [X.astype(t), scales(dtype=t), u8(128)]) for t in (np.float16, ml.bfloat16)),
+    WideCase("QuantizeLinear", [X.astype(np.float16), np.float16(0.003), np.int16(1)], opset=21),
+    Case("QuantizeLinear", [[np.nan], 0.5, np.int16(3)], expected=np.int16([-32768])),
     Case("QuantizeLinear", [X * 4, scales(), np.zeros((), ml.float8_e4m3fn)], {"saturate": 0}),
     Case("QuantizeLinear", [X, scales()], {"output_dtype": TensorProto.INT16}),
     Case("QuantizeLinear", [X, scales(), u8(99)], {"precision": TensorProto.FLOAT16}),

@@ -67,9 +67,9 @@ def test_batch_first(op, dtype):
     Case(op, inputs, attributes, outputs=case.outputs, expected=expected, rtol=1e-5, atol=1e-6).check()
 
 
-def test_no_times_leave_the_state():
+def test_no_times_clear_the_state():
     case = cell("LSTM", length=0)
-    assert_model(*case.build(), [random(0, 1, 3, 6), *case.inputs[5:7]])
+    assert_model(*case.build(), [random(0, 1, 3, 6), *map(np.zeros_like, case.inputs[5:7])])
 
 
 @pytest.mark.parametrize("direction", ["forward", "bidirectional"])

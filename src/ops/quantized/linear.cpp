@@ -107,7 +107,8 @@ void infer_quantize(Inference& op) {
 
 void bind_quantize(Binding& op) {
   const ElementType type = op.output_type(0);
-  ElementType precision = type_or(op.node, "precision", op.type(1));
+  // Before there was an attribute for it, a narrow scale did not narrow the division.
+  ElementType precision = type_or(op.node, "precision", op.node.has("precision") ? op.type(1) : f32);
   if (!types::floats.contains(precision)) precision = precision == i32 ? f64 : f32;
   const ConvertOptions options{.saturate = integer_or(op.node, "saturate", 1) != 0};
   bind_linear(op, [&](Program& program, const Operand& x, const Quantization& by) {

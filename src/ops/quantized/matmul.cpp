@@ -171,7 +171,6 @@ void infer_qgemm(Inference& op) {
   check_spread(op, {4, 5}, result, false);
   if (op.has_input(6)) check_broadcasts_to(op.dims(6), result, "C");
   check_per_tensor(op, 7);
-  check(op.has_input(7) == op.has_input(8), "y_scale and y_zero_point must be given together");
   op.set_type(0, op.has_input(8) ? op.type(8) : f32);
   op.set_dims(0, std::move(result));
 }
@@ -183,19 +182,24 @@ void bind_qgemm(Binding& op) {
   const Operand a = factor(0, "transA"), b = factor(3, "transB"), &c = op.strided_input(6);
   IntegerTerms terms = qlinear_terms(op, 7);
   terms.fixed.factor = op.node.real("alpha");
-  if (!c || c.rank() < 2 || c.shape[0] == 1) {
+  if ((!c || c.rank() < 2 || c.shape[0] == 1) && op.has_input(7) == op.has_input(8)) {
     terms.bias = c;
     return multiply(op, a, b, terms, op.output(0));
   }
   const Operand sums = op.temporary(i32, op.output_shape(0));
   multiply(op, a, b, {.a_zero = terms.a_zero, .b_zero = terms.b_zero}, sums);
   Program program(op);
-  const Term total = program.convert(program.convert(program.read(sums), i64) + program.input(6), f32);
+  const Term wide = program.convert(program.read(sums), i64),
+             total = program.convert(c ? wide + program.input(6) : wide, f32);
   const auto scale = [&](const Operand& values) {
     return program.read(op.reshaped(values, {values.size()}));
   };
   const Term real = total * (scale(terms.a_scale) * terms.fixed.factor * scale(terms.b_scale));
-  terms.y_scale ? write_codes(op, real, 7) : program.write_output(0, real);
+  // The zero point alone makes the result codes, and the scale is 1 unless it is given.
+  const auto single = [&](const Operand& value) { return op.reshaped(value, {}); };
+  const Operand step = terms.y_scale ? single(terms.y_scale) : op.scalar(1, f32);
+  program.write_output(0, terms.y_zero ? quantized(op, real, {step, single(terms.y_zero)}, op.output_type(0))
+                                       : real / program.read(step));
 }
 
 // MatMulIntegerToFloat and DynamicQuantizeMatMul

@@ -87,7 +87,10 @@ Term quantized_quotient(Binding& op, Term quotient, const Operand& zero, Element
   const auto count = static_cast<float>(1 << bit_width(type));
   const float lowest = TypeSet{i2, i4, i8, i16}.contains(type) ? -count / 2 : 0;
   const Term rounded = shifted(apply(Unary::round, quotient));
-  return program.convert(apply({Unary::clamp, lowest, lowest + count - 1}, rounded), type);
+  // A NaN becomes the lowest code, as it does for bytes.
+  const Term floor = number(lowest, rounded),
+             raised = select(compare(Comparison::less, floor, rounded), rounded, floor);
+  return program.convert(apply({Unary::clamp, lowest, lowest + count - 1}, raised), type);
 }
 
 void write_codes(Binding& op, Term values, size_t scale) {

@@ -149,8 +149,8 @@ void Recurrence<T>::run(const RecurrenceShape& shape) const {
     }
   }
   // The standard leaves the last state of an empty sequence open. This is ONNX Runtime's.
-  for (int64_t b = 0; lengths && b < shape.batch; ++b) {
-    if (lengths[b] > 0) continue;
+  for (int64_t b = 0; b < shape.batch; ++b) {
+    if ((lengths ? lengths[b] : shape.length) > 0) continue;
     std::fill_n(h + b * hidden, hidden, 0);
     if (c) std::fill_n(c + b * hidden, hidden, 0);
   }
