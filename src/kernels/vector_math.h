@@ -175,7 +175,8 @@ LISSOM_INLINE Floats gelu(Floats x) {
   const Floats rest = log2_tail - (rounded - rounder);
   const Floats power =
       polynomial(rest, 1.0f, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264726f);
-  return fma(-distance, scaled(power, rounded, log2_tail, -100), max(Floats{}, x));
+  const Floats factor = min(x, -distance);  // which makes NaN of minus infinity, as the formula does
+  return fma(factor, scaled(power, rounded, log2_tail, -100), max(Floats{}, x));
 }
 
 /// x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))).

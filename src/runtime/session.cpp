@@ -31,12 +31,6 @@ bool is_aligned(const Value& value) {
   return (reinterpret_cast<uintptr_t>(value.tensor().data()) & (alignment - 1)) == 0;
 }
 
-/// ONNX Runtime checks no shape where a scalar is declared, and its clients pass such as [1] there.
-bool stands_for_scalar(const Value& value, const ValueType& declared) {
-  return declared.shape && declared.shape->empty() && value.kind() == ValueKind::tensor &&
-         value.tensor().rank() > 0 && value.tensor().size() == 1;
-}
-
 /// Whether a caller who writes to the value could change an input, a constant or another output.
 bool is_shared(const Value& value) {
   return (value.kind() != ValueKind::tensor && !value.device()) ||
@@ -128,20 +122,20 @@ struct Session::State {
           declared.size());
     bool ready = inputs.size() == declared.size() && model.input_defaults.empty();
     for (size_t i = 0; ready && i < inputs.size(); ++i) {
-      ready = is_aligned(inputs[i]) && !stands_for_scalar(inputs[i], declared[i].type);
+      ready = is_aligned(inputs[i]) && !stands_for_scalar(inputs[i], *model.graph.inputs[i]);
     }
     if (!ready) {
       store.resize(declared.size());
       for (size_t i = 0; i < store.size(); ++i) {
         if (i < inputs.size()) store[i] = is_aligned(inputs[i]) ? inputs[i] : inputs[i].clone();
-        if (stands_for_scalar(store[i], declared[i].type)) store[i] = store[i].tensor().reshaped({});
+        if (stands_for_scalar(store[i], *model.graph.inputs[i])) store[i] = store[i].tensor().reshaped({});
         if (i >= required_inputs() && store[i].kind() == ValueKind::none) {
           store[i] = model.input_defaults[i - required_inputs()]->tensor;
         }
       }
       inputs = store;
     }
-    for (size_t i = 0; i < inputs.size(); ++i) check_input(declared[i], inputs[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) check_input(declared[i], *model.graph.inputs[i], inputs[i]);
     return inputs;
   }
 

@@ -30,11 +30,13 @@ void check_shape(std::string_view name, const std::vector<Dimension>& declared, 
   }
 }
 
-/// `whole` is false for the items of a sequence, whose declared shapes are only examples.
-void check_value(std::string_view name, const ValueType& type, const Value& value, bool whole) {
+/// `whole` is false for the items of a sequence, whose declared shapes are only examples. Unless
+/// `ranked`, the declaration of a scalar admits any shape.
+void check_value(std::string_view name, const ValueType& type, const Value& value, bool whole, bool ranked) {
   if (type.kind == ValueKind::none) return;
   if (type.kind == ValueKind::optional) {
-    if (value.kind() != ValueKind::none && type.contained) check_value(name, *type.contained, value, whole);
+    if (value.kind() != ValueKind::none && type.contained)
+      check_value(name, *type.contained, value, whole, ranked);
     return;
   }
   const auto require = [&](bool matches, std::string_view found) {
@@ -49,13 +51,36 @@ void check_value(std::string_view name, const ValueType& type, const Value& valu
   require((whole && value.device() ? ValueKind::tensor : value.kind()) == type.kind, name_of(value.kind()));
   if (type.kind == ValueKind::tensor) {
     require_element(type.element, value.any_tensor());
-    if (whole && type.shape) check_shape(name, *type.shape, value.any_tensor().shape());
+    if (whole && type.shape && (ranked || !type.shape->empty()))
+      check_shape(name, *type.shape, value.any_tensor().shape());
   } else if (type.kind == ValueKind::map) {
     require_element(type.element, value.map_keys());
     if (type.contained) require_element(type.contained->element, value.map_values());
   } else if (type.contained) {
-    for (const Value& item : value.items()) check_value(name, *type.contained, item, false);
+    for (const Value& item : value.items()) check_value(name, *type.contained, item, false, false);
   }
+}
+
+int64_t node_count(const Node& node) {
+  int64_t count = 1;
+  for_each_subgraph(node, [&](const Graph& graph) {
+    for (const auto& inner : graph.nodes) count += node_count(*inner);
+  });
+  return count;
+}
+
+/// Whether so much depends on an input that rewrites would lose by not knowing its rank.
+bool has_many_dependents(const Graph& graph, const Edge& input) {
+  constexpr int64_t many = 16;
+  std::vector<const Edge*> reached{&input};
+  const auto is_reached = [&](const Edge* edge) { return edge && std::ranges::count(reached, edge) > 0; };
+  int64_t count = 0;
+  for (const auto& node : graph.nodes) {
+    if (std::ranges::none_of(node->inputs, is_reached)) continue;
+    if ((count += node_count(*node)) >= many) return true;
+    reached.insert(reached.end(), node->outputs.begin(), node->outputs.end());
+  }
+  return false;
 }
 
 }  // namespace
@@ -66,7 +91,7 @@ void declare_inputs(Graph& graph, const Options& options) {
     Facts& facts = graph.inputs[i]->facts;
     if (type.kind != ValueKind::tensor) continue;
     facts = {.kind = ValueKind::tensor, .type = type.element};
-    if (!type.shape) continue;
+    if (!type.shape || (type.shape->empty() && !has_many_dependents(graph, *graph.inputs[i]))) continue;
     facts.dims.emplace();
     for (Dimension& dimension : *type.shape) {
       for (const auto& [name, size] : options.dimensions) {
@@ -95,8 +120,13 @@ void complete_outputs(Graph& graph) {
   }
 }
 
-void check_input(const ValueInfo& declared, const Value& value) {
-  check_value(declared.name, declared.type, value, true);
+bool stands_for_scalar(const Value& value, const Edge& input) {
+  return input.facts.dims && input.facts.dims->empty() && value.kind() == ValueKind::tensor &&
+         value.tensor().rank() > 0 && value.tensor().size() == 1;
+}
+
+void check_input(const ValueInfo& declared, const Edge& input, const Value& value) {
+  check_value(declared.name, declared.type, value, true, input.facts.dims.has_value());
 }
 
 NameIndex::NameIndex(std::span<const ValueInfo> declared, const char* role)

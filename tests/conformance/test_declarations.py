@@ -21,7 +21,8 @@ INTENDED = [
     r"Resize-11 (roi|scales) is optional",  # real files leave them out
     r"Col2Im-18 \w+ cannot be \['string'\]",  # it sums, and ONNX's text asks for numbers
 ]
-EARLY = {"LayerNormalization": 1}  # ONNX Runtime's optimiser writes it into the default domain of any opset
+# ONNX Runtime has these in the default domain of any opset.
+EARLY = dict.fromkeys(["LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"], 1)
 
 DECLARED = {(operator.domain, operator.name): operator for operator in operators.operators()}
 

@@ -27,6 +27,11 @@ def is_integer(dtype):
     return "int" in np.dtype(dtype).name
 
 
+def is_native(dtype):
+    """Whether it is one of numpy's own types, which alone ORT's Python converts."""
+    return dtype.type.__module__ == "numpy"
+
+
 class Draw(random.Random):
     """Has `op`, `opset`, `version` (the schema's), ORT's `schema`, and `types`: one for each constraint."""
 

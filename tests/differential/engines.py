@@ -11,7 +11,7 @@ import onnxruntime
 from onnx import numpy_helper
 
 import lissom
-from differential.draw import dtype_of
+from differential.draw import dtype_of, is_native
 
 MEMORY_LIMIT = 1 << 30
 
@@ -41,7 +41,7 @@ def run_ort(model, feeds):
         session = onnxruntime.InferenceSession(
             model, options, ["CPUExecutionProvider"], enable_fallback=False
         )
-        if all(_is_native(dtype_of(output.type)) for output in session.get_outputs()):
+        if all(is_native(dtype_of(output.type)) for output in session.get_outputs()):
             return session.run(None, {name: _as_feed(value) for name, value in feeds.items()})
         values = {name: _to_ort_value(value) for name, value in feeds.items()}
         return [_from_ort_value(value) for value in session.run_with_ort_values(None, values)]
@@ -62,14 +62,9 @@ def prepare_process(fill):
 _M_PERTURB = -6
 
 
-def _is_native(dtype):
-    """ORT's Python converts only numpy's own types."""
-    return dtype.type.__module__ == "numpy"
-
-
 def _as_feed(value):
     if isinstance(value, np.ndarray):
-        return value if _is_native(value.dtype) else _to_ort_value(value)
+        return value if is_native(value.dtype) else _to_ort_value(value)
     return list(value) if isinstance(value, list) else value
 
 
@@ -83,7 +78,7 @@ def _to_ort_value(array):
 
 
 def _from_ort_value(value):
-    if _is_native(dtype_of(value.data_type())):
+    if is_native(dtype_of(value.data_type())):
         return value.numpy().copy()
     size = value.tensor_size_in_bytes()
     content = ctypes.string_at(value.data_ptr(), size) if size else b""

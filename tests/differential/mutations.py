@@ -99,7 +99,7 @@ def flag_of_two(d, case):
     return names
 
 
-FLAGS = {"keepdims", "transA", "transB", "upper", "largest", "sorted", "select_last_index", "ceil_mode"}
+FLAGS = {"keepdims", "transA", "transB", "upper", "largest", "select_last_index", "ceil_mode", "allowzero"}
 
 
 @mutation()
@@ -186,7 +186,7 @@ def constants_listed_as_inputs(d, case):
     return case.constants
 
 
-DECLARATIONS = [unknown_rank, wrong_declared_output, constants_listed_as_inputs]
+DECLARATIONS = [unknown_rank, declared_as_scalar, wrong_declared_output, constants_listed_as_inputs]
 
 
 def mutate(d, case):

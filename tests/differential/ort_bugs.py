@@ -8,6 +8,11 @@ docs/migration.md sums the list up for users, and must name each operator.
 from collections.abc import Callable
 from typing import NamedTuple
 
+import ml_dtypes
+import numpy as np
+from onnx import TensorProto
+from onnx.helper import tensor_dtype_to_np_dtype
+
 from differential.case import Case
 
 
@@ -28,7 +33,187 @@ class Bug(NamedTuple):
 
 # Plain tensor operators
 
-TENSOR_BUGS = []
+
+def _reals(case, position=0):
+    return case.input(position).astype(float)
+
+
+def _is_of(case, *names):
+    return case.input(0).dtype.name in names
+
+
+def _outgrows_a_double(case):
+    magnitudes = np.abs(_reals(case))
+    bound = {"ReduceProd": np.maximum(magnitudes, 1).prod, "ReduceSumSquare": (magnitudes**2).sum}
+    with np.errstate(over="ignore"):
+        return _is_of(case, "int64", "uint64") and bound.get(case.op, magnitudes.sum)() >= 2**53
+
+
+def _power_is_too_long(case):
+    limit = {"int32": 2**31, "int64": 2**53}.get(case.input(0).dtype.name)
+    with np.errstate(all="ignore"):
+        base, exponent = np.abs(_reals(case)), _reals(case, 1)
+        return limit and (np.any(base**exponent >= limit) or np.any(np.abs(exponent) >= 2**53))
+
+
+def _has_a_group_without_spread(case):
+    x = _reals(case)
+    listed = case.attributes.get("axes", [0, 2, 3, *[1] * case.attributes.get("across_channels", 0)])
+    axes = {axis % x.ndim for axis in listed if -x.ndim <= axis < x.ndim} if isinstance(listed, list) else ()
+    return np.any(x.var(tuple(axes)) == 0)
+
+
+def _leaves_a_gap(case):
+    pieces = case.inputs if case.op == "Concat" else case.input(0)
+    axis, stacks = case.attributes["axis"], case.attributes.get("new_axis")
+    empty = [piece for piece in pieces if not piece.size]
+    return len(empty) < len(pieces) and any(stacks or piece.shape[axis:][:1] != (0,) for piece in empty)
+
+
+def _lacks_bins(case):
+    axis = case.attributes.get("axis", 1 if case.opset < 20 else -2)
+    bins = case.input(0).shape[axis if case.input(2) is None else case.input(2).item()]
+    half_inverse = case.attributes.get("inverse") and case.attributes.get("onesided")
+    return half_inverse and case.input(1) is not None and bins <= case.input(1).item() // 2
+
+
+def _casts_floats_to(case, *names):
+    """The target type, if it is one of these."""
+    target = case.input(1).dtype if case.op == "CastLike" else tensor_dtype_to_np_dtype(case.attributes["to"])
+    return target if target.name in names and "float" in case.input(0).dtype.name else None
+
+
+def _overflows_a_nibble(case):
+    if (target := _casts_floats_to(case, "int4", "uint4", "int2", "uint2")) is None:
+        return False
+    limits = ml_dtypes.iinfo(target)
+    return np.any((_reals(case) <= limits.min - 0.5) | (_reals(case) >= limits.max + 0.5))
+
+
+def _overflows_a_uint32(case):
+    if case.op.endswith("Window"):  # whose one element, if it is symmetric, is NaN
+        return case.attributes.get("output_datatype") == TensorProto.UINT32 and case.input(0).item() == 1
+    inside = (_reals(case) >= -(2**31)) & (_reals(case) < 2**32) if not _is_of(case, "object") else True
+    return _casts_floats_to(case, "uint32") is not None and not np.all(inside)
+
+
+TENSOR_BUGS = [
+    Bug(
+        "rows of strings",
+        "Gather",
+        "Of each slice of strings, only the first string is copied.",
+        lambda case: (
+            _is_of(case, "object")
+            and np.prod(case.input(0).shape[case.attributes.get("axis", 0) % case.input(0).ndim + 1 :]) > 1
+        ),
+        Case("Gather", 13, [[["a", "b"], ["c", "d"]], [1]]),
+        [[["c", "d"]]],
+    ),
+    Bug(
+        "extremes with NaN",
+        "ReduceMax ReduceMin Hardmax",
+        "A NaN is kept or dropped by its place in a vector register.",
+        lambda case: np.isnan(_reals(case)).any(),
+        Case("ReduceMax", 13, [[1, np.nan, 2]]),
+        [[np.nan]],
+    ),
+    Bug(
+        "long integers summed as doubles",
+        "ReduceSum ReduceMean ReduceProd ReduceL1 ReduceSumSquare",
+        "Sums and products of 64-bit integers are rounded beyond 2^53.",
+        _outgrows_a_double,
+        Case("ReduceSum", 13, [[2**53, 1]]),
+        [[2**53 + 1]],
+    ),
+    Bug(
+        "integer powers as doubles",
+        "Pow",
+        "Powers are rounded beyond 2^53, and whether an overflow wraps depends on the inputs' shapes.",
+        _power_is_too_long,
+        Case("Pow", 15, [[3, 2], [39, 1]]),
+        [[3**39, 2]],
+    ),
+    Bug(
+        "truncated exponentials",
+        "ReduceLogSumExp",
+        "For integers, each exponential is truncated before the sum, so only the largest elements count.",
+        lambda case: "int" in case.input(0).dtype.name and case.input(0).size > 1,
+        Case("ReduceLogSumExp", 13, [[3, 3, 2, 2, 2, 2]]),
+        [[4]],
+    ),
+    Bug(
+        "no epsilon",
+        "MeanVarianceNormalization",
+        "Equal values give NaN, since nothing is added to the deviation.",
+        _has_a_group_without_spread,
+        Case("MeanVarianceNormalization", 13, [[2.0, 2.0]], {"axes": [0]}),
+        [[0.0, 0.0]],
+    ),
+    Bug(
+        "gap for an empty piece",
+        "Concat ConcatFromSequence",
+        "An empty piece of other sizes gets room along the axis, which stays unwritten.",
+        _leaves_a_gap,
+        Case("Concat", 13, [[["a"]], np.empty((1, 0), object)], {"axis": 0}, fixed=False),
+        "sizes off the joined axis",
+    ),
+    Bug(
+        "padded half spectrum",
+        "DFT",
+        "Where dft_length asks for more bins than are given, the last given one loses its mirror image.",
+        _lacks_bins,
+        Case("DFT", 17, [[[[0.0, 0.0], [2.0, 0.0]]], 4], {"inverse": 1, "onesided": 1}, atol=1e-6),
+        [[[[1.0], [0.0], [-1.0], [0.0]]]],
+    ),
+    Bug(
+        "floats beyond four bits",
+        "Cast CastLike",
+        "A float that an integer of 2 or 4 bits cannot hold wraps around. ONNX's node cases ask for 0.",
+        _overflows_a_nibble,
+        Case("Cast", 21, [[9.0, 3.0]], {"to": TensorProto.INT4}),
+        [np.array([0, 3], ml_dtypes.int4)],
+    ),
+    Bug(
+        "floats beyond uint32",
+        "Cast CastLike BlackmanWindow HammingWindow HannWindow",
+        "What becomes of NaN, or of a float that uint32 cannot hold, depends on its place in the tensor.",
+        _overflows_a_uint32,
+        Case("Cast", 21, [[np.nan] * 5], {"to": TensorProto.UINT32}),
+        [np.uint32([2**31] * 5)],
+    ),
+    Bug(
+        "long integers shrunk as floats",
+        "Shrink",
+        "Integers are rounded to 24 bits.",
+        lambda case: "int" in case.input(0).dtype.name and np.any(np.abs(_reals(case)) >= 2**24),
+        Case("Shrink", 9, [np.int32([2**24 + 1])]),
+        [np.int32([2**24 + 1])],
+    ),
+    Bug(
+        "halves divided by zero",
+        "Celu",
+        "With an alpha of 0, positive halves pass, where ONNX's formula and the kernels for floats give NaN.",
+        lambda case: case.input(0).itemsize == 2 and case.attributes.get("alpha") == 0,
+        Case("Celu", 28, [np.float16([1])], {"alpha": 0.0}),
+        [np.float16([np.nan])],
+    ),
+    Bug(
+        "NaN lost in a sum",
+        "LogSoftmax",
+        "For doubles, a sum of NaN counts as 1e-20, so the other logarithms of its row come out positive.",
+        lambda case: _is_of(case, "float64") and not np.all(_reals(case) < np.inf),
+        Case("LogSoftmax", 13, [np.float64([1, np.inf, 2])]),
+        [np.float64([np.nan] * 3)],
+    ),
+    Bug(
+        "statistics of mixed types",
+        "LayerNormalization",
+        "If the scale has another type than the input, the statistics lose their axes of size 1.",
+        lambda case: case.input(0).dtype != case.input(1).dtype and any(case.outputs[1:]),
+        Case("LayerNormalization", 11, [np.float16([0, 2]), [1.0, 1.0]], {"axis": 0, "epsilon": 0.0}, 2),
+        [[-1.0, 1.0], [1.0]],
+    ),
+]
 
 # Windows, images, recurrent cells, quantisation and attention
 

@@ -81,7 +81,8 @@ test_pow = table(
     Case("Pow", [[3, -3, 2], [39, 3, 0]], expected=[[3**39, -27, 1]]),
     Case("Pow", [[1, -1, -1, 5], [-3, -3, -2, -1]], expected=[[1, -1, 1, 0]]),
     Case("Pow", [np.int32([9, 10]), 0.5], expected=np.int32([3, 3])),
-    Case("Pow", [[0], [-1]], error="negative power"),
+    Case("Pow", [[0], [-1]], expected=[[-(2**63)]]),
+    Case("Pow", [np.int32([0]), [-1]], expected=np.int32([-(2**31)])),
 )
 
 test_mod = table(

@@ -83,14 +83,14 @@ test_beyond_the_range = table(
     (cast(BEYOND, dtype, saturate=saturate) for dtype in SMALL_FLOATS[:6] for saturate in (0, 1)),
     cast([65519.0, 65520.0], np.float16, [65504, np.inf]),
     cast([1e30, -np.inf], ml_dtypes.float4_e2m1fn, [6, -6]),
-    cast(BEYOND, np.int32, [2**31 - 1, 2**31 - 1, -(2**31), 0]),
-    cast(BEYOND, np.int64, [2**63 - 1, 2**63 - 1, -(2**63), 0]),
-    cast([2.0**63, 1e30], np.uint64, [2**63, 2**64 - 1]),
+    cast(BEYOND, np.int32, [-(2**31)] * 4),
+    cast(BEYOND, np.int64, [-(2**63)] * 4),
+    cast([2.0**63, 1e30], np.uint64, [2**63, 0]),
     cast([-1.9, 1.9, 257.0], np.uint8, [255, 1, 1]),
     cast([np.nan, -0.0, 1e-40], bool, [True, False, True]),
     cast([200, -129, 2**40 + 1], np.int8, [-56, 127, 1]),
     cast([256, 2**40], bool, [True, True]),
-    cast([7.9, 8.0, -9.0], ml_dtypes.int4, [7, 0, 0]),
+    cast([6.5, -1.5, 8.0, -9.0], ml_dtypes.int4, [7, -2, 0, 0]),
     cast([7, 8, -9], ml_dtypes.int4, [7, -8, 7]),
 )
 
@@ -107,12 +107,13 @@ test_powers_of_two = table(
     (cast([0.3, 1.0, 1.25, 1.5, 1.75, 1e30], E8M0, round_mode=mode) for mode in ["up", "down", "nearest"]),
     cast([0.0, np.inf, np.nan], E8M0, [2.0**-127, 2.0**127, np.nan]),
     cast([0.0, np.inf], E8M0, [np.nan, np.nan], saturate=0, round_mode="nearest"),
+    cast([-3.0, 3e38], E8M0, [np.nan, np.nan], saturate=0, round_mode="down"),
     cast([1.0], E8M0, error="round_mode must be", round_mode="odd"),
 )
 
 test_strings = table(
     cast([314.15926, 1.0, -2.5e-9, np.nan, -np.inf], object, ["314.15927", "1", "-2.5e-09", "NaN", "-INF"]),
-    cast(np.float64([0.1, 1 / 3]), object, ["0.1", "0.3333333333333333"]),
+    cast(np.float64([0.1, 1 / 3, 123456789]), object, ["0.1", "0.33333333", "1.2345679e+08"]),
     cast([[-(2**63)], [5]], object, [["-9223372036854775808"], ["5"]]),
     cast(np.uint64([2**64 - 1]), object, ["18446744073709551615"]),
     cast([True, False], object, ["1", "0"]),
@@ -120,7 +121,9 @@ test_strings = table(
     cast(["9007199254740993", "-100.5", "+7"], np.int64, [2**53 + 1, -100, 7]),
     cast(["18446744073709551614"], np.uint64, [2**64 - 2]),
     cast(["a"], object, ["a"]),
-    (cast([text], np.float32, error="is not a number") for text in ["", "1x", "one"]),
+    cast(["12abc", "1,5", "2.5e1f"], np.float32, [12, 1, 25]),
+    cast(["12abc", "1e3", "0x10"], np.int32, [12, 1, 0]),
+    (cast([text], np.float32, error="is not a number") for text in ["", "x1", "one"]),
 )
 
 test_others = table(

@@ -125,7 +125,8 @@ test_prelu = table(
         Case("PRelu", [random(9, dtype=t), random(9, dtype=t, seed=1)])
         for t in [np.float64, np.int32, np.uint32]
     ),
-    Case("PRelu", [ramp(3), ramp(2, 3)], error="slope"),
+    Case("PRelu", [[-1.0, 1.0], [[2.0], [3.0]]], expected=[[[-2.0, 1], [-3, 1]]]),
+    Case("PRelu", [ramp(3), ramp(2)], error="broadcast"),
 )
 
 test_clip = table(
@@ -137,6 +138,7 @@ test_clip = table(
     Case("Clip", [X], {"min": -1.0, "max": 0.5}, opset=7),
     Case("Clip", [X.astype(np.float64)], {"max": 0.5}, opset=10),
     Case("Clip", [[np.nan, np.inf], 0.0, 6.0], expected=[[np.nan, 6]]),
+    Case("Clip", [[1.0, 5.0], np.nan, 3.0], expected=[[1.0, 3]]),
     Case("Clip", [[np.inf], 0.0], expected=np.float32([np.finfo(np.float32).max])),
     Case("Clip", [[2**62 + 1], 2**62 + 3], expected=[[2**62 + 3]]),
     Case("Clip", [7.0, [0.0], [6.0]], expected=[6.0]),

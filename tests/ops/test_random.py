@@ -61,8 +61,8 @@ X = random(3, 4, 5)
 
 test_dropout = table(
     Case("Dropout", [X]),
-    Case("Dropout", [X], {"ratio": 0.2}, opset=7, outputs=2, expected=[X, np.ones_like(X)]),
-    Case("Dropout", [X], opset=10, outputs=2, expected=[X, np.ones(X.shape, bool)]),
+    Case("Dropout", [X], {"ratio": 0.2}, opset=7, outputs=2, expected=[X, np.zeros_like(X)]),
+    Case("Dropout", [X], opset=10, outputs=2, expected=[X, np.zeros(X.shape, bool)]),
     Case("Dropout", [X, 0.5, False], outputs=2),
     Case("Dropout", [X, 0.0, True], outputs=2),
     Case("Dropout", [X, 1.0, True], error="ratio must be"),

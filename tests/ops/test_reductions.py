@@ -52,7 +52,13 @@ test_edges = table(
     Case("ReduceMax", [np.int8([])], expected=np.int8([-128])),
     Case("ReduceMin", [np.uint32([])], expected=np.uint32([2**32 - 1])),
     Case("ReduceMin", [np.bool_([])], expected=[[True]]),
-    Case("ReduceMean", [np.float32([])], expected=[[np.nan]]),
+    (
+        Case("ReduceMean", [np.zeros((2, 0), dtype), [1]], expected=np.zeros((2, 1), dtype))
+        for dtype in "fdil"
+    ),
+    Case("ReduceSum", [3.0, [-1]], expected=[3.0]),
+    Case("ReduceSum", [np.int32([2**31 - 1, 5])], expected=np.int32([2**31 - 1])),
+    Case("ReduceSum", [[1.0, 2.0]], {"keepdims": 2}, expected=[3.0]),
     Case("ReduceMean", [np.int32([2**31 - 1, 2**31 - 2])], expected=np.int32([2**31 - 2])),
     Case("ReduceSum", [np.ones(5000, np.float16)], expected=np.float16([5000])),
     Case("ReduceSum", [X, np.int64([])], {"keepdims": 0}),
@@ -93,7 +99,8 @@ test_arg = table(
         for dtype, axis in [(np.float32, -1), (np.float64, 0), (np.int8, 1), (np.uint64, 1)]
         for last in (0, 1)
     ),
-    (Case(op, [[1.0, np.nan, 2.0, np.nan]], opset=11) for op in ["ArgMax", "ArgMin"]),
+    Case("ArgMax", [[[1.0, np.nan, 2.0], [np.nan, 1.0, 2.0]]], {"axis": 1}, expected=[[[2], [0]]]),
+    Case("ArgMin", [[1.0, np.nan, 1.0, np.nan]], {"select_last_index": 1}, expected=[[2]]),
     Case("ArgMax", [ramp(0, 2)], error="no elements"),
 )
 

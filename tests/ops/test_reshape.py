@@ -49,6 +49,7 @@ test_squeeze = table(
     Case("Squeeze", [ramp(1, 2, 1, 3)], {"axes": [2, 0]}, 11, expected=ramp(2, 3)),
     Case("Squeeze", [ramp(1, 1)], expected=0.0),
     Case("Squeeze", [ramp(1, 0, 1)], expected=ramp(0)),
+    Case("Squeeze", [ramp(1, 2), [0, -2]], expected=ramp(2)),
     Case("Squeeze", [ramp(1, 2), [1]], error="size 2, not 1"),
     Case("Squeeze", [ramp(1, 2), [2]], error="out of range"),
 )
@@ -108,8 +109,8 @@ test_non_zero = table(
     Case("NonZero", [["", "a", "0"]], expected=[[[1, 2]]]),
     Case("NonZero", [np.zeros((2, 3), np.float32)], opset=9, expected=np.zeros((2, 0), np.int64)),
     Case("NonZero", [ramp(0, 3)], expected=np.zeros((2, 0), np.int64)),
-    Case("NonZero", [2.0], expected=np.zeros((0, 1), np.int64)),
-    Case("NonZero", [0.0], expected=np.zeros((0, 0), np.int64)),
+    Case("NonZero", [2.0], expected=np.zeros((1, 1), np.int64)),
+    Case("NonZero", [0.0], expected=np.zeros((1, 0), np.int64)),
 )
 
 test_identity = table(

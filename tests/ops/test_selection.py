@@ -45,7 +45,7 @@ test_compress = table(
     (Case("Compress", [ramp(3, 4, 5), [True, False, True]], {"axis": axis}) for axis in (0, 1, -1)),
     Case("Compress", [ramp(2, 3, dtype=object), [False, True, False, True]]),
     Case("Compress", [ramp(2, 3), [False, False]], {"axis": 0}),
-    Case("Compress", [ramp(2), [[True]]], error="rank 1"),
+    Case("Compress", [ramp(2), [[False, True]]], expected=[[1.0]]),
 )
 
 test_reverse_sequence = table(

@@ -38,6 +38,7 @@ test_split_and_concat = table(
     Case("SplitToSequence", [X, [4, 0, 1]], {"axis": 1}, expected=[Seq(np.split(X, [4, 4], 1))]),
     Case("SplitToSequence", [TEXT], {"axis": 1}, expected=[Seq(np.split(TEXT, 3, 1))]),
     Case("SplitToSequence", [ramp(0, 2)], expected=[Seq()]),
+    Case("SplitToSequence", [X, 1], {"keepdims": 0}, expected=[Seq(X)]),
     Case("SplitToSequence", [X, 0], error="must be positive"),
     Case("SplitToSequence", [X, [1, 2]], error="do not add up"),
     Case("SplitToSequence", [X, ramp(0, dtype=np.int64)], error="do not add up"),
@@ -56,8 +57,8 @@ test_split_and_concat = table(
     ],
     Case("ConcatFromSequence", [Seq([TEXT, TEXT])], {"axis": 1}, expected=np.hstack([TEXT, TEXT])),
     Case("ConcatFromSequence", [Seq()], {"axis": 0}, error="empty"),
-    Case("ConcatFromSequence", [Seq([A, C])], {"axis": 0}, error="cannot join"),
-    Case("ConcatFromSequence", [Seq([A, B])], {"axis": 0, "new_axis": 1}, error="differ"),
+    Case("ConcatFromSequence", [Seq([A, C])], {"axis": 0}, error="has rank"),
+    Case("ConcatFromSequence", [Seq([A, B])], {"axis": 0, "new_axis": 1}, error="off the joined axis"),
 )
 
 test_optional = table(

@@ -49,9 +49,25 @@ test_concat = table(
     Case("Concat", [[1, 2], [3], ramp(0, dtype=np.int64)], {"axis": 0}),
     Case("Concat", [ramp(2, 0), ramp(2, 3)], {"axis": 1}),
     Case("Concat", [ramp(0), ramp(1, 2), ramp(1, 1)], {"axis": 1}, expected=[[[0.0, 1, 0]]]),
+    Case("Concat", [ramp(0, 0, 0), ramp(1, 2, 3), ramp(0, 5, 1)], {"axis": 0}, expected=ramp(1, 2, 3)),
     Case("Concat", [ramp(2, 3), ramp(3, 3)], {"axis": 1}, error="are 2 and 3"),
     Case("Concat", [ramp(2, 3), ramp(3)], {"axis": 0}, error="has rank 1, not 2"),
 )
+
+
+@pytest.mark.parametrize("trips", [0, 2])
+def test_concat_after_a_loop(trips):
+    """The sizes of the loop's result must not be taken for those of the whole."""
+    graph = model("""(float[H,W] x, int64 trips) => (y, sizes) {
+        seen = Loop(trips, "") <body = body (int64 i, bool go) => (bool go_on, float[] item) {
+            go_on = Identity(go)  item = Identity(x) }>
+        axes = Constant <value_ints = [0]> ()
+        one = Unsqueeze(x, axes)
+        y = Concat <axis = 0> (seen, one)
+        sizes = Shape(y) }""")
+    assert_model(
+        graph, {"x": ramp(2, 3), "trips": trips}, [np.stack([ramp(2, 3)] * (trips + 1)), [trips + 1, 2, 3]]
+    )
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 4), (5, 1, 6)])

@@ -152,11 +152,17 @@ def test_backend():
     assert_same(backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [SUM]), [-SUM])
 
 
-def test_one_element_stands_for_a_scalar():
+def test_any_shape_passes_for_a_scalar():
+    session = load(model("(int64 rate) => (int64 y, int64[?] sizes) { y = Neg(rate)  sizes = Shape(rate) }"))
+    for shape in ([], [1], [1, 1], [2, 3]):
+        assert_same(session.run(None, {"rate": np.full(shape, 8)}), [np.full(shape, -8), np.int64(shape)])
+
+
+def test_one_element_stands_for_a_scalar_on_which_much_depends():
     """sherpa-onnx gives Silero its sample rate with the shape [1]."""
-    session = load(model("(int64 rate) => (int64 y) { y = Neg(rate) }"))
-    assert [session.run(None, {"rate": np.full(shape, 8)})[0].tolist() for shape in ([], [1], [1, 1])] == [
-        -8
-    ] * 3
+    chain = " ".join(f"x{i + 1} = Neg(x{i})" for i in range(16))
+    session = load(model(f"(int64 x0) => (int64 x16) {{ {chain} }}"))
+    for shape in ([], [1], [1, 1]):
+        assert session.run(None, {"x0": np.full(shape, 8)})[0].item() == 8
     with pytest.raises(ort.errors.InvalidArgument, match="takes rank 0"):
-        session.run(None, {"rate": np.array([8, 8])})
+        session.run(None, {"x0": np.array([8, 8])})

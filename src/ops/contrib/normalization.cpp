@@ -178,7 +178,7 @@ extern const Operator op_SimplifiedLayerNormalization = {
     .inputs = "X:T scale:V",
     .outputs = "Y:V inv_std_var:U?",
     .types = "T=floats U=floats V=floats",
-    .attributes = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1",
+    .attributes = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1 *",
     .infer = infer_simplified,
     .bind = bind_simplified,
     .calls = "RMSNormalization",

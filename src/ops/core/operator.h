@@ -48,7 +48,8 @@ struct Operator {
   /// "numbers", "tensors", "sequences", "any"). It may be wider than ONNX's, if all of it works.
   const char* types = "";
   /// "name:kind" if required, "name:kind?" if optional, "name:kind=default". The kinds are int, float,
-  /// string, ints, floats, strings, tensor, graph and type. A default list is written "1,1".
+  /// string, ints, floats, strings, tensor, graph and type. A default list is written "1,1". A "flag" is an
+  /// int that is set to 0 unless it is 1. The word "*" lets a node have other attributes, which are dropped.
   const char* attributes = "";
 
   /// The shape rule, used at load and at bind. It also rejects all that is invalid, so that `bind` and

@@ -20,7 +20,12 @@ void check_arity(std::span<Edge* const> edges, const std::vector<Parameter>& par
 }
 
 void complete_attributes(Node& node, const Schema& schema) {
-  for (const Attribute& attribute : node.attributes) {
+  if (schema.ignores_other_attributes) {
+    std::erase_if(node.attributes, [&](const Attribute& attribute) {
+      return std::ranges::count(schema.attributes, attribute.name, &AttributeRule::name) == 0;
+    });
+  }
+  for (Attribute& attribute : node.attributes) {
     const auto rule = std::ranges::find(schema.attributes, attribute.name, &AttributeRule::name);
     if (rule == schema.attributes.end()) {
       // ONNX reserves names that start with two underscores for tools' own notes.
@@ -29,6 +34,7 @@ void complete_attributes(Node& node, const Schema& schema) {
     } else {
       check(attribute.kind() == rule->kind, "the attribute '{}' must be of kind {}, not {}", attribute.name,
             name_of(rule->kind), name_of(attribute.kind()));
+      if (rule->is_flag && node.integer(attribute.name) != 1) attribute = {rule->name, int64_t{0}};
     }
   }
   for (const AttributeRule& rule : schema.attributes) {

@@ -32,6 +32,7 @@ struct AttributeRule {
   std::string_view name;
   AttributeKind kind = AttributeKind::integer;
   bool required = false;
+  bool is_flag = false;  // an integer of which only 1 means yes
   std::optional<Attribute> default_value;
 };
 
@@ -42,6 +43,7 @@ struct Schema {
   std::vector<Parameter> inputs;
   std::vector<Parameter> outputs;
   std::vector<AttributeRule> attributes;
+  bool ignores_other_attributes = false;
 
   // The parameter at a position in a node. A variadic one takes all the remaining positions.
   const Parameter& input(size_t i) const { return i < inputs.size() ? inputs[i] : inputs.back(); }

@@ -107,7 +107,8 @@ AttributeRule parse_attribute(std::string_view word) {
   const bool has_default = word.find('=') != std::string_view::npos;
   rule.required = !has_default && !word.ends_with('?');
   const std::string_view kind = take_until(word, has_default ? '=' : '?');
-  while (name_of(rule.kind) != kind) {
+  rule.is_flag = kind == "flag";
+  while (!rule.is_flag && name_of(rule.kind) != kind) {
     if (rule.kind == AttributeKind::type) fail(ErrorCode::fail, "a schema names the unknown kind '{}'", kind);
     rule.kind = static_cast<AttributeKind>(static_cast<int>(rule.kind) + 1);
   }
@@ -131,8 +132,13 @@ Schema parse_schema(const Operator& op, int opset) {
   for_each_word(op.outputs, opset, [&](std::string_view word) {
     schema.outputs.push_back(parse_parameter(word, schema.constraints));
   });
-  for_each_word(op.attributes, opset,
-                [&](std::string_view word) { schema.attributes.push_back(parse_attribute(word)); });
+  for_each_word(op.attributes, opset, [&](std::string_view word) {
+    if (word == "*") {
+      schema.ignores_other_attributes = true;
+    } else {
+      schema.attributes.push_back(parse_attribute(word));
+    }
+  });
   return schema;
 }
 

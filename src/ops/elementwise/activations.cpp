@@ -91,7 +91,7 @@ Term softsign(const Node&, Term x) { return x / (apply(Unary::abs, x) + 1); }
 
 Term celu(const Node& node, Term x) {
   const double alpha = node.real("alpha");
-  return select(is_less(x, number(0, x)), exp_minus_one(x / alpha) * alpha, x);
+  return select(is_less(x, number(0, x)), exp_minus_one(x / alpha) * alpha, alpha == 0 ? number(NAN, x) : x);
 }
 
 Term thresholded_relu(const Node& node, Term x) {
@@ -124,11 +124,6 @@ constexpr Operator formula_activation(const char* name, const char* versions, co
           .attributes = attributes,
           .infer = same_shape,
           .bind = [](Binding& binding) { bind_formula(binding, formula); }};
-}
-
-void infer_prelu(Inference& op) {
-  check_broadcasts_to(op.dims(1), op.dims(0), "the slope");
-  same_shape(op);
 }
 
 void infer_clip(Inference& op) {
@@ -171,14 +166,17 @@ void bind_clip(Binding& binding) {
   Program program(binding);
   Term x = program.input(0);
   for (const size_t side : {0, 1}) {
-    const Binary limit = side ? Binary::min : Binary::max;
+    const auto limit = [&](Term bound) {  // a bound of NaN is none
+      const Term beyond = side ? is_less(bound, x) : is_less(x, bound);
+      x = select(beyond, bound, x);
+    };
     if (const char* name = side ? "max" : "min"; node.has(name)) {
-      x = apply(limit, x, number(node.real(name), x));
+      limit(number(node.real(name), x));
     } else if (binding.has_input(side + 1)) {
       const Term bound = program.read(binding.reshaped(binding.strided_input(side + 1), {}));
-      x = apply(limit, x, program.convert(bound, x.type()));
+      limit(program.convert(bound, x.type()));
     } else if (const std::optional<double> largest = largest_finite(binding.type(0))) {
-      x = apply(limit, x, number(side ? *largest : -*largest, x));
+      limit(number(side ? *largest : -*largest, x));
     }
   }
   program.write_output(0, x);
@@ -205,7 +203,7 @@ extern const Operator op_Shrink =
     formula_activation<shrink>("Shrink", "9", "bias:float=0 lambd:float=0.5", "T=numbers");
 extern const Operator op_Softsign = formula_activation<softsign>("Softsign", "1 22");
 extern const Operator op_ThresholdedRelu =
-    formula_activation<thresholded_relu>("ThresholdedRelu", "10 22", "alpha:float=1");
+    formula_activation<thresholded_relu>("ThresholdedRelu", "1 10 22", "alpha:float=1");
 
 extern const Operator op_Relu = {
     .name = "Relu",
@@ -224,7 +222,7 @@ extern const Operator op_PRelu = {
     .inputs = "X:T slope:T",
     .outputs = "Y:T",
     .types = "T=numbers",
-    .infer = infer_prelu,
+    .infer = broadcast_shape,
     .bind = bind_vector_operation,
     .as_vector_operation = is_binary<Binary::prelu>,
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/element_traits.h"
+#include "ops/elementwise/cast.h"
 #include "ops/elementwise/formula.h"
 
 namespace lissom {
@@ -66,10 +67,11 @@ bool pow_as_vector_operation(const Node& node, VectorOperation& operation) {
   return node.inputs[1]->constant->tensor.rank() <= (base ? base->size() : 0);
 }
 
-/// Wraps around. A negative exponent gives the truncated reciprocal.
+/// Wraps around. A negative exponent gives the truncated reciprocal, and that of 0 is `infinite`.
+template <int64_t infinite>
 constexpr auto integer_power = [](int64_t base, int64_t exponent) -> int64_t {
   if (exponent < 0) {
-    check(base != 0, "the integer 0 is raised to the negative power {}", exponent);
+    if (base == 0) return infinite;
     if (base != 1 && base != -1) return 0;
     exponent &= 1;
   }
@@ -85,8 +87,10 @@ void bind_pow(Binding& binding) {
   const Term x = program.input(0);
   if (types::integers.contains(x.type()) && types::integers.contains(binding.type(1))) {
     const Term exponent = program.convert(program.raw_input(1), i64);
-    return program.write_output(0, program.emit(scalar_function<int64_t>(i64, integer_power), i64,
-                                                {x, exponent}, cost::scalar_function));
+    const BlockFunction function = binding.type(0) == i32
+                                       ? scalar_function<int64_t>(i64, integer_power<INT32_MIN>)
+                                       : scalar_function<int64_t>(i64, integer_power<INT64_MIN>);
+    return program.write_output(0, program.emit(function, i64, {x, exponent}, cost::scalar_function));
   }
   Term exponent = program.raw_input(1);
   if (types::integers.contains(exponent.type()) && binding.strided_input(1).size() == 1) {
@@ -96,7 +100,8 @@ void bind_pow(Binding& binding) {
   // f32 lanes are for exponents that they hold exactly: a long integer must keep its parity.
   const std::optional<double> known = program.value_of(exponent);
   const bool fits = lane_type(exponent.type()) == f32 || (known && static_cast<float>(*known) == *known);
-  program.write_output(0, power(program.convert(x, x.type() == f32 && fits ? f32 : f64), exponent));
+  const Term result = power(program.convert(x, x.type() == f32 && fits ? f32 : f64), exponent);
+  program.write_output(0, cast(result, binding.type(0)));
 }
 
 constexpr auto truncated_remainder = []<class T>(T a, T b) -> T {

@@ -1,16 +1,49 @@
 // Changing the element type.
+#include "ops/elementwise/cast.h"
+
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <limits>
 
 #include "base/element_traits.h"
 #include "base/features.h"
+#include "ops/elementwise/formula.h"
 #include "ops/elementwise/number_text.h"
-#include "ops/elementwise/program.h"
 
 namespace lissom {
 namespace {
 
 using enum ElementType;
+
+template <class Integer>
+constexpr auto truncated = []<class Real>(Real x) -> Integer {
+  using Signed = std::make_signed_t<Integer>;
+  constexpr Signed lowest = std::numeric_limits<Signed>::min();
+  constexpr Real limit = -static_cast<Real>(lowest);
+  const bool upper_half = std::is_unsigned_v<Integer> && x >= limit;
+  if (upper_half) x -= limit;
+  const Signed whole = std::fabs(x) < limit ? static_cast<Signed>(x) : lowest;
+  return static_cast<Integer>(upper_half ? whole ^ lowest : whole);
+};
+
+/// From f32 or f64 to an integer type of 8 bits or more.
+Term truncate(Term x, ElementType type) {
+  if (size_of(type) < 4) return x.program->convert(truncate(x, i32), type);
+  const BlockFunction function = type == i32   ? scalar_function<float, double>(x.type(), truncated<int32_t>)
+                                 : type == u32 ? scalar_function<float, double>(x.type(), truncated<uint32_t>)
+                                 : type == i64
+                                     ? scalar_function<float, double>(x.type(), truncated<int64_t>)
+                                     : scalar_function<float, double>(x.type(), truncated<uint64_t>);
+  return x.program->emit(function, type, {x}, cost::scalar);
+}
+
+/// For a type without a sign or infinity: a negative number underflows, and one above the largest overflows.
+Term within_exponents(Term x) {
+  x = x.program->convert(x, f64);
+  const Term overflown = select(compare(Comparison::less, number(0x1p127, x), x), number(HUGE_VAL, x), x);
+  return select(compare(Comparison::less, x, number(0, x)), number(0, x), overflown);
+}
 
 ConvertOptions options_of(const Node& node) {
   using enum ConvertOptions::Rounding;
@@ -43,7 +76,7 @@ void bind_cast(Binding& binding) {
   if (from == to) return binding.set_output(0, binding.strided_input(0));
   if (from != string && to != string) {
     Program program(binding);
-    return program.write_output(0, program.convert(program.raw_input(0), to, options));
+    return program.write_output(0, cast(program.raw_input(0), to, options));
   }
   const Operand input = binding.input(0);
   const auto parse = linked<parse_number>();
@@ -88,6 +121,21 @@ void bind_bit_cast(Binding& binding) {
 }
 
 }  // namespace
+
+Term cast(Term x, ElementType type, ConvertOptions options) {
+  Program& program = *x.program;
+  const ElementType lane = lane_type(x.type());
+  if (type == f8e8m0) {
+    x = within_exponents(x);
+  } else if (types::floats.contains(lane) && types::integers.contains(type)) {
+    return truncate(program.convert(x, lane), type);
+  } else if (types::floats.contains(lane) && types::narrow_integers.contains(type)) {
+    const BlockFunction rounded =
+        scalar_function<double>(f64, [](double value) { return std::round(value); });
+    x = program.emit(rounded, f64, {program.convert(x, f64)}, cost::scalar_function);
+  }
+  return program.convert(x, type, options);
+}
 
 extern const Operator op_Cast = {
     .name = "Cast",

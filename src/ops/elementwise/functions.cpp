@@ -42,7 +42,9 @@ constexpr Operator library_function(const char* name, const char* versions, Func
 void bind_sign(Binding& binding) {
   Program program(binding);
   const Term x = program.input(0);
-  const Term unless_positive = select(compare(Comparison::less, x, number(0, x)), number(-1, x), x);
+  // ONNX Runtime keeps a NaN, but in the types of 16 bits.
+  const Term otherwise = size_of(binding.type(0)) == 2 ? number(0, x) : x;
+  const Term unless_positive = select(compare(Comparison::less, x, number(0, x)), number(-1, x), otherwise);
   program.write_output(0, select(compare(Comparison::less, number(0, x), x), number(1, x), unless_positive));
 }
 

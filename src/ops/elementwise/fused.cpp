@@ -28,8 +28,6 @@ void infer_elementwise(Inference& op) {
     for (const Edge* argument : arguments_of(*part, operation)) {
       if (argument->constant) dims[argument->id] = to_dims(argument->constant->tensor.shape());
       try {
-        if (operation.binary == Binary::prelu && argument != part->inputs[0])
-          check_broadcasts_to(dims[argument->id], result, "");
         result = broadcast(result, dims[argument->id]);
       } catch (const Error&) {
         op.guard(false);

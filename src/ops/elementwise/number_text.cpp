@@ -19,9 +19,8 @@ char decimal_point() { return *std::localeconv()->decimal_point; }
 
 template <class T>
 bool parse_integer(T& value, std::string_view text) {
-  const char* end = text.data() + text.size();
-  const std::from_chars_result result = std::from_chars(text.data() + text.starts_with('+'), end, value);
-  return result.ec == std::errc() && result.ptr == end;
+  return std::from_chars(text.data() + text.starts_with('+'), text.data() + text.size(), value).ec ==
+         std::errc();
 }
 
 }  // namespace
@@ -39,29 +38,24 @@ std::string number_text(const void* element, ElementType type) {
   convert(&value, f64, element, type, 1);
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value < 0 ? "-INF" : "INF";
-  for (int digits = 8; digits <= 17; ++digits) {
-    std::snprintf(text, sizeof text, "%.*g", digits, value);
-    if (type != f64 || std::strtod(text, nullptr) == value) break;
-  }
+  std::snprintf(text, sizeof text, "%.8g", value);
   std::string result = text;
   std::ranges::replace(result, decimal_point(), '.');
   return result;
 }
 
 void parse_number(void* element, ElementType type, std::string_view text, ConvertOptions options) {
-  constexpr std::string_view spaces = " \t\r\n";
-  std::string_view digits = text.substr(0, text.find_last_not_of(spaces) + 1);
-  digits.remove_prefix(std::min(digits.size(), digits.find_first_not_of(spaces)));
+  const std::string_view digits = text.substr(std::min(text.size(), text.find_first_not_of(" \t\n\v\f\r")));
 
   if (lane_type(type) == i64 || type == u64) {  // which may need more digits than a double has
     if (int64_t value; parse_integer(value, digits)) return convert(element, type, &value, i64, 1);
     if (uint64_t value; parse_integer(value, digits)) return convert(element, type, &value, u64, 1);
   }
-  std::string local(digits);
+  std::string local(digits.substr(0, digits.find(',')));  // which may be the locale's decimal point
   std::ranges::replace(local, '.', decimal_point());
   char* end = nullptr;
   const double value = type == f32 ? std::strtof(local.c_str(), &end) : std::strtod(local.c_str(), &end);
-  check(!local.empty() && end == local.c_str() + local.size(), "'{}' is not a number", text.substr(0, 64));
+  check(end != local.c_str(), "'{}' is not a number", text.substr(0, 64));
   convert(element, type, &value, f64, 1, options);
 }
 

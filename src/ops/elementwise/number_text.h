@@ -8,10 +8,11 @@
 
 namespace lissom {
 
-/// A float has eight significant digits, as in ONNX Runtime, and a double as many as keep its value.
+/// A float or a double has eight significant digits, as in ONNX Runtime.
 std::string number_text(const void* element, ElementType type);
 
-/// Throws unless the text is a number, with optional spaces around it.
+/// Reads the number with which the text starts, after any spaces, and throws if there is none. For an integer
+/// type that is its whole part, so "1e3" is 1, as in ONNX Runtime.
 void parse_number(void* element, ElementType type, std::string_view text, ConvertOptions options);
 
 }  // namespace lissom

@@ -152,7 +152,9 @@ void bind_dropout(Binding& binding) {
   const double ratio = dropout_ratio(binding).value();
   Program program(binding);
   if (ratio == 0) {
-    if (binding.has_output(1)) program.write_output(1, program.constant(1, binding.output_type(1)));
+    const bool keeps =
+        binding.node.opset >= 12;  // before, ONNX left the mask open, and ONNX Runtime clears it
+    if (binding.has_output(1)) program.write_output(1, program.constant(keeps, binding.output_type(1)));
     return binding.set_output(0, binding.strided_input(0));
   }
   const Term draws = program.read(uniform(binding, f64, binding.shape(0)));

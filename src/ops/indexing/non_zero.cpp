@@ -4,7 +4,8 @@
 namespace lissom {
 namespace {
 
-void infer_non_zero(Inference& op) { op.set_dims(0, {std::ssize(op.dims(0)), Dim::unknown()}); }
+/// A scalar counts as a list of one, as in numpy.
+void infer_non_zero(Inference& op) { op.set_dims(0, {max(std::ssize(op.dims(0)), Dim(1)), Dim::unknown()}); }
 
 /// The positions of the elements for which `is_set` holds, one row for each axis.
 Tensor positions(const Shape& shape, FunctionRef<bool(int64_t)> is_set) {
@@ -33,7 +34,8 @@ void bind_non_zero(Binding& op) {
   const bool strings = input.type == ElementType::string;
   if (!strings) input = op.converted(input, ElementType::boolean);
 
-  op.step([x = input.ref, y = op.dynamic_output(0), shape = op.shape(0), strings, complex](Run& run) {
+  op.step([x = input.ref, y = op.dynamic_output(0), shape = op.rank(0) ? op.shape(0) : Shape{1}, strings,
+           complex](Run& run) {
     run.set_value(y, positions(shape, [&](int64_t i) {
                     if (strings) return !run.data<std::string_view>(x)[i].empty();
                     const auto* flags = run.data<uint8_t>(x);

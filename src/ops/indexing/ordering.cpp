@@ -164,7 +164,7 @@ extern const Operator op_TopK = {
     .inputs = "X:T K:int64@10..",
     .outputs = "Values:T Indices:I",
     .types = "T=numbers I=int64",
-    .attributes = "axis:int=-1 k:int@..9 largest:int=1@11.. sorted:int=1@11..",
+    .attributes = "axis:int=-1 k:int@..9 largest:flag=1@11.. sorted:int=1@11..",
     .infer = infer_top_k,
     .bind = bind_top_k,
 };
@@ -175,7 +175,7 @@ extern const Operator op_Unique = {
     .inputs = "X:T",
     .outputs = "Y:T indices:int64? inverse_indices:int64? counts:int64?",
     .types = "T=tensors",
-    .attributes = "axis:int? sorted:int=1",
+    .attributes = "axis:int? sorted:flag=1",
     .infer = infer_unique,
     .bind = bind_unique,
 };

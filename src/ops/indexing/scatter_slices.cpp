@@ -16,6 +16,7 @@ struct Slices {
   std::span<const int64_t> positions;
   int64_t extent;  // slices in the output
   int64_t length;  // elements in each
+  Run* run;        // which keeps new strings
 };
 
 template <class T>
@@ -108,6 +109,16 @@ void average_slices(const Slices& slices, ScatterReduction) {
   }
 }
 
+void append_strings(const Slices& slices, ScatterReduction) {
+  const auto* update = reinterpret_cast<const std::string_view*>(slices.updates);
+  for (const int64_t position : slices.positions) {
+    auto* slice = reinterpret_cast<std::string_view*>(slices.output) +
+                  checked_index(position, slices.extent) * slices.length;
+    for (int64_t i = 0; i < slices.length; ++i)
+      slice[i] = slices.run->keep_text(std::string(slice[i]).append(*update++));
+  }
+}
+
 struct Reducer {
   ElementType type;                                          // in which it works
   void (*apply)(const Slices&, ScatterReduction) = nullptr;  // null if updates replace
@@ -116,6 +127,7 @@ struct Reducer {
 Reducer reducer_for(ElementType type, ScatterReduction reduction) {
   using enum ElementType;
   if (reduction == ScatterReduction::none) return {type};
+  if (type == string && reduction == ScatterReduction::add) return {string, append_strings};
   const bool mean = reduction == ScatterReduction::mean;
   if (type == u64) return {u64, mean ? average_slices<uint64_t> : reduce_slices<uint64_t>};
   if (types::integers.contains(type) || (type == boolean && !mean)) {
@@ -135,9 +147,9 @@ Reducer reducer_for(ElementType type, ScatterReduction reduction) {
 
 void emit_scatter(Binding& op, const Operand& base, const Operand& positions, const Operand& updates,
                   ScatterReduction reduction) {
-  const Reducer reducer = reducer_for(base.type, reduction);
   const Shape shape = op.output_shape(0);
   if (updates.size() == 0) return op.set_output(0, base.expanded(shape));
+  const Reducer reducer = reducer_for(base.type, reduction);
   const Operand start = op.converted(base, reducer.type).expanded(shape);
   const Operand list = op.converted(op.arranged(updates), reducer.type);
   const Operand output = op.output_as(0, reducer.type);
@@ -155,7 +167,7 @@ void emit_scatter(Binding& op, const Operand& base, const Operand& positions, co
     }
     const std::span<const int64_t> indices(run.data<int64_t>(places), static_cast<size_t>(count));
     if (reducer.apply)
-      return reducer.apply({run.data(to), run.data(items), indices, extent, length}, reduction);
+      return reducer.apply({run.data(to), run.data(items), indices, extent, length, &run}, reduction);
     const int64_t bytes = length * static_cast<int64_t>(size_of(reducer.type));
     const int64_t moved =
         scatter_items(run.data(to), run.data(items), indices.data(), count, {bytes, extent, bytes});

@@ -12,7 +12,6 @@ size_t compress_axis(const Inference& op) {
 }
 
 void infer_compress(Inference& op) {
-  check(op.rank(1) == 1, "the condition must have rank 1, not {}", op.rank(1));
   Dims dims = op.node.has("axis") ? op.dims(0) : Dims(1);
   dims[compress_axis(op)] = Dim::unknown();
   op.set_dims(0, std::move(dims));
@@ -22,7 +21,7 @@ void bind_compress(Binding& op) {
   Operand input = op.input(0);
   if (!op.node.has("axis")) input = op.reshaped(input, {input.size()});
   op.step([input, condition = op.input(1).ref, y = op.dynamic_output(0), axis = compress_axis(op),
-           count = std::min(op.shape(1)[0], input.shape[compress_axis(op)])](Run& run) {
+           count = std::min(op.strided_input(1).size(), input.shape[compress_axis(op)])](Run& run) {
     std::vector<int64_t> kept;
     for (int64_t i = 0; i < count; ++i) {
       if (run.data<uint8_t>(condition)[i]) kept.push_back(i);

@@ -55,7 +55,7 @@ void bind_as_formula(Binding& binding, size_t axis, bool centered) {
   const Operand scale = program.evaluate(power(variance + binding.node.real("epsilon"), number(-0.5, y)));
   if (binding.has_output(2)) binding.set_output(2, binding.converted(scale, binding.output_type(2)));
   y = y * program.read(scale) * program.convert(program.raw_input(1), y.type());
-  program.write_output(0, binding.has_input(2) ? y + program.input(2) : y);
+  program.write_output(0, binding.has_input(2) ? y + program.convert(program.raw_input(2), y.type()) : y);
 }
 
 void bind_rows(Binding& binding, bool centered) {
@@ -93,18 +93,16 @@ void bind_rows(Binding& binding, bool centered) {
   });
 }
 
-constexpr const char* row_attributes = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1";
-
 }  // namespace
 
 /// ONNX has it from opset 17, but exporters for ONNX Runtime wrote it before.
 extern const Operator op_LayerNormalization = {
     .name = "LayerNormalization",
     .versions = "1 17",
-    .inputs = "X:T Scale:T B:T?",
-    .outputs = "Y:T Mean:U? InvStdDev:U?",
-    .types = "T=floats U=floats",
-    .attributes = row_attributes,
+    .inputs = "X:T Scale:V@..16 B:V?@..16 Scale:T@17.. B:T?@17..",
+    .outputs = "Y:V@..16 Y:T@17.. Mean:U? InvStdDev:U?",
+    .types = "T=floats U=floats V=floats@..16",
+    .attributes = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1 *",
     .infer = infer_layer_normalization,
     .bind = [](Binding& binding) { bind_rows(binding, true); },
 };
@@ -115,7 +113,7 @@ extern const Operator op_RMSNormalization = {
     .inputs = "X:T scale:V",
     .outputs = "Y:V",
     .types = "T=floats V=floats",
-    .attributes = row_attributes,
+    .attributes = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1",
     .infer = infer_layer_normalization,
     .bind = [](Binding& binding) { bind_rows(binding, false); },
 };

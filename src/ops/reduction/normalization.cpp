@@ -74,9 +74,10 @@ void bind_batch_normalization(Binding& binding) {
     axes[0] = true;
     const Moments batch = moments_of(binding, x, axes);
     const double momentum = binding.node.real("momentum");
+    // The output that ONNX calls the saved variance is the inverse deviation, as in Caffe2.
     const Term statistics[] = {moments.mean * momentum + batch.mean * (1 - momentum),
                                moments.variance * momentum + batch.variance * (1 - momentum), batch.mean,
-                               batch.variance};
+                               power(batch.variance + binding.node.real("epsilon"), number(-0.5, x))};
     for (size_t i = 1; i < binding.output_count(); ++i) {
       if (!binding.has_output(i)) continue;
       const Operand result = program.evaluate(program.convert(statistics[i - 1], binding.output_type(i)));
@@ -113,7 +114,11 @@ void infer_group_normalization(Inference& op) {
   const int64_t groups = op.node.integer("num_groups");
   check(groups > 0 && (!channels.known() || channels.value() % groups == 0),
         "{} channels do not form {} equal groups", channels, groups);
-  check_channel_parameters(op, {op.node.opset < 21 ? Dim(groups) : channels});
+  for (const size_t i : {1, 2}) {
+    const Dim count = product(op.dims(i)), wanted = op.node.opset < 21 ? Dim(groups) : channels;
+    check(may_equal(count, wanted) || count == 1, "input {} must have the shape [{}], not {}", i, wanted,
+          op.dims(i));
+  }
   same_shape(op);
 }
 
@@ -122,34 +127,41 @@ void bind_group_normalization(Binding& binding) {
   Shape grouped = binding.shape(0);
   grouped[1] /= groups;
   grouped.insert(1, groups);
-  Shape parameters(grouped.size() - 1, 1);
-  parameters[0] = groups;
-  parameters[1] = binding.shape(1)[0] / groups;
 
   Program program(binding);
   const Term x = program.convert(program.read(binding.reshaped(binding.strided_input(0), grouped)),
                                  lane_type(binding.type(0)));
   const Moments moments = moments_of(binding, x, axis_range(2, grouped.size(), grouped.size()));
-  const Term y = standardized(binding, x, moments, shaped(binding, binding.strided_input(1), parameters, x),
-                              shaped(binding, binding.strided_input(2), parameters, x));
+  const auto parameter = [&](size_t input) {
+    const Operand& values = binding.strided_input(input);
+    Shape shape(grouped.size() - 1, 1);
+    shape[0] = std::min(groups, values.size());
+    shape[1] = values.size() / shape[0];
+    return shaped(binding, values, shape, x);
+  };
+  const Term y = standardized(binding, x, moments, parameter(1), parameter(2));
   binding.set_output(
       0, binding.reshaped(program.evaluate(program.convert(y, binding.type(0))), binding.shape(0)));
 }
 
+/// Those beyond the rank are left out, so that the default serves any input.
 AxisSet listed_axes(const Inference& op) {
-  const std::span<const int64_t> axes = op.node.integers("axes");
-  return axes.empty() ? AxisSet(op.rank(0), true) : axis_flags(axes, op.rank(0));
-}
-
-void infer_mean_variance_normalization(Inference& op) {
-  listed_axes(op);
-  same_shape(op);
+  Shape axes = op.node.has("axes") ? Shape(op.node.integers("axes")) : Shape{0, 2, 3};
+  if (op.node.has("across_channels") && op.node.integer("across_channels")) axes.push_back(1);
+  const int64_t rank = std::ssize(op.dims(0));
+  AxisSet flags(op.rank(0), axes.empty());
+  for (const int64_t axis : axes) {
+    if (axis >= -rank && axis < rank) flags[normalize_axis(axis, op.rank(0))] = true;
+  }
+  return flags;
 }
 
 void bind_mean_variance_normalization(Binding& binding) {
   Program program(binding);
   const Term x = program.input(0);
   const Moments moments = moments_of(binding, x, listed_axes(binding));
+  if (binding.node.has("normalize_variance") && !binding.node.integer("normalize_variance"))
+    return program.write_output(0, x - moments.mean);
   const double epsilon = binding.node.has("epsilon") ? binding.node.real("epsilon") : 1e-9f;
   const Term deviation = program.read(program.evaluate(apply(Unary::sqrt, moments.variance) + epsilon));
   program.write_output(0, (x - moments.mean) / deviation);
@@ -249,12 +261,14 @@ extern const Operator op_GroupNormalization = {
 
 extern const Operator op_MeanVarianceNormalization = {
     .name = "MeanVarianceNormalization",
-    .versions = "9 13 29",
+    .versions = "1 9 13 29",
     .inputs = "X:T",
     .outputs = "Y:T",
     .types = "T=floats",
-    .attributes = "axes:ints=0,2,3 epsilon:float=1e-9@29..",
-    .infer = infer_mean_variance_normalization,
+    .attributes =
+        "across_channels:flag=0@..8 normalize_variance:flag=1@..8 axes:ints=0,2,3@9.. "
+        "epsilon:float=1e-9@29..",
+    .infer = same_shape,
     .bind = bind_mean_variance_normalization,
 };
 

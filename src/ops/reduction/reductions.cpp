@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/element_traits.h"
+#include "ops/elementwise/cast.h"
 #include "ops/elementwise/formula.h"
 #include "ops/reduction/reduce.h"
 
@@ -23,13 +24,21 @@ struct Reducer {
 /// From the input in its lane type to the result, which keeps the reduced axes.
 using Formula = Term(const Reducer& over, Term x);
 
+Term as_real(Term x) { return x.type() == f32 ? x : x.program->convert(x, f64); }
+
 Term sum(const Reducer& over, Term x) { return over(Reduction::sum, x); }
 Term product_of(const Reducer& over, Term x) { return over(Reduction::product, x); }
 Term sum_of_squares(const Reducer& over, Term x) { return sum(over, apply(Unary::square, x)); }
 Term l1_norm(const Reducer& over, Term x) { return sum(over, apply(Unary::abs, x)); }
-Term l2_norm(const Reducer& over, Term x) { return apply(Unary::sqrt, sum_of_squares(over, x)); }
-Term log_sum(const Reducer& over, Term x) { return apply(Unary::log, sum(over, x)); }
+Term l2_norm(const Reducer& over, Term x) { return apply(Unary::sqrt, sum_of_squares(over, as_real(x))); }
+
+Term log_sum(const Reducer& over, Term x) {
+  return cast(apply(Unary::log, sum(over, as_real(x))), over.binding.type(0));
+}
+
+/// That of nothing is 0.
 Term mean(const Reducer& over, Term x) {
+  if (over.binding.strided_input(0).size() == 0) return sum(over, x);
   return x.program->read(average(over.binding, x.program->evaluate(x), over.axes));
 }
 
@@ -46,11 +55,11 @@ Term extreme(const Reducer& over, Term x) {
 }
 
 Term log_sum_exp(const Reducer& over, Term x) {
-  if (x.type() != f32) x = x.program->convert(x, f64);
+  x = as_real(x);
   const Term top = over(Reduction::max, x);
   const Term is_finite = compare(Comparison::less, apply(Unary::abs, top), number(HUGE_VAL, x));
   const Term shift = x.program->read(x.program->evaluate(select(is_finite, top, number(0, x))));
-  return log_sum(over, apply(Unary::exp, x - shift)) + shift;
+  return apply(Unary::log, sum(over, apply(Unary::exp, x - shift))) + shift;
 }
 
 Term lp_norm(const Reducer& over, Term x) {
@@ -60,7 +69,10 @@ Term lp_norm(const Reducer& over, Term x) {
 
 void bind_formula(Binding& binding, const AxisSet& axes, Formula formula) {
   Program program(binding);
-  const Term result = formula({binding, axes}, program.input(0));
+  // As doubles, these saturate where they would overflow.
+  const bool saturates = binding.type(0) == i32 || binding.type(0) == u32;
+  const Term x = saturates ? as_real(program.raw_input(0)) : program.input(0);
+  const Term result = formula({binding, axes}, x);
   const Operand kept = program.evaluate(program.convert(result, binding.output_type(0)));
   binding.set_output(0, binding.reshaped(kept, binding.output_shape(0)));
 }
@@ -68,7 +80,8 @@ void bind_formula(Binding& binding, const AxisSet& axes, Formula formula) {
 /// Nothing if they are not known yet.
 std::optional<AxisSet> reduced_axes(Inference& op) {
   const size_t rank = op.rank(0);
-  const bool none_given = op.has_input(1) && op.dims(1) == Dims{0};
+  // PyTorch reduces a scalar along the axis 0 or -1.
+  const bool none_given = rank == 0 || (op.has_input(1) && op.dims(1) == Dims{0});
   const std::optional<Shape> axes = none_given ? Shape() : op.read_list("axes", 1);
   if (!axes) return std::nullopt;
   if (axes->empty())
@@ -100,7 +113,7 @@ constexpr Operator reducing(const char* name, const char* versions = "1 11 13 18
           .inputs = "data:T axes:int64?@18..",
           .outputs = "reduced:T",
           .types = types,
-          .attributes = "axes:ints?@..17 keepdims:int=1 noop_with_empty_axes:int=0@18..",
+          .attributes = "axes:ints?@..17 keepdims:flag=1 noop_with_empty_axes:int=0@18..",
           .infer = infer_reduce,
           .bind = [](Binding& binding) { bind_formula(binding, reduced_axes(binding).value(), formula); }};
 }
@@ -148,7 +161,7 @@ extern const Operator op_ReduceSum = {
     .inputs = "data:T axes:int64?@13..",
     .outputs = "reduced:T",
     .types = "T=numbers",
-    .attributes = "axes:ints?@..12 keepdims:int=1 noop_with_empty_axes:int=0@13..",
+    .attributes = "axes:ints?@..12 keepdims:flag=1 noop_with_empty_axes:int=0@13..",
     .infer = infer_reduce,
     .bind = reducing<sum>("").bind,
 };

@@ -39,22 +39,24 @@ void emit_lines(Binding& binding, LineFunction function, const Lines& lines, Ref
   });
 }
 
-/// The first extreme that a walk meets. NaN beats all numbers, as in numpy.
+/// The first extreme, or if `reverse` the last. No number beats a NaN at the start, and a later NaN beats
+/// none.
 template <class T, bool largest>
 void find_extremes(const LineRange& range) {
-  const int64_t step = range.step();
+  const int64_t step = range.inner;
   const int64_t length = range.length;
+  const bool last = range.reverse;
   for (int64_t index = range.begin; index < range.end; ++index) {
-    const T* line = static_cast<const T*>(range.source) + range.start(index);
+    const T* line = static_cast<const T*>(range.source) + index / step * length * step + index % step;
     T best = *line;
     int64_t position = 0;
-    for (int64_t i = 1; i < length && best == best; ++i) {
+    for (int64_t i = 1; i < length; ++i) {
       const T value = line[i * step];
-      if (largest ? value <= best : value >= best) continue;
+      if (!(largest ? value >= best : value <= best) || (value == best && !last)) continue;
       best = value;
       position = i;
     }
-    static_cast<int64_t*>(range.target)[index] = range.reverse ? length - 1 - position : position;
+    static_cast<int64_t*>(range.target)[index] = position;
   }
 }
 
@@ -92,7 +94,7 @@ constexpr Operator arg_extreme(const char* name) {
           .inputs = "data:T",
           .outputs = "reduced:int64",
           .types = "T=numbers",
-          .attributes = "axis:int=0 keepdims:int=1 select_last_index:int=0@12..",
+          .attributes = "axis:int=0 keepdims:flag=1 select_last_index:int=0@12..",
           .infer = infer_arg,
           .bind = bind_arg<largest>};
 }

@@ -2,6 +2,7 @@
 #include "base/arithmetic.h"
 #include "kernels/strided_copy.h"
 #include "ops/core/binding.h"
+#include "ops/shape/concat.h"
 
 namespace lissom {
 namespace {
@@ -18,7 +19,7 @@ Shape part_sizes(const int64_t* split, const Shape& split_shape, int64_t length)
     if (length % each) sizes.push_back(length % each);
     return sizes;
   }
-  Shape sizes(std::span(split, static_cast<size_t>(split_shape[0])));
+  Shape sizes(std::span(split, static_cast<size_t>(element_count(split_shape))));
   int64_t total = 0;
   for (const int64_t size : sizes) {
     check(size >= 0, "a part cannot have the size {}", size);
@@ -28,20 +29,19 @@ Shape part_sizes(const int64_t* split, const Shape& split_shape, int64_t length)
   return sizes;
 }
 
-void infer_split(Inference& op) {
-  normalize_axis(op.node.integer("axis"), op.rank(0));
-  if (op.has_input(1))
-    check(op.rank(1) <= 1, "split must be a number or a list, not of shape {}", op.dims(1));
-}
+void infer_split(Inference& op) { normalize_axis(op.node.integer("axis"), op.rank(0)); }
 
 void bind_split(Binding& op) {
   const size_t axis = normalize_axis(op.node.integer("axis"), op.rank(0));
-  const bool drops_axis = !op.has_input(1) && !op.node.integer("keepdims");
-  op.step([x = op.strided_input(0), split = op.input_as(1, ElementType::i64), axis, drops_axis,
+  // ONNX's text has keepdims ignored beside any split, but PyTorch exports unbind with a split of 1.
+  const bool may_drop_axis = !op.node.integer("keepdims") && (!op.has_input(1) || op.rank(1) == 0);
+  op.step([x = op.strided_input(0), split = op.input_as(1, ElementType::i64), axis, may_drop_axis,
            y = op.dynamic_output(0)](Run& run) {
     std::vector<Value> items;
     int64_t start = 0;
-    for (const int64_t size : part_sizes(run.data<int64_t>(split), split.shape, x.shape[axis])) {
+    const Shape sizes = part_sizes(run.data<int64_t>(split), split.shape, x.shape[axis]);
+    const bool drops_axis = may_drop_axis && (std::ssize(sizes) == x.shape[axis] || x.size() == 0);
+    for (const int64_t size : sizes) {
       const Operand part = drops_axis ? x.selected(axis, start) : x.sliced(axis, start, size);
       Tensor item(x.type, part.shape);
       if (item.size()) {
@@ -58,28 +58,22 @@ void bind_split(Binding& op) {
 Tensor joined(std::span<const Value> items, int64_t given_axis, bool new_axis) {
   check(!items.empty(), "the sequence is empty");
   const Tensor& first = items[0].tensor();
-  const size_t axis = normalize_axis(given_axis, first.rank() + new_axis);
-  const auto shape_of = [&](const Value& item) {
-    Shape shape = item.shape();
-    check(item.tensor().type() == first.type() && shape.size() == first.rank(), "{}{} cannot join {}{}",
-          item.tensor().type(), shape, first.type(), first.shape());
-    if (new_axis) shape.insert(axis, 1);
-    return shape;
-  };
-  Shape shape = shape_of(first);
-  shape[axis] = 0;
+  std::vector<Dims> pieces;
   for (const Value& item : items) {
-    Shape part = shape_of(item);
-    shape[axis] = part[axis] = checked_add(shape[axis], part[axis]);
-    check(part == shape, "the shapes {} and {} differ off the joined axis", first.shape(), item.shape());
+    check(item.tensor().type() == first.type(), "{} cannot join {}", item.tensor().type(), first.type());
+    Dims& piece = pieces.emplace_back(to_dims(item.shape()));
+    if (new_axis) piece.insert(normalize_axis(given_axis, piece.size() + 1), 1);
   }
+  const Shape shape = to_numbers(joined_dims(pieces, given_axis).value()).value();
+  const size_t axis = normalize_axis(given_axis, shape.size());
   Tensor result(first.type(), shape);
   const Shape strides = dense_strides(shape);
   auto* next = static_cast<std::byte*>(result.data());
-  for (const Value& item : items) {
-    if (item.tensor().size() == 0) continue;
-    const Shape part = shape_of(item);
-    StridedCopy(size_of(first.type()), part, strides, dense_strides(part)).run(next, item.tensor().data());
+  for (size_t i = 0; i < items.size(); ++i) {
+    const Tensor& item = items[i].tensor();
+    if (item.size() == 0) continue;
+    const Shape part = to_numbers(pieces[i]).value();
+    StridedCopy(size_of(first.type()), part, strides, dense_strides(part)).run(next, item.data());
     next += part[axis] * strides[axis] * size_of(first.type());
   }
   return owning(result);

@@ -1,24 +1,64 @@
+#include "ops/shape/concat.h"
+
+#include <algorithm>
+
 #include "ops/shape/copy_batch.h"
 
 namespace lissom {
 namespace {
 
-void infer_concat(Inference& op) {
-  size_t first = 0;
-  for (size_t i = 1; i < op.input_count(); ++i) {
-    if (op.rank(i) > op.rank(first)) first = i;
+bool is_empty(const Dims& piece) { return std::ranges::count(piece, Dim(0)) > 0; }
+
+/// The piece whose rank the result has.
+const Dims& leading_piece(std::span<const Dims> pieces) {
+  const Dims* leader = pieces.data();
+  for (const Dims& piece : pieces) {
+    if (is_empty(piece) == is_empty(*leader) ? piece.size() > leader->size() : is_empty(*leader))
+      leader = &piece;
   }
-  Dims dims = op.dims(first);
-  const size_t axis = normalize_axis(op.node.integer("axis"), dims.size());
-  for (size_t i = 0; i < op.input_count(); ++i) {
-    const Dims& piece = op.dims(i);
-    // PyTorch lets a tensor of shape [0] join those of any rank, and exports it as it is.
-    if (i == first || (dims.size() > 1 && piece.size() == 1 && may_equal(piece[0], 0))) continue;
-    check(piece.size() == dims.size(), "input {} has rank {}, not {}", i, piece.size(), dims.size());
-    for (size_t j = 0; j < dims.size(); ++j) {
-      dims[j] = j == axis ? dims[j] + piece[j] : merge(dims[j], piece[j], "the sizes off the joined axis");
+  return *leader;
+}
+
+}  // namespace
+
+std::optional<Dims> joined_dims(std::span<const Dims> pieces, int64_t given_axis) {
+  const Dims& leader = leading_piece(pieces);
+  const size_t rank = leader.size(), axis = normalize_axis(given_axis, rank);
+  Dims common = leader;         // what all the pieces that may count agree on
+  std::optional<Dims> certain;  // the sizes of those that count in any case
+  Dim length = 0;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const Dims& piece = pieces[i];
+    if (piece.size() != rank) {
+      const bool adds_nothing = axis >= piece.size() || may_equal(piece[axis], 0);
+      check(may_equal(product(piece), 0) && adds_nothing, "input {} has rank {}, not {}", i, piece.size(),
+            rank);
+      if (piece.size() > 1 && !is_empty(piece)) return std::nullopt;
+      continue;
+    }
+    length = length + piece[axis];
+    if (piece[axis] == 0 || is_empty(leader)) continue;
+    const bool counts = piece[axis].known();
+    if (counts && !certain) certain = piece;
+    for (size_t j = 0; j < rank; ++j) {
+      if (j == axis) continue;
+      if (counts) (*certain)[j] = merge((*certain)[j], piece[j], "the sizes off the joined axis");
+      if (common[j] != piece[j]) common[j] = Dim::unknown();
     }
   }
+  Dims dims = certain.value_or(common);
+  dims[axis] = length;
+  return dims;
+}
+
+namespace {
+
+void infer_concat(Inference& op) {
+  std::vector<Dims> pieces(op.input_count());
+  for (size_t i = 0; i < pieces.size(); ++i) pieces[i] = op.dims(i);
+  const std::optional<Dims> joined = joined_dims(pieces, op.node.integer("axis"));
+  if (!joined) return;
+  const Dims& dims = *joined;
   op.set_dims(0, dims);
 
   if (dims.size() != 1 || op.type(0) != ElementType::i64) return;

@@ -4,13 +4,8 @@
 namespace lissom {
 namespace {
 
-std::optional<Dims> read_sizes(Inference& op, size_t input) {
-  check(op.rank(input) <= 1, "input {} must be a list of sizes, but has rank {}", input, op.rank(input));
-  return op.read_dims(input);
-}
-
 void infer_expand(Inference& op) {
-  if (const std::optional<Dims> sizes = read_sizes(op, 1)) op.set_dims(0, broadcast(op.dims(0), *sizes));
+  if (const std::optional<Dims> sizes = op.read_dims(1)) op.set_dims(0, broadcast(op.dims(0), *sizes));
 }
 
 void bind_expand(Binding& op) { op.set_output(0, op.strided_input(0).expanded(op.output_shape(0))); }
@@ -25,7 +20,7 @@ Tensor fill_value(const Node& node) {
 void infer_constant_of_shape(Inference& op) {
   const Tensor value = fill_value(op.node);
   op.set_type(0, value.type());
-  const std::optional<Dims> sizes = read_sizes(op, 0);
+  const std::optional<Dims> sizes = op.read_dims(0);
   if (!sizes) return;
   op.set_dims(0, *sizes);
   const Dim count = product(*sizes);
@@ -39,7 +34,7 @@ void bind_constant_of_shape(Binding& op) {
 }
 
 void infer_tile(Inference& op) {
-  const std::optional<Dims> repeats = read_sizes(op, 1);
+  const std::optional<Dims> repeats = op.read_dims(1);
   if (!repeats) return op.set_dims(0, unknown_dims(op.rank(0)));
   Dims dims = op.dims(0);
   check(repeats->size() == dims.size(), "the repeats {} must be {} numbers", *repeats, dims.size());

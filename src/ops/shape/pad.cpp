@@ -111,8 +111,9 @@ void infer_center_crop_pad(Inference& op) {
   const Shape axes =
       op.node.has("axes") ? normalize_axes(op.node.integers("axes"), dims.size()) : all_axes(dims.size());
   const Dims sizes = op.read_dims(1).value_or(unknown_dims(axes.size()));
-  check(sizes.size() == axes.size(), "the shape {} must have a size for each of {} axes", sizes, axes.size());
-  for (size_t i = 0; i < axes.size(); ++i) dims[axes[i]] = sizes[i];
+  check(sizes.size() == axes.size() || sizes.size() == 1, "the shape {} must have a size for each of {} axes",
+        sizes, axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) dims[axes[i]] = sizes[i % sizes.size()];
   op.set_dims(0, std::move(dims));
 }
 

@@ -14,8 +14,9 @@ void set_reshaped(Inference& op, Dims dims) {
 void bind_reshaped(Binding& op) { op.set_output(0, op.reshaped(op.strided_input(0), op.output_shape(0))); }
 
 void infer_reshape(Inference& op) {
-  check(op.rank(1) == 1, "the target shape must have rank 1, not {}", op.rank(1));
-  const std::optional<Dims> requested = op.read_dims(1);
+  if (op.has_input(1)) check(op.rank(1) == 1, "the target shape must have rank 1, not {}", op.rank(1));
+  const std::optional<Dims> requested =
+      op.has_input(1) ? op.read_dims(1) : to_dims(op.node.integers("shape"));
   if (!requested) return;
   const Dims& input = op.dims(0);
   const bool zero_copies = !op.node.has("allowzero") || op.node.integer("allowzero") == 0;
@@ -58,7 +59,8 @@ void infer_squeeze(Inference& op) {
   if (!axes) return;
   const Dims& input = op.dims(0);
   if (axes->empty() && !to_numbers(input)) return;
-  const auto named = axis_flags(*axes, input.size());
+  SmallVector<bool, 16> named(input.size(), false);
+  for (const int64_t axis : *axes) named[normalize_axis(axis, input.size())] = true;
   Dims dims;
   for (size_t axis = 0; axis < input.size(); ++axis) {
     check(!named[axis] || may_equal(input[axis], 1), "axis {} has size {}, not 1", axis, input[axis]);
@@ -80,11 +82,11 @@ void infer_unsqueeze(Inference& op) {
 
 extern const Operator op_Reshape = {
     .name = "Reshape",
-    .versions = "5 13 14 19 21 23 24 25",
-    .inputs = "data:T shape:int64",
+    .versions = "1 5 13 14 19 21 23 24 25",
+    .inputs = "data:T shape:int64@5..",
     .outputs = "reshaped:T",
     .types = "T=tensors",
-    .attributes = "allowzero:int=0@14..",
+    .attributes = "shape:ints?@..4 consumed_inputs:ints?@..4 allowzero:flag=0@14..",
     .infer = infer_reshape,
     .bind = bind_reshaped,
 };

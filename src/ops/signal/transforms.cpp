@@ -124,7 +124,9 @@ std::optional<size_t> dft_axis(Inference& op) {
 Dim dft_length(Inference& op, Dim samples) {
   if (op.has_input(1)) return read_positive(op, 1, "dft_length");
   const Dim length = op.node.integer("inverse") && op.node.integer("onesided") ? (samples - 1) * 2 : samples;
-  check(may_be_at_most(1, length), "a transform of {} samples would have no length", samples);
+  // Without a length there is no result, but half a spectrum would have one bin.
+  const int64_t shortest = op.node.integer("onesided") && !op.node.integer("inverse");
+  check(may_be_at_most(shortest, length), "a transform of {} samples would have no length", samples);
   return length;
 }
 
@@ -167,7 +169,6 @@ void infer_stft(Inference& op) {
   check(dims.size() == 3, "the signal must have rank 3, not the shape {}", dims);
   check_parts(dims);
   const bool onesided = op.node.integer("onesided");
-  check(!onesided || may_equal(dims[2], 1), "a one-sided transform needs a real signal");
   const Dim step = read_positive(op, 1, "frame_step");
   const Dim length = frame_length(op);
   check(may_be_at_most(1, length) && may_be_at_most(length, dims[1]),

@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "base/element_traits.h"
-#include "ops/core/binding.h"
+#include "ops/elementwise/cast.h"
 
 namespace lissom {
 namespace {
@@ -24,12 +24,15 @@ void infer_window(Inference& op) {
 void bind_cosine_sum(Binding& op, double a, double b, double c) {
   const int64_t size = op.output_shape(0)[0];
   const auto period = static_cast<double>(op.node.integer("periodic") ? size : size - 1);
-  op.step([y = op.output_as(0, ElementType::f64).ref, size, period, a, b, c](Run& run) {
+  const Operand window = op.temporary(ElementType::f64, {size});
+  op.step([y = window.ref, size, period, a, b, c](Run& run) {
     for (int64_t i = 0; i < size; ++i) {
       const double angle = 2 * std::numbers::pi * static_cast<double>(i) / period;
       run.data<double>(y)[i] = a + c * std::cos(2 * angle) - b * std::cos(angle);
     }
   });
+  Program program(op);
+  program.write_output(0, cast(program.read(window), op.output_type(0)));
 }
 
 void bind_hann(Binding& op) { bind_cosine_sum(op, 0.5, 0.5, 0); }
@@ -48,7 +51,7 @@ void infer_mel(Inference& op) {
 }
 
 void write_mel_weights(double* y, int64_t bands, int64_t length, double rate, double lower, double upper) {
-  check(rate > 0 && lower >= 0 && lower <= upper, "the edges {} and {} at the sample rate {} make no range",
+  check(rate > 0 && lower >= 0 && upper >= 0, "the edges {} and {} at the sample rate {} make no range",
         lower, upper, rate);
   const int64_t bins = length / 2 + 1;
   const double low = std::log1p(lower / 700);
@@ -68,7 +71,7 @@ void write_mel_weights(double* y, int64_t bands, int64_t length, double rate, do
       if (bin != foot)
         y[bin * bands + band] = static_cast<double>(bin - foot) / static_cast<double>(centre - foot);
     }
-    y[centre * bands + band] = 1;
+    if (left <= centre) y[centre * bands + band] = 1;
   }
 }
 

@@ -35,11 +35,12 @@ void emit_loss(Binding& op, const Operand& log_probabilities) {
            inner = element_count(shape.from(2)), ignored, reduction = reduction_of(op.node)](Run& run) {
     double total = 0, total_weight = 0;
     for (int64_t i = 0; i < count; ++i) {
-      const int64_t target = run.data<int64_t>(targets)[i];
+      int64_t target = run.data<int64_t>(targets)[i];
       double loss = 0;
       if (target != ignored) {
-        check(target >= 0 && target < classes, "the target {} is out of range for {} classes", target,
+        check(target >= -classes && target < classes, "the target {} is out of range for {} classes", target,
               classes);
+        if (target < 0) target += classes;
         const int64_t at = (i / inner * classes + target) * inner + i % inner;
         const double weight = weights ? run.data<double>(weights)[target] : 1;
         loss = -weight * (wide ? run.data<double>(x)[at] : run.data<float>(x)[at]);
@@ -48,6 +49,7 @@ void emit_loss(Binding& op, const Operand& log_probabilities) {
       total += loss;
       if (reduction == Reduction::none) run.data<double>(y)[i] = loss;
     }
+    if (count == 0 && !weights && !ignored) total_weight = 1;  // as ReduceMean of nothing
     if (reduction != Reduction::none)
       *run.data<double>(y) = reduction == Reduction::mean ? total / total_weight : total;
   });

@@ -51,8 +51,9 @@ class Widener {
   /// Whether the schema shows that the node means the same in f32: no result's type is left to its rule.
   static bool can_widen(const Node& node) {
     if (node.has_subgraphs() || node.op->traits.expands_weights) return false;
-    // In the first two a half says how to round, and the last asks whether it has overflowed.
-    if (has_word("CastLike QuantizeLinear IsInf", node.type)) return false;
+    // In the first two a half says how to round, IsInf asks whether it has overflowed, and Sign treats its
+    // NaN otherwise than a float's.
+    if (has_word("CastLike QuantizeLinear IsInf Sign", node.type)) return false;
     const Schema& schema = *node.schema;
     SmallVector<bool, 16> bound(schema.constraints.size(), false);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
