@@ -6,6 +6,8 @@
 #include "base/check.h"
 #include "format/scope.h"
 #include "format/sort_nodes.h"
+#include "graph/attribute_tensor.h"
+#include "graph/opsets.h"
 
 namespace lissom {
 namespace {
@@ -57,15 +59,24 @@ FoundAttribute follow(const NamedAttribute* attribute, Site site) {
   return {find_named(site.call->function.defaults, reference->name), site};
 }
 
-/// The tensor of a Constant node that holds one, or else null.
-const std::shared_ptr<Constant>* constant_of(const NamedNode& node, Site site) {
-  if (node.type != "Constant" || !node.domain.empty() || node.input_count != 0 || node.names.size() != 1 ||
-      node.names[0].empty() || node.attributes.size() != 1) {
-    return nullptr;
+/// The tensor that an attribute of a Constant node stands for, or null.
+std::shared_ptr<Constant> constant_in(const FoundAttribute& found) {
+  if (const auto* constant = found.get<std::shared_ptr<Constant>>()) return *constant;
+  const auto* content = found.get<std::unique_ptr<Attribute::Content>>();
+  const std::optional<Tensor> tensor = content ? as_tensor(**content) : std::nullopt;
+  return tensor ? Constant::of(*tensor) : nullptr;
+}
+
+bool is_constant(const NamedNode& node) {
+  return node.type == "Constant" && node.domain.empty() && node.outputs().size() == 1;
+}
+
+/// As in ONNX Runtime, the first attribute is the value, whatever its name.
+std::shared_ptr<Constant> constant_of(const NamedNode& node, Site site) {
+  for (const NamedAttribute& attribute : node.attributes) {
+    if (auto constant = constant_in(follow(&attribute, site))) return constant;
   }
-  const NamedAttribute& attribute = node.attributes[0];
-  if (attribute.name != "value" && attribute.name != "sparse_value") return nullptr;
-  return follow(&attribute, site).get<std::shared_ptr<Constant>>();
+  fail(ErrorCode::invalid_graph, "the Constant node for '{}' has no value", node.outputs()[0]);
 }
 
 size_t heap_size(const Attribute::Content& content) {
@@ -121,9 +132,7 @@ class GraphBuilder {
     Scope scope(open, outer ? &outer->scope : nullptr, count_names(source));
     const Site site{scope, outer ? outer->call : nullptr};
     graph.name = source.name;
-    for (const auto& [name, constant] : source.initializers) {
-      make_constant(*define(scope, name, site), constant);
-    }
+    add_constants(scope, source, site, nullptr);
     add_inputs(scope, source, site, !outer && model_.ir_version >= 4);
     add_nodes(scope, source, site, {});
     for (const ValueInfo& output : source.outputs) {
@@ -137,7 +146,24 @@ class GraphBuilder {
   }
 
  private:
-  /// An input that is also an initializer stays a constant, unless callers may override it.
+  /// Initializers and Constant nodes. Exporters repeat their names: the last counts, with nodes after
+  /// initializers.
+  void add_constants(Scope& scope, const NamedGraph& source, Site site, const Scope* results) {
+    const auto add = [&](std::string_view name, std::shared_ptr<Constant> constant) {
+      if (name.empty()) return;
+      Edge* edge = site.call ? nullptr : scope.find(name);
+      make_constant(edge ? *edge : *define(scope, name, site, results), std::move(constant));
+    };
+    for (const auto& [name, constant] : source.initializers) add(name, constant);
+    for (const NamedNode& node : source.nodes) {
+      if (!is_constant(node)) continue;
+      std::shared_ptr<Constant> constant = constant_of(node, site);
+      if (constant.use_count() == 1) spend(constant->tensor.byte_size());
+      add(node.outputs()[0], std::move(constant));
+    }
+  }
+
+  /// An input that is also a constant stays a constant, unless callers may override it.
   void add_inputs(Scope& scope, const NamedGraph& source, Site site, bool overridable) {
     Graph& graph = scope.open.graph;
     const auto add = [&](Edge* edge, const ValueInfo& input) {
@@ -152,32 +178,30 @@ class GraphBuilder {
     for (const ValueInfo& input : source.inputs) {
       Edge* edge = scope.find(input.name);
       if (!edge->constant) continue;
+      add(edge, input);
+      if (ValueType& type = graph.declared_inputs.back().type; type.kind == ValueKind::none)
+        type = {.kind = ValueKind::tensor, .element = edge->facts.type};
       model_.input_defaults.push_back(std::move(edge->constant));
       edge->facts = {};
-      add(edge, input);
     }
   }
 
-  /// Defines all outputs before it resolves any input, so that nodes may come in any order. In a function,
-  /// `results` has the caller's edges under the names of the function's outputs.
+  /// Defines all outputs before it resolves any input, so that nodes may come in any order.
   void add_nodes(Scope& scope, const NamedGraph& source, Site site, const Scope* results) {
     if (++depth_ > max_nesting) {
       fail(ErrorCode::invalid_graph, "subgraphs and function calls nest more than {} deep", max_nesting);
     }
     SmallVector<Edge*, 32> outputs;
     for (const NamedNode& node : source.nodes) {
-      for (const std::string_view name : node.outputs()) {
-        Edge* edge = results ? results->find(name) : nullptr;
-        if (edge) scope.define(name, edge);
-        outputs.push_back(edge || name.empty() ? edge : define(scope, name, site));
-      }
-      if (const auto* constant = constant_of(node, site)) make_constant(*outputs.back(), *constant);
+      if (is_constant(node)) continue;
+      for (const std::string_view name : node.outputs())
+        outputs.push_back(name.empty() ? nullptr : define(scope, name, site, results));
     }
     size_t first = 0;
     for (const NamedNode& node : source.nodes) {
-      const size_t last = first + node.outputs().size();
-      if (!constant_of(node, site)) add_node(node, outputs.slice(first, last), site);
-      first = last;
+      if (is_constant(node)) continue;
+      add_node(node, outputs.slice(first, first + node.outputs().size()), site);
+      first += node.outputs().size();
     }
     for (const auto& [name, type] : source.values) {
       const Edge* edge = scope.find(name);
@@ -262,7 +286,10 @@ class GraphBuilder {
     OpenGraph& open = call.caller.scope.open;
     const size_t name_count = count_names(body);
     spend(name_count * sizeof(std::string));
-    Scope scope(open, nullptr, name_count);
+    // ONNX Runtime pastes the body into the graph, so the names that it leaves undefined are the graph's.
+    const Site* outermost = &call.caller;
+    while (outermost->call) outermost = &outermost->call->caller;
+    Scope scope(open, &outermost->scope, name_count);
     Scope results(open, nullptr, arguments.outputs.size());
     const Site site{scope, &call};
     for (size_t i = 0; i < body.inputs.size(); ++i) {
@@ -272,6 +299,7 @@ class GraphBuilder {
       const std::string& name = body.outputs[i].name;
       if (arguments.outputs[i] && !results.defines(name)) results.define(name, arguments.outputs[i]);
     }
+    add_constants(scope, body, site, &results);
     add_nodes(scope, body, site, &results);
 
     // What remains are results that repeat another, or that hand back an argument.
@@ -293,17 +321,20 @@ class GraphBuilder {
   int opset_of(std::string_view domain, Site site) {
     const OpsetImport* own = site.call ? find_import(site.call->function.opsets, domain) : nullptr;
     if (const OpsetImport* shared = find_import(model_.opsets, domain)) return (own ? own : shared)->version;
-    if (!own && domain.empty()) fail(ErrorCode::invalid_graph, "the model does not import the default opset");
-    // Tools often add nodes of another domain and forget its import, which ONNX Runtime forgives.
-    const int version = own ? own->version : 1;
+    // Tools often add nodes of another domain and forget its import. ONNX Runtime then takes the newest.
+    const int version = own ? own->version : newest_opset(domain).value_or(1);
     if (model_.opsets.size() < max_list_length) model_.opsets.push_back({std::string(domain), version});
     return version;
   }
 
-  Edge* define(Scope& scope, std::string_view name, Site site) {
-    spend(sizeof(Edge));
-    Edge* edge = scope.open.graph.add_edge();
-    edge->name = qualified(name, site);
+  /// In a function, `results` has the caller's edges under the names of the function's outputs.
+  Edge* define(Scope& scope, std::string_view name, Site site, const Scope* results = nullptr) {
+    Edge* edge = results ? results->find(name) : nullptr;
+    if (!edge) {
+      spend(sizeof(Edge));
+      edge = scope.open.graph.add_edge();
+      edge->name = qualified(name, site);
+    }
     scope.define(name, edge);
     return edge;
   }

@@ -54,6 +54,53 @@ def test_an_initializer_that_is_an_input_can_be_overridden_from_ir_version_4():
         run(graph, override)
 
 
+@pytest.mark.parametrize(
+    "definitions",
+    [
+        "<float[2] k = {1, 2}, float[2] k = {10, 20}> {",
+        "<float[2] k = {1, 2}> { k = Constant<value = float[2] {10, 20}>()",
+        "{ k = Constant<value = float[2] {1, 2}>()  k = Constant<value_floats = [10.0, 20.0]>()",
+    ],
+)
+@pytest.mark.parametrize("listed", ["", ", float[2] k", ", k", ", float[2] k, float[2] k"])
+def test_the_last_definition_of_a_constant_counts(definitions, listed):
+    graph = model(f"(float[2] x{listed}) => (y) {definitions} y = Add(x, k) }}")
+    assert_model(graph, X, [[11.0, 18]])
+    if listed:
+        assert_model(graph, X | {"k": [5.0, 5]}, [[6.0, 3]])
+        with pytest.raises(lissom.Error, match="'k' has type int64"):
+            run(graph, {"x": np.float32([1, 2]), "k": np.int64([5, 5])})
+
+
+def test_a_branch_may_define_a_constant_twice():
+    graph = model("""(float[2] x, bool c) => (y) <float k = {1}> {
+        y = If(c) <then_branch = t () => (a) <float k = {2}, float k = {3}> { a = Mul(x, k) },
+                   else_branch = e () => (b) { b = Mul(x, k) }> }""")
+    assert_model(graph, X | {"c": True}, [[3.0, -6]])
+    assert_model(graph, X | {"c": False}, [[1.0, -2]])
+
+
+def test_constants_without_a_name_are_ignored():
+    graph = model("(float[2] x) => (y) <float k = {1}> { j = Constant<value_int = 1>()  y = Neg(x) }")
+    graph.graph.initializer[0].name = graph.graph.node[0].output[0] = ""
+    assert_model(graph, X, [[-1.0, 2]])
+
+
+def test_a_domain_that_is_not_imported_has_its_newest_opset():
+    graph = model("""<ir_version: 10, opset_import: ["local": 1]> test (float[2] x) => (y) {
+        t = Gelu(x)  y = ai.onnx.ml.LabelEncoder<keys_floats = [1.0], values_int64s = [4]>(t) }""")
+    assert_model(graph, X, [[-1, -1]])
+
+
+def test_a_function_sees_the_names_of_the_graph_but_not_of_other_functions():
+    graph = with_functions(
+        "(y) { y = local.F(x) }",
+        "F (a) => (b) { x = Neg(a)  b = local.G(x) }",
+        "G (a) => (b) { b = Sub(x, a) }",
+    )
+    assert_model(graph, X, [[2.0, -4]])
+
+
 def test_functions_pass_on_attributes_and_fall_back_on_defaults():
     graph = with_functions(
         """(given, defaulted, absent) {
@@ -117,12 +164,12 @@ def twice_attributed():
         (with_functions("(y) { y = Add(x, z) }"), "nothing defines the input 'z' of the Add node 'y'"),
         (with_functions("(z) { y = Neg(x) }"), "nothing defines the graph's output 'z'"),
         (with_functions("(y) { y = Neg(x)  y = Abs(x) }"), "'y' is defined twice"),
-        (with_functions("(x) { x = Constant<value = float {1}>() }"), "'x' is defined twice"),
+        (with_functions("(x) { x = Neg(x) }"), "'x' is defined twice"),
         (with_functions("(y) { y = Neg(y) }"), "cycle"),
         (with_functions("(y) { y = Neg(a)  a = Neg(b)  b = Add(x, y) }"), "cycle"),
         (with_functions("(y) { y = Elu<alpha: float = @a>(x) }"), "reference outside a function"),
         (twice_attributed(), "'alpha' twice"),
-        (with_functions("(y) { y = local.F(x) }", "F (a) => (b) { b = Add(a, x) }"), "the input 'x'"),
+        (with_functions("(y) { y = local.F(x) }", "F (a) => (b) { b = Add(a, z) }"), "the input 'z'"),
         (with_functions("(y) { y = local.F(x) }", "F (a) => (b) { c = Neg(a) }"), "the output 'b'"),
         (with_functions("(y) { y = local.F(x, x) }", "F (a) => (a) {}"), "more inputs or outputs"),
         (with_functions("(y) { y = local.F(x) }", "F (a) => (b) { b = local.F(a) }"), "calls itself"),

@@ -133,8 +133,8 @@ test_constant = table(
     Case("Constant", [], {"value_floats": [1.5, 2.0]}, expected=[[1.5, 2.0]]),
     Case("Constant", [], {"value_string": "é"}, expected="é"),
     Case("Constant", [], {"value_strings": ["a", ""]}, expected=[["a", ""]]),
-    Case("Constant", error="exactly one value"),
-    Case("Constant", [], {"value_int": 1, "value_float": 1.0}, error="exactly one value"),
+    Case("Constant", error="no value"),
+    Case("Constant", [], {"value_int": 1, "value_float": 2.0}, expected=1),
 )
 
 

@@ -12,29 +12,8 @@ void infer_identity(Inference& op) {
 
 void bind_identity(Binding& op) { op.set_output(0, op.strided_input(0)); }
 
-template <class T>
-Tensor list_of(std::span<const T> values) {
-  return Tensor::of<T>({std::ssize(values)}, values);
-}
-
-Tensor constant_value(const Node& node) {
-  check(node.attributes.size() == 1, "it needs exactly one value, but has {} attributes",
-        node.attributes.size());
-  const std::string_view name = node.attributes[0].name;
-  switch (node.attributes[0].kind()) {
-    case AttributeKind::integer: return Tensor::scalar(node.integer(name));
-    case AttributeKind::real: return Tensor::scalar(node.real(name));
-    case AttributeKind::text: return Tensor::scalar(node.text(name));
-    case AttributeKind::integers: return list_of(node.integers(name));
-    case AttributeKind::reals: return list_of(node.reals(name));
-    case AttributeKind::texts:
-      return list_of<std::string_view>(
-          std::vector<std::string_view>(node.texts(name).begin(), node.texts(name).end()));
-    default: return node.tensor(name);
-  }
-}
-
-void bind_constant(Binding& op) { op.set_output(0, op.constant(constant_value(op.node))); }
+/// Readers make a constant edge of every Constant node, so only its schema is ever used.
+void bind_constant(Binding& /*op*/) { fail(ErrorCode::invalid_graph, "it must have one output"); }
 
 }  // namespace
 

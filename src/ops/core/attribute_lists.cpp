@@ -1,5 +1,7 @@
 #include "ops/core/attribute_lists.h"
 
+#include "graph/attribute_tensor.h"
+
 namespace lissom {
 
 ElementType element_type_in(const Attribute& attribute) {
@@ -22,18 +24,7 @@ int64_t length_of(const Attribute& attribute) {
   return 1;
 }
 
-Tensor attribute_tensor(const Attribute& attribute) {
-  const Attribute::Content* content = &attribute.content;
-  if (const auto* number = std::get_if<int64_t>(content)) return Tensor::scalar(*number);
-  if (const auto* number = std::get_if<float>(content)) return Tensor::scalar(*number);
-  if (const auto* text = std::get_if<std::string>(content)) return Tensor::scalar<std::string_view>(*text);
-  const Shape shape{length_of(attribute)};
-  if (const auto* list = std::get_if<std::vector<int64_t>>(content)) return Tensor::of(shape, *list);
-  if (const auto* list = std::get_if<std::vector<float>>(content)) return Tensor::of(shape, *list);
-  if (const auto* list = std::get_if<std::vector<std::string>>(content))
-    return Tensor::of(shape, std::vector<std::string_view>(list->begin(), list->end()));
-  return std::get_if<Tensor>(content)->reshaped(shape).clone();
-}
+Tensor attribute_tensor(const Attribute& attribute) { return *as_tensor(attribute.content); }
 
 const Attribute* one_of(const Node& node, std::string_view names) {
   const Attribute* found = nullptr;
