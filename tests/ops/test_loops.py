@@ -146,6 +146,15 @@ def test_scan_of_nothing_has_the_shape_of_its_items():
     assert_model(graph, {"s": ZEROS, "x": NO_ROWS}, [ZEROS, NO_ROWS])
 
 
+@pytest.mark.parametrize(("declared", "shape"), [("", (0,)), ("float[K]", (0, 0)), ("float[2]", (0, 2))])
+def test_a_loop_of_no_trips_shapes_its_scan_outputs_by_what_the_body_declares(declared, shape):
+    graph = model(f"""(int64 n, float[N] x) => (y) {{
+        t, y = Loop<body=b (int64 i, bool c, {declared} s) => (c, s, u) {{ u = Neg(s) }}>(n, "", x)
+    }}""")
+    assert_model(graph, {"n": 0, "x": ZEROS}, np.zeros(shape, np.float32))
+    assert_model(graph, {"n": 1, "x": ramp(3)}, -ramp(1, 3))
+
+
 def test_nested_loops_read_outer_values_and_steer_shapes():
     graph = model("""(int64 n, float[N,M] x) => (float[] y) {
         rows = Transpose(x)

@@ -14,10 +14,12 @@ void describe_loop_inputs(const Node& node, Graph& body) {
     Facts& facts = body.inputs[i]->facts;
     if (i < 2) {
       // Some exporters declare the counter and the condition as lists of one element.
-      const bool list = declared.shape && declared.shape->size() == 1;
+      const bool list = declared.shape && !declared.shape->empty();
       facts = {ValueKind::tensor, i == 0 ? ElementType::i64 : ElementType::boolean, Dims(list ? 1 : 0, 1)};
-    } else if (declared.kind == ValueKind::tensor && i < own_input_count(node) && node.inputs[i]) {
-      facts = {ValueKind::tensor, node.inputs[i]->facts.type};
+    } else if (i < own_input_count(node) && node.inputs[i]) {
+      const Facts& initial = node.inputs[i]->facts;
+      if ((declared.kind == ValueKind::none ? initial.kind : declared.kind) == ValueKind::tensor)
+        facts = {ValueKind::tensor, initial.type};
     }
   }
 }
@@ -114,8 +116,9 @@ void Stack::push(Run& run, const Value& item) {
     shape_ = tensor.shape();
     item_bytes_ = tensor.byte_size();
   }
-  check(tensor.type() == type_ && tensor.shape() == shape_, "the scan output '{}' changes from {}{} to {}{}",
-        body_->declared_outputs[output_].name, type_, shape_, tensor.type(), tensor.shape());
+  check(tensor.type() == type_ && tensor.byte_size() == item_bytes_,
+        "the scan output '{}' changes from {}{} to {}{}", body_->declared_outputs[output_].name, type_,
+        shape_, tensor.type(), tensor.shape());
   ++count_;
   fill_to_count();
   if (item_bytes_ == 0) return;

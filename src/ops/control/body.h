@@ -14,6 +14,11 @@ void describe_body_inputs(const Node& node, Graph& body);
 /// The number of a node's inputs that are not captures.
 inline size_t own_input_count(const Node& node) { return node.inputs.size() - node.capture_count; }
 
+/// Whether it is a Loop with outputs beyond its carried values.
+inline bool has_scan_outputs(const Node& node) {
+  return node.type == "Loop" && node.domain.empty() && node.outputs.size() + 2 > own_input_count(node);
+}
+
 /// Throws unless the node's body declares this many inputs, and has enough outputs for the node's.
 /// `own_outputs` of them are not passed on.
 const Graph& checked_body(const Node& node, size_t inputs, size_t own_outputs);
@@ -56,7 +61,7 @@ class Stack {
  public:
   Stack(const Graph& body, size_t output) : body_(&body), output_(output) {}
 
-  /// Throws unless it is a tensor like the earlier ones.
+  /// Throws unless it is a tensor of the type and size of the first, whose shape counts.
   void push(Run& run, const Value& item);
   /// Adds zeros, or empty strings.
   void pad(int64_t count) { count_ += count; }

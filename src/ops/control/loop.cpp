@@ -30,20 +30,25 @@ void infer_loop(Inference& op) {
   }
 }
 
-template <class T>
-T only_element(const Value& value, const char* what) {
+/// As in ONNX Runtime, further elements are ignored.
+bool condition_in(const Value& value, const char* what) {
   const Tensor& tensor = value.tensor();
-  check(tensor.size() == 1 && tensor.type() == element_type_of<T>(), "the {} must be one {}, but is {}{}",
-        what, element_type_of<T>(), tensor.type(), tensor.shape());
-  if constexpr (std::is_same_v<T, bool>) return *static_cast<const uint8_t*>(tensor.data()) != 0;
-  return tensor.values<T>()[0];
+  check(tensor.size() > 0 && tensor.type() == ElementType::boolean, "the {} must be one bool, but is {}{}",
+        what, tensor.type(), tensor.shape());
+  return *static_cast<const uint8_t*>(tensor.data()) != 0;
+}
+
+int64_t trip_count_in(const Value& value) {
+  const Tensor& tensor = value.tensor();
+  check(tensor.size() == 1, "the trip count must be one int64, but has the shape {}", tensor.shape());
+  return tensor.values<int64_t>()[0];
 }
 
 void run_loop(Run& run, const BodyBinding& loop) {
   const auto given = [&](size_t i) { return i < loop.inputs.size() && loop.inputs[i]; };
-  const int64_t limit = given(0) ? only_element<int64_t>(run.value(loop.inputs[0]), "trip count")
-                                 : std::numeric_limits<int64_t>::max();
-  bool condition = !given(1) || only_element<bool>(run.value(loop.inputs[1]), "condition");
+  const int64_t limit =
+      given(0) ? trip_count_in(run.value(loop.inputs[0])) : std::numeric_limits<int64_t>::max();
+  bool condition = !given(1) || condition_in(run.value(loop.inputs[1]), "condition");
 
   BodyCalls calls(run, loop);
   int64_t trip = 0;
@@ -59,7 +64,7 @@ void run_loop(Run& run, const BodyBinding& loop) {
   // The body's condition counts even if the node has none: that is how exporters write `for ... break`.
   for (; trip < limit && condition; ++trip) {
     calls.call();
-    condition = only_element<bool>(calls.results[0], "body's condition");
+    condition = condition_in(calls.results[0], "body's condition");
     for (size_t i = 0; i < carried; ++i) state[i] = std::move(calls.results[1 + i]);
     for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push(run, calls.results[1 + carried + i]);
   }

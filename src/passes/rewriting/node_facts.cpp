@@ -68,6 +68,36 @@ void infer(const Node& node) {
   }
 }
 
+void complete_declared_outputs(Graph& body) {
+  std::vector<Facts> proven;
+  for (const auto& edge : body.edges) proven.push_back(edge->facts);
+  for (size_t i = 0; i < body.declared_inputs.size(); ++i) {
+    Facts& facts = body.inputs[i]->facts;
+    const ValueType& declared = body.declared_inputs[i].type;
+    if (facts.kind != ValueKind::tensor || facts.dims || !declared.shape) continue;
+    facts.dims.emplace();
+    for (const Dimension& dimension : *declared.shape)
+      facts.dims->push_back(dimension.size >= 0 ? Dim(dimension.size) : Dim::unknown());
+  }
+  bool consistent = true;
+  try {
+    for (const auto& node : body.nodes) {
+      if (node->op) infer(*node);
+    }
+  } catch (const Error&) {
+    consistent = false;
+  }
+  for (size_t i = 0; consistent && i < body.declared_outputs.size(); ++i) {
+    const std::optional<Dims>& dims = body.outputs[i]->facts.dims;
+    auto& shape = body.declared_outputs[i].type.shape;
+    if (dims && !shape) shape.emplace(dims->size());
+    for (size_t axis = 0; dims && shape->size() == dims->size() && axis < dims->size(); ++axis) {
+      if ((*dims)[axis].known() && (*shape)[axis].size < 0) (*shape)[axis] = {.size = (*dims)[axis].value()};
+    }
+  }
+  for (size_t i = 0; i < proven.size(); ++i) body.edges[i]->facts = std::move(proven[i]);
+}
+
 std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimits& limits) {
   int64_t input_bytes = 0;
   for (const Edge* input : node.inputs) {

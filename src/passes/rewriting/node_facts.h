@@ -4,13 +4,17 @@
 #include <memory>
 #include <vector>
 
-#include "graph/node.h"
+#include "graph/graph.h"
 
 namespace lissom {
 
 /// Applies the node's shape rule, and stores what it proves in the output edges. Throws, naming the node,
 /// if the node cannot be valid.
 void infer(const Node& node);
+
+/// Fills the gaps in the declared shapes of a body's outputs with what follows from those of its inputs.
+/// These prove nothing, and serve only to shape the scan outputs of a loop that never runs.
+void complete_declared_outputs(Graph& body);
 
 /// How large a folded result may be, in bytes. It stays in memory for good, so by default it may outgrow its
 /// inputs only by a change of type.

@@ -116,6 +116,7 @@ void Rewriter::visit_subgraphs(Node& node) {
     }
     describe_body_inputs(node, subgraph);
     Rewriter(subgraph, context_, true).run();
+    if (has_scan_outputs(node) && !context_.work.keeps_facts) complete_declared_outputs(subgraph);
   });
 }
 
