@@ -1,15 +1,21 @@
-"""Writes src/ops/text/unicode_tables.inc from the Unicode Character Database that Python carries.
+"""Writes src/ops/text/unicode_tables.inc from the Unicode Character Database.
 
-python tools/unicode_tables.py > src/ops/text/unicode_tables.inc
+    pip install unicodedataplus==15.1.0
+    python tools/unicode_tables.py > src/ops/text/unicode_tables.inc
+
+The version is that of the RE2 in ONNX Runtime. The cases of letters are Python's own.
 """
 
 import sys
 import textwrap
-import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+
+import unicodedataplus as unicodedata
 
 CHARACTERS = [chr(code) for code in range(sys.maxunicode + 1)]
 CATEGORIES = sorted(set(map(unicodedata.category, CHARACTERS)))
+SCRIPTS = sorted(set(map(unicodedata.script, CHARACTERS)) - {"Unknown"})
 
 
 def simple_lower(character: str) -> str:
@@ -43,6 +49,30 @@ def category_runs() -> Iterable[str]:
         previous = category
 
 
+def script_runs() -> Iterable[str]:
+    """Runs go on over the characters of no script, which their categories tell."""
+    previous = ""
+    for code, script in enumerate(map(unicodedata.script, CHARACTERS)):
+        if script not in (previous, "Unknown"):
+            yield hex(code << 8 | SCRIPTS.index(script))
+            previous = script
+
+
+def irregular_cases() -> Iterable[str]:
+    """The sets of characters that fold alike, where the simple mappings lead to others or not to all."""
+    sets = defaultdict(list)
+    for character in CHARACTERS:
+        sets[character.casefold()].append(character)
+    for cases in sets.values():
+        if any({case, simple_lower(case), simple_upper(case)} != set(cases) for case in cases):
+            yield "{" + ",".join(hex(ord(case)) for case in (cases * 4)[:4]) + "}"
+
+
+def words(declaration: str, items: Iterable[str]) -> str:
+    lines = "\n".join(f'"{line} "' for line in textwrap.wrap(" ".join(items), 107))
+    return f"constexpr {declaration} =\n{lines};"
+
+
 def array(declaration: str, items: Iterable[str]) -> str:
     return f"constexpr {declaration}[] = {{\n{textwrap.fill(', '.join(items), 110)}\n}};"
 
@@ -55,5 +85,9 @@ if __name__ == "__main__":
     print(f'constexpr std::string_view category_names = "{"".join(CATEGORIES)}";')
     print(array("CaseRun lower_runs", case_runs(simple_lower)))
     print(array("CaseRun upper_runs", case_runs(simple_upper)))
+    print(array("std::array<char16_t, 4> irregular_cases", irregular_cases()))
+    print(words("std::string_view script_names", SCRIPTS))
+    print("// The first code point of each run, times 256, plus its script.")
+    print(array("uint32_t script_runs", script_runs()))
     print("// The first code point of each run, times 32, plus its category.")
     print(array("uint32_t category_runs", category_runs()))

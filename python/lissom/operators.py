@@ -96,8 +96,9 @@ Lissom follows ONNX Runtime rather than ONNX in two places, because exported mod
 Where the specification is silent or of no use:
 
 - A Loop ends when its body's condition is false, also if the node has no condition input.
-- StringNormalizer ignores `locale`, and uses Unicode's mappings of one character to one.
-- In a regular expression, `\\p` takes general categories such as `L` and `Nd`, but no scripts.
+- StringNormalizer needs no installed locale. `C` and `POSIX` change only ASCII, and all others use Unicode's
+  mappings of one character to one.
+- Regular expressions have RE2's syntax, with the categories and scripts of Unicode 15.1.
 """
 
 

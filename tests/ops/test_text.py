@@ -20,7 +20,7 @@ test_concat = table(
     Case("StringConcat", [["a", "b"], ["a", "b", "c"]], error="broadcast"),
 )
 
-LINES = [[" a  b\tc ", "", "a,,b,"], ["x\u00a0y\u3000z", "   ", ",,"]]
+LINES = [[" a  b c", "x", "a,,b,"], ["é  日本", "  y", ",,"]]
 
 test_split = table(
     [
@@ -28,6 +28,15 @@ test_split = table(
         for delimiter in ("", ",", ",,", " ")
         for limit in ({}, {"maxsplit": 0}, {"maxsplit": 1})
     ],
+    Case("StringSplit", [["a\tb c\u00a0"]], outputs=2, expected=[[["a\tb", "c\u00a0"]], [2]]),
+    Case(
+        "StringSplit",
+        [[" a b c ", " "]],
+        {"maxsplit": 1},
+        outputs=2,
+        expected=[[["a", "b c"], ["", ""]], [2, 0]],
+    ),
+    Case("StringSplit", [["", ","]], {"delimiter": ","}, outputs=2, expected=[texts(2, 2), [0, 2]]),
     Case("StringSplit", ["a b"], outputs=2, expected=[["a", "b"], 2]),
     Case("StringSplit", [texts(0, 2)], outputs=2, expected=[texts(0, 2, 0), np.zeros((0, 2), np.int64)]),
 )
@@ -44,7 +53,7 @@ test_normalizer = table(
     Case(
         "StringNormalizer",
         [[WORDS]],
-        {"case_change_action": "LOWER", "stopwords": ["The", "ΩΜΈΓΑΣ"]},
+        {"case_change_action": "LOWER", "stopwords": ["The", "ΩΜΈΓΑς"]},
         expected=[[["été", "", "straße"]]],
     ),
     Case(
@@ -52,6 +61,12 @@ test_normalizer = table(
         [WORDS[:2]],
         {"stopwords": ["the", "Été"], "is_case_sensitive": 1},
         expected=[["THE"]],
+    ),
+    Case(
+        "StringNormalizer",
+        [WORDS[:2]],
+        {"case_change_action": "LOWER", "locale": "C"},
+        expected=[["Été", "the"]],
     ),
     Case("StringNormalizer", [[["a"]]], {"stopwords": ["a"]}, expected=texts(1, 1)),
     Case("StringNormalizer", [[["a"], ["b"]]], error=r"\[C\] or \[1,C\]"),
@@ -102,6 +117,15 @@ test_regex = table(
     match(r"\x41\x{65e5}\101\t\.\Qa.*\E+", ["A日A\t.a.**"], ["A日A\t.ab"]),
     match(r"(?P<n>a{2}){1,2}?b{2,}c{,2}", ["aabbc{,2}", "aaaabbbc{,2}"], ["aaabbc{,2}", "aabb"]),
     match(r"(?m)\Aa$\n^b\b.\B.\z", ["a\nb  "], ["a\nbb "]),
+    match(
+        r"\p{Han}\p{Hiragana}\P{Latin}[\p{Greek}\p{^Common}]",
+        ["日の1é", "\U0002ebf0のжα"],
+        ["のの1é", "日のaé", "日の11"],
+    ),
+    match(r"\p{Greek}|\p{Hangul}|\p{Kawi}", ["\u0377", "한", "\U00011f00"], ["\u0378", "\ud7fc", "\ue000"]),
+    match(r"(?i)[\x{2120}-\x{212f}]\x{390}ßi", ["k\u1fd3ẞI", "Ωΐßi"], ["kΐßİ", "kΐßı"]),
+    match(r"\C\C.|\C\C\C\C\Cé", ["é日", "abé", "é日é"], ["日", "aé", "日a"]),
+    match("a{01}b(?i)*", ["a{01}bb", "a{01}"], ["ab"]),
     match("(a*)*(a|a?)+b", ["a" * 5000 + "b"], ["a" * 5000]),
     [
         Case("RegexFullMatch", [["a"]], {"pattern": pattern}, error=error)
@@ -146,9 +170,7 @@ def test_random_patterns_match_as_in_python():
 
 def tokens(text, expected=None, error=None, **attributes):
     attributes = {"mark": 0, "mincharnum": 1, "pad_value": "#"} | attributes
-    return Case(
-        "Tokenizer", [text], attributes, domain="com.microsoft", expected=expected and [expected], error=error
-    )
+    return Case("Tokenizer", [text], attributes, domain="com.microsoft", expected=[expected], error=error)
 
 
 test_tokenizer = table(
@@ -156,8 +178,13 @@ test_tokenizer = table(
     tokens([["a bc abc"]], [[["\2", "bc", "abc", "\3"]]], tokenexp="a|b|bc|abc", mincharnum=2, mark=1),
     tokens(["a;b  c.d", "é"], [["a", "b", "c", "d"], ["é", "#", "#", "#"]], separators=[" ", r"[;\.]"]),
     tokens(["日本", "a"], [["日", "本"], ["a", "#"]], separators=[""]),
-    tokens(["a"], error="separators tokenexp"),
-    tokens(["a"], error="both", separators=[" "], tokenexp="a"),
+    tokens(["a\né"], [["a", "\n", "é"]], tokenexp="."),
+    tokens(["a\né"], [["a", "é"]], tokenexp="(.)"),
+    tokens(["ab中文の"], [["ab", "中", "文"]], tokenexp=r"\p{Han}|[a-z]+"),
+    tokens(["a b"], [["a", "b"]], separators=[" "], tokenexp="a"),
+    tokens(["", " "], texts(2, 0), separators=[" "], mark=1),
+    tokens(texts(0, 2), texts(0, 0), tokenexp="a"),
+    tokens(["a"], error="separators or tokenexp"),
 )
 
 GRAMS = {
@@ -180,8 +207,10 @@ test_tf_idf = table(
         for least in (1, 2, 3)
     ],
     [
-        Case("TfIdfVectorizer", [ROWS[0].astype(np.int32)], NUMBERS | {"mode": mode} | WEIGHTS)
-        for mode in ("IDF", "TFIDF")
+        Case(
+            "TfIdfVectorizer", [ROWS[0].astype(np.int32)], NUMBERS | {"mode": mode} | WEIGHTS, expected=[row]
+        )
+        for mode, row in [("IDF", [1.5, 0.5, 2.5, 4.5, 3.5, 5.5]), ("TFIDF", [3, 1, 2.5, 4.5, 7, 5.5])]
     ],
     Case("TfIdfVectorizer", [ROWS[0]], NUMBERS | {"mode": "TFIDF"}, expected=[[2.0, 2, 1, 1, 2, 1]]),
     Case("TfIdfVectorizer", [ROWS[0]], NUMBERS | {"mode": "IDF"}, expected=[[1.0] * 6]),
@@ -190,5 +219,5 @@ test_tf_idf = table(
     Case("TfIdfVectorizer", [["1"]], NUMBERS, error="pool holds int64"),
     Case("TfIdfVectorizer", [ROWS], NUMBERS | {"ngram_counts": [0, 3, 8]}, error="whole 2-grams"),
     Case("TfIdfVectorizer", [ROWS], NUMBERS | {"ngram_indexes": [0, 1]}, error="more n-grams"),
-    Case("TfIdfVectorizer", [ROWS], NUMBERS | {"weights": [1.0]}, error="no weight"),
+    Case("TfIdfVectorizer", [ROWS], NUMBERS | {"weights": [1.0]}, error="1 weights for 6"),
 )

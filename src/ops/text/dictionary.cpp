@@ -1,8 +1,11 @@
 #include "ops/text/dictionary.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <limits>
+#include <utility>
 
 #include "base/check.h"
 #include "base/convert.h"
@@ -55,11 +58,42 @@ std::string_view key_at(const void* elements, ElementType type, int64_t index) {
   return as_key(number == 0 ? zero : std::isnan(number) ? not_a_number : number);
 }
 
-Dictionary positions_of(const Tensor& keys) {
+Dictionary positions_of(const Tensor& keys, bool last_counts) {
   const Tensor wide = converted(keys, key_type(keys.type()));
   Dictionary positions;
-  for (int64_t i = 0; i < wide.size(); ++i) positions[key_at(wide.data(), wide.type(), i)] = i;
+  for (int64_t i = 0; i < wide.size(); ++i) {
+    int64_t& position = positions[key_at(wide.data(), wide.type(), i)];
+    if (last_counts || position == Dictionary::absent) position = i;
+  }
   return positions;
+}
+
+Shape key_order(const Tensor& keys) {
+  const Dictionary positions = positions_of(keys);
+  Shape order;
+  for (int64_t i = 0; i < keys.size(); ++i) {
+    if (positions.find(key_at(keys.data(), keys.type(), i)) == i) order.push_back(i);
+  }
+  std::ranges::sort(order, [&](int64_t a, int64_t b) {
+    if (keys.type() == ElementType::i64) return keys.values<int64_t>()[a] < keys.values<int64_t>()[b];
+    return keys.values<std::string_view>()[a] < keys.values<std::string_view>()[b];
+  });
+  return order;
+}
+
+Tensor picked(const Tensor& tensor, std::span<const int64_t> positions) {
+  Shape shape = tensor.shape();
+  const int64_t length = std::exchange(shape.back(), std::ssize(positions));
+  Tensor result(tensor.type(), shape);
+  const size_t size = size_of(tensor.type());
+  auto* next = static_cast<std::byte*>(result.data());
+  for (int64_t row = 0, end = tensor.size(); row < end; row += length) {
+    for (const int64_t position : positions) {
+      std::memcpy(next, static_cast<const std::byte*>(tensor.data()) + (row + position) * size, size);
+      next += size;
+    }
+  }
+  return tensor.type() == ElementType::string ? result.clone() : result;
 }
 
 }  // namespace lissom

@@ -1,6 +1,7 @@
 // Looking up strings and numbers.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,7 +49,12 @@ std::string_view as_key(const T& plain) {
 ElementType key_type(ElementType type);
 /// The key of an element of a key type. All NaNs are one key, and so are both zeros.
 std::string_view key_at(const void* elements, ElementType type, int64_t index);
-/// The position of each element. If one repeats, the last counts.
-Dictionary positions_of(const Tensor& keys);
+/// The position of each element. If one repeats, the last counts, or else the first.
+Dictionary positions_of(const Tensor& keys, bool last_counts = true);
+/// The positions of a list of strings or int64, in the order of a map: ascending. If one repeats, the last
+/// counts.
+Shape key_order(const Tensor& keys);
+/// The elements at some positions along the last axis.
+Tensor picked(const Tensor& tensor, std::span<const int64_t> positions);
 
 }  // namespace lissom

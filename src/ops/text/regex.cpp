@@ -1,6 +1,6 @@
 #include "ops/text/regex.h"
 
-#include "ops/text/unicode.h"
+#include <algorithm>
 
 namespace lissom {
 namespace {
@@ -13,7 +13,8 @@ bool includes(const Regex::Member& member, char32_t character) {
       return true;
   }
   return (character >= member.low && character <= member.high) ||
-         (member.categories && (member.categories & category_of(character)));
+         (member.categories && (member.categories & category_of(character))) ||
+         (member.script != no_script && member.script == script_of(character));
 }
 
 bool is_word(char byte) { return includes({.ascii = "09AZ__az"}, static_cast<uint8_t>(byte)); }
@@ -34,12 +35,12 @@ bool holds(Code assertion, std::string_view text, size_t position) {
 }  // namespace
 
 bool Regex::Class::computes(std::span<const Member> all, char32_t character) const {
-  const char32_t folded = ignores_case ? folded_case(character) : character;
-  const char32_t capital =
-      ignores_case && folded_case(upper_case(folded)) == folded ? upper_case(folded) : folded;
+  if (character == no_character) return false;
+  const std::array<char32_t, 4> cases = ignores_case ? cases_of(character) : std::array<char32_t, 4>{};
   for (const Member& member : all.subspan(first, count)) {
-    const bool found = includes(member, character) ||
-                       (ignores_case && (includes(member, folded) || includes(member, capital)));
+    const bool found = ignores_case
+                           ? std::ranges::any_of(cases, [&](char32_t any) { return includes(member, any); })
+                           : includes(member, character);
     if (found != member.negated) return !negated;
   }
   return negated;
@@ -54,7 +55,7 @@ void Matcher::follow(Thread thread, std::string_view text, size_t position) {
     if (visited_[at] != round_) {
       visited_[at] = round_;
       const Regex::Instruction* instruction = regex_.program.data() + at;
-      if (at == regex_.program.size() || instruction->code == Code::character) {
+      if (at == regex_.program.size() || instruction->code <= Code::byte) {
         next_.push_back({at, thread.start});
       } else if (instruction->code == Code::jump) {
         at += instruction->argument;
@@ -85,18 +86,22 @@ std::optional<std::string_view> Matcher::find(std::string_view text, size_t from
     ++round_;
     const size_t here = position;
     const bool at_end = here == text.size();
-    const char32_t character = at_end ? 0 : next_character(text, position);
-    for (const Thread thread : current_) {
+    size_t end = here;
+    const char32_t character = at_end ? no_character : try_next_character(text, end);
+    position = regex_.reads_bytes ? here + 1 : end;
+    for (Thread thread : current_) {
       if (best && thread.start > best_start) break;
-      if (thread.instruction == regex_.program.size()) {
-        best_start = thread.start;
-        best = text.substr(thread.start, here - thread.start);
-      } else if (!at_end) {
-        const Regex::Class& wanted = regex_.classes[regex_.program[thread.instruction].argument];
-        if (character < 128 ? wanted.ascii[character / 64] >> character % 64 & 1
-                            : wanted.computes(regex_.members, character))
-          follow({thread.instruction + 1, thread.start}, text, position);
+      if (thread.resumes <= here) {
+        if (thread.instruction == regex_.program.size()) {
+          best_start = thread.start;
+          best = text.substr(thread.start, here - thread.start);
+          continue;
+        }
+        const Regex::Instruction wanted = regex_.program[thread.instruction++];
+        if (wanted.code == Code::byte ? at_end : !regex_.accepts(wanted.argument, character)) continue;
+        thread.resumes = wanted.code == Code::byte ? position : end;
       }
+      thread.resumes == position ? follow(thread, text, position) : next_.push_back(thread);
     }
     if (at_end) return best;
   }

@@ -8,17 +8,21 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/text/unicode.h"
+
 namespace lissom {
 
 struct Regex {
   /// Throws if the pattern is not valid.
   explicit Regex(std::string_view pattern);
 
-  /// A part of a character class: a range, some general categories, or the pairs of bounds in `ascii`.
+  /// A part of a character class: a range, some general categories, a script, or the pairs of bounds in
+  /// `ascii`.
   struct Member {
     char32_t low = 1;
     char32_t high = 0;
     uint32_t categories = 0;
+    int script = no_script;
     const char* ascii = "";
     bool negated = false;
   };
@@ -36,6 +40,7 @@ struct Regex {
 
   enum class Code : uint8_t {
     character,  // of the class `argument`
+    byte,       // any
     fork,       // to the next instruction, and to the one `argument` further on
     jump,
     text_start,
@@ -51,9 +56,16 @@ struct Regex {
     int32_t argument = 0;
   };
 
+  bool accepts(int32_t position, char32_t character) const {
+    const Class& wanted = classes[position];
+    return character < 128 ? wanted.ascii[character / 64] >> character % 64 & 1
+                           : wanted.computes(members, character);
+  }
+
   std::vector<Member> members;
   std::vector<Class> classes;
   std::vector<Instruction> program;  // running off its end is a match
+  bool reads_bytes = false;          // whether threads can be in the middle of a character
 };
 
 /// The working memory for one thread's searches.
@@ -70,6 +82,7 @@ class Matcher {
   struct Thread {
     size_t instruction;
     size_t start;
+    size_t resumes = 0;  // a position still ahead, if it has read a character of which others read the bytes
   };
 
   void follow(Thread thread, std::string_view text, size_t position);

@@ -1,5 +1,6 @@
 // From a pattern to a program. Jumps are relative, so a repetition copies its operand's instructions.
 #include <algorithm>
+#include <utility>
 
 #include "base/check.h"
 #include "ops/text/regex.h"
@@ -87,6 +88,11 @@ class Parser {
     }
     return count < least ? -1 : number;
   }
+  /// Takes nothing and gives -1 where RE2 sees no count: for leading zeros, and for ten digits or more.
+  int take_count() {
+    const size_t digits = std::min(rest_.find_first_not_of("0123456789"), rest_.size());
+    return digits > 9 || (digits > 1 && rest_[0] == '0') ? -1 : take_number(10, 1, 9);
+  }
 
   int32_t size() const { return static_cast<int32_t>(program_.size()); }
   void insert(int32_t position, Regex::Instruction instruction) {
@@ -108,20 +114,22 @@ class Parser {
 
   void sequence(int depth) {
     int32_t operand = -1;  // where that of a repetition would start
+    bool repeated = false;
     while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
       const int32_t start = size();
+      const bool follows_repetition = std::exchange(repeated, false);
       if (int least, most; take_repetition(least, most)) {
-        require(operand >= 0, "a repetition has nothing to repeat");
+        require(operand >= 0 && !follows_repetition, "a repetition has nothing to repeat");
         take("?");  // whether it is lazy cannot change the longest match
         repeat(operand, least, most);
-        operand = -1;
+        repeated = true;
       } else if (take("\\Q")) {
         while (!rest_.empty() && !take("\\E")) {
           operand = size();
           literal(take_character());
         }
       } else if (take("(")) {
-        operand = group(depth) ? start : -1;
+        if (group(depth)) operand = start;
       } else {
         atom();
         operand = start;
@@ -134,8 +142,8 @@ class Parser {
     least = rest_[0] == '+';
     most = rest_[0] == '?' ? 1 : unbounded;
     if (take("*") || take("+") || take("?")) return true;
-    if (take("{") && (least = take_number(10, 1, 99)) >= 0) {
-      most = take(",") ? take_number(10, 1, 99) : least;
+    if (take("{") && (least = take_count()) >= 0) {
+      most = take(",") ? take_count() : least;
       if (take("}")) {
         require(std::max(least, most) <= most_repeats && (most == unbounded || least <= most),
                 "a repetition's bounds must be in order, and at most 1000");
@@ -192,6 +200,10 @@ class Parser {
     if (take("\\z")) return emit(Code::text_end);
     if (take("\\b")) return emit(Code::word_boundary);
     if (take("\\B")) return emit(Code::no_word_boundary);
+    if (take("\\C")) {
+      regex_.reads_bytes = true;
+      return emit(Code::byte);
+    }
     if (take("[")) return bracket();
     if (take(".")) {
       if (!flags_.dot_is_any) add_range('\n', '\n');
@@ -243,7 +255,9 @@ class Parser {
         name = take_up_to('}');
       }
       member.categories = name == "Any" ? ~uint32_t{0} : categories_named(name);
-      require(member.categories, "\\p takes general categories such as L or Nd, and no scripts");
+      member.script = script_named(name);
+      require(member.categories || member.script != no_script,
+              "\\p takes general categories such as L or Nd, and scripts such as Han");
     }
     add(member);
     return true;
@@ -270,10 +284,7 @@ class Parser {
   }
 
   void add(const Member& member) { regex_.members.push_back(member); }
-  void add_range(char32_t low, char32_t high) {
-    if (low == high && flags_.ignores_case) low = high = folded_case(low);
-    add({.low = low, .high = high});
-  }
+  void add_range(char32_t low, char32_t high) { add({.low = low, .high = high}); }
 
   /// Emits the test for the members that were added since the last class.
   void end_class(bool negated) {

@@ -41,21 +41,15 @@ void infer_pieces(Inference& op) {
   op.set_dims(0, std::move(dims));
 }
 
-/// The bytes at the start of the text that are all spaces, or that are all not.
-size_t run_length(std::string_view text, bool spaces) {
-  size_t length = 0;
-  for (size_t next = 0; next < text.size() && is_space(next_character(text, next)) == spaces;) length = next;
-  return length;
-}
-
-/// A negative number of `splits` is no limit.
+/// A negative number of `splits` is no limit. As in ONNX Runtime, an empty text has no pieces, and without a
+/// delimiter it is runs of spaces that part them, not other white space.
 void split(std::string_view text, std::string_view delimiter, int64_t splits, Pieces& pieces) {
+  const bool at_spaces = delimiter.empty();
+  if (at_spaces) delimiter = " ", text = text.substr(0, text.find_last_not_of(' ') + 1);
+  if (text.empty()) return;
   for (;; splits -= splits > 0) {
-    if (delimiter.empty()) text.remove_prefix(run_length(text, true));
-    if (delimiter.empty() && text.empty()) return;
-    const size_t length = splits == 0         ? std::string_view::npos
-                          : delimiter.empty() ? run_length(text, false)
-                                              : text.find(delimiter);
+    if (at_spaces) text.remove_prefix(text.find_first_not_of(' '));
+    const size_t length = splits == 0 ? std::string_view::npos : text.find(delimiter);
     pieces.push_back(text.substr(0, length));
     if (length == std::string_view::npos) return;
     text.remove_prefix(length + delimiter.size());
@@ -78,21 +72,24 @@ class Tokenizer {
         shortest_(node.integer("mincharnum")),
         padding_(node.text("pad_value")) {
     check(shortest_ > 0, "mincharnum must be positive, not {}", shortest_);
-    separates_ = required_one_of(node, "separators tokenexp").name == "separators";
     const std::span<const std::string> separators = node.texts("separators");
-    if (!separates_) {
-      patterns_.emplace_back(node.text("tokenexp"));
-    } else if (separators.size() == 1 && separators[0].empty()) {
+    separates_ = !separators.empty();
+    check(separates_ || node.has("tokenexp"), "it needs separators or tokenexp");
+    const std::string_view expression = separates_ ? "" : node.text("tokenexp");
+    // Both spellings mean every character, newlines too.
+    if (expression == "." || (separators.size() == 1 && separators[0].empty())) {
       check(shortest_ == 1, "tokens of one character cannot have {}", shortest_);
       separates_ = false;
       patterns_.emplace_back("(?s).");
-    } else {
+    } else if (separates_) {
       for (const std::string& separator : separators) patterns_.emplace_back(separator);
+    } else {
+      patterns_.emplace_back(expression);
     }
   }
 
   Tensor apply(const Run& run, const Operand& input) const {
-    return cut_each(run, input, padding_, nullptr, [&](std::string_view text, Pieces& pieces) {
+    Tensor result = cut_each(run, input, padding_, nullptr, [&](std::string_view text, Pieces& pieces) {
       Pieces tokens{text};
       for (const Regex& pattern : patterns_) {
         Matcher matcher(pattern);
@@ -102,6 +99,10 @@ class Tokenizer {
       pieces.append(tokens);
       if (marks_) pieces.push_back("\3");
     });
+    if (!marks_ || result.shape().back() != 2) return result;
+    Shape shape = result.shape();
+    shape.back() = 0;  // marks stand only around tokens, of which some string must have one
+    return {ElementType::string, shape};
   }
 
  private:
@@ -131,6 +132,16 @@ class Tokenizer {
   std::vector<Regex> patterns_;
 };
 
+/// An empty input gains no axis.
+void infer_tokenizer(Inference& op) {
+  Dims dims = op.dims(0);
+  if (std::ranges::find(dims, Dim(0)) != dims.end()) {
+    dims.back() = 0;
+    return op.set_dims(0, std::move(dims));
+  }
+  if (product(dims).known()) infer_pieces(op);
+}
+
 void bind_tokenizer(Binding& op) {
   op.step([tokenizer = compiled<Tokenizer>(op), x = op.input(0), y = op.dynamic_output(0)](Run& run) {
     run.set_value(y, tokenizer->apply(run, x));
@@ -157,7 +168,7 @@ extern const Operator op_ms_Tokenizer = {
     .outputs = "Y:T",
     .types = "T=string",
     .attributes = "mark:int mincharnum:int pad_value:string separators:strings? tokenexp:string?",
-    .infer = infer_pieces,
+    .infer = infer_tokenizer,
     .bind = bind_tokenizer,
     .prepare = prepare_as<Tokenizer>,
 };

@@ -40,24 +40,28 @@ void bind_full_match(Binding& op) {
 
 enum class CaseChange { none, lower, upper };
 
+char32_t ascii_lower_case(char32_t character) { return character < 0x80 ? lower_case(character) : character; }
+char32_t ascii_upper_case(char32_t character) { return character < 0x80 ? upper_case(character) : character; }
+
 struct Normalization {
   explicit Normalization(const Node& node)
       : change(choice<CaseChange>(node, "case_change_action", "NONE LOWER UPPER")),
         case_matters(node.integer("is_case_sensitive")) {
+    if (node.has("locale") && has_word("C POSIX", node.text("locale")))
+      lower = ascii_lower_case, upper = ascii_upper_case;
     for (const std::string& word : node.texts("stopwords")) stop_words[compared(word)] = 0;
   }
 
   std::string compared(std::string_view word) const {
-    return case_matters ? std::string(word) : mapped(word, folded_case);
+    return case_matters ? std::string(word) : mapped(word, lower);
   }
 
   Tensor apply(const Tensor& input) const {
     std::vector<std::string> kept;
     for (const std::string_view word : input.values<std::string_view>()) {
       if (stop_words.size() && stop_words.find(compared(word)) != Dictionary::absent) continue;
-      kept.push_back(change == CaseChange::none
-                         ? std::string(word)
-                         : mapped(word, change == CaseChange::lower ? lower_case : upper_case));
+      kept.push_back(change == CaseChange::none ? std::string(word)
+                                                : mapped(word, change == CaseChange::lower ? lower : upper));
     }
     Shape shape = input.shape();
     shape.back() = std::max<int64_t>(std::ssize(kept), 1);  // one empty string stands for none
@@ -68,6 +72,8 @@ struct Normalization {
 
   CaseChange change;
   bool case_matters;
+  char32_t (*lower)(char32_t) = lower_case;
+  char32_t (*upper)(char32_t) = upper_case;
   Dictionary stop_words;
 };
 

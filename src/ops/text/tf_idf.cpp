@@ -17,8 +17,7 @@ class Grams {
       : shortest_(node.integer("min_gram_length")),
         longest_(node.integer("max_gram_length")),
         skips_(node.integer("max_skip_count")),
-        weighting_(choice<Weighting>(node, "mode", "TF IDF TFIDF")),
-        weights_(node.reals("weights")) {
+        weighting_(choice<Weighting>(node, "mode", "TF IDF TFIDF")) {
     check(shortest_ >= 1 && shortest_ <= longest_ && skips_ >= 0,
           "there are no n-grams of {} to {} tokens with {} skips", shortest_, longest_, skips_);
     const Tensor pool = attribute_tensor(required_one_of(node, "pool_int64s pool_strings"));
@@ -26,6 +25,9 @@ class Grams {
     tokens_ = positions_of(pool);
     const std::span<const int64_t> starts = node.integers("ngram_counts");
     const std::span<const int64_t> columns = node.integers("ngram_indexes");
+    const std::span<const float> weights = node.reals("weights");
+    check(weights.empty() || weights.size() == columns.size(), "there are {} weights for {} n-grams",
+          weights.size(), columns.size());
     size_t gram = 0;
     for (int64_t length = 1; length <= std::ssize(starts); ++length) {
       const int64_t begin = starts[length - 1],
@@ -35,13 +37,11 @@ class Grams {
       for (int64_t start = begin; start < end; start += length, ++gram) {
         check(gram < columns.size(), "the pool has more n-grams than the {} of ngram_indexes",
               columns.size());
-        add(pool, start, length, columns[gram]);
+        const bool weighted = weighting_ != Weighting::counts && !weights.empty();
+        add(pool, start, length, {columns[gram], weighted ? weights[gram] : 1});
       }
     }
-    for (const int64_t column : columns) {
-      check(column >= 0 && (weights_.empty() || column < std::ssize(weights_)),
-            "the n-gram index {} is negative, or has no weight", column);
-    }
+    for (const int64_t column : columns) check(column >= 0, "the n-gram index {} is negative", column);
   }
 
   void count_row(const std::byte* row, std::span<int64_t> tokens, std::span<float> counts) const {
@@ -56,40 +56,42 @@ class Grams {
         for (int64_t n = 1, at = start; n <= longest_ && at < length; ++n, at += skip + 1) {
           state = edges_.find(as_key(std::array{state, tokens[at]}));
           if (state == Dictionary::absent) break;
-          if (n >= shortest && columns_[state] >= 0) ++counts[columns_[state]];
+          const Gram& gram = grams_[state];
+          if (n < shortest || gram.column < 0) continue;
+          counts[gram.column] = gram.weight + (weighting_ == Weighting::presence ? 0 : counts[gram.column]);
         }
       }
-    }
-    for (size_t i = 0; weighting_ != Weighting::counts && i < counts.size(); ++i) {
-      if (counts[i] == 0) continue;
-      counts[i] = (weighting_ == Weighting::presence ? 1 : counts[i]) * (weights_.empty() ? 1 : weights_[i]);
     }
   }
 
   ElementType type;
 
  private:
-  void add(const Tensor& pool, int64_t start, int64_t length, int64_t column) {
+  struct Gram {
+    int64_t column = -1;
+    float weight = 0;
+  };
+
+  void add(const Tensor& pool, int64_t start, int64_t length, Gram gram) {
     int64_t state = 0;
     for (int64_t i = start; i < start + length; ++i) {
       int64_t& next = edges_[as_key(std::array{state, tokens_.find(key_at(pool.data(), type, i))})];
       if (next == Dictionary::absent) {
-        next = std::ssize(columns_);
-        columns_.push_back(-1);
+        next = std::ssize(grams_);
+        grams_.emplace_back();
       }
       state = next;
     }
-    columns_[state] = column;
+    grams_[state] = gram;
   }
 
   int64_t shortest_;
   int64_t longest_;
   int64_t skips_;
   Weighting weighting_;
-  std::span<const float> weights_;  // by column
   Dictionary tokens_;
-  Dictionary edges_;   // from a state and a token to the next state
-  Shape columns_{-1};  // of the n-gram that ends in each state, if one does
+  Dictionary edges_;            // from a state and a token to the next state
+  std::vector<Gram> grams_{1};  // the n-gram that ends in each state, if one does
 };
 
 void infer_tf_idf(Inference& op) {

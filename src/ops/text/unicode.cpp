@@ -34,7 +34,7 @@ void append_character(std::string& text, char32_t character) {
 
 }  // namespace
 
-char32_t next_character(std::string_view text, size_t& position) {
+char32_t try_next_character(std::string_view text, size_t& position) {
   const size_t start = position;
   const auto lead = static_cast<uint8_t>(text[position++]);
   if (lead < 0x80) return lead;
@@ -48,8 +48,14 @@ char32_t next_character(std::string_view text, size_t& position) {
   }
   constexpr char32_t least[] = {0, 0x80, 0x800, 0x10000};
   const bool surrogate = character >= 0xd800 && character < 0xe000;
-  check(valid && character >= least[following] && character <= 0x10ffff && !surrogate,
-        "a string is not UTF-8 at its byte {}", start);
+  if (valid && character >= least[following] && character <= 0x10ffff && !surrogate) return character;
+  position = start + 1;
+  return no_character;
+}
+
+char32_t next_character(std::string_view text, size_t& position) {
+  const char32_t character = try_next_character(text, position);
+  check(character != no_character, "a string is not UTF-8 at its byte {}", position - 1);
   return character;
 }
 
@@ -69,9 +75,11 @@ char32_t upper_case(char32_t character) {
   return other_case(upper_runs, character);
 }
 
-char32_t folded_case(char32_t character) {
-  const bool turkish_i = character == 0x130 || character == 0x131;
-  return turkish_i ? character : lower_case(upper_case(character));
+std::array<char32_t, 4> cases_of(char32_t character) {
+  for (const auto& cases : irregular_cases) {
+    if (std::ranges::find(cases, character) != cases.end()) return {cases[0], cases[1], cases[2], cases[3]};
+  }
+  return {character, character, lower_case(character), upper_case(character)};
 }
 
 std::string mapped(std::string_view text, char32_t (*change)(char32_t)) {
@@ -96,10 +104,19 @@ uint32_t categories_named(std::string_view name) {
   return categories;
 }
 
-bool is_space(char32_t character) {
-  if (character < 0x80) return (character >= 9 && character <= 13) || (character >= 28 && character <= 32);
-  static const uint32_t separators = categories_named("Z");
-  return character == 0x85 || (category_of(character) & separators);
+int script_of(char32_t character) {
+  static const uint32_t scriptless =
+      categories_named("Co") | categories_named("Cs") | category_of(0xffff);  // Cn
+  if (category_of(character) & scriptless) return no_script;
+  return static_cast<int>(std::ranges::upper_bound(script_runs, uint32_t{character} << 8 | 255)[-1] & 255);
+}
+
+int script_named(std::string_view name) {
+  std::string_view rest = script_names;
+  for (int script = 0; !rest.empty(); ++script) {
+    if (take_until(rest, ' ') == name) return script;
+  }
+  return no_script;
 }
 
 }  // namespace lissom
