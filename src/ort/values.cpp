@@ -128,6 +128,7 @@ std::span<std::string> OrtValue::strings() const {
   check(tensor().type == ElementType::string, "the tensor holds {}, not strings", type);
   return {static_cast<std::string*>(data), size};
 }
+#include "ops/text/dictionary.h"
 
 namespace lissom::ort {
 
@@ -163,7 +164,9 @@ void CreateValue(const OrtValue* const* parts, size_t count, ONNXType kind, OrtV
     const Tensor& values = items[1].tensor();
     check(keys.type() == ElementType::i64 || keys.type() == ElementType::string,
           "a map's keys are int64 or strings, not {}", keys.type());
-    *out = new OrtValue(Value::map(keys.reshaped({keys.size()}), values.reshaped({values.size()})));
+    const Value map = Value::map(keys.reshaped({keys.size()}), values.reshaped({values.size()}));
+    const Shape order = key_order(map.map_keys());
+    *out = new OrtValue(Value::map(picked(map.map_keys(), order), picked(map.map_values(), order)));
     return;
   }
   check(kind == ONNX_TYPE_SEQUENCE, "only sequences and maps are made of other values");

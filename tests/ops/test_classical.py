@@ -1,10 +1,11 @@
-"""ai.onnx.ml without its trees. tests/models checks support vector machines against scikit-learn."""
+"""ai.onnx.ml without its trees. tests/exporters checks support vector machines against scikit-learn."""
 
 from statistics import NormalDist
 
 import numpy as np
+import pytest
 
-from support import Case, Seq, ramp, random, table
+from support import Case, Seq, ramp, random, run, table
 
 NUMBER_TYPES = (np.float32, np.float64, np.int32, np.int64)
 NAN = float("nan")
@@ -61,7 +62,7 @@ test_encoders = table(
         values_strings=["x", "n", "z"],
         default_string="",
     ),
-    ml("LabelEncoder", [[[1], [2]]], [[[0.25], [0.0]]], keys_int64s=[1, 1], values_floats=[0.5, 0.25]),
+    ml("LabelEncoder", [[[1], [2]]], [[[0.5], [0.0]]], keys_int64s=[1, 1], values_floats=[0.5, 0.25]),
     ml(
         "LabelEncoder",
         [np.int32([4, 5])],
@@ -82,6 +83,7 @@ test_encoders = table(
     ml("CategoryMapper", [["b", "c"]], [[5, 0]], default_int64=0, **CATEGORIES),
     ml("CategoryMapper", [[7, 0]], [["a", "_Unused"]], **CATEGORIES),
     [ml("OneHotEncoder", [x], np.float32(X[..., None] == [0, 3]), cats_int64s=[0, 3]) for x in TYPED],
+    ml("OneHotEncoder", [[NAN, 0.5]], [[[0.0], [1.0]]], cats_int64s=[0]),
     ml("OneHotEncoder", [["b"]], [[[0.0, 1.0]]], cats_strings=["a", "b"], zeros=0),
     ml("OneHotEncoder", [["b", "c"]], error="element 1 is in no category", cats_strings=["a", "b"], zeros=0),
     ml("OneHotEncoder", [[1]], error="of type string", cats_strings=["a"]),
@@ -103,6 +105,7 @@ test_maps = table(
         [[[3.0, 0, 1.5]]],
         string_vocabulary=["a", "b", "c"],
     ),
+    ml("DictVectorizer", [{"a": 1.5}], [[[1.5, 0, 1.5]]], string_vocabulary=["a", "b", "a"]),
     ml("DictVectorizer", [{5: "x"}], [[["", "x"]]], int64_vocabulary=[4, 5]),
     ml("DictVectorizer", [{"a": 2}], [[[2]]], string_vocabulary=["a"]),
     ml("DictVectorizer", [{5: 1.0}], error="vocabulary of string", string_vocabulary=["a"]),
@@ -115,13 +118,26 @@ test_maps = table(
         map_form="SPARSE",
         max_map=4,
     ),
-    ml("CastMap", [{1: 1.5}], [[["1.5"]]], cast_to="TO_STRING"),
+    ml("CastMap", [{1: 1.5}], [[["1.500000"]]], cast_to="TO_STRING"),
     ml("CastMap", [{-1: 1.5}], error="key -1", map_form="SPARSE"),
 )
 
+
+@pytest.mark.parametrize(
+    ("labels", "pairs"),
+    [
+        ({"classlabels_int64s": [9, -4, 9]}, [(-4, 1), (9, 2)]),
+        ({"classlabels_strings": ["é", "b", "B"]}, [("B", 2), ("b", 1), ("é", 0)]),
+    ],
+)
+def test_the_keys_of_a_map_ascend(labels, pairs):
+    [[row]] = run(*ml("ZipMap", [ramp(1, 3)], **labels).build())
+    assert list(row.items()) == pairs
+
+
 ROWS = random(5, 3)
 THREE = {"coefficients": random(9).tolist(), "intercepts": random(3).tolist()}
-SHARES = [1e-30, 0.01, 0.3, 0.5, 0.75, 0.999]
+SHARES = [0.01, 0.3, 0.5, 0.75, 0.999]
 IDENTITY = {"coefficients": [1.0]}
 MACHINE = {
     "support_vectors": random(6).tolist(),
@@ -145,21 +161,28 @@ test_models = table(
     ml(
         "LinearClassifier",
         [[[2], [-1]]],
-        [["b", "a"], [[-2.0, 2], [1, -1]]],
+        [["b", "a"], [[-1.0, 2], [2, -1]]],
         outputs=2,
         classlabels_strings=["a", "b"],
         **IDENTITY,
     ),
-    ml("LinearClassifier", [ROWS], error="9 coefficients", outputs=2, classlabels_ints=[4, 5], **THREE),
+    ml(
+        "LinearClassifier", [ROWS], error="2 labels for 3 scores", outputs=2, classlabels_ints=[4, 5], **THREE
+    ),
     ml("LinearRegressor", [ROWS], targets=3, **THREE),
     [ml("LinearRegressor", [x], [[[-5.0], [0.0]]], coefficients=[1.0, 2.0, 3.0]) for x in TYPED],
-    ml(
+    Case(
         "LinearRegressor",
         [np.array(SHARES)[:, None]],
-        np.float32([[NormalDist().inv_cdf(p)] for p in SHARES]),
-        post_transform="PROBIT",
-        **IDENTITY,
+        IDENTITY | {"post_transform": "PROBIT"},
+        domain="ai.onnx.ml",
+        expected=np.float32([[NormalDist().inv_cdf(p)] for p in SHARES]),
+        rtol=2e-3,  # of the approximation that ONNX's reference uses too
     ),
+    [
+        ml("LinearRegressor", [[2.0]], [[[2.0]]], post_transform=name, **IDENTITY)
+        for name in ("LOGISTIC", "SOFTMAX")
+    ],
     ml(
         "LinearRegressor",
         [[2.0]],
@@ -168,7 +191,7 @@ test_models = table(
         coefficients=[1.0, 0.0, 1.0],
         post_transform="SOFTMAX_ZERO",
     ),
-    ml("LinearRegressor", [ROWS], error="2 intercepts", coefficients=[1.0] * 3, intercepts=[1.0] * 2),
+    ml("LinearRegressor", [ROWS], error="2 coefficients", coefficients=[1.0] * 2),
     [
         ml("SVMRegressor", [ROWS], kernel_type=kernel, n_supports=2, **MACHINE)
         for kernel in ("LINEAR", "POLY", "RBF", "SIGMOID")

@@ -164,6 +164,13 @@ test_classifier = table(
         classlabels_strings=["a", "b", "c"],
     ),
     stump([["no", "yes"], [[0.25, 0], [0, 0.75]]], class_ids=[0, 1]),
+    stump(
+        [["c", "b"], [[0, 0, -0.25], [0, -0.5, 0]]],
+        class_ids=[2, 1],
+        class_weights=[-0.25, -0.5],
+        classlabels_strings=["a", "b", "c"],
+    ),
+    stump([["no", "yes"], [[0, 0.25], [0, 0.75]]], class_ids=[1, 1]),
     stump([["no", "no"], [[0.75, 0.25]] * 2], nodes_modes=["LEAF"] * 3, class_nodeids=[0, 2]),
     stump(error="cycle", nodes_truenodeids=[0, 0, 0]),
     stump(error="cycle", nodes_modes=["BRANCH_LT", "BRANCH_LT", "LEAF"], nodes_falsenodeids=[2, 2, 0]),
@@ -176,6 +183,21 @@ test_classifier = table(
     stump(error="nodes_values has 2 entries", nodes_values=[0.0, 0.0]),
     stump(error="3 base values", base_values=[0.0] * 3),
     stump(error="no mode 'BRANCH'", nodes_modes=["BRANCH", "LEAF", "LEAF"]),
+)
+
+NODES = {name: value for name, value in STUMP.items() if name.startswith("nodes")}
+REPEATED = {"target_treeids": [0] * 4, "target_nodeids": [1, 1, 2, 2], "target_ids": [0] * 4}
+
+test_repeated_weights = table(
+    Case(
+        "TreeEnsembleRegressor",
+        [[[9, 0], [0, 9]]],
+        NODES | REPEATED | {"target_weights": [0.0, 5.0, 2.0, 2.0], "n_targets": targets},
+        1,
+        ML,
+        expected=[expected],
+    )
+    for targets, expected in [(1, [[0.0], [2.0]]), (2, [[5.0, 0], [4.0, 0]])]
 )
 
 ONE_BRANCH = by_position([(0, 0, [0], 0, (0, 1), (1, 2))], np.float32)

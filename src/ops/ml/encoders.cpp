@@ -1,4 +1,5 @@
 // Replacing each element with what a table in the attributes says of it.
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -10,9 +11,15 @@
 namespace lissom {
 namespace {
 
+/// CategoryMapper and the first LabelEncoder pair strings with integers, and map whichever they are given.
+bool maps_both_ways(const Node& node) { return node.type == "CategoryMapper" || node.opset < 2; }
+
+/// Of a key that repeats, ONNX Runtime takes the last if the node maps both ways, and else the first.
 struct Table {
   Table(const Tensor& keys, Tensor paired, const Node& node)
-      : type(key_type(keys.type())), positions(positions_of(keys)), values(std::move(paired)) {
+      : type(key_type(keys.type())),
+        positions(positions_of(keys, maps_both_ways(node))),
+        values(std::move(paired)) {
     check(keys.size() == values.size(), "there are {} keys for {} values", keys.size(), values.size());
     const Attribute* given = one_of(node, "default_tensor");
     if (!given) {
@@ -31,9 +38,6 @@ struct Table {
   Tensor values;
   Tensor fallback;
 };
-
-/// CategoryMapper and the first LabelEncoder pair strings with integers, and map whichever they are given.
-bool maps_both_ways(const Node& node) { return node.type == "CategoryMapper" || node.opset < 2; }
 
 const Attribute& encoder_values(const Node& node) {
   const Attribute& values = required_one_of(node, "values_floats values_int64s values_strings values_tensor");
@@ -111,12 +115,14 @@ void infer_one_hot(Inference& op) {
 
 void bind_one_hot(Binding& op) {
   const Operand x = op.input_as(0, element_type_in(categories_of(op.node)));
-  op.step([categories = compiled<Categories>(op), x = x.ref, type = x.type, count = x.size(),
-           y = op.output(0).ref, width = op.output_shape(0).back(),
-           allows_unknown = op.node.integer("zeros") != 0](Run& run) {
+  const bool reals = types::floats.contains(op.type(0));
+  op.step([categories = compiled<Categories>(op), x = x.ref, type = x.type, count = x.size(), reals,
+           numbers = reals ? op.input_as(0, ElementType::f64).ref : Ref(), y = op.output(0).ref,
+           width = op.output_shape(0).back(), allows_unknown = op.node.integer("zeros") != 0](Run& run) {
     std::memset(run.data(y), 0, count * width * sizeof(float));
     for (int64_t i = 0; i < count; ++i) {
-      const int64_t found = categories->find(key_at(run.data(x), type, i));
+      const bool missing = reals && std::isnan(run.data<double>(numbers)[i]);
+      const int64_t found = missing ? Dictionary::absent : categories->find(key_at(run.data(x), type, i));
       check(allows_unknown || found != Dictionary::absent, "element {} is in no category", i);
       if (found != Dictionary::absent) run.data<float>(y)[i * width + found] = 1;
     }

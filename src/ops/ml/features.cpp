@@ -1,6 +1,7 @@
 // Preparing numeric features, which lie along the last axis.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ops/core/attribute_lists.h"
 #include "ops/core/choice.h"
@@ -14,13 +15,22 @@ namespace {
 void check_per_feature(Inference& op, const Attribute* attribute) {
   if (!attribute || length_of(*attribute) == 1) return;
   const Dim features = op.rank(0) ? op.dims(0).back() : 1;
-  check(may_equal(features, length_of(*attribute)), "{} has {} entries for {} features", attribute->name,
-        length_of(*attribute), features);
+  const int64_t length = length_of(*attribute);
+  check(may_equal(features, length) || (op.rank(0) > 2 && may_equal(op.dims(0)[1], length)),
+        "{} has {} entries for {} features", attribute->name, length, features);
 }
 
+/// ONNX Runtime takes the second axis for the features', and repeats the values over the elements in their
+/// order. If they suit neither that axis nor the last, the first value serves all.
 Term per_feature(Binding& op, Term like, const Attribute& attribute) {
-  const Tensor values = converted(attribute_tensor(attribute), like.type());
-  return like.program->read(op.constant(values.size() == 1 ? values.reshaped({}) : values));
+  const Shape shape = op.strided_input(0).shape;
+  const Operand values = op.constant(converted(attribute_tensor(attribute), like.type()));
+  const int64_t length = values.size();
+  if (length > 1 && !shape.empty() && shape.back() == length) return like.program->read(values);
+  if (length == 1 || shape.size() < 3 || shape[1] != length)
+    return like.program->read(op.reshaped(values, {length}).selected(0, 0));
+  const Operand repeated = values.expanded(Shape{element_count(shape.from(2)), length});
+  return like.program->read(op.reshaped(op.arranged(repeated), shape.from(1)));
 }
 
 /// The first input as f32 if it is that, and else as f64.
@@ -53,7 +63,7 @@ const Attribute& imputed_values(const Node& node) {
 }
 
 void infer_imputer(Inference& op) {
-  check_per_feature(op, &imputed_values(op.node));
+  imputed_values(op.node);
   same_shape(op);
 }
 
@@ -77,7 +87,7 @@ void bind_normalizer(Binding& op) {
            norm = choice<Norm>(op.node, "norm", "MAX L1 L2")](Run& run) {
     for (int64_t start = 0; start < size; start += length) {
       const std::span<const double> row(run.data<double>(x) + start, length);
-      double divisor = norm == Norm::greatest ? row[0] : 0;
+      double divisor = norm == Norm::greatest ? std::numeric_limits<float>::lowest() : 0;
       for (const double value : row) {
         divisor = norm == Norm::greatest
                       ? std::max(divisor, value)

@@ -142,27 +142,36 @@ class Builder {
     return make_cut(feature, false, just_below(members[middle]), lower, not_lower);
   }
 
-  /// Zeros are left out of sums, so a pure leaf of a classifier has one vote.
+  /// Zeros that can change neither a sum nor the best class are left out, so a pure leaf of a classifier has
+  /// one vote. With one target, ONNX Runtime reads only a leaf's first weight, which skl2onnx repeats for
+  /// each class.
   void lay_out_votes() {
-    const auto counts = [&](const LeafWeight& entry) {
-      return entry.weight != 0 || trees_.tally != Forest::Tally::sum;
-    };
-    std::vector<int64_t> left(trees_.leaf_count);
+    std::vector<bool> counts(trees_.weights.size()), has_weight(trees_.leaf_count);
+    bool keeps_zeros = trees_.tally != Forest::Tally::sum || trees_.targets == 1;
     for (const LeafWeight& entry : trees_.weights) {
       check(entry.target >= 0 && entry.target < trees_.targets, "the target {} is not among the {}",
             entry.target, trees_.targets);
-      left[entry.leaf] += counts(entry);
+      keeps_zeros |= entry.weight < 0;
+      if (entry.weight != 0) has_weight[entry.leaf] = true;
+    }
+    std::vector<int64_t> left(trees_.leaf_count);
+    for (size_t i = 0; i < counts.size(); ++i) {
+      const LeafWeight& entry = trees_.weights[i];
+      counts[i] = (keeps_zeros || entry.weight != 0 || !has_weight[entry.leaf]) &&
+                  (trees_.targets > 1 || left[entry.leaf] == 0);
+      left[entry.leaf] += counts[i];
     }
     first_votes_.reserve(left.size() + 1);
     first_votes_.push_back(0);
     for (const int64_t count : left)
       first_votes_.push_back(first_votes_.back() + std::max<int64_t>(count, 1));
     forest_.votes.assign(first_votes_.back(), {.target = static_cast<uint32_t>(trees_.targets)});
-    for (const LeafWeight& entry : trees_.weights) {
-      if (!counts(entry)) continue;
+    for (size_t i = 0; i < counts.size(); ++i) {
+      if (!counts[i]) continue;
+      const LeafWeight& entry = trees_.weights[i];
       const int64_t remaining = left[entry.leaf]--;
       forest_.votes[first_votes_[entry.leaf + 1] - remaining] = {
-          entry.weight, static_cast<uint32_t>(entry.target), remaining > 1};
+          entry.weight == 0 ? 0 : entry.weight, static_cast<uint32_t>(entry.target), remaining > 1};
     }
   }
 

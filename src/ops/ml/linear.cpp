@@ -4,20 +4,22 @@
 namespace lissom {
 namespace {
 
-/// Checks the attributes of a model with this many rows of coefficients.
+/// Checks the attributes of a model with this many rows of coefficients. It may have some to spare.
 void check_linear(Inference& op, Dim scores) {
   const Dim features = feature_matrix(op)[1];
   const int64_t coefficients = std::ssize(op.node.reals("coefficients"));
-  const int64_t intercepts = std::ssize(op.node.reals("intercepts"));
-  check(may_be_at_most(1, scores) && may_equal(scores * features, coefficients),
-        "there are {} coefficients for {} scores of {} features", coefficients, scores, features);
-  check(intercepts == 0 || may_equal(scores, intercepts), "there are {} intercepts for {} scores", intercepts,
-        scores);
+  const bool fits = op.output_count() == 2 ? may_equal(scores * features, coefficients)
+                                           : may_be_at_most(scores * features, coefficients);
+  check(may_be_at_most(1, scores) && fits, "there are {} coefficients for {} scores of {} features",
+        coefficients, scores, features);
   post_transform_of(op.node);
 }
 
+int64_t label_count(const Node& node) { return is_labelled(node) ? length_of(class_labels(node)) : 0; }
+
 /// A classifier of two classes may have one row of coefficients, for the second.
 Dim classifier_rows(Inference& op) {
+  if (const int64_t intercepts = std::ssize(op.node.reals("intercepts"))) return intercepts;
   const int64_t classes = length_of(class_labels(op.node));
   const Dim features = feature_matrix(op)[1];
   if (classes != 2) return classes;
@@ -26,8 +28,12 @@ Dim classifier_rows(Inference& op) {
 }
 
 void infer_classifier(Inference& op) {
-  check_linear(op, classifier_rows(op));
-  describe_classes(op, length_of(class_labels(op.node)));
+  const Dim rows = classifier_rows(op);
+  const int64_t labels = label_count(op.node);
+  check_linear(op, rows);
+  check(rows == 1 ? labels <= 2 : may_be_at_most(rows, labels), "there are {} labels for {} scores", labels,
+        rows);
+  describe_classes(op, labels == 2 ? 2 : rows);
 }
 
 void infer_regressor(Inference& op) {
@@ -39,22 +45,24 @@ void infer_regressor(Inference& op) {
 Operand emit_scores(Binding& op, int64_t computed) {
   const ElementType type = op.type(0) == ElementType::f32 ? ElementType::f32 : ElementType::f64;
   const Operand x = feature_rows(op, type);
-  const Operand weights =
-      op.converted(op.constant(Tensor::view({computed, x.shape[1]}, op.node.reals("coefficients"))), type);
+  const std::span<const float> coefficients = op.node.reals("coefficients").first(computed * x.shape[1]);
+  const Operand weights = op.converted(op.constant(Tensor::view({computed, x.shape[1]}, coefficients)), type);
+  std::span<const float> intercepts = op.node.reals("intercepts");
+  if (std::ssize(intercepts) != computed) intercepts = {};  // as in ONNX Runtime
   const Operand products = op.arranged(op.call("MatMul", {x, weights.transposed(Shape{1, 0})}));
   Operand classes = op.temporary(ElementType::i64, {x.shape[0]});
   const Ref sums = op.converted(products, ElementType::f64).ref;
   const Operand y = op.output_as(op.output_count() - 1, ElementType::f64);
   op.step([sums, y = y.ref, classes = classes.ref, rows = y.shape[0], width = y.shape[1], computed,
-           intercepts = op.node.reals("intercepts"), transform = post_transform_of(op.node)](Run& run) {
+           intercepts, by_sign = computed == 1 && label_count(op.node) != 1,
+           transform = post_transform_of(op.node)](Run& run) {
     for (int64_t row = 0; row < rows; ++row) {
       const std::span<double> scores(run.data<double>(y) + row * width, width);
       for (int64_t i = 0; i < computed; ++i)
-        scores[width - computed + i] =
-            run.data<double>(sums)[row * computed + i] + (intercepts.empty() ? 0 : intercepts[i]);
-      if (computed < width) scores[0] = -scores[1];
-      run.data<int64_t>(classes)[row] = best_class(scores);
-      transform_scores(transform, scores);
+        scores[i] = run.data<double>(sums)[row * computed + i] + (intercepts.empty() ? 0 : intercepts[i]);
+      run.data<int64_t>(classes)[row] = by_sign ? scores[0] > 0 : best_class(scores);
+      computed < width ? score_both_classes(transform, scores[0], true, scores)
+                       : transform_scores(transform, scores);
     }
   });
   return classes;

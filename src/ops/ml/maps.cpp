@@ -1,5 +1,6 @@
 // Between maps and tensors.
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 
 #include "base/arithmetic.h"
@@ -19,9 +20,12 @@ void infer_zip(Inference& op) {
 }
 
 void bind_zip(Binding& op) {
-  op.step([labels = attribute_tensor(class_labels(op.node)), x = feature_rows(op, ElementType::f32),
-           y = op.dynamic_output(0)](Run& run) {
-    const Tensor scores = run.owned_value(x).tensor();
+  const Tensor listed = attribute_tensor(class_labels(op.node));
+  const Shape order = key_order(listed);
+  op.step([labels = picked(listed, order), order,
+           in_order = std::ssize(order) == listed.size() && std::ranges::is_sorted(order),
+           x = feature_rows(op, ElementType::f32), y = op.dynamic_output(0)](Run& run) {
+    const Tensor scores = in_order ? run.owned_value(x).tensor() : picked(run.value(x).tensor(), order);
     require_memory(checked_multiply(x.shape[0], sizeof(Value)));
     std::vector<Value> maps(x.shape[0]);
     const float* row = scores.values<float>().data();
@@ -33,11 +37,16 @@ void bind_zip(Binding& op) {
   });
 }
 
-/// A row of zeros or empty strings, with each value at its place, unless that is negative.
-Tensor scattered(const Tensor& values, int64_t width, FunctionRef<int64_t(int64_t)> place_of) {
+/// A row of zeros or of `padding`, with each value at its place, unless that is negative.
+Tensor scattered(const Tensor& values, int64_t width, std::string_view padding,
+                 FunctionRef<int64_t(int64_t)> place_of) {
   Tensor row(values.type(), {1, width});
   const size_t size = size_of(values.type());
-  if (values.type() != ElementType::string) std::memset(row.data(), 0, row.byte_size());
+  if (values.type() == ElementType::string) {
+    std::ranges::fill(row.values<std::string_view>(), padding);
+  } else {
+    std::memset(row.data(), 0, row.byte_size());
+  }
   for (int64_t i = 0; i < values.size(); ++i) {
     const int64_t place = place_of(i);
     if (place < 0) continue;
@@ -50,10 +59,16 @@ Tensor scattered(const Tensor& values, int64_t width, FunctionRef<int64_t(int64_
 struct Vocabulary {
   explicit Vocabulary(const Node& node)
       : words(required_one_of(node, "int64_vocabulary string_vocabulary")),
-        positions(positions_of(attribute_tensor(words))) {}
+        positions(positions_of(attribute_tensor(words))) {
+    if (positions.size() == length_of(words)) return;
+    const Tensor listed = attribute_tensor(words);
+    for (int64_t i = 0; i < listed.size(); ++i)
+      sources.push_back(positions.find(key_at(listed.data(), listed.type(), i)));
+  }
 
   const Attribute& words;
   Dictionary positions;
+  Shape sources;  // only if words repeat: the position that each takes its value from
 };
 
 void bind_dict_vectorizer(Binding& op) {
@@ -62,21 +77,23 @@ void bind_dict_vectorizer(Binding& op) {
     const Tensor& keys = map.map_keys();
     const ElementType type = element_type_in(vocabulary->words);
     check(keys.type() == type, "the keys are of type {}, but the vocabulary of {}", keys.type(), type);
-    run.set_value(y, scattered(map.map_values(), length_of(vocabulary->words), [&](int64_t i) {
-                    return vocabulary->positions.find(key_at(keys.data(), type, i));
-                  }));
+    const Tensor row = scattered(map.map_values(), length_of(vocabulary->words), "", [&](int64_t i) {
+      return vocabulary->positions.find(key_at(keys.data(), type, i));
+    });
+    run.set_value(y, vocabulary->sources.empty() ? row : picked(row, vocabulary->sources));
   });
 }
 
-/// As Cast does.
+/// As Cast does, but text has six decimals.
 Tensor cast(Run& run, const Tensor& values, ElementType type) {
   if (values.type() == type || (values.type() != ElementType::string && type != ElementType::string))
     return converted(values, type);
   Tensor result(type, values.shape());
   for (int64_t i = 0; i < values.size(); ++i) {
     if (type == ElementType::string) {
-      const auto* number = static_cast<const std::byte*>(values.data()) + i * size_of(values.type());
-      result.values<std::string_view>()[i] = run.keep_text(number_text(number, values.type()));
+      char text[64];
+      std::snprintf(text, sizeof text, "%f", static_cast<double>(values.values<float>()[i]));
+      result.values<std::string_view>()[i] = run.keep_text(text);
     } else {
       parse_number(static_cast<std::byte*>(result.data()) + i * size_of(type), type,
                    values.values<std::string_view>()[i], {});
@@ -92,9 +109,10 @@ void bind_cast(Binding& op) {
            limit = op.node.integer("max_map"), x = op.input(0), y = op.dynamic_output(0)](Run& run) {
     const Value map = run.value(x);
     const std::span<const int64_t> keys = map.map_keys().values<int64_t>();
+    constexpr std::string_view padding = "0.f";  // ONNX Runtime's
     Shape order(keys);
     std::ranges::sort(order);
-    run.set_value(y, scattered(cast(run, map.map_values(), type), sparse ? limit : std::ssize(keys),
+    run.set_value(y, scattered(cast(run, map.map_values(), type), sparse ? limit : std::ssize(keys), padding,
                                [&](int64_t i) -> int64_t {
                                  if (!sparse) return std::ranges::lower_bound(order, keys[i]) - order.begin();
                                  check(keys[i] >= 0, "the key {} is no position", keys[i]);

@@ -10,20 +10,17 @@
 namespace lissom {
 namespace {
 
-/// The quantile of the normal distribution, by Newton's method on the logarithm of the tail. That is concave,
-/// so the steps approach from one side.
+constexpr std::string_view label_attributes = "classlabels_ints classlabels_int64s classlabels_strings";
+
+/// The quantile of the normal distribution, by Winitzki's approximation to the inverse error function. It is
+/// off by up to 0.2%, but is what ONNX Runtime and ONNX's reference compute, in f32.
 double probit(double probability) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  const double tail = std::min(probability, 1 - probability);
-  if (tail == 0) return probability == 0 ? -infinity : infinity;
-  if (tail == 0.5) return 0;
-  double x = std::sqrt(-2 * std::log(2 * tail));
-  for (int i = 0; i < 7; ++i) {
-    const double beyond = std::erfc(x / std::numbers::sqrt2) / 2;
-    const double density = std::exp(-x * x / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
-    if (beyond > 0) x += std::log(beyond / tail) * beyond / density;
-  }
-  return probability < 0.5 ? -x : x;
+  constexpr float a = 0.147f;
+  const float x = 2 * static_cast<float>(probability) - 1;
+  const float logarithm = std::log((1 - x) * (1 + x));
+  const float middle = 2 / (3.14159f * a) + logarithm / 2;
+  const float size = std::sqrt(std::sqrt(middle * middle - 1 / a * logarithm) - middle);
+  return std::numbers::sqrt2 * std::copysign(size, x);
 }
 
 void softmax(std::span<double> scores, bool keeps_zeros) {
@@ -31,7 +28,7 @@ void softmax(std::span<double> scores, bool keeps_zeros) {
   double highest = -std::numeric_limits<double>::infinity(), total = 0;
   for (const double score : scores) highest = is_kept(score) ? highest : std::max(highest, score);
   for (double& score : scores) total += score = is_kept(score) ? 0 : std::exp(score - highest);
-  for (double& score : scores) score = total == 0 ? 1 / static_cast<double>(scores.size()) : score / total;
+  for (double& score : scores) score /= total;
 }
 
 }  // namespace
@@ -48,10 +45,17 @@ PostTransform post_transform_of(const Node& node) {
 }
 
 void transform_scores(PostTransform transform, std::span<double> scores) {
-  if (transform == PostTransform::none) return;
+  if (transform == PostTransform::none || (scores.size() == 1 && transform != PostTransform::probit)) return;
   if (transform == PostTransform::softmax || transform == PostTransform::softmax_zero)
     return softmax(scores, transform == PostTransform::softmax_zero);
   for (double& score : scores) score = transform == PostTransform::logistic ? logistic(score) : probit(score);
+}
+
+void score_both_classes(PostTransform transform, double second, bool is_share, std::span<double> scores) {
+  scores[0] = is_share && transform != PostTransform::logistic ? 1 - second : -second;
+  scores[1] = second;
+  if (transform == PostTransform::logistic || transform == PostTransform::probit)
+    transform_scores(transform, scores);
 }
 
 int64_t best_class(std::span<const double> scores) {
@@ -70,18 +74,18 @@ Operand feature_rows(Binding& op, ElementType type) {
   return {type, *to_numbers(feature_matrix(op)), op.input_as(0, type).ref};
 }
 
-const Attribute& class_labels(const Node& node) {
-  return required_one_of(node, "classlabels_ints classlabels_int64s classlabels_strings");
-}
+bool is_labelled(const Node& node) { return one_of(node, label_attributes) != nullptr; }
+const Attribute& class_labels(const Node& node) { return required_one_of(node, label_attributes); }
 
 void describe_classes(Inference& op, Dim scores) {
   const Dim rows = feature_matrix(op)[0];
-  op.set_type(0, element_type_in(class_labels(op.node)));
+  op.set_type(0, is_labelled(op.node) ? element_type_in(class_labels(op.node)) : ElementType::i64);
   op.set_dims(0, {rows});
   op.set_dims(1, {rows, scores});
 }
 
 void emit_labels(Binding& op, const Operand& classes) {
+  if (!is_labelled(op.node)) return op.set_output(0, classes);
   op.set_output(0, op.call("Gather", {op.constant(attribute_tensor(class_labels(op.node))), classes}));
 }
 

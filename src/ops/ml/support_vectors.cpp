@@ -98,7 +98,11 @@ class Machine {
       scores[0] = weighted_sum(work, 0, 0, vector_count) + rho_[0];
     }
     if (one_class_) scores[0] = scores[0] > 0 ? 1 : -1;
-    transform_scores(transform_, scores);
+    if (classes_ == 2 && !linear_ && slopes_.empty()) {
+      score_both_classes(transform_, scores[0], transform_ != PostTransform::none, scores);
+    } else if (classes_) {  // ONNX Runtime transforms no regressor's score
+      transform_scores(transform_, scores);
+    }
     return best;
   }
 
@@ -155,12 +159,7 @@ class Machine {
       }
     }
     const int64_t best = best_class(votes);
-    if (!slopes_.empty()) {
-      couple(q, scores, work);
-    } else if (classes_ == 2) {
-      scores[1] = scores[0];
-      scores[0] = -scores[1];
-    }
+    if (!slopes_.empty()) couple(q, scores, work);
     return best;
   }
 

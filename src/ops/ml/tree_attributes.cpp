@@ -22,10 +22,11 @@ const int64_t* read_integers(const Node& node, std::string_view name, int64_t co
   return node.integers(name).data();
 }
 
-/// Null if there are none.
-const int64_t* read_missing_flags(const Node& node, int64_t count) {
-  constexpr std::string_view name = "nodes_missing_value_tracks_true";
-  return node.integers(name).empty() ? nullptr : read_integers(node, name, count);
+/// Whether each branch takes NaN for true. The list may be short.
+auto read_missing_flags(const Node& node) {
+  return [flags = node.integers("nodes_missing_value_tracks_true")](int64_t i) {
+    return i < std::ssize(flags) && flags[i] == 1;
+  };
 }
 
 /// TreeEnsemble lists branches and leaves apart, and links them by position.
@@ -36,7 +37,7 @@ Forest read_by_position(const Node& node, Trees& trees) {
   const int64_t count = splits.size();
   check_length("nodes_modes", modes.size(), count);
   const int64_t* features = read_integers(node, "nodes_featureids", count);
-  const int64_t* missing = read_missing_flags(node, count);
+  const auto missing = read_missing_flags(node);
   const int64_t* children[] = {read_integers(node, "nodes_falsenodeids", count),
                                read_integers(node, "nodes_truenodeids", count)};
   const int64_t* to_leaf[] = {read_integers(node, "nodes_falseleafs", count),
@@ -57,8 +58,8 @@ Forest read_by_position(const Node& node, Trees& trees) {
                 std::ranges::find_if(members, [](double value) { return std::isnan(value); })};
       members = members.subspan(std::min(values.size() + 1, members.size()));
     }
-    trees.branches.push_back({test, missing && missing[i], features[i], values,
-                              link(children[1][i], to_leaf[1][i]), link(children[0][i], to_leaf[0][i])});
+    trees.branches.push_back({test, missing(i), features[i], values, link(children[1][i], to_leaf[1][i]),
+                              link(children[0][i], to_leaf[0][i])});
   }
   for (const int64_t root : node.integers("tree_roots")) trees.roots.push_back(link(root, false));
   trees.leaf_count = weights.size();
@@ -120,7 +121,7 @@ Forest read_by_name(const Node& node, Trees& trees) {
   const int64_t* features = read_integers(node, "nodes_featureids", count);
   const int64_t* if_true = read_integers(node, "nodes_truenodeids", count);
   const int64_t* if_false = read_integers(node, "nodes_falsenodeids", count);
-  const int64_t* missing = read_missing_flags(node, count);
+  const auto missing = read_missing_flags(node);
   const NodeNames names(tree_of, read_integers(node, "nodes_nodeids", count), count);
 
   std::vector<Link> links(count);
@@ -132,7 +133,7 @@ Forest read_by_name(const Node& node, Trees& trees) {
     if (links[i] < 0) continue;
     const int64_t yes = names.position(tree_of[i], if_true[i]), no = names.position(tree_of[i], if_false[i]);
     is_child[yes] = is_child[no] = true;
-    trees.branches.push_back({*test_named(modes[i]), missing && missing[i], features[i],
+    trees.branches.push_back({*test_named(modes[i]), missing(i), features[i],
                               thresholds.values<double>().subspan(i, 1), links[yes], links[no]});
   }
   Dictionary rooted;

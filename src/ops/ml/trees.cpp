@@ -1,6 +1,6 @@
 // The three tree ensembles. They differ in how their attributes describe the trees.
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <limits>
 
 #include "base/arithmetic.h"
@@ -48,29 +48,44 @@ struct Ensemble {
 
     if (!is_classifier(node) || targets != 2 || trees.weights.empty()) return;
     lone_target = trees.weights[0].target;
-    votes_are_shares = transform == PostTransform::none || transform == PostTransform::probit;
+    votes_are_shares = transform != PostTransform::logistic;
     for (const LeafWeight& entry : trees.weights) {
       if (entry.target != lone_target) lone_target = -1;
       votes_are_shares &= entry.weight >= 0;
     }
   }
 
+  /// What a tally starts as, which no vote leaves it as: not even one of 0.
+  double no_vote() const {
+    return aggregate > Aggregate::sum ? std::numeric_limits<double>::quiet_NaN() : -0.0;
+  }
+
   /// From one row's tallies to its scores. Returns the best class.
   int64_t finish(const double* tallies, std::span<double> scores) const {
     const auto* bases = static_cast<const double*>(base.data());
+    int64_t best = -1;
     for (int64_t i = 0; i < targets; ++i) {
-      double score = aggregate > Aggregate::sum && std::isnan(tallies[i]) ? 0 : tallies[i];
+      const bool voted = std::bit_cast<uint64_t>(tallies[i]) != std::bit_cast<uint64_t>(no_vote());
+      double score = voted ? tallies[i] : 0;
       if (aggregate == Aggregate::average && forest.tree_count)
         score /= static_cast<double>(forest.tree_count);
-      scores[i] = base.size() ? score + bases[base.size() > 1 ? i : 0] : score;
+      const bool based = base.size() > 1 || (base.size() == 1 && (i == 0 || targets > 2));
+      scores[i] = based ? score + bases[base.size() > 1 ? i : 0] : score;
+      // Only classes with a score compete, as floats, which is how callers see them.
+      if ((voted || based) && (best < 0 || static_cast<float>(scores[i]) > static_cast<float>(scores[best])))
+        best = i;
     }
     if (lone_target >= 0) {
-      scores[1] = static_cast<float>(scores[lone_target]);  // so that five votes of 0.1 are a tie
-      scores[0] = votes_are_shares ? 1 - scores[1] : -scores[1];
+      const double second = static_cast<float>(scores[lone_target]);  // so that five votes of 0.1 are a tie
+      best = second > (votes_are_shares ? 0.5 : 0);
+      if (lone_target == 0) {
+        score_both_classes(transform, second, votes_are_shares, scores);
+        return best;
+      }
+      scores[0] = 0;
     }
-    const int64_t best = best_class(scores);
     transform_scores(transform, scores);
-    return best;
+    return std::max<int64_t>(best, 0);
   }
 
   int64_t targets;
@@ -119,8 +134,7 @@ void bind_ensemble(Binding& op) {
     run.parallel_for(threads, ceil_div(rows, block), [&](int64_t task, int worker) {
       const int64_t first = task * block, count = std::min(block, rows - first);
       double* tallies = run.data<double>(all_tallies) + worker * block * stride;
-      std::fill_n(tallies, count * stride,
-                  ensemble->aggregate > Aggregate::sum ? std::numeric_limits<double>::quiet_NaN() : 0);
+      std::fill_n(tallies, count * stride, ensemble->no_vote());
       ensemble->forest.score(run.data(x) + first * features * (wide ? 8 : 4), wide, count, features,
                              run.data<uint32_t>(ranks) + worker * rank_count, tallies, stride);
       for (int64_t row = first; row < first + count; ++row, tallies += stride)
