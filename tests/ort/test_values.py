@@ -113,6 +113,12 @@ def test_sequences(ort):
         ort.CreateValue([ort.tensor(ramp(2)), ort.tensor(WORDS)], 2, SEQUENCE, Handle)
 
 
+def test_the_keys_of_a_map_ascend(ort):
+    value = ort.CreateValue([ort.tensor(np.int64([5, -1, 3])), ort.tensor(ramp(3))], 2, MAP, Handle)
+    keys, values = (ort.array(ort.GetValue(value, part, ort.allocator, Handle)).tolist() for part in (0, 1))
+    assert (keys, values) == ([-1, 3, 5], [1, 2, 0])
+
+
 def test_maps(ort):
     keys = np.array(["a", "b"], object)
     value = ort.CreateValue([ort.tensor(keys), ort.tensor(ramp(2))], 2, MAP, Handle)

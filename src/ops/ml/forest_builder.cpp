@@ -165,7 +165,8 @@ class Builder {
     first_votes_.push_back(0);
     for (const int64_t count : left)
       first_votes_.push_back(first_votes_.back() + std::max<int64_t>(count, 1));
-    forest_.votes.assign(first_votes_.back(), {.target = static_cast<uint32_t>(trees_.targets)});
+    forest_.votes.assign(first_votes_.back(),
+                         {.target = static_cast<uint32_t>(trees_.targets > 1 ? trees_.targets : 0)});
     for (size_t i = 0; i < counts.size(); ++i) {
       if (!counts[i]) continue;
       const LeafWeight& entry = trees_.weights[i];

@@ -39,7 +39,8 @@ struct Trees {
 };
 
 /// Throws if a position is out of range or the branches form a cycle. Scores need room for one more target,
-/// for which the leaves without a weight vote. No vote is -0.
+/// for which the leaves without a weight vote, unless there is only one.
+/// No vote is -0.
 Forest build_forest(const Trees& trees);
 
 }  // namespace lissom

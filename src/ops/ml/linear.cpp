@@ -8,10 +8,8 @@ namespace {
 void check_linear(Inference& op, Dim scores) {
   const Dim features = feature_matrix(op)[1];
   const int64_t coefficients = std::ssize(op.node.reals("coefficients"));
-  const bool fits = op.output_count() == 2 ? may_equal(scores * features, coefficients)
-                                           : may_be_at_most(scores * features, coefficients);
-  check(may_be_at_most(1, scores) && fits, "there are {} coefficients for {} scores of {} features",
-        coefficients, scores, features);
+  check(may_be_at_most(1, scores) && may_be_at_most(scores * features, coefficients),
+        "there are {} coefficients for {} scores of {} features", coefficients, scores, features);
   post_transform_of(op.node);
 }
 

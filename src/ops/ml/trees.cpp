@@ -48,7 +48,7 @@ struct Ensemble {
 
     if (!is_classifier(node) || targets != 2 || trees.weights.empty()) return;
     lone_target = trees.weights[0].target;
-    votes_are_shares = transform != PostTransform::logistic;
+    votes_are_shares = true;
     for (const LeafWeight& entry : trees.weights) {
       if (entry.target != lone_target) lone_target = -1;
       votes_are_shares &= entry.weight >= 0;
