@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
+import onnx
 from onnx import TensorProto
 from onnx.helper import tensor_dtype_to_np_dtype
 
@@ -221,6 +222,154 @@ NETWORK_BUGS = []
 
 # Classical machine learning, text and control flow
 
-CLASSICAL_BUGS = []
+ML = "ai.onnx.ml::"
+ONE_LEAF = {
+    f"nodes_{name}": [0] for name in ("treeids", "nodeids", "featureids", "truenodeids", "falsenodeids")
+}
+ONE_LEAF |= {"nodes_modes": ["LEAF"], "nodes_values": [0.0]}
+
+
+def leaf(prefix, ids, weights, **attributes):
+    """A tree ensemble that is one leaf."""
+    votes = {"treeids": [0] * len(ids), "nodeids": [0] * len(ids), "ids": ids, "weights": weights}
+    attributes |= ONE_LEAF | {f"{prefix}_{name}": value for name, value in votes.items()}
+    op, outputs = ("TreeEnsembleClassifier", 2) if prefix == "class" else ("TreeEnsembleRegressor", 1)
+    return Case(ML + op, 3, [[[0.0]]], attributes, outputs)
+
+
+def numbers(case, name):
+    """A list, or the tensor that stands for it."""
+    value = case.attributes.get(name, case.attributes.get(f"{name}_as_tensor"))
+    return list(value) if isinstance(value, list | np.ndarray) else []
+
+
+def class_count(case):
+    return sum(len(labels) for name, labels in case.attributes.items() if name.startswith("classlabels"))
+
+
+def leaves_out_a_target(case):
+    nodes = zip(*(numbers(case, f"nodes_{name}") for name in ("treeids", "nodeids", "modes")), strict=True)
+    votes = set(
+        zip(*(numbers(case, f"target_{name}") for name in ("treeids", "nodeids", "ids")), strict=True)
+    )
+    targets = range(case.attributes["n_targets"])
+    return any((*node, target) not in votes for *node, mode in nodes if mode == "LEAF" for target in targets)
+
+
+def loop(body, *inputs):
+    graph = onnx.parser.parse_graph("body " + body)
+    return Case("Loop", 21, [2, True, *inputs], {"body": graph}, len(graph.output) - 1)
+
+
+def scans_the_counter(case):
+    body = case.attributes["body"]
+    return body.input[0].name in [output.name for output in body.output]
+
+
+CLASSICAL_BUGS = [
+    Bug(
+        "labels of one or two classes",
+        ML + "TreeEnsembleClassifier",
+        "With one class, or votes for both of two, the label is 1 or 0 by the sign of one score.",
+        lambda case: class_count(case) == 1 or class_count(case) == len(set(numbers(case, "class_ids"))) == 2,
+        leaf("class", [0, 1], [0.75, 0.25], classlabels_int64s=[7, 9]),
+        [[7], [[0.75, 0.25]]],
+    ),
+    Bug(
+        "base values of two classes",
+        ML + "TreeEnsembleClassifier",
+        "With a base value for each of two classes, the votes for the second are lost.",
+        lambda case: class_count(case) == len(numbers(case, "base_values")) == 2,
+        leaf("class", [1], [0.75], classlabels_int64s=[7, 9], base_values=[0.0, 0.125]),
+        [[9], [[0, 0.875]]],
+    ),
+    Bug(
+        "margins taken for shares",
+        ML + "TreeEnsembleClassifier",
+        "If no weight is negative, the second of two classes needs a margin of 0.5, though its probability is higher.",
+        lambda case: (
+            class_count(case) == 2
+            and case.attributes.get("post_transform") == "LOGISTIC"
+            and min(numbers(case, "class_weights"), default=0) >= 0
+        ),
+        leaf("class", [0], [0.25], classlabels_int64s=[7, 9], post_transform="LOGISTIC"),
+        [[9], [[0.4378235, 0.5621765]]],
+    ),
+    Bug(
+        "base value without a vote",
+        ML + "TreeEnsembleRegressor",
+        "A target for which no leaf votes loses its base value.",
+        lambda case: numbers(case, "base_values") and leaves_out_a_target(case),
+        leaf("target", [1], [0.5], n_targets=2, base_values=[1.0, 2.0]),
+        [[[1, 2.5]]],
+    ),
+    Bug(
+        "softmax and logistic swapped",
+        ML + "TreeEnsemble",
+        "The post_transform 1 is taken for the logistic function, and 2 for the softmax.",
+        lambda case: case.attributes.get("post_transform") in (1, 2),
+        Case(
+            ML + "TreeEnsemble",
+            5,
+            [[[0.0]]],
+            {f"nodes_{name}": [0] for name in ("featureids", "truenodeids")}
+            | {f"nodes_{name}": [1] for name in ("trueleafs", "falseleafs", "falsenodeids")}
+            | {
+                "nodes_modes": np.uint8([0]),
+                "nodes_splits": np.float32([1]),
+                "tree_roots": [0],
+                "n_targets": 3,
+            }
+            | {"leaf_targetids": [0, 0], "leaf_weights": np.float32([0, 0]), "post_transform": 1},
+        ),
+        [[[1 / 3] * 3]],
+    ),
+    Bug(
+        "linear machine of two classes",
+        ML + "SVMClassifier",
+        "Without support vectors, the label is the second whenever the higher score is positive.",
+        lambda case: class_count(case) == 2 and "vectors_per_class" not in case.attributes,
+        Case(
+            ML + "SVMClassifier",
+            1,
+            [[[1.0]]],
+            {
+                "coefficients": [1.0, -1.0],
+                "rho": [0.0],
+                "kernel_params": [0.0] * 3,
+                "classlabels_ints": [7, 9],
+            },
+            2,
+        ),
+        [[7], [[1.0, -1.0]]],
+    ),
+    Bug(
+        "NaN as a key",
+        ML + "LabelEncoder",
+        "Before opset 4, a key that is NaN is never found.",
+        lambda case: case.opset < 4 and np.isnan(numbers(case, "keys_floats")).any(),
+        Case(ML + "LabelEncoder", 2, [[np.nan]], {"keys_floats": [np.nan], "values_int64s": [5]}),
+        [[5]],
+    ),
+    Bug(
+        "counter as a scan output",
+        "Loop",
+        "If the body hands on its counter as it is, every trip shows the last value.",
+        scans_the_counter,
+        loop("(int64 i, bool c) => (bool d, int64 i) { d = Identity(c) }"),
+        [[0, 1]],
+    ),
+    Bug(
+        "strings moved away",
+        "Loop",
+        "Strings that are carried and scanned, or scanned twice, are emptied by the first output that takes them.",
+        lambda case: any(getattr(x, "dtype", None) == np.dtype(object) for x in case.inputs),
+        loop(
+            "(int64 i, bool c, string[1] s) => (bool d, t, u) { d = Identity(c) t = Identity(s) u = Identity(s) }",
+            ["a"],
+        ),
+        [["a"], [["a"], ["a"]]],
+    ),
+]
 
 BUGS = [*TENSOR_BUGS, *NETWORK_BUGS, *CLASSICAL_BUGS]
