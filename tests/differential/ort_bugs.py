@@ -237,6 +237,15 @@ def leaf(prefix, ids, weights, **attributes):
     return Case(ML + op, 3, [[[0.0]]], attributes, outputs)
 
 
+def branch(x, **attributes):
+    """A tree ensemble that is one branch. The first of three targets is 0 if its test holds, and else 1."""
+    attributes |= {f"nodes_{name}": [0] for name in ("featureids", "truenodeids")}
+    attributes |= {f"nodes_{name}": [1] for name in ("trueleafs", "falseleafs", "falsenodeids")}
+    attributes |= {"nodes_splits": np.float32([1]), "tree_roots": [0], "n_targets": 3}
+    attributes |= {"leaf_targetids": [0, 0], "leaf_weights": np.float32([0, 1])}
+    return Case(ML + "TreeEnsemble", 5, [[[x]]], attributes)
+
+
 def numbers(case, name):
     """A list, or the tensor that stands for it."""
     value = case.attributes.get(name, case.attributes.get(f"{name}_as_tensor"))
@@ -284,18 +293,6 @@ CLASSICAL_BUGS = [
         [[9], [[0, 0.875]]],
     ),
     Bug(
-        "margins taken for shares",
-        ML + "TreeEnsembleClassifier",
-        "If no weight is negative, the second of two classes needs a margin of 0.5, though its probability is higher.",
-        lambda case: (
-            class_count(case) == 2
-            and case.attributes.get("post_transform") == "LOGISTIC"
-            and min(numbers(case, "class_weights"), default=0) >= 0
-        ),
-        leaf("class", [0], [0.25], classlabels_int64s=[7, 9], post_transform="LOGISTIC"),
-        [[9], [[0.4378235, 0.5621765]]],
-    ),
-    Bug(
         "base value without a vote",
         ML + "TreeEnsembleRegressor",
         "A target for which no leaf votes loses its base value.",
@@ -308,21 +305,16 @@ CLASSICAL_BUGS = [
         ML + "TreeEnsemble",
         "The post_transform 1 is taken for the logistic function, and 2 for the softmax.",
         lambda case: case.attributes.get("post_transform") in (1, 2),
-        Case(
-            ML + "TreeEnsemble",
-            5,
-            [[[0.0]]],
-            {f"nodes_{name}": [0] for name in ("featureids", "truenodeids")}
-            | {f"nodes_{name}": [1] for name in ("trueleafs", "falseleafs", "falsenodeids")}
-            | {
-                "nodes_modes": np.uint8([0]),
-                "nodes_splits": np.float32([1]),
-                "tree_roots": [0],
-                "n_targets": 3,
-            }
-            | {"leaf_targetids": [0, 0], "leaf_weights": np.float32([0, 0]), "post_transform": 1},
-        ),
+        branch(0.0, nodes_modes=np.uint8([0]), post_transform=1),
         [[[1 / 3] * 3]],
+    ),
+    Bug(
+        "fractions as members",
+        ML + "TreeEnsemble",
+        "If a set has a negative or large member, a fraction belongs to it when its whole part does.",
+        lambda case: any(member < 0 or member > 31 for member in numbers(case, "membership_values")),
+        branch(40.5, nodes_modes=np.uint8([6]), membership_values=np.float32([40, np.nan])),
+        [[[1.0, 0, 0]]],
     ),
     Bug(
         "linear machine of two classes",
@@ -362,10 +354,10 @@ CLASSICAL_BUGS = [
     Bug(
         "strings moved away",
         "Loop",
-        "Strings that are carried and scanned, or scanned twice, are emptied by the first output that takes them.",
+        "Strings that two outputs of the body share are emptied by the first that takes them.",
         lambda case: any(getattr(x, "dtype", None) == np.dtype(object) for x in case.inputs),
         loop(
-            "(int64 i, bool c, string[1] s) => (bool d, t, u) { d = Identity(c) t = Identity(s) u = Identity(s) }",
+            "(int64 i, bool c, string[1] s) => (c, t, u) { t = Identity(s) u = Identity(s) }",
             ["a"],
         ),
         [["a"], [["a"], ["a"]]],

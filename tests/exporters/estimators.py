@@ -38,6 +38,7 @@ PARAMETERS = {
     "MLPRegressor": {"hidden_layer_sizes": 8, "max_iter": 20},
     "MultiOutputClassifier": {"estimator": LOGISTIC},
     "MultiOutputRegressor": {"estimator": RIDGE},
+    "NearestNeighbors": {"radius": None},
     "NuSVC": {"probability": True},
     "OneVsOneClassifier": {"estimator": LOGISTIC},
     "OneVsRestClassifier": {"estimator": LOGISTIC},

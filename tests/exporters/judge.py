@@ -48,11 +48,15 @@ def assert_as_framework(results, expected):
 
 
 def judge(model, feeds, expected, fault=None):
-    """Lissom gives the framework's answer and ORT's. `fault` names the one that is known to part them.
+    """Lissom gives the framework's answer and ORT's, unless a known `fault` parts them:
 
-    If it is the "exporter", Lissom gives ORT's answer. If it is "ORT", which may also refuse the model,
-    Lissom gives the framework's.
+    - "exporter": the model does not compute what the framework does, and Lissom gives ORT's answer.
+    - "ORT": it refuses the model or gets it wrong, and Lissom gives the framework's answer.
+    - "both": ORT refuses a model that is wrong too, so there is no answer to give.
     """
+    if fault == "both":
+        assert run_ort(model, feeds) is None
+        return
     if lacking := LACKING & {node.op_type for node in model.graph.node}:
         with pytest.raises(lissom.errors.NotImplemented, match="unsupported operators") as refusal:
             load(model)

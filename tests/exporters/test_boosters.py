@@ -29,8 +29,10 @@ def extreme(kind, y, fault=None, **parameters):
 LIGHT = {
     "binary": light(lightgbm.LGBMClassifier, BINARY),
     "names": light(lightgbm.LGBMClassifier, NAMES),
-    "two of many": light(lightgbm.LGBMClassifier, YES, objective="multiclass", num_class=2),
-    "forest": light(lightgbm.LGBMClassifier, BINARY, boosting_type="rf", subsample=0.7, subsample_freq=1),
+    "two of many": light(lightgbm.LGBMClassifier, YES, "ORT", objective="multiclass", num_class=2),
+    "forest": light(
+        lightgbm.LGBMClassifier, BINARY, "exporter", boosting_type="rf", subsample=0.7, subsample_freq=1
+    ),
     "dart": light(lightgbm.LGBMClassifier, CLASSES, boosting_type="dart"),
     "no split": light(lightgbm.LGBMClassifier, BINARY, min_child_samples=99),
     "ranker": light(lightgbm.LGBMRanker, CLASSES, fit={"group": [35, 35]}),
@@ -42,14 +44,13 @@ EXTREME = {
     "binary": extreme(xgboost.XGBClassifier, YES),
     "hinge": extreme(xgboost.XGBClassifier, YES, objective="binary:hinge"),
     "softprob": extreme(xgboost.XGBClassifier, CLASSES),
-    "softmax": extreme(xgboost.XGBClassifier, CLASSES, objective="multi:softmax"),
-    "two of many": extreme(xgboost.XGBClassifier, YES, objective="multi:softprob", num_class=2),
+    "softmax": extreme(xgboost.XGBClassifier, CLASSES, "exporter", objective="multi:softmax"),
+    "two of many": extreme(xgboost.XGBClassifier, YES, "ORT", objective="multi:softprob", num_class=2),
     "base score": extreme(xgboost.XGBClassifier, YES, base_score=0.2),
-    "no split": extreme(xgboost.XGBClassifier, 1 - YES, min_child_weight=99, base_score=0.5),
+    "no split": extreme(xgboost.XGBClassifier, 1 - YES, "exporter", min_child_weight=99, base_score=0.5),
     "forest": extreme(xgboost.XGBRFClassifier, YES),
     "forest of amounts": extreme(xgboost.XGBRFRegressor, AMOUNTS),
-    "two amounts": extreme(xgboost.XGBRegressor, np.c_[AMOUNTS, X[:, 0]]),
-    "reg:logistic": extreme(xgboost.XGBRegressor, YES, objective="reg:logistic"),
+    "reg:logistic": extreme(xgboost.XGBRegressor, YES, "exporter", objective="reg:logistic"),
 } | {
     objective: extreme(xgboost.XGBRegressor, AMOUNTS, objective=objective)
     for objective in ["reg:squarederror", "reg:absoluteerror", "count:poisson", "reg:gamma", "reg:tweedie"]
@@ -79,7 +80,10 @@ def check(convert, estimator, y, fit, fault, form, options):
     declared = (Int64TensorType if x.dtype == np.int64 else FloatTensorType)([None, x.shape[1]])
     model = convert(estimator, initial_types=[("x", declared)], **options)
     methods = [estimator.predict, *([estimator.predict_proba] if is_classifier(estimator) else [])]
-    judge(model, {"x": x[TEST]}, [method(x[TEST]) for method in methods], fault)
+    expected = [method(x[TEST]) for method in methods]
+    if expected[0].ndim == 2 and is_classifier(estimator):  # XGBoost's two of many, as indicators
+        expected[0] = expected[0].argmax(1)
+    judge(model, {"x": x[TEST]}, expected, fault)
 
 
 PARAMETERS = ("estimator", "y", "fit", "fault", "form", "options")

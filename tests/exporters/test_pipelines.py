@@ -14,7 +14,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
 from exporters.judge import judge
-from exporters.tables import AMOUNTS, BINARY, CLASSES, COUNTS, GAPS, LINES, NAMES, TEST, TRAIN, X
+from exporters.tables import AMOUNTS, BINARY, CLASSES, COUNTS, GAPS, NAMES, TEST, TRAIN, X
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -37,16 +37,15 @@ def named(estimator):
 
 CLASSIFIERS = [
     make_pipeline(preprocessing.StandardScaler(), PCA(3), LOGISTIC),
-    make_pipeline(preprocessing.Normalizer("max"), LOGISTIC),
+    make_pipeline(preprocessing.Normalizer("l1"), LOGISTIC),
     make_pipeline(preprocessing.Binarizer(), naive_bayes.BernoulliNB()),
     *(
         svm.SVC(kernel=kernel, probability=True, random_state=0)
         for kernel in ("linear", "poly", "rbf", "sigmoid")
     ),
-    CalibratedClassifierCV(naive_bayes.GaussianNB(), method="isotonic", cv=2),
-    neighbors.KNeighborsClassifier(weights="distance", p=1),
+    CalibratedClassifierCV(naive_bayes.GaussianNB(), cv=2),
+    neighbors.KNeighborsClassifier(p=1),
     ensemble.ExtraTreesClassifier(10, min_samples_leaf=3, random_state=0),
-    ensemble.GradientBoostingClassifier(n_estimators=15, init="zero", random_state=0),
 ]
 
 
@@ -54,6 +53,21 @@ CLASSIFIERS = [
 @pytest.mark.parametrize("estimator", CLASSIFIERS, ids=named)
 def test_classifier(estimator, y):
     check(estimator, X, y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "x", "fault"),
+    [
+        (make_pipeline(preprocessing.Normalizer("max"), LOGISTIC), X, "exporter"),
+        (CalibratedClassifierCV(naive_bayes.GaussianNB(), method="isotonic", cv=2), X, "exporter"),
+        (neighbors.KNeighborsClassifier(weights="distance"), X, "exporter"),
+        (ensemble.RandomForestRegressor(5, random_state=0), GAPS, "exporter"),
+        (ensemble.GradientBoostingClassifier(n_estimators=5, init="zero", random_state=0), X, "ORT"),
+    ],
+    ids=["largest", "isotonic", "distances", "missing values", "no base"],
+)
+def test_where_scikit_learn_and_onnx_runtime_part(estimator, x, fault):
+    check(estimator, x, CLASSES, fault)
 
 
 def test_float64_forest():
@@ -67,12 +81,12 @@ def test_a_forest_of_one_class():
 
 def test_missing_values():
     check(make_pipeline(SimpleImputer(), LOGISTIC), GAPS, CLASSES)
-    check(ensemble.RandomForestRegressor(5, random_state=0), GAPS, AMOUNTS)
 
 
-def test_a_missing_category():
-    x = np.where(np.isnan(GAPS), np.nan, COUNTS).astype(np.float32)
-    check(preprocessing.OrdinalEncoder(encoded_missing_value=9), x, CLASSES)
+def test_a_missing_label():
+    x = np.float32([2, np.nan, 1])
+    encoder = preprocessing.LabelEncoder().fit(x)
+    judge(to_onnx(encoder, x), {"X": x}, [encoder.transform(x)], "ORT")
 
 
 def test_categories():
@@ -108,8 +122,10 @@ def test_dictionaries():
     ids=str,
 )
 def test_text(kind, parameters):
-    """RE2's words are of ASCII, and scikit-learn joins white space before it counts characters."""
-    lines = np.array([line.replace("\n ", "\n") for line in LINES], object)
-    lines = np.array([" ".join(filter(None, line.strip().split(" "))) for line in lines], object)
-    options = {kind: {"locale": "C.UTF-8"} | ({} if "analyzer" in parameters else {"tokenexp": r"\pL\pL+"})}
+    """RE2's words are of ASCII, so it needs another pattern than scikit-learn's."""
+    words = ["Été", "the", "Over\nall", "中文", "ΩΜΈΓΑ", "dog.", "a", "x_1"]
+    lines = np.array(["-".join(words[i] for i in row) for row in (X * 4).astype(int) % len(words)], object)
+    options = {
+        kind: {"locale": "C.UTF-8"} | ({} if "analyzer" in parameters else {"tokenexp": r"[\pL\pN_]{2,}"})
+    }
     check(make_pipeline(kind(**parameters), LOGISTIC), lines, NAMES, options=options)

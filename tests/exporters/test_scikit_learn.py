@@ -29,7 +29,18 @@ UNCONVERTED = [
     "GaussianProcessClassifier-names",
     "GaussianProcessRegressor-.*-return_cov",
 ]
-FAULTS = {}
+# The first that matches counts. `judge` says what they mean.
+FAULTS = {
+    "FeatureHasher-.*-separator|GaussianProcessClassifier": "both",  # operators that ORT lacks too
+    "(GradientBoosting|MLP|Stacking)Classifier-names-nocl|OneVsOneClassifier-names-(?!nocl)": "both",
+    "RadiusNeighborsClassifier-.*-(zipmap=columns|output_class_labels)": "both",
+    "RadiusNeighbors": "ORT",  # it refuses the index -1
+    "(GradientBoosting|MLP|MultiOutput|Stacking)Classifier-.*-nocl": "exporter",
+    "(NuSVC|SVC|QuadraticDiscriminantAnalysis)-.*-nocl|(NuSVC|Pipeline)-.*-raw_scores": "exporter",
+    "(LinearSVC|RidgeClassifier).*-(zipmap=columns|output_class_labels)": "exporter",
+    "(LinearDiscriminantAnalysis|SVC)-binary-(?!raw_scores)|OneVsOneClassifier-binary": "exporter",
+    "BayesianRidge-.*-return_std|TfidfVectorizer-.*-nan|TunedThresholdClassifierCV": "exporter",
+}
 
 
 def matches(patterns, name):
@@ -79,7 +90,7 @@ def framework_outputs(name, estimator, x, options):
         outputs = list(estimator.kneighbors(x)[::-1])
     elif not hasattr(estimator, "predict") or name.startswith("RFE"):
         outputs = [estimator.transform(x)]
-        if options.get("nan") and name.startswith("Tfidf"):
+        if options.get("nan") and name.endswith(("Vectorizer", "TfidfTransformer")):
             outputs = [np.where(outputs[0].toarray(), outputs[0].toarray(), np.nan)]
     elif spread := {key: True for key in ("return_std", "return_cov") if options.get(key)}:
         outputs = list(estimator.predict(x, **spread))

@@ -7,7 +7,8 @@ import unicodedata
 import numpy as np
 import pytest
 
-from support import Case, run, table
+from support import Case, assert_same, run, table
+from support.oracles import run_onnxruntime
 
 
 def texts(*shape):
@@ -149,6 +150,17 @@ test_regex = table(
         ]
     ],
 )
+
+
+@pytest.mark.parametrize("name", ["Han", "Latin", "Common", "Inherited", "Adlam", "Yi", "Lo", "C"])
+def test_scripts_and_categories_are_those_of_onnx_runtime(name):
+    codes = [*range(1, 0xD800, 3), *range(0xE000, 0x33000, 7)]
+    case = Case(
+        "RegexFullMatch", [np.array(list(map(chr, codes)), object)], {"pattern": rf"\p{{{name}}}"}, 20
+    )
+    model, feeds = case.build()
+    model.ir_version = 10
+    assert_same(run(model, feeds), run_onnxruntime(model, feeds))
 
 
 def random_pattern(chance, depth):

@@ -141,6 +141,19 @@ void Stack::reverse_last(int64_t count) {
     std::swap_ranges(low, low + item_bytes_, high);
 }
 
+void Stack::take_declared_shape() {
+  const auto& declared = body_->declared_outputs[output_].type.shape;
+  if (!declared || body_->outputs[output_]->facts.dims || type_ == ElementType::undefined) return;
+  Shape shape;
+  double count = 1;
+  for (const Dimension& dimension : *declared) {
+    if (dimension.size <= 0) return;
+    shape.push_back(dimension.size);
+    count *= static_cast<double>(dimension.size);
+  }
+  if (count == static_cast<double>(element_count(shape_))) shape_ = shape;
+}
+
 void Stack::assume_item() {
   const Facts& facts = body_->outputs[output_]->facts;
   const ValueInfo& declared = body_->declared_outputs[output_];

@@ -67,6 +67,8 @@ class Stack {
   void pad(int64_t count) { count_ += count; }
   /// Reverses the order of the last items.
   void reverse_last(int64_t count);
+  /// Gives the items the shape that the body declares, if that fits them and no other is proven.
+  void take_declared_shape();
   /// The items along a new axis. If none was pushed, what is proven or declared of the body shapes them.
   Tensor finish(int64_t axis);
 

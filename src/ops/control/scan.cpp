@@ -50,8 +50,8 @@ void infer_scan(Inference& op) {
   Dim batch = Dim::unknown();
   for (size_t i = 0; roles.batched && i < own_input_count(op.node); ++i) {
     if (!op.has_input(i)) continue;
-    check(i == 0 ? op.rank(i) == 1 : op.rank(i) > 0, "input {} cannot have the shape {}", i, op.dims(i));
-    batch = merge(op.dims(i)[0], batch, "the batch sizes");
+    check(i == 0 ? op.rank(i) <= 1 : op.rank(i) > 0, "input {} cannot have the shape {}", i, op.dims(i));
+    batch = merge(op.rank(i) ? op.dims(i)[0] : 1, batch, "the batch sizes");
   }
   for (size_t i = 0; i < op.output_count(); ++i) {
     if (i < roles.states) {
@@ -96,6 +96,7 @@ class Scanner {
         continue;
       }
       if (roles_.backward("scan_output_directions", i - roles_.states)) stacks_[i].reverse_last(length_);
+      stacks_[i].take_declared_shape();
       calls_.finish(i, stacks_[i].finish(roles_.setting("scan_output_axes", i - roles_.states)));
     }
   }

@@ -21,14 +21,15 @@ void check_per_feature(Inference& op, const Attribute* attribute) {
 }
 
 /// ONNX Runtime takes the second axis for the features', and repeats the values over the elements in their
-/// order. If they suit neither that axis nor the last, the first value serves all.
+/// order. If they do not suit it, an Imputer's first value serves all.
 Term per_feature(Binding& op, Term like, const Attribute& attribute) {
   const Shape shape = op.strided_input(0).shape;
   const Operand values = op.constant(converted(attribute_tensor(attribute), like.type()));
   const int64_t length = values.size();
-  if (length > 1 && !shape.empty() && shape.back() == length) return like.program->read(values);
-  if (length == 1 || shape.size() < 3 || shape[1] != length)
+  const int64_t features = shape.empty() ? 1 : shape[std::min<size_t>(shape.size() - 1, 1)];
+  if (length == 1 || (length != features && op.node.type == "Imputer"))
     return like.program->read(op.reshaped(values, {length}).selected(0, 0));
+  if (length == shape.back()) return like.program->read(values);
   const Operand repeated = values.expanded(Shape{element_count(shape.from(2)), length});
   return like.program->read(op.reshaped(op.arranged(repeated), shape.from(1)));
 }

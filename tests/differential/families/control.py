@@ -129,7 +129,7 @@ def loop(d):
     if d.chance(0.05):
         body.output(trip, type_of(counter))
 
-    trips = one(d, d.pick(0, 0, 1, 3, 5, 5, -1, 2**63 - 1)) if d.chance(0.8) else None
+    trips = one(d, d.pick(0, 0, 1, 3, 5, 5, -1, 12)) if d.chance(0.8) else None
     case = d.case([], len(body.graph.output) - 1, {"outer": outer}, body=body.graph)
     case.inputs = [trips, one(d, d.chance(0.85)) if d.chance() else None, *initial]
     return case

@@ -8,12 +8,12 @@ import numpy as np
 from differential.generators import generates
 
 LETTERS = "aaabbAk  ,\n\t.1_-éÉßſ\u212aσςΣжの中한٣\u0301\u00a0😀"
-ATOMS = r"""
-a a b k é Σ 中 . . , \. \n \t \x41 \x{e9} \101 \_ \Qa.\E \Q\E {  a{,2} a{01} \d \D \s \S \w \W [ab] [^a] [a-z] [^\n]
-[\d-a] []a] [a-] [[:alpha:]] [[:^space:]] [[:punct:]] [^[:word:]] [α-ω] [\x{2120}-\x{212f}] [^\PL] \pL \PL \pN \p{Lu} \p{Ll}
-\p{Mn} \pZ \pC \p{Any} \p{Han} \p{Latin} \P{Greek} \p{^Cyrillic} \p{Common} \p{Inherited} [\p{Hiragana}\p{Hangul}]
-^ $ \A \z \b (?i) (?s) (?m) (?-i) (?U)
-""".split()
+LITERALS = r"a a b k é Σ 中 . . , \. \n \t \x41 \x{e9} \101 \_ \Qa.\E \Q\E { a{,2} a{01}"
+CLASSES = r"\d \D \s \S \w \W [ab] [^a] [a-z] [^\n] [\d-a] []a] [a-] [[:alpha:]] [[:^space:]] [^[:word:]]"
+CATEGORIES = r"[[:punct:]] [α-ω] [\x{2120}-\x{212f}] [^\PL] \pL \PL \pN \p{Lu} \p{Ll} \p{Mn} \pZ \pC \p{Any}"
+SCRIPTS = r"\p{Han} \p{Latin} \P{Greek} \p{^Cyrillic} \p{Common} \p{Inherited} [\p{Hiragana}\p{Hangul}]"
+ASSERTIONS_AND_FLAGS = r"^ $ \A \z \b (?i) (?s) (?m) (?-i) (?U)"
+ATOMS = " ".join([LITERALS, CLASSES, CATEGORIES, SCRIPTS, ASSERTIONS_AND_FLAGS]).split()
 REPEATS = ["*", "+", "+", "?", "{2}", "{0,2}", "{1,}", "*?", "+?", "{0}"]
 GROUPS = ["(", "(?:", "(?i:", "(?s:", "(?ms-i:", "(?P<name>", "(?<other>"]
 USUAL_PATTERNS = [".", r"\w+", r"\b\w\w+\b", "[a-zA-Z0-9_]+", r"\S+", r"\p{Han}|\pL+"]
@@ -87,7 +87,7 @@ def tf_idf(d):
         pool += [token for gram in grams for token in gram]
         count += len(grams)
     x = d.tensor(np.int64, d.pick([d.size()], [d.size(), d.size()], [2, 9]), 0, 3)
-    if d.dtype("X") == object:
+    if d.dtype("X").kind == "O":
         x, attributes = x.astype(str).astype(object), {"pool_strings": list(map(str, pool))}
     else:
         x, attributes = x.astype(d.dtype("X")), {"pool_int64s": pool}
