@@ -71,7 +71,7 @@ def scores_of(estimator, x, raw):
     if hasattr(estimator, "predict_proba") and not (raw and hasattr(estimator, "decision_function")):
         return estimator.predict_proba(x)
     scores = estimator.decision_function(x)
-    both = scores.ndim == 1 and (raw or hasattr(estimator, "support_vectors_"))
+    both = scores.ndim == 1 and (raw or not type(estimator).__name__.startswith(("LinearSVC", "Ridge")))
     return np.c_[-scores, scores] if both else scores
 
 
