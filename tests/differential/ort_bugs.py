@@ -229,7 +229,7 @@ ONE_LEAF = {
 ONE_LEAF |= {"nodes_modes": ["LEAF"], "nodes_values": [0.0]}
 
 
-def leaf(prefix, ids, weights, **attributes):
+def _leaf(prefix, ids, weights, **attributes):
     """A tree ensemble that is one leaf."""
     votes = {"treeids": [0] * len(ids), "nodeids": [0] * len(ids), "ids": ids, "weights": weights}
     attributes |= ONE_LEAF | {f"{prefix}_{name}": value for name, value in votes.items()}
@@ -237,7 +237,7 @@ def leaf(prefix, ids, weights, **attributes):
     return Case(ML + op, 3, [[[0.0]]], attributes, outputs)
 
 
-def branch(x, **attributes):
+def _branch(x, **attributes):
     """A tree ensemble that is one branch. The first of three targets is 0 if its test holds, and else 1."""
     attributes |= {f"nodes_{name}": [0] for name in ("featureids", "truenodeids")}
     attributes |= {f"nodes_{name}": [1] for name in ("trueleafs", "falseleafs", "falsenodeids")}
@@ -246,31 +246,31 @@ def branch(x, **attributes):
     return Case(ML + "TreeEnsemble", 5, [[[x]]], attributes)
 
 
-def numbers(case, name):
+def _numbers(case, name):
     """A list, or the tensor that stands for it."""
     value = case.attributes.get(name, case.attributes.get(f"{name}_as_tensor"))
     return list(value) if isinstance(value, list | np.ndarray) else []
 
 
-def class_count(case):
+def _class_count(case):
     return sum(len(labels) for name, labels in case.attributes.items() if name.startswith("classlabels"))
 
 
-def leaves_out_a_target(case):
-    nodes = zip(*(numbers(case, f"nodes_{name}") for name in ("treeids", "nodeids", "modes")), strict=True)
+def _leaves_out_a_target(case):
+    nodes = zip(*(_numbers(case, f"nodes_{name}") for name in ("treeids", "nodeids", "modes")), strict=True)
     votes = set(
-        zip(*(numbers(case, f"target_{name}") for name in ("treeids", "nodeids", "ids")), strict=True)
+        zip(*(_numbers(case, f"target_{name}") for name in ("treeids", "nodeids", "ids")), strict=True)
     )
     targets = range(case.attributes["n_targets"])
     return any((*node, target) not in votes for *node, mode in nodes if mode == "LEAF" for target in targets)
 
 
-def loop(body, *inputs):
+def _loop(body, *inputs):
     graph = onnx.parser.parse_graph("body " + body)
     return Case("Loop", 21, [2, True, *inputs], {"body": graph}, len(graph.output) - 1)
 
 
-def scans_the_counter(case):
+def _scans_the_counter(case):
     body = case.attributes["body"]
     return body.input[0].name in [output.name for output in body.output]
 
@@ -280,24 +280,26 @@ CLASSICAL_BUGS = [
         "labels of one or two classes",
         ML + "TreeEnsembleClassifier",
         "With one class, or votes for both of two, the label is 1 or 0 by the sign of one score.",
-        lambda case: class_count(case) == 1 or class_count(case) == len(set(numbers(case, "class_ids"))) == 2,
-        leaf("class", [0, 1], [0.75, 0.25], classlabels_int64s=[7, 9]),
+        lambda case: (
+            _class_count(case) == 1 or _class_count(case) == len(set(_numbers(case, "class_ids"))) == 2
+        ),
+        _leaf("class", [0, 1], [0.75, 0.25], classlabels_int64s=[7, 9]),
         [[7], [[0.75, 0.25]]],
     ),
     Bug(
         "base values of two classes",
         ML + "TreeEnsembleClassifier",
         "With a base value for each of two classes, the votes for the second are lost.",
-        lambda case: class_count(case) == len(numbers(case, "base_values")) == 2,
-        leaf("class", [1], [0.75], classlabels_int64s=[7, 9], base_values=[0.0, 0.125]),
+        lambda case: _class_count(case) == len(_numbers(case, "base_values")) == 2,
+        _leaf("class", [1], [0.75], classlabels_int64s=[7, 9], base_values=[0.0, 0.125]),
         [[9], [[0, 0.875]]],
     ),
     Bug(
         "base value without a vote",
         ML + "TreeEnsembleRegressor",
         "A target for which no leaf votes loses its base value.",
-        lambda case: numbers(case, "base_values") and leaves_out_a_target(case),
-        leaf("target", [1], [0.5], n_targets=2, base_values=[1.0, 2.0]),
+        lambda case: _numbers(case, "base_values") and _leaves_out_a_target(case),
+        _leaf("target", [1], [0.5], n_targets=2, base_values=[1.0, 2.0]),
         [[[1, 2.5]]],
     ),
     Bug(
@@ -305,22 +307,22 @@ CLASSICAL_BUGS = [
         ML + "TreeEnsemble",
         "The post_transform 1 is taken for the logistic function, and 2 for the softmax.",
         lambda case: case.attributes.get("post_transform") in (1, 2),
-        branch(0.0, nodes_modes=np.uint8([0]), post_transform=1),
+        _branch(0.0, nodes_modes=np.uint8([0]), post_transform=1),
         [[[1 / 3] * 3]],
     ),
     Bug(
         "fractions as members",
         ML + "TreeEnsemble",
         "If a set has a negative or large member, a fraction belongs to it when its whole part does.",
-        lambda case: any(member < 0 or member > 31 for member in numbers(case, "membership_values")),
-        branch(40.5, nodes_modes=np.uint8([6]), membership_values=np.float32([40, np.nan])),
+        lambda case: any(member < 0 or member > 31 for member in _numbers(case, "membership_values")),
+        _branch(40.5, nodes_modes=np.uint8([6]), membership_values=np.float32([40, np.nan])),
         [[[1.0, 0, 0]]],
     ),
     Bug(
         "linear machine of two classes",
         ML + "SVMClassifier",
         "Without support vectors, the label is the second whenever the higher score is positive.",
-        lambda case: class_count(case) == 2 and "vectors_per_class" not in case.attributes,
+        lambda case: _class_count(case) == 2 and "vectors_per_class" not in case.attributes,
         Case(
             ML + "SVMClassifier",
             1,
@@ -339,7 +341,7 @@ CLASSICAL_BUGS = [
         "NaN as a key",
         ML + "LabelEncoder",
         "Before opset 4, a key that is NaN is never found.",
-        lambda case: case.opset < 4 and np.isnan(numbers(case, "keys_floats")).any(),
+        lambda case: case.opset < 4 and np.isnan(_numbers(case, "keys_floats")).any(),
         Case(ML + "LabelEncoder", 2, [[np.nan]], {"keys_floats": [np.nan], "values_int64s": [5]}),
         [[5]],
     ),
@@ -347,8 +349,8 @@ CLASSICAL_BUGS = [
         "counter as a scan output",
         "Loop",
         "If the body hands on its counter as it is, every trip shows the last value.",
-        scans_the_counter,
-        loop("(int64 i, bool c) => (bool d, int64 i) { d = Identity(c) }"),
+        _scans_the_counter,
+        _loop("(int64 i, bool c) => (bool d, int64 i) { d = Identity(c) }"),
         [[0, 1]],
     ),
     Bug(
@@ -356,7 +358,7 @@ CLASSICAL_BUGS = [
         "Loop",
         "Strings that two outputs of the body share are emptied by the first that takes them.",
         lambda case: any(getattr(x, "dtype", None) == np.dtype(object) for x in case.inputs),
-        loop(
+        _loop(
             "(int64 i, bool c, string[1] s) => (c, t, u) { t = Identity(s) u = Identity(s) }",
             ["a"],
         ),
