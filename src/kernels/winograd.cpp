@@ -15,6 +15,15 @@ constexpr int64_t line_floats = 16;  // in a cache line
 /// The floats of transformed tiles that one block may hold, so that they stay in the second-level cache.
 constexpr int64_t block_size = 64 << 10;
 
+/// Lists the pixels of a square that lies inside its image, in row-major order.
+template <int side, class Float>
+void locate(Float** table, Float* corner, ImageStrides strides) {
+  for (int y = 0; y < side; ++y) {
+#pragma GCC unroll 8
+    for (int x = 0; x < side; ++x) *table++ = corner + strides.at(0, y, x);
+  }
+}
+
 }  // namespace
 
 int64_t winograd_point_stride(int64_t floats) { return (ceil_div(floats, line_floats) | 1) * line_floats; }
@@ -160,11 +169,18 @@ size_t Winograd::transform_inputs(const ProductData& data, Corner corner, int64_
   size_t count = 0;
   for (int64_t tile = 0; tile < tiles; ++tile, advance(corner)) {
     const float* pixels[winograd_points];
-    const float** next = pixels;
-    for (int64_t y = corner.y - shape_.pad_top; next != std::end(pixels); ++y) {
-      for (int64_t x = corner.x - shape_.pad_left, end = x + winograd_inputs; x < end; ++x) {
-        const bool inside = y >= 0 && y < shape_.input_height && x >= 0 && x < shape_.input_width;
-        *next++ = inside ? data.a + shape_.input_strides.at(corner.n, y, x) : fallback_.zeros();
+    const int64_t top = corner.y - shape_.pad_top, left = corner.x - shape_.pad_left;
+    if (top >= 0 && top + winograd_inputs <= shape_.input_height && left >= 0 &&
+        left + winograd_inputs <= shape_.input_width) {
+      locate<winograd_inputs>(pixels, data.a + shape_.input_strides.at(corner.n, top, left),
+                              shape_.input_strides);
+    } else {
+      const float** next = pixels;
+      for (int64_t y = top; y < top + winograd_inputs; ++y) {
+        for (int64_t x = left; x < left + winograd_inputs; ++x) {
+          const bool inside = y >= 0 && y < shape_.input_height && x >= 0 && x < shape_.input_width;
+          *next++ = inside ? data.a + shape_.input_strides.at(corner.n, y, x) : fallback_.zeros();
+        }
       }
     }
     const TileLevels levels = transforms_->transform_input(points + tile * input_width_, input_stride_,
@@ -180,20 +196,22 @@ size_t Winograd::transform_inputs(const ProductData& data, Corner corner, int64_
 
 void Winograd::transform_outputs(const ProductData& data, Corner corner, int64_t tiles, const float* points,
                                  int64_t column, int64_t columns) const {
+  WinogradTarget target{.has_residual = data.residual != nullptr};
   int64_t strip_start = corner.x;  // of the tiles side by side whose activation is still due
   for (int64_t tile = 0; tile < tiles; ++tile, advance(corner)) {
     const int64_t height = std::min<int64_t>(shape_.height - corner.y, winograd_outputs);
     const int64_t width = std::min<int64_t>(shape_.width - corner.x, winograd_outputs);
-    WinogradTarget target{};
-    for (int64_t y = 0; y < height; ++y) {
-      for (int64_t x = 0; x < width; ++x) {
-        const int64_t pixel = y * winograd_outputs + x;
-        target.out[pixel] = data.out + shape_.out_strides.at(corner.n, corner.y + y, corner.x + x);
-        if (data.residual)
-          target.residual[pixel] =
-              data.residual + shape_.residual_strides.at(corner.n, corner.y + y, corner.x + x);
+    const auto locate_in = [&](auto** table, auto* image, const ImageStrides& strides) {
+      auto* const first = image + strides.at(corner.n, corner.y, corner.x);
+      if (height == winograd_outputs && width == winograd_outputs)
+        return locate<winograd_outputs>(table, first, strides);
+      for (int64_t y = 0; y < winograd_outputs; ++y) {
+        for (int64_t x = 0; x < winograd_outputs; ++x)
+          *table++ = y < height && x < width ? first + strides.at(0, y, x) : nullptr;
       }
-    }
+    };
+    locate_in(target.out, data.out, shape_.out_strides);
+    if (data.residual) locate_in(target.residual, data.residual, shape_.residual_strides);
     transforms_->transform_output(target, column, points + tile * sum_width_, sum_stride_, columns,
                                   data.epilogue);
 

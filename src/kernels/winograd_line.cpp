@@ -215,16 +215,16 @@ void WinogradLine::transform_inputs(const ProductData& line, int64_t first_span,
 
 void WinogradLine::transform_outputs(const ProductData& line, int64_t first_span, int64_t spans,
                                      const float* points, int64_t column, int64_t columns) const {
-  WinogradTarget target{};
+  WinogradTarget target{.has_residual = line.residual != nullptr};
+  const int64_t step = filter_.step, dilation = shape_.dilation, width = shape_.width;
   for (int64_t span = first_span; span < first_span + spans; ++span) {
-    for (int64_t phase = 0; phase < shape_.dilation; ++phase, points += sum_width_) {
-      for (int64_t i = 0; i < filter_.step; ++i) {
-        const int64_t x = (span * filter_.step + i) * shape_.dilation + phase;
-        const bool inside = x < shape_.width;
-        target.out[i] = inside ? line.out + x * shape_.out_strides.pixel : nullptr;
-        target.residual[i] =
-            inside && line.residual ? line.residual + x * shape_.residual_strides.pixel : nullptr;
-      }
+    for (int64_t phase = 0; phase < dilation; ++phase, points += sum_width_) {
+      const auto locate_in = [&](auto** table, auto* row, int64_t stride) {
+        for (int64_t i = 0, x = span * step * dilation + phase; i < step; ++i, x += dilation)
+          table[i] = x < width ? row + x * stride : nullptr;
+      };
+      locate_in(target.out, line.out, shape_.out_strides.pixel);
+      if (line.residual) locate_in(target.residual, line.residual, shape_.residual_strides.pixel);
       transforms_->transform_output(target, column, points, sum_stride_, filter_.points, filter_.step,
                                     columns, line.epilogue);
     }

@@ -86,8 +86,13 @@ TileLevels transform_input(float* points, int64_t stride, int64_t point_count, c
   Ints odd_pixels[3] = {}, others{};
   for (int64_t i = 0; i < count; i += lanes) {
     Floats d[line_tile_points];
-    LISSOM_UNROLL
-    for (int x = 0; x < line_tile_points; ++x) d[x] = load_up_to(pixels[x] + i, count - i);
+    if (count - i >= lanes) {
+      LISSOM_UNROLL
+      for (int x = 0; x < line_tile_points; ++x) d[x] = load(pixels[x] + i);
+    } else {
+      LISSOM_UNROLL
+      for (int x = 0; x < line_tile_points; ++x) d[x] = load_partial(pixels[x] + i, count - i);
+    }
     const Floats gain = load(gains + i);
     LISSOM_UNROLL
     for (int k = 0; k < 3; ++k)
@@ -132,9 +137,7 @@ void transform_output_to(const WinogradTarget& target, int64_t first, const floa
       for (int x = 0; x < outputs; ++x, power *= pair.point)
         y[x] = fma(splat(power), x % 2 == 0 ? plus + minus : plus - minus, y[x]);
     }
-    const WinogradStore finish(epilogue, first + i, count - i);
-    LISSOM_UNROLL
-    for (int x = 0; x < outputs; ++x) finish(target, x, y[x]);
+    WinogradStore(epilogue, first + i, count - i)(target, 0, y);
   }
 }
 

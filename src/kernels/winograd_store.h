@@ -12,24 +12,50 @@ class WinogradStore {
   LISSOM_INLINE WinogradStore(const Epilogue& epilogue, int64_t channel, int64_t count)
       : channel_(channel),
         count_(count),
-        shift_(epilogue.shift ? load_up_to(epilogue.shift + channel, count) : splat(0)),
-        scale_(epilogue.scale ? load_up_to(epilogue.scale + channel, count) : splat(1)),
-        bias_(epilogue.bias ? load_up_to(epilogue.bias + channel, count) : splat(0)),
+        shift_(epilogue.shift),
+        scale_(epilogue.scale),
+        bias_(epilogue.bias ? read(epilogue.bias) : splat(0)),
         low_(splat(epilogue.activation.function == Unary::clamp ? epilogue.activation.alpha
                                                                 : -__builtin_inff())),
         high_(splat(epilogue.activation.function == Unary::clamp ? epilogue.activation.beta
                                                                  : __builtin_inff())) {}
 
-  LISSOM_INLINE void operator()(const WinogradTarget& target, int pixel, Floats sum) const {
-    if (!target.out[pixel]) return;
-    Floats value = (sum + shift_) * scale_ + bias_;
-    if (target.residual[pixel]) value += load_up_to(target.residual[pixel] + channel_, count_);
-    store_up_to(target.out[pixel] + channel_, min(high_, max(low_, value)), count_);
+  /// For a row of the tile, which starts at the pixel `first`.
+  template <int width>
+  LISSOM_INLINE void operator()(const WinogradTarget& target, int first, Floats (&sums)[width]) const {
+    if (scale_) {
+      const Floats shift = shift_ ? read(shift_) : splat(0), scale = read(scale_);
+      LISSOM_UNROLL
+      for (Floats& sum : sums) sum = (sum + shift) * scale;
+    }
+    LISSOM_UNROLL
+    for (Floats& sum : sums) sum += bias_;
+    float* const* out = target.out + first;
+    const float* const* residual = target.residual + first;
+    if (count_ >= lanes && out[width - 1]) {
+      if (target.has_residual) {
+        LISSOM_UNROLL
+        for (int x = 0; x < width; ++x) sums[x] += load(residual[x] + channel_);
+      }
+      LISSOM_UNROLL
+      for (int x = 0; x < width; ++x) store(out[x] + channel_, clamped(sums[x]));
+      return;
+    }
+    LISSOM_UNROLL
+    for (int x = 0; x < width; ++x) {
+      if (!out[x]) break;
+      store_up_to(out[x] + channel_, clamped(target.has_residual ? sums[x] + read(residual[x]) : sums[x]),
+                  count_);
+    }
   }
 
  private:
+  LISSOM_INLINE Floats read(const float* channels) const { return load_up_to(channels + channel_, count_); }
+  LISSOM_INLINE Floats clamped(Floats x) const { return min(high_, max(low_, x)); }
+
   int64_t channel_, count_;
-  Floats shift_, scale_, bias_, low_, high_;
+  const float *shift_, *scale_;
+  Floats bias_, low_, high_;
 };
 
 }  // namespace lissom::LISSOM_ISA

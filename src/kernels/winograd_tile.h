@@ -16,7 +16,8 @@ inline constexpr int winograd_points = winograd_inputs * winograd_inputs;
 /// Where a tile's pixels go, in row-major order.
 struct WinogradTarget {
   float* out[winograd_outputs * winograd_outputs];             // null outside the image
-  const float* residual[winograd_outputs * winograd_outputs];  // null if there is none
+  const float* residual[winograd_outputs * winograd_outputs];  // if `has_residual`, and inside the image
+  bool has_residual;
 };
 
 /// Each transformed array is [winograd_points][count], with its points `stride` floats apart.

@@ -150,8 +150,7 @@ void transform_output(const WinogradTarget& target, int64_t first, const float* 
       LISSOM_UNROLL
       for (int x = 0; x < inputs; ++x) line[x] = columns[x][y];
       output_line(row, line);
-      LISSOM_UNROLL
-      for (int x = 0; x < outputs; ++x) finish(target, y * outputs + x, row[x]);
+      finish(target, y * outputs, row);
     }
   }
 }
