@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+import lissom
 from support import load, model, random
 
 f32 = np.float32
@@ -125,3 +126,15 @@ def test_the_epilogue_and_the_thread_count(name):
     one, two = (load(graph, threads=threads).run(None, feeds)[0] for threads in (1, 2))
     assert np.array_equal(one, two)
     np.testing.assert_allclose(one, np.tanh((exact(name, feeds["x"], w) - 0.3) * 0.3), atol=1e-4)
+
+
+def test_sessions_that_share_filters_which_are_packed_at_bind(tmp_path):
+    x, w = operands("causal 5")
+    w[::3, :, 2] *= 1e-6
+    graph = model("(float[1,48,N] x) => (y) { y = Conv<pads=[4,0]>(x, w) }", w=w)
+    (tmp_path / "m.onnx").write_bytes(graph.SerializeToString())
+    sessions = [lissom.InferenceSession(tmp_path / "m.onnx") for _ in range(2)]
+    while sessions:
+        session = sessions.pop()
+        for length in (300, 9, 200):
+            assert_direct("causal 5", spoilt(x[..., :length], 1e12), w, session)

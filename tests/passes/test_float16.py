@@ -16,7 +16,7 @@ FEEDS = {
     "n": np.int64([[100000, -70000], [2049, 3]]),
 }
 INPUTS = "float16[2,2] x, float[2,2] f, double[2,2] d, int64[2,2] n"
-CONSTANTS = {"w": f16([[384, 0], [0, 1024]]), "large": f32(1e5), "tiny": f32(1e-9)}
+CONSTANTS = {"w": f16([[384, 0], [0, 1024]]), "large": f32(1e5), "tiny": f32(1e-9), "ones": [1, 1]}
 
 
 @pytest.mark.parametrize(("outputs", "nodes"), [
@@ -45,6 +45,9 @@ CONSTANTS = {"w": f16([[384, 0], [0, 1024]]), "large": f32(1e5), "tiny": f32(1e-
     ("float16 y", "h = Cast<to=10>(large) y = Div(x, h)"),
     ("float16 y", "h = Cast<to=10>(tiny) z = Sub(x, x) e = Add(z, h) y = Div(z, e)"),
     ("bool y", "h = Cast<to=10>(f) y = Equal(h, x)"),
+    ("float16 y", "h = Cast<to=10>(f) c = Less(x, w) m = Where(c, h, x) y = Softmax(m)"),
+    ("float y", "h = Cast<to=10>(f) t = Trilu(h) y = Cast<to=1>(t)"),
+    ("float y", "s = Mul(x, x) t = Tile(s, ones) y = Cast<to=1>(t)"),
     # These round.
     ("float y", "h = Cast<to=10>(f) y = Cast<to=1>(h)"),
     ("float y", "h = Cast<to=10>(f) t = Transpose(h) y = Cast<to=1>(t)"),
@@ -57,6 +60,15 @@ CONSTANTS = {"w": f16([[384, 0], [0, 1024]]), "large": f32(1e5), "tiny": f32(1e-
 def test_as_onnx_runtime(outputs, nodes):
     outputs = outputs.replace(", ", ",").replace(" ", "[2,2] ")
     graph = model(f"({INPUTS}) => ({outputs}) {{ {nodes} }}", 21, **CONSTANTS)
+    graph.ir_version = 10
+    assert_model(graph, FEEDS, run_onnxruntime(graph, FEEDS), atol=0)
+
+
+@pytest.mark.parametrize("opset", [11, 12])
+def test_an_operator_that_gains_a_float16_kernel(opset):
+    graph = model(
+        f"({INPUTS}) => (float[2,2] y) {{ h = Cast<to=10>(f) m = Max(h, x) y = Cast<to=1>(m) }}", opset
+    )
     graph.ir_version = 10
     assert_model(graph, FEEDS, run_onnxruntime(graph, FEEDS), atol=0)
 

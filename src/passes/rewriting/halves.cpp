@@ -8,13 +8,16 @@ namespace {
 
 bool is_float16(const Edge* edge) { return edge && edge->facts.type == ElementType::f16; }
 
-/// ONNX Runtime has float16 kernels for these, and for the operators that only move elements.
+/// ONNX Runtime has float16 kernels for these, and for most operators that take strings.
 constexpr const char* float16_kernels =
     "Attention BitCast Celu Clip DequantizeLinear Dropout GatherBlockQuantized GroupQueryAttention IsInf "
     "IsNaN "
     "LayerNormalization MatMulNBits Max Min Mod QuantizeLinear RMSNormalization RotaryEmbedding Round Shrink "
     "Sign "
     "SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization";
+/// These take strings, but have none.
+constexpr const char* no_float16_kernels =
+    "DepthToSpace Equal GridSample NonZero OneHot Pad Resize SpaceToDepth Tile Trilu Unique Upsample Where";
 
 }  // namespace
 
@@ -26,9 +29,10 @@ bool only_moves(const Node& node, size_t input) {
 
 bool computes_float16_in_f32(const Node& node) {
   for (size_t i = 0; i < node.inputs.size() - node.capture_count; ++i) {
-    // Equal takes strings too.
-    if (is_float16(node.inputs[i]) && (node.type == "Equal" || !only_moves(node, i)))
-      return !has_word(float16_kernels, node.type);
+    if (!is_float16(node.inputs[i])) continue;
+    if (has_word(no_float16_kernels, node.type) || (node.opset < 12 && has_word("Clip Max Min", node.type)))
+      return true;
+    if (!only_moves(node, i)) return !has_word(float16_kernels, node.type);
   }
   return false;
 }
