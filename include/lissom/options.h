@@ -34,22 +34,25 @@ struct Options {
   /// Whether runs read and write subnormal numbers as zero, which is quicker on some processors. Otherwise
   /// they compute in the caller's floating-point mode.
   bool flush_subnormals = false;
-  /// Where the external data of a model given as bytes lies. Without it such a model is refused.
+  /// Where the external data of a model given as bytes lies. Empty means the working folder.
   std::string external_data_folder;
   /// Fixes the inputs' free dimensions that have these names.
   NamedSizes dimensions;
   /// Fixes those that have these denotations, such as "DATA_BATCH", in either case of letters.
   NamedSizes denoted_dimensions;
-  /// Each replaces the main graph's initializer of its name, if there is one, and must have its type and
-  /// shape. They are read in place, and external data that they replace need not exist.
+  /// Each replaces the main graph's initializer of its name, and must have its type and shape. They are read
+  /// in place, and external data that they replace need not exist.
   NamedTensors initializers;
-  /// The contents of external data files, under the locations that the model gives. They are copied.
+  /// The names among those that the model need not have, as where several models share a set.
+  std::vector<std::string> optional_initializers;
+  /// The contents of all external data files, under the locations that the model gives. They are copied.
   std::vector<std::pair<std::string, std::span<const std::byte>>> external_files;
   /// Operators from load_custom_operators(). They may replace the engine's, but not in the default domain.
   std::vector<std::shared_ptr<const OperatorSource>> custom_operators;
   /// Accelerators, from choose_providers(). Without them all runs on the CPU.
   std::shared_ptr<const Providers> providers;
-  /// Where to save the model after folding and before fusion, as ONNX that any runtime can run.
+  /// Where to save the model after folding and before fusion, as ONNX that any runtime can run. The name
+  /// must not end in ".ort".
   std::string optimized_model_path;
   /// If set, all runs are traced into a JSON file whose path starts with this. See Session::end_trace().
   std::string trace_prefix;
@@ -60,12 +63,12 @@ struct Options {
   /// For Lissom's own tools, such as watch_values(): has the model after each of the stages "read",
   /// "resolve", "simplify" and "lower".
   std::function<void(std::string_view stage, Model& model)> on_stage;
-  /// The most bytes that the session may hold in packed weights, arenas and tensors, its outputs included.
+  /// The most bytes that the session may hold in weights, arenas and tensors, its outputs included.
   /// Loading or a run that needs more ends with an Error. 0 means no limit.
   size_t memory_limit = 0;
-  /// Reads the model's files instead of mapping them, so that they may then be overwritten. The session
-  /// shares no weights with others, and loading takes the files' size in addition.
-  bool copy_files = false;
+  /// Whether the session copies what it still reads after loading, such as embedding tables. False leaves
+  /// that in the mapped files, which saves memory and time, but they must not change while the session lives.
+  bool copy_files = true;
 };
 
 /// One executed step of a profiled run.
@@ -95,7 +98,7 @@ struct RunOptions {
   const NamedTexts* provider_settings = nullptr;
   /// An OrtSyncStream of the caller's, on which its provider then works.
   void* stream = nullptr;
-  /// Asked about five times a second on the caller's thread, if there is `cancel`. True cancels the run.
+  /// Asked several times a second on the caller's thread, if there is `cancel`. True cancels the run.
   bool (*interrupted)() = nullptr;
 };
 

@@ -28,8 +28,7 @@ struct Feed {
 ///     for (float y : outputs[0].values<float>()) std::cout << y << '\n';
 class Session {
  public:
-  /// Loads the file at a UTF-8 path. It must not be rewritten while the session lives: see
-  /// Options::copy_files.
+  /// Loads the file at a UTF-8 path, which may be rewritten or removed afterwards.
   explicit Session(const std::string& path, const Options& options = {});
   /// Loads a model from memory, which may be freed afterwards.
   explicit Session(std::span<const std::byte> bytes, const Options& options = {});

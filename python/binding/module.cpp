@@ -9,6 +9,7 @@
 #include "insight.h"
 #include "lissom/lissom.h"
 #include "options.h"
+#include "ort/config.h"
 #include "providers.h"
 #include "simplify.h"
 #include "slim.h"
@@ -112,7 +113,9 @@ class Runner {
 
   nb::list profile(nb::handle feeds) const {
     std::vector<StepProfile> steps;
-    execute(feeds, {.profile = &steps});
+    RunSettings settings(nullptr);
+    settings.options.profile = &steps;
+    execute(feeds, settings.options);
     return list_of(steps, [](const StepProfile& step) {
       return nb::make_tuple(to_str(step.op), nb::tuple(list_of(step.nodes, to_str)), to_str(step.shapes),
                             step.flops, step.start, step.seconds, step.bytes, step.weight_bytes, step.integer,
@@ -157,8 +160,10 @@ class Runner {
         const size_t position = input_position(name);
         inputs[position] = read_input(*inputs_[position], object, borrowed);
       }
+      const bool shrinks = ort::asks_for_shrinkage(*options.provider_settings);
       const GilReleased released;
       session_.run_into(inputs, outputs, options);
+      if (shrinks) session_.trim();
     } catch (const Error&) {
       if (PyErr_Occurred()) throw nb::python_error();
       require_inputs(feeds);

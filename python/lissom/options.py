@@ -12,8 +12,6 @@ from lissom.environment import effective_severity, shows_warnings
 from lissom.providers import CPU_PROVIDER, OrtEpDevice, OrtExecutionProviderDevicePolicy, Request
 from lissom.values import OrtValue
 
-_EXTERNAL_DATA_KEY = "session.model_external_initializers_file_folder_path"
-
 
 class GraphOptimizationLevel(IntEnum):
     """ORT_DISABLE_ALL runs each node as the model spells it. Every other level applies all rewrites."""
@@ -52,8 +50,8 @@ class SessionOptions:
     """Where to save the model after folding and before fusion, as ONNX that any runtime can run."""
     memory_limit: int = 0
     """The most bytes that the session may hold in weights, working memory and outputs. 0 means no limit."""
-    copy_files: bool = False
-    """Reads the model's files instead of mapping them, so that they may then be overwritten."""
+    copy_files: bool = True
+    """False leaves embedding tables and the like in the mapped files, which then must not change."""
 
     # These steer parts of ONNX Runtime that Lissom has no need of, and change nothing.
     inter_op_num_threads: int = 0
@@ -70,6 +68,7 @@ class SessionOptions:
     _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _denoted_dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    _required_initializers: list[str] = field(default_factory=list, init=False, repr=False)
     _external_files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
     _libraries: list[_engine.CustomOperators] = field(default_factory=list, init=False, repr=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
@@ -89,14 +88,15 @@ class SessionOptions:
         self._initializers[name] = value.numpy()
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
-        """The same for several, whose external data then need not exist."""
+        """The same for several, which the model must have. Their external data then need not exist."""
         for name, value in zip(names, values, strict=True):
             self.add_initializer(name, value)
+            self._required_initializers.append(name)
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
     ) -> None:
-        """Gives the contents of the model's external data files."""
+        """Gives the contents of all the model's external data files."""
         for name, buffer, length in zip(names, buffers, lengths, strict=True):
             self._external_files[name] = bytes(buffer)[:length]
 
@@ -125,7 +125,7 @@ class SessionOptions:
         return bool(self._requests) or self._policy is not None
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Providers read these too. Keys that nobody knows are kept, and change nothing."""
+        """Providers read these too. Unknown keys change nothing, but are errors under `lissom.`."""
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
@@ -147,26 +147,29 @@ class SessionOptions:
             return None
         providers.locate(request.name for request in requests if not request.handles)
         config = {"lissom.may_skip_providers": "1"} if forgiving else {}
-        config |= {str(key): str(value) for key, value in self._entries.items()}
+        config |= self._config()
         return _engine.Providers(requests, config, effective_severity(self.log_severity_level))
+
+    def _config(self) -> dict[str, str]:
+        return {str(key): str(value) for key, value in self._entries.items()}
 
     def _for_engine(self) -> _engine.Options:
         trace_prefix = self.profile_file_prefix or "onnxruntime_profile_"
         return _engine.Options(
             threads=self.intra_op_num_threads,
             rewrite=self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
-            flush_subnormals=self._entries.get("session.set_denormal_as_zero") == "1",
             dimensions=self._dimensions,
             denoted_dimensions=self._denoted_dimensions,
             initializers=self._initializers,
+            optional_initializers=self._initializers.keys() - self._required_initializers,
             external_files=self._external_files,
-            external_data_folder=self._entries.get(_EXTERNAL_DATA_KEY, ""),
+            config=self._config(),
             custom_operators=self._libraries,
             optimized_model_path=os.fsencode(self.optimized_model_filepath),
             trace_prefix=os.fsencode(trace_prefix if self.enable_profiling else ""),
             warns=shows_warnings(self.log_severity_level),
-            memory_limit=str(self.memory_limit or self._entries.get("lissom.memory_limit", "")),
-            copy_files=self.copy_files or self._entries.get("lissom.copy_files") == "1",
+            memory_limit=str(self.memory_limit),
+            copy_files=self.copy_files,
         )
 
 

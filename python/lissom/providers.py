@@ -1,20 +1,16 @@
 """Execution providers: the plug-ins that are installed, and their devices. See docs/providers.md."""
 
 import contextlib
-import importlib
-import importlib.util
 import os
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
-from lissom import _engine
+from lissom import _engine, provider_packages
 
 CPU_PROVIDER = "CPUExecutionProvider"
 AUTO = "auto"
-_PACKAGE_PREFIX = "onnxruntime_ep_"
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 
@@ -136,16 +132,17 @@ def survey() -> list[ProviderStatus]:
 def installed_packages() -> dict[str, str]:
     """The module that holds each provider's plug-in. Those of well-known providers are not imported."""
     known = {status.package: status.name for status in _survey(loads=False) if status.package}
-    found = {name: package for package, name in known.items() if importlib.util.find_spec(package)}
-    for package in sorted(_packages_by_prefix() - known.keys()):
+    installed = provider_packages.installed(known)
+    found = {name: package for package, name in known.items() if package in installed}
+    for package in sorted(installed - known.keys()):
         with contextlib.suppress(Exception):  # the name alone does not make it a plug-in
-            found |= dict.fromkeys(importlib.import_module(package).get_ep_names(), package)
+            found |= dict.fromkeys(provider_packages.load(package).get_ep_names(), package)
     return found
 
 
 def package_folders() -> list[str]:
     """Where those modules are installed."""
-    specs = map(importlib.util.find_spec, installed_packages().values())
+    specs = map(provider_packages.find, installed_packages().values())
     return sorted({os.path.dirname(os.path.dirname(spec.origin)) for spec in specs if spec and spec.origin})
 
 
@@ -155,7 +152,7 @@ def locate(names: Iterable[str]) -> None:
     packages = installed_packages() if wanted else {}
     for name in packages.keys() & wanted:
         try:
-            path, problem = os.fsencode(importlib.import_module(packages[name]).get_library_path()), ""
+            path, problem = os.fsencode(provider_packages.load(packages[name]).get_library_path()), ""
         except Exception as error:
             path, problem = b"", f"its package {packages[name]} is broken, so install it again: {error!r}"
         _engine.announce_provider(name, path, problem)
@@ -185,14 +182,6 @@ def requests_by_policy(policy: OrtExecutionProviderDevicePolicy) -> list[Request
     devices = [device for device in get_ep_devices() if device.device.type == kind]
     devices.sort(key=lambda device: device.device.metadata.get("Discrete") != "1")
     return [*(Request.of(device.ep_name, {}, [device]) for device in devices[:1]), Request(CPU_PROVIDER, {})]
-
-
-def _packages_by_prefix() -> set[str]:
-    names: set[str] = set()
-    for folder in sys.path:
-        with contextlib.suppress(OSError):
-            names.update(name for name in os.listdir(folder or ".") if name.startswith(_PACKAGE_PREFIX))
-    return {name for name in names if name.isidentifier()}
 
 
 def _survey(loads: bool) -> list[ProviderStatus]:

@@ -142,7 +142,7 @@ class InferenceSession:
             except Exception:
                 sys.excepthook(*sys.exc_info())
 
-        _background(os.getpid()).submit(work)
+        _background(os.getpid(), _engine.thread_scheduling()).submit(work)
 
     def get_inputs(self) -> list[NodeArg]:
         return self._inputs.copy()
@@ -238,8 +238,10 @@ class InferenceSession:
 
 
 @functools.cache
-def _background(process: int) -> "ThreadPoolExecutor":
-    """The threads of run_async. A forked child has none of its parent's, and so gets its own."""
+def _background(process: int, scheduling: bytes) -> "ThreadPoolExecutor":
+    """The threads of run_async. A forked child has none of its parent's, and so gets its own. So does a
+    caller with other CPUs or another priority, which the threads inherit.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(_engine.default_thread_count(), "lissom")

@@ -10,11 +10,12 @@
 
 namespace lissom {
 
-AtomicFile::AtomicFile(std::string path)
+AtomicFile::AtomicFile(std::string path, const std::string& companion)
     : path_(std::move(path)),
       draft_path_(format_text("{}.{}-{}.part", path_, os::process_id(),
                               std::chrono::steady_clock::now().time_since_epoch().count())),
-      draft_(os::open_file(draft_path_, "wbx")) {
+      draft_(
+          os::create_replacement(draft_path_, companion.empty() || os::exists(path_) ? path_ : companion)) {
   require(draft_ != nullptr);
 }
 

@@ -6,10 +6,12 @@
 
 namespace lissom {
 
-/// A file that appears whole, at commit(), or not at all. Errors give the path and the system's reason.
+/// A file that appears whole, at commit(), or not at all, with the permissions of any that it replaces.
+/// Errors give the path and the system's reason.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::string path);
+  /// If it replaces none, it has those of `companion`, if that exists.
+  explicit AtomicFile(std::string path, const std::string& companion = {});
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();

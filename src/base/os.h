@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <ctime>
 #include <span>
@@ -27,6 +28,11 @@ bool exists(const std::string& path);
 std::string resolved_path(const std::string& path);
 /// As std::fopen.
 std::FILE* open_file(const std::string& path, const char* mode);
+/// Opens a new file for writing, which will be moved over `replaced`. If that exists, the file has its
+/// permissions, and at no time wider ones.
+std::FILE* create_replacement(const std::string& path, const std::string& replaced);
+/// Gives a file the mode and the access list of another, and its owner and group where that is allowed.
+bool copy_permissions(const std::string& from, const std::string& to);
 /// Waits until what was written is on the disk.
 bool sync_file(std::FILE* file);
 /// Moves a file in one step, over any that is in its way.
@@ -36,7 +42,6 @@ void remove_file(const std::string& path);
 struct FileView {
   std::span<const std::byte> bytes;
   std::string version;  // the device, the file, its size and the time of its last change
-  bool settled;         // whether that time is so long ago that another change would move it
 };
 
 /// Maps a regular file read-only. Throws `no_such_file`, or an error that gives the system's reason.
@@ -66,6 +71,10 @@ void stay_loaded();
 // The process and the machine.
 
 int process_id();
+/// Describes what a new thread would inherit from this one: its CPUs and its priority.
+std::string thread_scheduling();
+/// A steady clock that is quick to read, and advances in ticks of up to 20 ms.
+int64_t coarse_milliseconds();
 std::tm local_time(std::time_t time);
 /// Has these called around each fork, where there is such a thing. Any may be null.
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());

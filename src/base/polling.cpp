@@ -2,28 +2,31 @@
 
 #include <utility>
 
+#include "base/os.h"
+
 namespace lissom {
 namespace {
+
+// Asking may wait 5 ms for Python's lock.
+constexpr int64_t period_milliseconds = 125;
 
 thread_local Polling* current_polling = nullptr;
 
 }  // namespace
 
 Polling::Polling(bool (*interrupted)())
-    : interrupted_(interrupted), outer_(std::exchange(current_polling, this)) {}
+    : interrupted_(interrupted),
+      outer_(std::exchange(current_polling, this)),
+      due_(os::coarse_milliseconds() + period_milliseconds) {}
 
 Polling::~Polling() { current_polling = outer_; }
 
 bool Polling::poll() {
-  constexpr uint32_t calls_per_look = 16;  // at the clock
-  constexpr auto period = std::chrono::milliseconds(200);
   Polling* const self = current_polling;
-  if (!self || ++self->calls_ % calls_per_look != 0) return false;
-  const auto now = std::chrono::steady_clock::now();
-  if (now < self->due_) return false;
-  const bool first_look = self->due_ == std::chrono::steady_clock::time_point();
-  self->due_ = now + period;
-  return !first_look && self->interrupted_();
+  if (!self || os::coarse_milliseconds() < self->due_) return false;
+  const bool interrupted = self->interrupted_();
+  self->due_ = os::coarse_milliseconds() + period_milliseconds;
+  return interrupted;
 }
 
 }  // namespace lissom

@@ -1,7 +1,6 @@
 // Asking the caller, now and then during a long run, whether to go on.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 
 namespace lissom {
@@ -14,14 +13,13 @@ class Polling {
   Polling& operator=(const Polling&) = delete;
   ~Polling();
 
-  /// Whether to stop. Most calls only count.
+  /// Whether to stop. Most calls only look at a clock.
   static bool poll();
 
  private:
   bool (*interrupted_)();
   Polling* outer_;
-  uint32_t calls_ = 0;
-  std::chrono::steady_clock::time_point due_;
+  int64_t due_;
 };
 
 }  // namespace lissom

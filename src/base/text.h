@@ -57,6 +57,9 @@ void append_item(std::string& list, std::string_view item);
 /// Reads a number such as "-1.5e-3" whatever the locale. For text in the source, which is well formed.
 double parse_decimal(std::string_view text);
 
+/// With the ASCII letters in lower case.
+std::string lower_case(std::string_view text);
+
 /// Whether `word` is among the words that `separator` parts.
 bool has_word(std::string_view words, std::string_view word, char separator = ' ');
 

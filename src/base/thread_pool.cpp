@@ -11,10 +11,13 @@
 #include <exception>
 #include <mutex>
 #include <new>
+#include <string>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "base/float_mode.h"
+#include "base/mutex.h"
 #include "base/os.h"
 
 namespace lissom {
@@ -26,6 +29,8 @@ using Clock = std::chrono::steady_clock;
 // of a run. After the run they spin just long enough to catch a caller who comes straight back.
 constexpr auto spin_during_run = std::chrono::milliseconds(2);
 constexpr auto spin_after_run = std::chrono::microseconds(100);
+
+thread_local constinit ThreadPool* current_pool = nullptr;
 
 void relax() {
 #if defined(__x86_64__) || defined(__i386__)
@@ -114,8 +119,18 @@ class Loop {
 
 class Worker {
  public:
-  explicit Worker(const std::atomic<int>& busy_periods) : busy_periods_(busy_periods) {
-    std::thread([this] { serve(); }).detach();
+  Worker(ThreadPool* pool, const std::atomic<int>& busy_periods)
+      : busy_periods_(busy_periods), thread_([this, pool] {
+          current_pool = pool;
+          serve();
+        }) {}
+
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() {
+    dismissed_.store(true);
+    wake();
+    thread_.join();
   }
 
   /// Fails if the worker has another loop.
@@ -158,15 +173,15 @@ class Worker {
         std::unique_lock lock(mutex_);
         asleep_.store(true);
         // Any wake-up ends the sleep, even if its offer is gone: more loops are likely to follow.
-        if (!wanted()) alarm_.wait(lock);
+        if (!wanted() && !dismissed_.load()) alarm_.wait(lock);
         asleep_.store(false);
         return;
       }
     }
   }
 
-  [[noreturn]] void serve() {
-    for (;;) {
+  void serve() {
+    while (!dismissed_.load(std::memory_order_relaxed)) {
       wait();
       leave_cpu(caller_cpu_.load(std::memory_order_relaxed));
       void* offered = mailbox_.load();
@@ -180,61 +195,12 @@ class Worker {
 
   alignas(64) std::atomic<void*> mailbox_{nullptr};  // null, an offered Loop, or `this` while working
   std::atomic<bool> asleep_{false};
+  std::atomic<bool> dismissed_{false};
   std::atomic<int> caller_cpu_{-1};
   const std::atomic<int>& busy_periods_;
   std::mutex mutex_;
   std::condition_variable alarm_;
-};
-
-/// Workers are started when first wanted. The pool is never destroyed, since other threads may be
-/// running sessions while the process exits.
-class Pool {
- public:
-  static Pool& instance() {
-    static Pool* pool = [] {
-      // A forked child has none of the workers, and perhaps a locked mutex: it starts afresh.
-      os::on_fork(nullptr, nullptr, [] { new (&instance()) Pool; });
-      os::stay_loaded();
-      return new Pool;
-    }();
-    return *pool;
-  }
-
-  void run(int threads, int64_t count, Task task) {
-    const int available = grow(threads - 1);
-    Loop loop(threads, count, task);
-    Worker* offered[max_threads];
-    int helpers = 0;
-    for (int i = 0; i < available && helpers < threads - 1; ++i) {
-      if (workers_[i]->offer(&loop)) offered[helpers++] = workers_[i];
-    }
-    loop.work(0);
-    const auto accepted =
-        std::count_if(offered, offered + helpers, [&](Worker* worker) { return !worker->withdraw(&loop); });
-    loop.finish(static_cast<int>(accepted));
-  }
-
-  std::atomic<int> busy_periods{0};
-
- private:
-  int grow(int wanted) {
-    const int started = size_.load(std::memory_order_acquire);
-    if (started >= wanted) return started;
-    const std::lock_guard lock(mutex_);
-    try {
-      while (size_ < wanted) {
-        workers_[size_] = new Worker(busy_periods);
-        ++size_;
-      }
-    } catch (const std::exception&) {
-      return size_;  // the system allows no more threads, so the loop runs on fewer
-    }
-    return size_;
-  }
-
-  std::mutex mutex_;
-  std::atomic<int> size_{0};
-  Worker* workers_[max_threads] = {};
+  std::thread thread_;
 };
 
 /// Waking the workers for a short run that comes after a pause costs more CPU time than the run itself. So
@@ -268,25 +234,117 @@ class Pace {
 
 thread_local constinit Pace pace;
 
+/// Guards the list of pools, and their growth.
+Mutex pools_mutex;
+
 }  // namespace
+
+class ThreadPool {
+ public:
+  static std::shared_ptr<ThreadPool> of_this_thread() {
+    std::string scheduling = os::thread_scheduling();
+    std::vector<ThreadPool*>& pools = all();
+    const std::lock_guard lock(pools_mutex);
+    for (ThreadPool* pool : pools) {
+      if (pool->scheduling_ != scheduling) continue;
+      if (std::shared_ptr<ThreadPool> alive = pool->self_.lock()) return alive;
+    }
+    pools.reserve(pools.size() + 1);
+    auto pool = std::make_shared<ThreadPool>();
+    pool->scheduling_ = std::move(scheduling);
+    pool->self_ = pool;
+    pools.push_back(pool.get());
+    return pool;
+  }
+
+  ~ThreadPool() {
+    if (const std::lock_guard lock(pools_mutex); true) std::erase(all(), this);
+    for (int i = 0; i < size_; ++i) delete workers_[i];
+  }
+
+  /// Returns how many workers there are.
+  int grow(int wanted) {
+    const int started = size_.load(std::memory_order_acquire);
+    if (started >= wanted) return started;
+    const std::lock_guard lock(pools_mutex);
+    try {
+      while (size_ < wanted) {
+        workers_[size_] = new Worker(this, busy_periods);
+        ++size_;
+      }
+    } catch (const std::exception&) {
+      return size_;  // the system allows no more threads, so loops run on fewer
+    }
+    return size_;
+  }
+
+  void run(int threads, int64_t count, Task task) {
+    const int available = grow(threads - 1);
+    Loop loop(threads, count, task);
+    Worker* offered[max_threads];
+    int helpers = 0;
+    for (int i = 0; i < available && helpers < threads - 1; ++i) {
+      if (workers_[i]->offer(&loop)) offered[helpers++] = workers_[i];
+    }
+    loop.work(0);
+    const auto accepted =
+        std::count_if(offered, offered + helpers, [&](Worker* worker) { return !worker->withdraw(&loop); });
+    loop.finish(static_cast<int>(accepted));
+  }
+
+  std::atomic<int> busy_periods{0};
+
+ private:
+  /// Never destroyed, since other threads may be running sessions while the process exits.
+  static std::vector<ThreadPool*>& all() {
+    static auto* pools = [] {
+      // A forked child has none of the workers: its first loop starts others.
+      os::on_fork(nullptr, nullptr, [] {
+        for (ThreadPool* pool : all()) {
+          pool->size_ = 0;
+          pool->busy_periods = pool == current_pool;
+        }
+      });
+      os::stay_loaded();
+      return new std::vector<ThreadPool*>;
+    }();
+    return *pools;
+  }
+
+  std::string scheduling_;
+  std::weak_ptr<ThreadPool> self_;
+  std::atomic<int> size_{0};
+  Worker* workers_[max_threads] = {};
+};
+
+std::shared_ptr<ThreadPool> thread_pool_for(int threads) {
+  if (threads <= 1) return nullptr;
+  std::shared_ptr<ThreadPool> pool = ThreadPool::of_this_thread();
+  pool->grow(std::min(threads, max_threads) - 1);
+  return pool;
+}
 
 void parallel_for(int threads, int64_t count, Task task) {
   threads = static_cast<int>(std::min<int64_t>({threads, count, max_threads}));
+  ThreadPool* const pool = threads > 1 ? current_pool : nullptr;
   int64_t done = 0;
-  while (done < count && (threads <= 1 || pace.is_alone())) task(done++, 0);
+  while (done < count && (!pool || pace.is_alone())) task(done++, 0);
   if (done >= count) return;
   const auto rest = [&](int64_t index, int worker) { task(done + index, worker); };
-  Pool::instance().run(threads, count - done, done == 0 ? task : Task(rest));
+  pool->run(threads, count - done, done == 0 ? task : Task(rest));
 }
 
-BusyPeriod::BusyPeriod() {
+BusyPeriod::BusyPeriod(ThreadPool* pool) : outer_(std::exchange(current_pool, pool)) {
+  if (!pool) return;
   pace.begin_run();
-  Pool::instance().busy_periods.fetch_add(1, std::memory_order_relaxed);
+  pool->busy_periods.fetch_add(1, std::memory_order_relaxed);
 }
 
 BusyPeriod::~BusyPeriod() {
+  ThreadPool* const pool = std::exchange(current_pool, outer_);
+  if (!pool) return;
   pace.end_run();
-  Pool::instance().busy_periods.fetch_sub(1, std::memory_order_relaxed);
+  pool->busy_periods.fetch_sub(1, std::memory_order_relaxed);
 }
 
 }  // namespace lissom

@@ -1,7 +1,8 @@
-// The process's one thread pool.
+// Thread pools, and parallel loops on them.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "base/function.h"
 
@@ -13,19 +14,31 @@ inline constexpr int max_threads = 64;
 /// numbered from 0 and below the loop's thread count.
 using Task = FunctionRef<void(int64_t index, int worker)>;
 
-/// Runs tasks 0 to count - 1 on the caller and on up to threads - 1 idle workers, and rethrows the
-/// first exception. Each thread starts on its own contiguous share and then helps the others, so loops
-/// that split data alike find it in the same cache. Any number of threads may call this at once.
-/// All tasks compute in the caller's FloatMode.
+class ThreadPool;
+
+/// A pool with workers for loops of `threads`, or null for one thread. The workers have the CPUs and the
+/// priority of the caller, and not of whoever first runs a loop. Callers that are alike in those share a
+/// pool, so most processes have one. Its workers end when its last holder lets go.
+std::shared_ptr<ThreadPool> thread_pool_for(int threads);
+
+/// Runs tasks 0 to count - 1 on the caller and on up to threads - 1 idle workers of the BusyPeriod's pool,
+/// and rethrows the first exception. Each thread starts on its own contiguous share and then helps the
+/// others, so loops that split data alike find it in the same cache. Any number of threads may call this at
+/// once. All tasks compute in the caller's FloatMode.
 void parallel_for(int threads, int64_t count, Task task);
 
-/// While one of these lives, idle workers wait longer for the next loop before they sleep.
+/// While one of these lives, the thread's loops use a pool, whose idle workers wait longer for the next
+/// loop before they sleep. Any other loop runs on its caller alone.
 class BusyPeriod {
  public:
-  BusyPeriod();
+  /// Null stands for no workers.
+  explicit BusyPeriod(ThreadPool* pool);
   ~BusyPeriod();
   BusyPeriod(const BusyPeriod&) = delete;
   BusyPeriod& operator=(const BusyPeriod&) = delete;
+
+ private:
+  ThreadPool* outer_;
 };
 
 }  // namespace lissom

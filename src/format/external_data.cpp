@@ -19,10 +19,9 @@ std::string native_location(std::string_view location) {
   return name;
 }
 
-bool stays_inside(std::string_view name) {
-  const char separator = os::path_separators.back();
-  if (name.empty() || name.front() == separator || name.find('\0') != name.npos) return false;
-  return name.find_first_of(os::path_escapes) == name.npos && !has_word(name, "..", separator);
+bool is_relative(std::string_view name) {
+  return !name.empty() && name.front() != os::path_separators.back() && name.find('\0') == name.npos &&
+         name.find_first_of(os::path_escapes) == name.npos;
 }
 
 }  // namespace
@@ -37,25 +36,36 @@ ExternalData ExternalData::beside(const std::string& model_path) {
 
 ExternalData ExternalData::in_folder(const std::string& folder) {
   ExternalData data;
-  if (!folder.empty()) data.prefixes_.push_back(folder + os::path_separators.back());
+  data.prefixes_.push_back(folder.empty() ? folder : folder + os::path_separators.back());
   return data;
 }
 
-const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view location, bool copied) {
+const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view location, bool may_change) {
   const std::string name = native_location(location);
   std::shared_ptr<const MappedFile>& file = files_[name];
   if (file) return file;
-  check(stays_inside(name), "the external data location '{}' is not inside the model's folder", location);
-  if (prefixes_.empty()) {
-    fail(ErrorCode::no_such_file,
-         "the external data file '{}' cannot be found for a model in memory: load the model from its path",
-         location);
-  }
+  const char* const outside = "the external data location '{}' is not inside the model's folder{}";
+  check(is_relative(name), outside, location, "");
+  const bool climbs = has_word(name, "..", os::path_separators.back());
   for (const std::string& prefix : prefixes_) {
-    const std::string path = prefix + name;
-    if (os::exists(path)) return file = MappedFile::open(path, copied);
+    const std::string path = os::resolved_path(prefix + name);
+    if (path.empty()) continue;
+    check(holds(path), outside, location, climbs ? "" : ": a link leads out of it");
+    return file = MappedFile::open(path, may_change);
   }
-  fail(ErrorCode::no_such_file, "the external data file '{}' is missing", prefixes_.front() + name);
+  check(!climbs, outside, location, "");
+  fail(ErrorCode::no_such_file, "the external data file '{}' is missing{}", prefixes_.front() + name,
+       prefixes_.front().empty() ? " from the working folder" : "");
+}
+
+bool ExternalData::holds(std::string_view resolved_path) const {
+  const char separator = os::path_separators.back();
+  return std::ranges::any_of(prefixes_, [&](const std::string& prefix) {
+    std::string folder = os::resolved_path(prefix.empty() ? "." : prefix);
+    if (folder.empty()) return false;
+    if (folder.back() != separator) folder += separator;
+    return (std::string(resolved_path) + separator).starts_with(folder);
+  });
 }
 
 }  // namespace lissom

@@ -15,14 +15,16 @@ class ExternalData {
  public:
   /// Looks beside the path as given, then beside the file that it links to.
   static ExternalData beside(const std::string& model_path);
-  /// An empty folder stands for none, and then every location is refused.
+  /// An empty folder stands for the working one.
   static ExternalData in_folder(const std::string& folder);
 
-  /// Maps each file once. A location must not name anything outside the folder, but it may be a symbolic
-  /// link to anywhere, as in a Hugging Face cache.
-  const std::shared_ptr<const MappedFile>& open(std::string_view location, bool copied);
+  /// Maps each file once. With its links followed, it must lie within one of the folders: in a Hugging Face
+  /// cache, the model and its data both link into the same.
+  const std::shared_ptr<const MappedFile>& open(std::string_view location, bool may_change);
 
  private:
+  bool holds(std::string_view resolved_path) const;
+
   std::vector<std::string> prefixes_;  // each is empty or ends with a slash
   std::map<std::string, std::shared_ptr<const MappedFile>> files_;
 };

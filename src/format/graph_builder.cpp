@@ -258,7 +258,7 @@ class GraphBuilder {
         calls_ ? node.attributes.emplace_back(attribute.name, **content)
                : node.attributes.emplace_back(attribute.name, std::move(**content));
       } else if (const auto* constant = found.get<std::shared_ptr<Constant>>()) {
-        const auto& [tensor, file] = **constant;
+        const auto& [tensor, file, origin] = **constant;
         spend(file ? tensor.byte_size() : 0);
         node.attributes.emplace_back(attribute.name, Attribute::Content(file ? tensor.clone() : tensor));
       } else if (const auto* body = found.get<std::shared_ptr<NamedGraph>>()) {

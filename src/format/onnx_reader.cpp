@@ -8,6 +8,7 @@
 #include "base/features.h"
 #include "format/foreign_file.h"
 #include "format/graph_builder.h"
+#include "format/known_opsets.h"
 #include "format/onnx_tensor.h"
 #include "format/onnx_type.h"
 #include "format/ort_reader.h"
@@ -81,6 +82,7 @@ class ModelDecoder {
     }
     if (!graph_message) fail(ErrorCode::invalid_protobuf, "it has no graph: it is truncated, or no model");
     if (model.opsets.empty()) fail(ErrorCode::invalid_graph, "it imports no opset: it may be truncated");
+    check_opsets_are_known(model.opsets);
 
     NamedGraph graph;
     metadata.graph_description = decode_graph(graph, *graph_message, 0);
@@ -131,6 +133,7 @@ class ModelDecoder {
         default: break;
       }
     }
+    check_opsets_are_known(function.opsets);
   }
 
   void decode_node(NamedNode& node, Bytes message, int depth) {

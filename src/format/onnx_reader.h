@@ -13,7 +13,7 @@ namespace lissom {
 /// Large tensors stay in the mapping of the file, or of its external data.
 Model read_onnx_file(const std::string& path, const Options& options = {});
 
-/// Keeps no reference to `bytes`. External data is refused unless its folder is given.
+/// Keeps no reference to `bytes`. External data lies in the options' folder for it.
 Model read_onnx_bytes(std::span<const std::byte> bytes, const Options& options = {});
 
 }  // namespace lissom

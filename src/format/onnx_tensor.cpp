@@ -115,7 +115,7 @@ struct TensorDecoder::Fields {
   bool external = false;
   std::string_view location;
   std::string_view offset = "0";
-  std::optional<std::string_view> length;
+  std::string_view length = "0";  // which leaves it to the shape
 };
 
 NamedConstant TensorDecoder::dense(Bytes message) {
@@ -178,11 +178,15 @@ std::shared_ptr<Constant> TensorDecoder::decode_external(ElementType type, const
     }
   }
   const uint64_t offset = parse_size(fields.offset, "offset");
-  const uint64_t length =
-      fields.length ? parse_size(*fields.length, "length") : stored_size(type, element_count(fields.shape));
+  const uint64_t stated = parse_size(fields.length, "length");
+  const uint64_t length = stated ? stated : stored_size(type, element_count(fields.shape));
   std::optional<Bytes> given;
   for (const auto& [location, contents] : options_.external_files) {
     if (without_dot(location) == without_dot(fields.location)) given = contents;
+  }
+  if (!given && !options_.external_files.empty()) {
+    fail(ErrorCode::no_such_file, "its file '{}' is not among the external data files that were given",
+         fields.location);
   }
   const std::shared_ptr<const MappedFile> file =
       given ? nullptr : external_.open(fields.location, options_.copy_files);

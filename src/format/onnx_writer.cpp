@@ -270,7 +270,7 @@ void write_onnx_file(const Model& model, const std::string& path, bool annotates
     write(whole, file);
   } else {
     const std::string data_path = path + ".data";
-    AtomicFile data(data_path);
+    AtomicFile data(data_path, path);
     write(ModelEncoder(model, annotates, &data, std::string_view(data_path).substr(path.rfind('/') + 1))
               .encode(),
           file);

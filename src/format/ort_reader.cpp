@@ -10,6 +10,7 @@
 #include "base/element_traits.h"
 #include "format/flatbuffer.h"
 #include "format/graph_builder.h"
+#include "format/known_opsets.h"
 #include "format/tensor_storage.h"
 
 namespace lissom {
@@ -141,6 +142,7 @@ class OrtDecoder {
       check(opset <= INT32_MAX, "{} is no opset version", opset);
       if (uses(domain)) model.opsets.push_back({std::string(domain), static_cast<int>(opset)});
     }
+    check_opsets_are_known(model.opsets);
     build_graph(model, graph, {});
     return model;
   }

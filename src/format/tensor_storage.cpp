@@ -51,11 +51,9 @@ std::shared_ptr<Constant> constant_from_stored(ElementType type, const Shape& sh
         shape, stored_size(type, count), bytes.size());
   const bool packed = bit_width(type) < 8;
   const size_t swapped = swapped_size(type);
-  const bool large_and_mapped = file && !file->is_copy() && bytes.size() >= min_mapped_bytes;
+  const bool large_and_mapped = file && bytes.size() >= min_mapped_bytes;
   if (large_and_mapped && !packed && swapped == 1 && type != ElementType::boolean) {
-    std::shared_ptr<Constant> constant = Constant::of(Tensor::view(type, shape, bytes.data(), file));
-    constant->file = file;
-    return constant;
+    return Constant::of(Tensor::view(type, shape, bytes.data(), file));
   }
 
   Tensor tensor(type, shape);

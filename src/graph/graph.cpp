@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
+
 namespace lissom {
 
 Graph::Graph() = default;
@@ -71,13 +73,28 @@ void Graph::prune() {
 }
 
 std::shared_ptr<Constant> Constant::of(Tensor tensor) {
-  return std::make_shared<Constant>(Constant{.tensor = std::move(tensor)});
+  auto constant = std::make_shared<Constant>();
+  if (const auto& file = constant->file = MappedFile::of_owner(tensor.owner())) {
+    const ptrdiff_t offset = static_cast<const std::byte*>(tensor.data()) - file->bytes().data();
+    constant->origin = format_text("{}+{}:{}", file->version(), offset, tensor.byte_size());
+  }
+  constant->tensor = std::move(tensor);
+  return constant;
 }
 
 void Constant::align() {
-  if (!file || reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) == 0) return;
-  const Constant mapped = std::exchange(*this, {.tensor = tensor.clone()});
-  mapped.release_pages();
+  if (file && reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) != 0) leave_file();
+}
+
+void Constant::keep() {
+  if (file && file->may_change()) leave_file();
+}
+
+void Constant::leave_file() {
+  const std::shared_ptr<const void> copy =
+      file->shared_copy({static_cast<const std::byte*>(tensor.data()), tensor.byte_size()}, origin);
+  tensor = Tensor::view(tensor.type(), tensor.shape(), copy.get(), copy);
+  file = nullptr;
 }
 
 void Constant::release_pages() const {

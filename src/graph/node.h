@@ -33,6 +33,8 @@ struct Constant {
 
   /// Copies the elements out of the file if they are not aligned there.
   void align();
+  /// For elements that will be read after loading: copies them out of a file that may change.
+  void keep();
   /// Lets the system take back the elements if they lie in a file. They return when next read.
   void release_pages() const;
 
@@ -40,6 +42,11 @@ struct Constant {
   Tensor tensor;
   /// The file that the elements lie in, if they are mapped.
   std::shared_ptr<const MappedFile> file;
+  /// Names the file and the place that the elements came from, or is empty. Sessions share weights by this.
+  std::string origin;
+
+ private:
+  void leave_file();
 };
 
 /// A value in a graph: an input, a constant, or the output of one node.

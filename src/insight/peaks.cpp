@@ -18,7 +18,6 @@ namespace {
 /// programs leave some trials alone.
 double best_seconds(int threads, size_t pieces, FunctionRef<void(int64_t share, size_t piece)> work) {
   using Clock = std::chrono::steady_clock;
-  const BusyPeriod busy;
   const Clock::time_point end = Clock::now() + std::chrono::milliseconds(15);
   std::vector<Clock::duration> best(pieces, Clock::duration::max());
   for (int trial = 0; trial < 4 || Clock::now() < end; ++trial) {
@@ -40,6 +39,8 @@ int usable_threads(int threads) {
 
 double measure_peak_flops(int threads) {
   threads = usable_threads(threads);
+  const std::shared_ptr<ThreadPool> pool = thread_pool_for(threads);
+  const BusyPeriod busy(pool.get());
   const auto multiply_add = kernels<PeakKernels>().multiply_add;
   std::atomic<int64_t> operations = 0;  // of one thread
   const double seconds = best_seconds(threads, 1, [&](int64_t, size_t) {
@@ -51,6 +52,8 @@ double measure_peak_flops(int threads) {
 
 double measure_bandwidth(int threads, size_t bytes) {
   threads = usable_threads(threads);
+  const std::shared_ptr<ThreadPool> pool = thread_pool_for(threads);
+  const BusyPeriod busy(pool.get());
   // In floats. Each thread reads its own share, a piece at a time; a small one many times over.
   constexpr size_t grain = 256, per_trial = 2 << 20;
   const size_t wanted = bytes / sizeof(float) / threads;

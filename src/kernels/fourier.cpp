@@ -103,11 +103,11 @@ std::vector<int64_t> radices_of(int64_t length) {
     chirp_[k] = root_of_unity(square, 2 * length);
     work[k] = work[(size_ - k) % size_] = conjugate(chirp_[k]) * (1 / static_cast<double>(size_));
   }
-  const Complex* spectrum = run_passes(work.data(), work.data() + size_);
+  const Complex* spectrum = run_passes(work.data(), work.data() + size_, [](int64_t) {});
   chirp_spectrum_.assign(spectrum, spectrum + size_);
 }
 
-Complex* Fourier::run_passes(Complex* data, Complex* spare) const {
+Complex* Fourier::run_passes(Complex* data, Complex* spare, FunctionRef<void(int64_t)> progress) const {
   int64_t done = 1;  // the product of the radices so far
   for (const int64_t radix : radices_) {
     const int64_t gap = size_ / radix;
@@ -117,17 +117,18 @@ Complex* Fourier::run_passes(Complex* data, Complex* spare) const {
     }
     std::swap(data, spare);
     done *= radix;
+    progress(size_);
   }
   return data;
 }
 
-Complex* Fourier::transform(Complex* work) const {
-  if (chirp_.empty()) return run_passes(work, work + size_);
+Complex* Fourier::transform(Complex* work, FunctionRef<void(int64_t)> progress) const {
+  if (chirp_.empty()) return run_passes(work, work + size_, progress);
   for (int64_t k = 0; k < length_; ++k) work[k] = work[k] * chirp_[k];
   std::fill(work + length_, work + size_, Complex());
-  const Complex* spectrum = run_passes(work, work + size_);
+  const Complex* spectrum = run_passes(work, work + size_, progress);
   for (int64_t k = 0; k < size_; ++k) work[k] = conjugate(spectrum[k] * chirp_spectrum_[k]);
-  const Complex* convolution = run_passes(work, work + size_);
+  const Complex* convolution = run_passes(work, work + size_, progress);
   for (int64_t k = 0; k < length_; ++k) work[k] = conjugate(convolution[k]) * chirp_[k];
   return work;
 }

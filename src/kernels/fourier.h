@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/function.h"
+
 namespace lissom {
 
 struct Complex {
@@ -28,11 +30,12 @@ class Fourier {
 
   /// The elements that `transform` needs.
   int64_t work_size() const { return 2 * size_; }
-  /// Takes the signal at the start of `work`, and returns where in it the spectrum lies.
-  Complex* transform(Complex* work) const;
+  /// Takes the signal at the start of `work`, and returns where in it the spectrum lies. `progress` hears
+  /// of the work of each pass, and may throw.
+  Complex* transform(Complex* work, FunctionRef<void(int64_t)> progress = [](int64_t) {}) const;
 
  private:
-  Complex* run_passes(Complex* data, Complex* spare) const;
+  Complex* run_passes(Complex* data, Complex* spare, FunctionRef<void(int64_t)> progress) const;
 
   int64_t length_;
   int64_t size_;  // of the passes

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace lissom {
 namespace {
@@ -27,12 +28,61 @@ auto key_maker(ElementType type) {
   return type == ElementType::i64 ? make_keys<int64_t> : make_keys<uint64_t>;
 }
 
+constexpr auto precedes = [](const Ranked& a, const Ranked& b) {
+  return a.key != b.key ? a.key < b.key : a.index < b.index;
+};
+
+/// Does the work in pieces of at most this many candidates, or in passes over more.
+constexpr int64_t piece = 1 << 16;
+
+/// Splits a long list round the median of a sample, and returns where that ends up.
+Ranked* partition(Ranked* first, Ranked* last, FunctionRef<void(int64_t)> progress) {
+  constexpr int64_t samples = 255;
+  for (int64_t i = 0; i < samples; ++i) std::swap(first[i], first[(last - first) / samples * i]);
+  std::nth_element(first, first + samples / 2, first + samples, precedes);
+  std::swap(first[samples / 2], last[-1]);
+  const Ranked pivot = last[-1];
+  Ranked* middle = first;
+  while (first < last - 1) {
+    for (Ranked* const end = first + std::min<int64_t>(piece, last - 1 - first); first < end; ++first) {
+      const bool before = precedes(*first, pivot);
+      std::swap(*first, *middle);
+      middle += before;
+    }
+    progress(piece);
+  }
+  std::swap(*middle, last[-1]);
+  return middle;
+}
+
+/// As std::nth_element.
+void select(Ranked* first, Ranked* nth, Ranked* last, FunctionRef<void(int64_t)> progress) {
+  while (last - first > piece) {
+    Ranked* const middle = partition(first, last, progress);
+    if (middle == nth) return;
+    middle < nth ? first = middle + 1 : last = middle;
+  }
+  std::nth_element(first, nth, last, precedes);
+  progress(last - first);
+}
+
+void sort(Ranked* first, Ranked* last, FunctionRef<void(int64_t)> progress) {
+  while (last - first > piece) {
+    Ranked* const middle = partition(first, last, progress);
+    if (middle - first < last - middle) {
+      sort(std::exchange(first, middle + 1), middle, progress);
+    } else {
+      sort(middle + 1, std::exchange(last, middle), progress);
+    }
+  }
+  std::sort(first, last, precedes);
+  progress(16 * (last - first));
+}
+
 }  // namespace
 
-void top_k(Ranked* ranking, const void* elements, ElementType type, int64_t count, int64_t k, bool largest) {
-  const auto precedes = [](const Ranked& a, const Ranked& b) {
-    return a.key != b.key ? a.key < b.key : a.index < b.index;
-  };
+void top_k(Ranked* ranking, const void* elements, ElementType type, int64_t count, int64_t k, bool largest,
+           FunctionRef<void(int64_t)> progress) {
   const auto make = key_maker(type);
   const uint64_t flip = largest ? UINT64_MAX : 0;
   const int64_t capacity = ranking_size(count, k);
@@ -44,18 +94,19 @@ void top_k(Ranked* ranking, const void* elements, ElementType type, int64_t coun
   uint64_t keys[block];
   for (int64_t first = 0; first < count; first += block) {
     const int64_t length = std::min(block, count - first);
+    progress(length);
     make(keys, elements, first, length);
     for (int64_t i = 0; i < length; ++i) {
       if ((keys[i] ^ flip) > bar) continue;
       ranking[size++] = {keys[i] ^ flip, first + i};
       if (size < capacity) continue;
-      std::nth_element(ranking, ranking + k - 1, ranking + size, precedes);
+      select(ranking, ranking + k - 1, ranking + size, progress);
       size = k;
       bar = std::max<uint64_t>(ranking[k - 1].key, 1) - 1;
     }
   }
-  std::nth_element(ranking, ranking + k - 1, ranking + size, precedes);
-  std::sort(ranking, ranking + k - 1, precedes);
+  select(ranking, ranking + k - 1, ranking + size, progress);
+  sort(ranking, ranking + k - 1, progress);
 }
 
 void order_keys(uint64_t* keys, const void* elements, ElementType type, int64_t count) {

@@ -156,7 +156,10 @@ class Overload {
     if (info_) return;
     auto info = std::make_unique<OrtKernelInfo>(OrtKernelInfo{&node, settings, first_version(op_)});
     for (const Edge* input : node.inputs) {
-      if (input && input->constant) input->constant->align();
+      if (input && input->constant) {
+        input->constant->align();
+        input->constant->keep();
+      }
       info->constants.emplace_back(input && input->constant ? Value(input->constant->tensor) : Value());
     }
     const Types results = output_types(node, given);

@@ -65,6 +65,7 @@ void AddFreeDimensionOverride(OrtSessionOptions* options, const char* denotation
 
 void AddInitializer(OrtSessionOptions* options, const char* name, const OrtValue* value) {
   add_initializer(*options, name, value->shared().tensor());
+  options->engine.optional_initializers.emplace_back(name);
 }
 
 void AddExternalInitializers(OrtSessionOptions* options, const char* const* names,

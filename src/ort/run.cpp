@@ -1,7 +1,8 @@
 // Running a session: directly, on another thread, or through an I/O binding.
 #include <algorithm>
-#include <thread>
 
+#include "ort/background.h"
+#include "ort/config.h"
 #include "ort/hosting.h"
 #include "ort/options.h"
 #include "ort/session.h"
@@ -53,6 +54,7 @@ void run_with(const OrtRunOptions& options, const Session& session, std::span<Va
               std::span<Value> outputs, RunOptions engine) {
   const NamedTexts settings =
       named_texts(options.config.keys.data(), options.config.values.data(), options.config.keys.size());
+  const bool shrinks = asks_for_shrinkage(settings);
   engine.cancel = &options.terminate;
   engine.provider_settings = &settings;
   engine.stream = options.stream;
@@ -68,8 +70,7 @@ void run_with(const OrtRunOptions& options, const Session& session, std::span<Va
     trace.add_run(start, steps);
     trace.finish();
   }
-  const char* shrunk = options.config.find("memory.enable_memory_arena_shrinkage");
-  if (shrunk && *shrunk) session.trim();
+  if (shrinks) session.trim();
 }
 
 }  // namespace
@@ -153,18 +154,22 @@ void RunAsync(OrtSession* session, const OrtRunOptions* options, const char* con
     wanted.entries.push_back({name});
   const std::span<OrtValue*> results = array(outputs, output_count, "outputs");
 
-  std::thread([=, own = *session, feeds = std::move(feeds), wanted = std::move(wanted)]() mutable {
+  struct Call {
+    OrtSession session;
+    NamedValues feeds;
+  };
+  auto call = std::make_unique<Call>(Call{*session, std::move(feeds)});
+  run_in_background([=, call = std::move(call), wanted = std::move(wanted)] {
     OrtStatus* status = nullptr;
     try {
       // Let go of the caller's values and model first: after the callback, their owners may be gone.
-      const OrtSession running = std::move(own);
-      const NamedValues held = std::move(feeds);
-      running.run(options, held.names(), held.given_values(), wanted.names(), results);
+      const Call held = std::move(*call);
+      held.session.run(options, held.feeds.names(), held.feeds.given_values(), wanted.names(), results);
     } catch (...) {
       status = status_of_exception("RunAsync");
     }
     callback(state, results.data(), status ? 0 : results.size(), status);
-  }).detach();
+  });
 }
 
 void CreateIoBinding(OrtSession* session, OrtIoBinding** out) { *out = new OrtIoBinding{*session}; }

@@ -1,7 +1,7 @@
 // Creating sessions, and what they say about their models.
 #include "ort/session.h"
 
-#include "base/memory_limit.h"
+#include "ort/config.h"
 #include "ort/custom_operators.h"
 #include "ort/hosting.h"
 #include "ort/memory.h"
@@ -36,13 +36,9 @@ OrtSession* new_session(const char* path, std::span<const std::byte> bytes, cons
 
   Options engine = options.engine;
   if (!options.own_threads) engine.threads = defaults.threads;
-  if (const char* folder = options.config.find("session.model_external_initializers_file_folder_path")) {
-    engine.external_data_folder = folder;
-  }
-  if (const char* limit = options.config.find("lissom.memory_limit"))
-    engine.memory_limit = parse_byte_count(limit, "lissom.memory_limit");
-  engine.flush_subnormals = options.is_set("session.set_denormal_as_zero");
-  engine.copy_files = options.is_set("lissom.copy_files");
+  apply_session_config(
+      named_texts(options.config.keys.data(), options.config.values.data(), options.config.keys.size()),
+      engine);
   if (is_built(SlotGroup::custom_operators) && !options.domains.empty())
     engine.custom_operators = {custom_operators(options, logger, engine.threads)};
   engine.providers = providers_for(options, logger);

@@ -1,5 +1,6 @@
 #include "passes/initializers.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/check.h"
@@ -44,16 +45,20 @@ void follow_in_subgraphs(const Graph& graph, const Replacements& replacements) {
 
 }  // namespace
 
-void replace_initializers(Model& model, const NamedTensors& replacements) {
-  if (replacements.empty()) return;
+void replace_initializers(Model& model, const Options& options) {
+  if (options.initializers.empty()) return;
   Replacements by_name;
-  for (const auto& [name, tensor] : replacements) by_name[name].given = &tensor;
+  for (const auto& [name, tensor] : options.initializers) by_name[name].given = &tensor;
   for (const auto& edge : model.graph.edges) {
     if (edge->constant) replace(edge->name, edge->constant, by_name);
   }
   const auto overridable = std::span(model.graph.declared_inputs).last(model.input_defaults.size());
   for (size_t i = 0; i < overridable.size(); ++i)
     replace(overridable[i].name, model.input_defaults[i], by_name);
+  for (const auto& [name, replacement] : by_name) {
+    check(replacement.after || std::ranges::count(options.optional_initializers, name) > 0,
+          "a tensor is given for the initializer '{}', but the model has none of that name", name);
+  }
   follow_in_subgraphs(model.graph, by_name);
 }
 

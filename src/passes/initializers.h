@@ -6,6 +6,6 @@
 namespace lissom {
 
 /// Puts the caller's tensors in the place of the main graph's initializers that have their names.
-void replace_initializers(Model& model, const NamedTensors& replacements);
+void replace_initializers(Model& model, const Options& options);
 
 }  // namespace lissom

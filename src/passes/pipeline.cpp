@@ -14,7 +14,7 @@ std::shared_ptr<const Offload> compile(Model& model, const Options& options) {
   const auto finish = [&](const char* stage) {
     if (options.on_stage) options.on_stage(stage, model);
   };
-  replace_initializers(model, options.initializers);
+  replace_initializers(model, options);
   finish("read");
   resolve_operators(model, options);
   finish("resolve");

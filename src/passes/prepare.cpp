@@ -89,9 +89,10 @@ class Preparer {
     if (--readers.unvisited > 0) return;
     if (!readers.read_elements) {
       constant = {.tensor = Tensor::view(constant.tensor.type(), constant.tensor.shape(), nullptr)};
-    } else if (readers.need_alignment) {
-      constant.align();
+      return;
     }
+    if (readers.need_alignment) constant.align();
+    constant.keep();
   }
 
   std::unordered_map<const Constant*, Readers> readers_;
@@ -104,7 +105,10 @@ class Preparer {
 
 void prepare_constants(Model& model, const Options& options) {
   Preparer(model.graph, options.rewrite).prepare(model.graph);
-  for (const auto& constant : model.input_defaults) constant->align();
+  for (const auto& constant : model.input_defaults) {
+    constant->align();
+    constant->keep();
+  }
 }
 
 }  // namespace lissom

@@ -1,6 +1,5 @@
 #include "passes/resolve.h"
 
-#include <cstdio>
 #include <map>
 
 #include "base/features.h"
@@ -11,30 +10,6 @@
 
 namespace lissom {
 namespace {
-
-struct KnownOpset {
-  const char* domain;
-  int newest;
-};
-
-constexpr KnownOpset known_opsets[] = {{"", 29}, {ml_domain, 5}, {microsoft_domain, 1}};
-
-void warn(const Options& options, const std::string& message) {
-  if (options.on_warning) return options.on_warning(message);
-  std::fprintf(stderr, "lissom: warning: %s\n", message.c_str());
-}
-
-void warn_of_newer_opsets(const Model& model, const Options& options) {
-  std::string newer;
-  for (const OpsetImport& opset : model.opsets) {
-    for (const KnownOpset& known : known_opsets) {
-      if (opset.domain != known.domain || opset.version <= known.newest) continue;
-      append_item(newer, format_text("{} {} is read as {}", opset.domain.empty() ? "ai.onnx" : known.domain,
-                                     opset.version, known.newest));
-    }
-  }
-  if (!newer.empty()) warn(options, "the model's opset is newer than this version of Lissom: " + newer);
-}
 
 struct Findings {
   std::map<std::string, int64_t> missing;  // nodes by operator
@@ -83,7 +58,6 @@ void resolve_graph(Graph& graph, const Options& options, Findings& findings) {
 }  // namespace
 
 void resolve_operators(Model& model, const Options& options) {
-  warn_of_newer_opsets(model, options);
   Findings findings;
   resolve_graph(model.graph, options, findings);
   if (!findings.missing.empty()) report_missing(findings.missing, model);

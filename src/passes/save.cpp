@@ -27,6 +27,10 @@ void check_versions(const Graph& graph, const Model& model) {
 }  // namespace
 
 void save_model(const Model& model, const std::string& path, bool annotates) {
+  check(!lower_case(path).ends_with(".ort"),
+        "cannot save the model as '{}': Lissom writes only ONNX, which ONNX Runtime would not read by that "
+        "name",
+        path);
   check_versions(model.graph, model);
   write_onnx_file(model, path, annotates);
 }

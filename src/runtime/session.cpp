@@ -95,6 +95,7 @@ struct Session::State {
     complete_outputs(model.graph);
     input_names = {model.graph.declared_inputs, "input"};
     output_names = {model.graph.declared_outputs, "output"};
+    pool = thread_pool_for(threads);
     if (trace) trace->add_phase("session_initialization", compiling);
     if (trace && offload) offload->start_trace(trace->elapsed());
   }
@@ -164,8 +165,7 @@ struct Session::State {
       idle.pop_back();
     }
     if (!executor) executor = std::make_unique<Executor>(model.graph, threads);
-    std::optional<BusyPeriod> busy;
-    if (threads > 1) busy.emplace();
+    const BusyPeriod busy(pool.get());
     executor->execute(inputs, outputs, options);
     const std::lock_guard lock(mutex);
     idle.push_back(std::move(executor));
@@ -187,6 +187,7 @@ struct Session::State {
   std::shared_ptr<MemoryLimit> memory_limit;
   int threads;
   bool flushes_subnormals;
+  std::shared_ptr<ThreadPool> pool;
   Mutex mutex;
   std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
 };

@@ -131,5 +131,12 @@ TEST(Session, IsSharedByThreads) {
   for (std::thread& thread : threads) thread.join();
 }
 
+TEST(Session, RefusesAnInitializerThatTheModelLacksUnlessItIsOptional) {
+  Options options{.initializers = {{"misspelt", Tensor::scalar(1.0f)}}};
+  expect_error(ErrorCode::invalid_argument, "'misspelt'", [&] { return Session(digits, options); });
+  options.optional_initializers = {"misspelt"};
+  expect_ones(Session(digits, options).run({{"image", strokes(1)}})[0], 1);
+}
+
 }  // namespace
 }  // namespace lissom

@@ -27,6 +27,8 @@ int flushing_threads() {
 }
 
 TEST(FloatMode, WorkersComputeAsTheirCallerDoes) {
+  const std::shared_ptr<ThreadPool> pool = thread_pool_for(2);
+  const BusyPeriod busy(pool.get());
   for (int round = 0; round < 2; ++round) {
     {
       const FloatMode::Scope scope(FloatMode().flushing_subnormals());

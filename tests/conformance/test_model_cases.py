@@ -66,17 +66,21 @@ def test_the_newest_opsets_load_in_silence():
         load(graph)
 
 
-def test_newer_opsets_load_with_one_warning():
-    newer = onnx.defs.onnx_opset_version() + 1
-    graph = model(RELU, opset=newer)
-    graph.opset_import.add(domain="ai.onnx.ml", version=99)
-    with pytest.warns(UserWarning, match=f"ai.onnx {newer} is read as.*ai.onnx.ml 99") as caught:
-        session = load(graph)
-    assert len(caught) == 1
-    assert_same(session.run(None, {"x": [-1.0, 2.0]}), [np.float32([0, -2])])
+NEWER_OPSETS = {
+    "": onnx.defs.onnx_opset_version() + 1,
+    "ai.onnx": 99,
+    "ai.onnx.ml": onnx.defs.onnx_ml_opset_version() + 1,
+    "ai.onnx.preview": 2,
+    "ai.onnx.preview.training": 2,
+    "com.microsoft": 2,
+}
 
 
-def test_what_a_newer_opset_adds_is_refused_by_name():
-    graph = model("(float[2] x) => (float[2] y) { y = Relu<leak = 0.5>(x) }", opset=99)
-    with pytest.warns(UserWarning, match="newer"), pytest.raises(lissom.Error, match="no attribute 'leak'"):
+@pytest.mark.parametrize("in_function", [False, True])
+@pytest.mark.parametrize(("domain", "version"), NEWER_OPSETS.items())
+def test_a_newer_opset_is_refused(domain, version, in_function):
+    graph = model(RELU)
+    importer = graph.functions.add(name="F", domain="local") if in_function else graph
+    importer.opset_import.add(domain=domain, version=version)
+    with pytest.raises(lissom.Error, match=f"opset {version} of {domain or 'ai.onnx'}, .* none newer than"):
         load(graph)

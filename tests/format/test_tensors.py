@@ -145,10 +145,17 @@ def folder(tmp_path):
 def test_external_data(folder, monkeypatch):
     (folder / "model.onnx").write_bytes(external("./data.bin", offset=5))
     assert_same(run_file(folder / "model.onnx"), [np.float32([2, 3])])
-    monkeypatch.chdir(folder)
-    assert_same(run_file("model.onnx"), [np.float32([2, 3])])
-    with pytest.raises(lissom.Error, match="model in memory"):
+    with pytest.raises(lissom.errors.NoSuchFile, match="missing from the working folder"):
         run_file(external("data.bin"))
+    monkeypatch.chdir(folder)
+    (folder / "sub").mkdir()
+    for source in ("model.onnx", external("data.bin", offset=5), external("sub/../data.bin", offset=5)):
+        assert_same(run_file(source), [np.float32([2, 3])])
+
+
+def test_a_length_of_zero_is_left_to_the_shape(folder):
+    (folder / "model.onnx").write_bytes(external("data.bin", offset=1, length=0))
+    assert_same(run_file(folder / "model.onnx"), [np.float32([1, 2])])
 
 
 def test_external_data_behind_symbolic_links(folder, tmp_path):
@@ -159,6 +166,34 @@ def test_external_data_behind_symbolic_links(folder, tmp_path):
 
     (folder / "blob").write_bytes(external("data.bin", offset=5))
     assert_same(run_file(tmp_path / "linked.onnx"), [np.float32([2, 3])])
+
+
+def test_a_hub_cache_loads_from_a_subfolder_and_through_a_linked_folder(folder, tmp_path):
+    (snapshot := tmp_path / "snapshots/abc/onnx").mkdir(parents=True)
+    (folder / "blob").write_bytes(external("model.data", offset=1))
+    (snapshot / "model.onnx").symlink_to("../../../model/blob")
+    (snapshot / "model.data").symlink_to("../../../model/data.bin")
+    (tmp_path / "latest").symlink_to(snapshot)
+    for home in (snapshot, tmp_path / "latest"):
+        assert_same(run_file(home / "model.onnx"), [np.float32([1, 2])])
+
+
+@pytest.mark.parametrize("source", ["path", "working folder", "named folder"])
+@pytest.mark.parametrize("location", ["link.bin", "chain.bin", "up/outside.bin", "namesake/data.bin"])
+def test_a_link_out_of_the_folder_is_refused(folder, tmp_path, monkeypatch, location, source):
+    (tmp_path / "model2").mkdir()
+    (tmp_path / "model2/data.bin").write_bytes(bytes(8))
+    links = {"link.bin": "../outside.bin", "chain.bin": "link.bin", "up": "..", "namesake": "../model2"}
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    (folder / "model.onnx").write_bytes(external(location))
+    options = lissom.SessionOptions()
+    if source == "working folder":
+        monkeypatch.chdir(folder)
+    if source == "named folder":
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    with pytest.raises(lissom.Error, match="not inside the model's folder: a link leads out"):
+        lissom.InferenceSession(folder / "model.onnx" if source == "path" else external(location), options)
 
 
 @pytest.mark.parametrize(

@@ -68,8 +68,27 @@ TEST(TopK, MatchesAStableSort) {
     std::ranges::stable_sort(expected, {}, [&](int64_t i) { return largest ? -elements[i] : elements[i]; });
 
     std::vector<Ranked> ranking(ranking_size(count, k));
-    top_k(ranking.data(), elements.data(), ElementType::f32, count, k, largest);
+    top_k(ranking.data(), elements.data(), ElementType::f32, count, k, largest, [](int64_t) {});
     for (int64_t i = 0; i < k; ++i) ASSERT_EQ(ranking[i].index, expected[i]) << "round " << round;
+  }
+}
+
+TEST(TopK, SplitsLongRowsIntoPieces) {
+  std::mt19937 random(5);
+  std::vector<float> elements(300'000);
+  const int64_t count = std::ssize(elements);
+  for (const int64_t k : {count / 4, count - 1, count}) {
+    for (float& x : elements) x = k == count ? 1 : static_cast<float>(random() % 100'000);
+    std::vector<int64_t> expected(count);
+    std::iota(expected.begin(), expected.end(), 0);
+    std::ranges::stable_sort(expected, {}, [&](int64_t i) { return elements[i]; });
+
+    std::vector<Ranked> ranking(ranking_size(count, k));
+    int64_t longest = 0;
+    top_k(ranking.data(), elements.data(), ElementType::f32, count, k, false,
+          [&](int64_t operations) { longest = std::max(longest, operations); });
+    for (int64_t i = 0; i < k; ++i) ASSERT_EQ(ranking[i].index, expected[i]) << "k " << k;
+    EXPECT_LE(longest, 1 << 20);
   }
 }
 

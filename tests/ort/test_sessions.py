@@ -2,7 +2,9 @@
 
 import ctypes as c
 import json
+import os
 import queue
+import threading
 
 import numpy as np
 import onnx
@@ -126,6 +128,21 @@ def test_asynchronous_runs(ort, session):
     assert_same(ort.array(outputs[0]), X * W)
 
 
+def test_asynchronous_runs_share_a_few_threads(ort, session):
+    done, gate, calls = queue.Queue(), threading.Event(), 4 * os.cpu_count() + 8
+    callback = c.CFUNCTYPE(None, Handle, Handle, Size, Handle)(
+        lambda _state, _outputs, count, _status: gate.wait() and done.put((threading.get_native_id(), count))
+    )
+    outputs = [(Handle * 1)() for _ in range(calls)]
+    for each in outputs:
+        ort.RunAsync(session, None, ["x"], [ort.tensor(X)], 1, ["y"], 1, each, callback, 1)
+    gate.set()
+    threads, counts = zip(*(done.get(timeout=60) for _ in range(calls)), strict=True)
+    assert set(counts) == {1} and len(set(threads)) <= max(os.cpu_count(), 2)
+    for each in outputs:
+        assert_same(ort.array(each[0]), X * W)
+
+
 def test_binding(ort, session):
     binding, x, z = ort.CreateIoBinding(session, Handle), X.copy(), np.zeros_like(X)
     ort.BindInput(binding, "x", ort.view(x))
@@ -164,9 +181,11 @@ def test_warnings_go_to_the_callers_logger(ort, options):
     ort.SetUserLoggingFunction(options, log, 5)
     ort.SetSessionLogId(options, "mine")
     ort.SetSessionLogSeverityLevel(options, 2)
-    ort.session(model("(float x) => (float y) { y = Neg(x) }", opset=200), options)
+    ort.AddSessionConfigEntry(options, "lissom.may_skip_providers", "1")
+    ort.SessionOptionsAppendExecutionProvider(options, "Absent", None, None, 0)
+    ort.session(scaling(), options)
     [(state, level, _, log_id, _, message)] = heard
-    assert (state, level, log_id) == (5, 2, b"mine") and b"newer" in message
+    assert (state, level, log_id) == (5, 2, b"mine") and b"Absent" in message
 
 
 def test_cancelled_loading(ort, options):
@@ -198,6 +217,38 @@ def test_given_initializers(ort, options, way):
     if way != "shared":
         other[:] = 0
     assert_same(ort.array(*ort.run(session, {"x": X}, ["y"])), X * W * 3)
+
+
+def test_only_a_shared_initializer_may_be_one_that_the_model_lacks(ort, options):
+    ort.AddInitializer(options, "other", ort.view(W))
+    ort.session(scaling(), options)
+    ort.AddExternalInitializers(options, ["misspelt"], [ort.view(W)], 1)
+    with refused(INVALID_ARGUMENT, "'misspelt', but the model has none"):
+        ort.session(scaling(), options)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("lissom.copy_file", "1", "no configuration entry 'lissom.copy_file'"),
+        ("lissom.copy_files", "yes", "must be 0 or 1"),
+        ("session.save_model_format", "ORT", "only as ONNX"),
+    ],
+)
+def test_bad_entries(ort, options, tmp_path, key, value, message):
+    ort.SetOptimizedModelFilePath(options, tmp_path / "saved.bin")
+    ort.AddSessionConfigEntry(options, key, value)
+    with refused(INVALID_ARGUMENT, message):
+        ort.session(scaling(), options)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_session_outlives_its_file(ort, tmp_path):
+    path, w = tmp_path / "model.onnx", np.arange(8192, dtype=np.float32)
+    onnx.save(model("(float[8192] x) => (float[8192] y) { y = Add(x, w) }", w=w), path)
+    session = ort.CreateSession(ort.env, path, None, Handle)
+    path.write_bytes(bytes(path.stat().st_size))
+    assert_same(ort.array(*ort.run(session, {"x": w}, ["y"])), 2 * w)
 
 
 def test_traces_and_the_saved_model(ort, options, tmp_path):

@@ -44,6 +44,7 @@ def test_installed_packages_are_found_and_loaded_only_when_asked_for(library, tm
         ("onnxruntime_ep_broken", "1 / 0"),
     ):
         (tmp_path / name).mkdir()
+        (tmp_path / f"{name}-1.0.dist-info").mkdir()
         provider = name.rpartition("_")[2].title()
         (tmp_path / name / "__init__.py").write_text(
             f"def get_ep_names(): return ['{provider}']\ndef get_library_path(): return {answer}\n"
@@ -62,6 +63,27 @@ print(session.get_providers(), is_loaded())
     done = python("-c", program)
     assert done.stdout.splitlines() == ["True False", f"['Sample', '{CPU}'] True"], done.stderr
     assert "onnxruntime_ep_broken is broken" in done.stderr
+
+
+def test_only_installed_packages_outside_the_working_directory_are_imported(tmp_path):
+    def write(folder, name, installed):
+        (tmp_path / folder / name).mkdir(parents=True)
+        (tmp_path / folder / name / "__init__.py").write_text(f"print('{folder}', '{name}')")
+        if installed:
+            (tmp_path / folder / f"{name}-1.0.dist-info").mkdir()
+
+    for name in ("onnxruntime_ep_notes", "onnxruntime_ep_mlx", "onnxruntime_ep_sample"):
+        write("work", name, True)
+    write("site", "onnxruntime_ep_sample", True)
+    write("site", "onnxruntime_ep_stray", False)
+    program = f"""
+import os, sys, lissom
+os.chdir({str(tmp_path / "work")!r})
+sys.path[:0] = "", os.getcwd(), {str(tmp_path / "site")!r}
+assert "MLXExecutionProvider" not in lissom.get_available_providers()
+"""
+    done = python("-c", program)
+    assert (done.stdout, done.stderr) == ("site onnxruntime_ep_sample\n", "")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="imitates /sys and /dev")

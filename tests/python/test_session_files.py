@@ -86,6 +86,16 @@ def test_a_failed_save_leaves_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["folder"]
 
 
+@pytest.mark.parametrize(("name", "form"), [("m.ort", None), ("m.ORT", "ONNX"), ("m.onnx", "ORT")])
+def test_onnx_is_not_saved_as_the_ort_format(tmp_path, name, form):
+    options = lissom.SessionOptions(optimized_model_filepath=str(tmp_path / name))
+    if form:
+        options.add_session_config_entry("session.save_model_format", form)
+    with pytest.raises(lissom.errors.InvalidArgument, match=r"only (as )?ONNX"):
+        load(scaling(), options)
+    assert not any(tmp_path.iterdir())
+
+
 def test_the_trace_has_onnx_runtimes_form(tmp_path):
     source = scaling()
     source.graph.node[0].name = 'a "é"\\\n{}@@'
@@ -128,11 +138,25 @@ def test_a_given_initializer_reaches_subgraphs_and_defaults():
         load(model(BRANCHES, w=W[:1]), options)
 
 
+def test_a_misspelt_external_initializer_is_refused():
+    options, value = lissom.SessionOptions(), lissom.OrtValue.ortvalue_from_numpy(W)
+    options.add_initializer("of_another_model", value)
+    options.add_external_initializers(["unused"], [value])
+    source = scaling()
+    source.graph.initializer.append(onnx.numpy_helper.from_array(W, "unused"))
+    load(source, options)
+    with pytest.raises(lissom.errors.InvalidArgument, match="'unused', but the model has none"):
+        load(scaling(), options)
+
+
 def test_external_files_in_memory():
     source = scaling()
     onnx.external_data_helper.set_external_data(source.graph.initializer[0], "./weights.bin", 4, 12)
     source.graph.initializer[0].ClearField("raw_data")
     options = lissom.SessionOptions()
+    options.add_external_initializers_from_files_in_memory(["weight.bin"], [W.tobytes()], [12])
+    with pytest.raises(lissom.Error, match=r"weights\.bin' is not among"):
+        load(source, options)
     options.add_external_initializers_from_files_in_memory(["weights.bin"], [b"...." + W.tobytes()], [16])
     assert_same(load(source, options).run(None, {"x": X}), [X * W])
     options.add_external_initializers_from_files_in_memory(["weights.bin"], [W.tobytes()], [12])

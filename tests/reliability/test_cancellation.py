@@ -37,3 +37,50 @@ def test_one_long_product_is_terminated(node, threads):
     threading.Timer(0.15, setattr, [options, "terminate", True]).start()
     with pytest.raises(ort.Error, match=r"node 'y'.*cancelled|^the run was cancelled"):
         session.run(None, {"x": x}, options)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+def scattered_boxes(count):
+    corners = noise(1, count, 2) * 1e5
+    return np.concatenate([corners, corners + 1], 2)
+
+
+def texts(*items):
+    return np.array(items, object)
+
+
+LONG_STEPS = {
+    "NonMaxSuppression(x, scores, most)": lambda: (
+        scattered_boxes(200_000),
+        {"scores": noise(1, 1, 200_000), "most": np.array([10**6])},
+    ),
+    "Det(x)": lambda: (noise(3000, 3000), {}),
+    "Unique(x)": lambda: (noise(8_000_000), {}),
+    "Unique <axis = 1> (x)": lambda: (ones(1000, 20_000), {}),
+    "RoiAlign <output_height = 300, output_width = 300, sampling_ratio = 64, "
+    'mode = "max"> (x, box, image)': lambda: (
+        ones(1, 1, 1000, 1000),
+        {"box": np.float32([[0, 0, 999, 999]]), "image": np.array([0])},
+    ),
+    'RegexFullMatch <pattern = "(a*){500}b"> (x)': lambda: (texts("a" * 5_000_000), {}),
+    'TfIdfVectorizer <mode = "TF", min_gram_length = 2, max_gram_length = 2, max_skip_count = 100000, '
+    "ngram_counts = [0, 0], ngram_indexes = [0], pool_int64s = [1, 1]> (x)": lambda: (
+        ones(100_000, dtype=np.int64),
+        {},
+    ),
+    "TopK(x, k)": lambda: (noise(8_000_000), {"k": np.array([8_000_000])}),
+}
+
+
+@pytest.mark.parametrize("node", LONG_STEPS)
+def test_one_long_step_is_terminated(node):
+    x, constants = LONG_STEPS[node]()
+    outputs = "y, places" if node.startswith("TopK") else "y"
+    session = load(model(f"(x) => (y) {{ {outputs} = {node} }}", **constants), threads=1)
+    options = ort.RunOptions()
+    threading.Timer(0.1, setattr, [options, "terminate", True]).start()
+    with pytest.raises(ort.Error, match=r"node 'y'.*cancelled|^the run was cancelled"):
+        session.run(None, {"x": x}, options)

@@ -14,7 +14,7 @@ ROWS, COLUMNS = (1 << 16) + 3, (1 << 15) + 5
 
 
 def test_a_model_of_five_gigabytes(tmp_path, monkeypatch):
-    """A table that stays mapped, and after it the weights of a product, which are packed."""
+    """A table that is copied, and after it the weights of a product, which are packed."""
     folder = tmp_path / "modèle 模型"
     folder.mkdir()
     rows, block, weights = 1_200_000, random(1000, 1024), random(1024, 32768)

@@ -51,6 +51,37 @@ def test_sessions_share_one_pool_and_pin_nothing(run):
     """)
 
 
+@pytest.mark.parametrize("loads", [False, True])
+def test_workers_take_nothing_from_a_pinned_and_humble_caller(run, loads):
+    """Whether it is the first to run another thread's session, or has one of its own first."""
+    run(f"""
+        def scheduling(task):
+            return os.sched_getaffinity(task), os.getpriority(os.PRIO_PROCESS, task)
+
+        def tasks():
+            return set(map(int, os.listdir("/proc/self/task")))
+
+        def first():
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            os.nice(5)
+            sessions.append(session(threads=2) if {loads} else sessions[0])
+            sessions[-1].run(None, feeds)
+
+        sessions = [] if {loads} else [session(threads=2)]
+        caller = threading.Thread(target=first)
+        caller.start(), caller.join()
+        earlier = tasks() if {loads} else {{os.getpid(), caller.native_id}}
+        sessions.append(session(threads=2))
+        sessions[-1].run(None, feeds)
+        [worker] = tasks() - earlier
+        # A worker narrows its mask for a moment, to move off its caller's CPU.
+        assert any(time.sleep(0.01) or scheduling(worker) == scheduling(0) for _ in range(500))
+        sessions.clear()
+        while thread_count() > 1:
+            time.sleep(0.01)
+    """)
+
+
 def test_the_variable_caps_what_a_library_asks_for(run):
     run("session(threads=8).run(None, feeds); assert thread_count() == 1", LISSOM_THREADS="1")
 

@@ -72,6 +72,20 @@ def test_inputs_are_not_overwritten(tmp_path, split_model):
             files.check_output(path, split_model)
 
 
+@pytest.mark.parametrize(
+    "tool", ["run", "inspect", "simplify -o {}/out.onnx", "quantize -o {}/out.onnx", "diff"]
+)
+def test_no_tool_follows_a_link_out_of_the_models_folder(command, tmp_path, split_model, tool):
+    data = split_model.with_name("m.data")
+    data.symlink_to(data.rename(tmp_path / "elsewhere.bin"))
+    assert "a link leads out" in " ".join(command(f"lissom {tool.format(tmp_path)} {split_model}", 1).split())
+
+
+@pytest.mark.parametrize("tool", ["simplify", "quantize"])
+def test_no_tool_writes_onnx_as_an_ort_file(command, tmp_path, split_model, tool):
+    assert "only ONNX" in " ".join(command(f"lissom {tool} {split_model} -o {tmp_path}/m.ort", 1).split())
+
+
 @pytest.mark.parametrize("address", ["hf://owner/repository", "hf://owner/repository/../m.onnx"])
 def test_bad_hub_address(address):
     with pytest.raises(InputError, match="not of the form"):

@@ -16,6 +16,7 @@ import typer
 import lissom
 from lissom.cli import terminal
 from lissom.cli.standin_files import standin_files
+from lissom.workbench.files import replacing
 
 
 def shim(
@@ -31,9 +32,8 @@ def shim(
     tag = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
     folder.mkdir(parents=True, exist_ok=True)
     wheel = folder.absolute() / f"onnxruntime-{version}-{tag}.whl"
-    partial = wheel.with_suffix(".partial")
-    partial.write_bytes(_archive(version, tag))
-    partial.replace(wheel)
+    with replacing(wheel) as partial:
+        partial.write_bytes(_archive(version, tag))
     print(wheel)
     if sys.stdout.isatty():
         terminal.complain("note", f"install it with: pip install {shlex.quote(str(wheel))}")

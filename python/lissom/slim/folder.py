@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from pathlib import Path
 
-from lissom.workbench import InputError
+from lissom.workbench import InputError, files
 
 _MANIFEST = ".lissom-files"
 
@@ -18,6 +18,15 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"cannot write to {folder}: {nearest} is not a folder")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise InputError(f"cannot write to {folder}: permission denied")
+
+
+def _copy(source: Path, draft: Path, replaced: Path) -> None:
+    if source.is_symlink() or not replaced.is_file():
+        shutil.copy(source, draft, follow_symlinks=False)
+        return
+    draft.touch(0o600, exist_ok=False)
+    shutil.copyfile(source, draft)
+    files.keep_permissions(replaced, draft)
 
 
 def publish(staged: Path, folder: Path) -> None:
@@ -36,7 +45,7 @@ def publish(staged: Path, folder: Path) -> None:
     try:
         for name, draft in drafts.items():
             draft.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(staged / name, draft, follow_symlinks=False)
+            _copy(staged / name, draft, folder / name)
         for name, draft in drafts.items():
             draft.replace(folder / name)
     finally:

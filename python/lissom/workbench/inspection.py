@@ -54,7 +54,7 @@ class Cost:
     """Of products, convolutions, reductions and their like. A multiply-add is two."""
     flops_by_operator: dict[str, float]
     weight_bytes: int
-    """Packed or copied at load. Other constants stay in the mapped file."""
+    """Packed or copied at load."""
     working_bytes: int
     """Intermediate values and outputs."""
 

@@ -24,7 +24,9 @@ class Stage:
 
     def commit(self) -> None:
         for part in self._parts():
-            with files.replacing(self._output.with_name(part.name), None, self._protected) as partial:
+            target = self._output.with_name(part.name)
+            with files.replacing(target, None, self._protected, self._output) as partial:
+                files.keep_permissions(partial, part)
                 os.replace(part, partial)
 
     def _parts(self) -> list[Path]:
@@ -37,6 +39,10 @@ def staging(output: Path, sources: Iterable[Path]) -> Iterator[Stage]:
     """Nothing is left unless the stage is committed. It refuses to replace one of the sources."""
     protected = list(sources)
     files.check_output(output, None, protected)
+    if output.suffix.lower() == ".ort":
+        raise InputError(
+            f"cannot write {output}: Lissom writes only ONNX, so choose a name that ends in .onnx"
+        )
     try:
         folder = tempfile.TemporaryDirectory(".partial", ".", output.parent)
     except OSError as error:

@@ -10,8 +10,14 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#if defined(__linux__)
+#include <sched.h>
+#include <sys/xattr.h>
+#endif
 
 #if defined(__APPLE__)
 #include <sys/sysctl.h>
@@ -54,13 +60,30 @@ FileView describe(const struct stat& status) {
 #else
   const timespec changed = status.st_ctim;
 #endif
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  const double age = static_cast<double>(now.tv_sec - changed.tv_sec) +
-                     1e-9 * static_cast<double>(now.tv_nsec - changed.tv_nsec);
   return {.version = format_text("{}:{}:{}:{}.{}", status.st_dev, status.st_ino, status.st_size,
-                                 changed.tv_sec, changed.tv_nsec),
-          .settled = age > (changed.tv_nsec == 0 ? 2 : 0.02)};
+                                 changed.tv_sec, changed.tv_nsec)};
+}
+
+/// A list that the file inherited from its folder goes, if the other has none.
+bool copy_access_list([[maybe_unused]] const std::string& from, [[maybe_unused]] int file) {
+#if defined(__linux__)
+  const char* const name = "system.posix_acl_access";
+  std::string list(64 << 10, '\0');  // the most that Linux stores
+  const ssize_t size = getxattr(from.c_str(), name, list.data(), list.size());
+  if (size > 0) return fsetxattr(file, name, list.data(), static_cast<size_t>(size), 0) == 0;
+  fremovexattr(file, name);
+#endif
+  return true;
+}
+
+/// Where a group's rights cannot stay with that group, nobody gets them.
+bool adopt_permissions(int file, const std::string& from, const struct stat& wanted) {
+  const bool same_group = fchown(file, wanted.st_uid, wanted.st_gid) == 0 ||
+                          fchown(file, static_cast<uid_t>(-1), wanted.st_gid) == 0;
+  const mode_t mode = wanted.st_mode & (same_group && copy_access_list(from, file) ? 0777 : 0707);
+  // A file system without modes, such as FAT, refuses any, and has given both files the same.
+  struct stat own{};
+  return fchmod(file, mode) == 0 || (fstat(file, &own) == 0 && (own.st_mode & ~wanted.st_mode & 0777) == 0);
 }
 
 #if defined(__APPLE__)
@@ -81,6 +104,32 @@ std::string resolved_path(const std::string& path) {
 }
 
 std::FILE* open_file(const std::string& path, const char* mode) { return std::fopen(path.c_str(), mode); }
+
+std::FILE* create_replacement(const std::string& path, const std::string& replaced) {
+  struct stat old{};
+  const bool replaces = stat(replaced.c_str(), &old) == 0;
+  if (replaces && !S_ISREG(old.st_mode)) {
+    errno = S_ISDIR(old.st_mode) ? EISDIR : EINVAL;
+    return nullptr;
+  }
+  Descriptor descriptor{open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666)};
+  if (descriptor.number < 0) return nullptr;
+  const bool permitted = !replaces || adopt_permissions(descriptor.number, replaced, old);
+  std::FILE* file = permitted ? fdopen(descriptor.number, "wb") : nullptr;
+  if (file) {
+    descriptor.number = -1;
+  } else {
+    remove_file(path);
+  }
+  return file;
+}
+
+bool copy_permissions(const std::string& from, const std::string& to) {
+  const Descriptor descriptor{open(to.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK)};
+  struct stat wanted{};
+  return descriptor.number >= 0 && stat(from.c_str(), &wanted) == 0 &&
+         adopt_permissions(descriptor.number, from, wanted);
+}
 
 bool sync_file(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file)) == 0; }
 
@@ -154,6 +203,33 @@ void stay_loaded() {
 }
 
 int process_id() { return getpid(); }
+
+std::string thread_scheduling() {
+#if defined(__linux__)
+  cpu_set_t cpus{};
+  sched_param real_time{};
+  sched_getaffinity(0, sizeof cpus, &cpus);
+  sched_getparam(0, &real_time);
+  return format_text("{} {} {} {}", sched_getscheduler(0), real_time.sched_priority,
+                     getpriority(PRIO_PROCESS, 0),
+                     std::string_view(reinterpret_cast<const char*>(&cpus), sizeof cpus));
+#else
+  int policy = 0;
+  sched_param parameters{};
+  pthread_getschedparam(pthread_self(), &policy, &parameters);
+  return format_text("{} {}", policy, parameters.sched_priority);
+#endif
+}
+
+int64_t coarse_milliseconds() {
+  timespec now{};
+#if defined(CLOCK_MONOTONIC_COARSE)
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+#else
+  clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
+  return int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
+}
 
 std::tm local_time(std::time_t time) {
   std::tm local{};

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cerrno>
 #include <memory>
+#include <vector>
 
 #include "base/check.h"
 #include "base/os.h"
@@ -128,6 +129,27 @@ std::FILE* open_file(const std::string& path, const char* mode) {
   return _wfopen(native_path(path).c_str(), to_utf16(mode).c_str());
 }
 
+std::FILE* create_replacement(const std::string& path, const std::string& replaced) {
+  std::FILE* file = open_file(path, "wbx");
+  if (!file || !exists(replaced) || copy_permissions(replaced, path)) return file;
+  std::fclose(file);
+  remove_file(path);
+  errno = EACCES;
+  return nullptr;
+}
+
+bool copy_permissions(const std::string& from, const std::string& to) {
+  const std::wstring source = native_path(from), target = native_path(to);
+  DWORD size = 0;
+  GetFileSecurityW(source.c_str(), DACL_SECURITY_INFORMATION, nullptr, 0, &size);
+  if (size == 0) return true;  // the file system has no access lists
+  std::vector<std::byte> security(size);
+  errno = EACCES;
+  return GetFileSecurityW(source.c_str(), DACL_SECURITY_INFORMATION, security.data(), size, &size) &&
+         (SetFileSecurityW(target.c_str(), DACL_SECURITY_INFORMATION, security.data()) ||
+          GetLastError() == ERROR_NOT_SUPPORTED);
+}
+
 bool sync_file(std::FILE* file) { return std::fflush(file) == 0 && _commit(_fileno(file)) == 0; }
 
 bool replace_file(const std::string& from, const std::string& to) {
@@ -155,13 +177,8 @@ FileView map_file(const std::string& path) {
 
   // FAT has no time of change, and keeps that of the last write to two seconds.
   const int64_t changed = std::max(times.ChangeTime.QuadPart, times.LastWriteTime.QuadPart);
-  constexpr int64_t second = 10'000'000;
-  FILETIME now;
-  GetSystemTimeAsFileTime(&now);
-  const int64_t age = static_cast<int64_t>(joined(now.dwHighDateTime, now.dwLowDateTime)) - changed;
   FileView view{.version = format_text("{}:{}:{}:{}", status.dwVolumeSerialNumber,
-                                       joined(status.nFileIndexHigh, status.nFileIndexLow), size, changed),
-                .settled = age > (changed % second == 0 ? 2 * second : second / 20)};
+                                       joined(status.nFileIndexHigh, status.nFileIndexLow), size, changed)};
   if (size) {
     const Handle mapping{CreateFileMappingW(file.value, nullptr, PAGE_READONLY, 0, 0, nullptr)};
     const void* start = mapping ? MapViewOfFile(mapping.value, FILE_MAP_READ, 0, 0, size) : nullptr;
@@ -211,6 +228,10 @@ void stay_loaded() {
 }
 
 int process_id() { return static_cast<int>(GetCurrentProcessId()); }
+
+std::string thread_scheduling() { return {}; }  // a new thread takes both from the process
+
+int64_t coarse_milliseconds() { return static_cast<int64_t>(GetTickCount64()); }
 
 std::tm local_time(std::time_t time) {
   std::tm local{};

@@ -9,7 +9,7 @@ namespace lissom {
 /// Keeps a constant, and packs it when a layout is first asked for. Any thread may ask.
 class LateWeights {
  public:
-  explicit LateWeights(Constant source) : source_(std::move(source)) {}
+  explicit LateWeights(Constant source) : source_(std::move(source)) { source_.keep(); }
 
   /// Its elements may be unaligned.
   const Tensor& tensor() const { return source_.tensor; }

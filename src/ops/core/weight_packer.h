@@ -25,8 +25,8 @@ class WeightPacker {
  private:
   std::shared_ptr<void> carve(size_t bytes);
 
-  /// The packed forms of constants that lie in no file, and so cannot be shared with other sessions.
-  std::unordered_map<std::string, std::weak_ptr<const void>> private_forms_;
+  /// What this model's nodes have asked for so far.
+  std::unordered_map<std::string, std::weak_ptr<const void>> forms_;
 
   // Weights lie one after another in slabs, in the order in which a run reads them.
   size_t expected_bytes_;  // still to come

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "ops/core/binding.h"
+#include "ops/core/work_meter.h"
 
 namespace lissom {
 namespace {
@@ -40,17 +41,19 @@ struct Limits {
 
 /// The boxes that stay for one class, from the best score down.
 std::vector<int64_t> select(const float* boxes, std::span<const float> scores, bool centred,
-                            const Limits& limits) {
+                            const Limits& limits, WorkMeter& meter) {
   // The index is negated so that the first of equal scores is the greatest. A NaN comes last.
   std::vector<std::pair<float, int64_t>> heap;
   for (int64_t i = 0; i < std::ssize(scores); ++i) {
     if (limits.score && !(scores[i] > *limits.score)) continue;
     heap.emplace_back(std::max(-std::numeric_limits<float>::infinity(), scores[i]), -i);
   }
+  meter.add(std::ssize(scores));
   std::ranges::make_heap(heap);
   std::vector<int64_t> indices;
   std::vector<Box> kept;
   for (; !heap.empty() && std::ssize(kept) < limits.count; heap.pop_back()) {
+    meter.add(std::ssize(kept) + 32);
     std::ranges::pop_heap(heap);
     const int64_t index = -heap.back().second;
     const Box box(boxes + 4 * index, centred);
@@ -88,11 +91,12 @@ void bind_non_max_suppression(Binding& op) {
     check(limits.overlap >= 0 && limits.overlap <= 1, "iou_threshold is {}, but must lie in [0, 1]",
           static_cast<double>(limits.overlap));
     std::vector<int64_t> rows;
+    WorkMeter meter(run);
     for (int64_t list = 0; count > 0 && list < lists; ++list) {
-      run.check_cancelled();
       const int64_t batch = list / classes;
       const std::span own(run.data<const float>(scores) + list * count, static_cast<size_t>(count));
-      for (const int64_t index : select(run.data<float>(boxes) + batch * count * 4, own, centred, limits)) {
+      for (const int64_t index :
+           select(run.data<float>(boxes) + batch * count * 4, own, centred, limits, meter)) {
         for (const int64_t number : {batch, list % classes, index}) rows.push_back(number);
       }
     }

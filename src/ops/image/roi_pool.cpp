@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/core/choice.h"
+#include "ops/core/work_meter.h"
 #include "ops/image/interpolation.h"
 
 namespace lissom {
@@ -121,10 +122,12 @@ void bind_roi_align(Binding& op) {
       std::byte* pixel = run.data(pooling.output.selected(0, region));
       std::vector<Sample> rows, columns;
       TapProduct product;
+      WorkMeter meter(run);
       for (int64_t i = 0; i < out[2]; ++i) {
         alignment.bin_taps(rows, box[1] * pooling.scale, box[3] * pooling.scale, i, out[2], in[2]);
         for (int64_t j = 0; j < out[3]; ++j, pixel += blender.bytes) {
           alignment.bin_taps(columns, box[0] * pooling.scale, box[2] * pooling.scale, j, out[3], in[3]);
+          meter.add((std::ssize(rows) + 1) * (std::ssize(columns) + 1) * (in[1] / 8 + 1));
           product.start();
           product.add_axis(rows, in[2]);
           product.add_axis(columns, in[3]);
@@ -171,10 +174,12 @@ void bind_max_roi_pool(Binding& op) {
       double* pixel = run.data<double>(pooling.output.selected(0, region));
       std::vector<Sample> rows, columns;
       TapProduct product;
+      WorkMeter meter(run);
       for (int64_t i = 0; i < out[2]; ++i) {
         whole_pixels(rows, box[2] * pooling.scale, box[4] * pooling.scale, i, out[2], in[2]);
         for (int64_t j = 0; j < out[3]; ++j, pixel += in[1]) {
           whole_pixels(columns, box[1] * pooling.scale, box[3] * pooling.scale, j, out[3], in[3]);
+          meter.add((std::ssize(rows) + 1) * (std::ssize(columns) + 1) * (in[1] / 8 + 1));
           product.start();
           product.add_axis(rows, in[2]);
           product.add_axis(columns, in[3]);

@@ -7,6 +7,7 @@
 #include "base/element_traits.h"
 #include "base/memory.h"
 #include "kernels/top_k.h"
+#include "ops/core/work_meter.h"
 #include "ops/indexing/lookup.h"
 #include "ops/shape/axes.h"
 
@@ -50,8 +51,10 @@ void bind_top_k(Binding& op) {
            scratch = op.scratch(threads * room * static_cast<int64_t>(sizeof(Ranked)))](Run& run) {
     run.parallel_ranges(threads, rows, 1, [&](int64_t begin, int64_t end, int worker) {
       Ranked* const ranking = run.data<Ranked>(scratch) + worker * room;
+      WorkMeter meter(run);
       for (int64_t row = begin; row < end; ++row) {
-        top_k(ranking, run.data(keys) + row * count * size_of(type), type, count, k, largest);
+        top_k(ranking, run.data(keys) + row * count * size_of(type), type, count, k, largest,
+              [&](int64_t work) { meter.add(work); });
         int64_t* const picked = run.data<int64_t>(indices) + row * k;
         for (int64_t i = 0; i < k; ++i) picked[i] = ranking[i].index;
         gather_items(run.data(values) + row * k * size, run.data(x) + row * count * size, picked, k,
@@ -109,23 +112,27 @@ class SliceOrder {
 };
 
 /// All four outputs of Unique.
-std::vector<Tensor> find_unique(const Tensor& input, size_t axis, bool sorted) {
+std::vector<Tensor> find_unique(const Tensor& input, size_t axis, bool sorted, WorkMeter meter) {
   require_memory(input.shape()[axis] * int64_t{sizeof(int64_t)});  // the axis of an empty tensor can be huge
   const SliceOrder order(input, axis);
   std::vector<int64_t> ranking(static_cast<size_t>(input.shape()[axis]));
   std::iota(ranking.begin(), ranking.end(), 0);
+  const int64_t slice_size = 1 + input.size() / std::max<int64_t>(std::ssize(ranking), 1);
   std::ranges::sort(ranking, [&](int64_t a, int64_t b) {
+    meter.add(slice_size);
     const std::strong_ordering result = order.compare(a, b);
     return result == 0 ? a < b : result < 0;
   });
   std::vector<int64_t> first_equal(ranking.size());
   for (size_t i = 0; i < ranking.size(); ++i) {
+    meter.add(slice_size);
     const bool repeats = i > 0 && order.compare(ranking[i - 1], ranking[i]) == 0;
     first_equal[ranking[i]] = repeats ? first_equal[ranking[i - 1]] : ranking[i];
   }
 
   std::vector<int64_t> firsts, counts, inverse(ranking.size());
   for (int64_t i = 0; i < std::ssize(ranking); ++i) {
+    meter.add();
     const int64_t slice = sorted ? ranking[i] : i;
     if (first_equal[slice] == slice) {
       inverse[slice] = std::ssize(firsts);
@@ -149,7 +156,7 @@ void bind_unique(Binding& op) {
   for (size_t i = 0; i < op.output_count(); ++i)
     outputs.push_back(op.has_output(i) ? op.dynamic_output(i) : Ref());
   op.step([input, outputs, axis = flat ? 0 : axis_of(op), sorted = op.node.integer("sorted") != 0](Run& run) {
-    const std::vector<Tensor> results = find_unique(run.value(input).tensor(), axis, sorted);
+    const std::vector<Tensor> results = find_unique(run.value(input).tensor(), axis, sorted, WorkMeter(run));
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i]) run.set_value(outputs[i], results[i]);
     }

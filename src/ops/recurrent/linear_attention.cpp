@@ -5,6 +5,7 @@
 
 #include "kernels/vector_product.h"
 #include "ops/core/choice.h"
+#include "ops/core/work_meter.h"
 #include "ops/product/steps.h"
 #include "ops/transformer/heads.h"
 
@@ -75,7 +76,9 @@ struct Scan {
                             int64_t width) {
       return run.data<float>(ref) + (token * stored + at / (count / stored)) * width;
     };
+    WorkMeter meter(run);
     for (int64_t t = 0; t < length; ++t) {
+      meter.add(depth * size / 16 + 1);
       const int64_t token = index / heads.states * length + t;
       const auto own = [&](Ref ref, int64_t stored, int64_t width) {
         return vector(ref, token, head, heads.states, stored, width);

@@ -7,6 +7,7 @@
 #include "kernels/fourier.h"
 #include "kernels/fourier_phases.h"
 #include "ops/core/binding.h"
+#include "ops/core/work_meter.h"
 
 namespace lissom {
 namespace {
@@ -51,7 +52,8 @@ struct Transform {
     double samples[FourierPhases::longest];
     for (int64_t k = 0; phases && k < phases->sample_count(); ++k) samples[k] = work[k].real;
 
-    Complex* result = fourier.transform(work);
+    WorkMeter meter(run);
+    Complex* result = fourier.transform(work, [&](int64_t operations) { meter.add(operations); });
     if (!input.complex) {  // these bins are real, whatever the rounding
       result[0].imaginary = 0;
       if (length % 2 == 0) result[length / 2].imaginary = 0;

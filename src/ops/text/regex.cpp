@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/core/work_meter.h"
+
 namespace lissom {
 namespace {
 
@@ -46,7 +48,8 @@ bool Regex::Class::computes(std::span<const Member> all, char32_t character) con
   return negated;
 }
 
-Matcher::Matcher(const Regex& regex) : regex_(regex), visited_(regex.program.size() + 1) {}
+Matcher::Matcher(const Regex& regex, WorkMeter* meter)
+    : regex_(regex), meter_(meter), visited_(regex.program.size() + 1) {}
 Matcher::~Matcher() = default;
 
 /// Adds to `next_` what the thread reaches without reading a character.
@@ -81,6 +84,7 @@ std::optional<std::string_view> Matcher::find(std::string_view text, size_t from
     const bool may_start = !best && (!anchored || position == from);
     if (may_start) follow({0, position}, text, position);
     if (!may_start && next_.empty()) return best;
+    if (meter_) meter_->add(std::ssize(next_) + 1);
     current_.swap(next_);
     next_.clear();
     ++round_;

@@ -12,6 +12,8 @@
 
 namespace lissom {
 
+class WorkMeter;
+
 struct Regex {
   /// Throws if the pattern is not valid.
   explicit Regex(std::string_view pattern);
@@ -71,7 +73,8 @@ struct Regex {
 /// The working memory for one thread's searches.
 class Matcher {
  public:
-  explicit Matcher(const Regex& regex);
+  /// With a meter, a long search can be cancelled.
+  explicit Matcher(const Regex& regex, WorkMeter* meter = nullptr);
   ~Matcher();
 
   bool matches_whole(std::string_view text);
@@ -88,6 +91,7 @@ class Matcher {
   void follow(Thread thread, std::string_view text, size_t position);
 
   const Regex& regex_;
+  WorkMeter* meter_;
   std::vector<Thread> current_;  // these two are in order of their starts
   std::vector<Thread> next_;
   std::vector<size_t> pending_;

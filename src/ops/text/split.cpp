@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/core/attribute_lists.h"
+#include "ops/core/work_meter.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
 
@@ -92,7 +93,8 @@ class Tokenizer {
     Tensor result = cut_each(run, input, padding_, nullptr, [&](std::string_view text, Pieces& pieces) {
       Pieces tokens{text};
       for (const Regex& pattern : patterns_) {
-        Matcher matcher(pattern);
+        WorkMeter meter(run);
+        Matcher matcher(pattern, &meter);
         for (const std::string_view token : std::exchange(tokens, {})) cut(run, matcher, token, tokens);
       }
       if (marks_) pieces.push_back("\2");

@@ -3,6 +3,7 @@
 
 #include "ops/core/attribute_lists.h"
 #include "ops/core/choice.h"
+#include "ops/core/work_meter.h"
 #include "ops/text/dictionary.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
@@ -30,9 +31,9 @@ struct Pattern : Regex {
 void bind_full_match(Binding& op) {
   op.step([pattern = compiled<Pattern>(op), x = op.input(0).ref, y = op.output(0).ref,
            count = op.strided_input(0).size()](Run& run) {
-    Matcher matcher(*pattern);
+    WorkMeter meter(run);
+    Matcher matcher(*pattern, &meter);
     for (int64_t i = 0; i < count; ++i) {
-      run.check_cancelled();
       run.data<bool>(y)[i] = matcher.matches_whole(run.data<std::string_view>(x)[i]);
     }
   });

@@ -4,6 +4,7 @@
 
 #include "ops/core/attribute_lists.h"
 #include "ops/core/choice.h"
+#include "ops/core/work_meter.h"
 #include "ops/text/dictionary.h"
 
 namespace lissom {
@@ -44,7 +45,8 @@ class Grams {
     for (const int64_t column : columns) check(column >= 0, "the n-gram index {} is negative", column);
   }
 
-  void count_row(const std::byte* row, std::span<int64_t> tokens, std::span<float> counts) const {
+  void count_row(const std::byte* row, std::span<int64_t> tokens, std::span<float> counts,
+                 WorkMeter meter) const {
     const int64_t length = std::ssize(tokens);
     for (int64_t i = 0; i < length; ++i) tokens[i] = tokens_.find(key_at(row, type, i));
     std::ranges::fill(counts, 0.0f);
@@ -54,6 +56,7 @@ class Grams {
       for (int64_t start = 0; start < length; ++start) {
         int64_t state = 0;
         for (int64_t n = 1, at = start; n <= longest_ && at < length; ++n, at += skip + 1) {
+          meter.add();
           state = edges_.find(as_key(std::array{state, tokens[at]}));
           if (state == Dictionary::absent) break;
           const Gram& gram = grams_[state];
@@ -116,7 +119,7 @@ void bind_tf_idf(Binding& op) {
     run.parallel_for(threads, rows, [&](int64_t row, int worker) {
       grams->count_row(run.data(x) + row * length * size_of(grams->type),
                        std::span(run.data<int64_t>(tokens) + worker * length, length),
-                       std::span(run.data<float>(y) + row * width, width));
+                       std::span(run.data<float>(y) + row * width, width), WorkMeter(run));
     });
   });
 }

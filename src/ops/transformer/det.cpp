@@ -4,14 +4,16 @@
 #include <cmath>
 
 #include "ops/core/binding.h"
+#include "ops/core/work_meter.h"
 
 namespace lissom {
 namespace {
 
 /// Destroys the matrix.
-double determinant(double* matrix, int64_t size) {
+double determinant(double* matrix, int64_t size, WorkMeter meter) {
   double product = 1;
   for (int64_t k = 0; k < size; ++k) {
+    meter.add((size - k) * (size - k));
     double* const row = matrix + k * size;
     double* pivot = row;
     for (double* other = row + size; other < matrix + size * size; other += size) {
@@ -48,7 +50,7 @@ void bind_det(Binding& op) {
     run.parallel_for(threads, count, [&](int64_t i, int worker) {
       double* const matrix = run.data<double>(scratch) + worker * size * size;
       std::copy_n(run.data<double>(x) + i * size * size, size * size, matrix);
-      run.data<double>(y)[i] = determinant(matrix, size);
+      run.data<double>(y)[i] = determinant(matrix, size, WorkMeter(run));
     });
   });
 }

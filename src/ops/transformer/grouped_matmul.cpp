@@ -71,6 +71,7 @@ struct GroupedProduct {
 
   void run_in_f64(const Run& run) const {
     for (int64_t row = 0; row < rows; ++row) {
+      run.check_cancelled();
       const int64_t expert = run.data<int64_t>(indices)[row];
       for (int64_t j = 0; j < experts.columns; ++j) {
         double sum = 0;

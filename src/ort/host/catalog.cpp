@@ -83,12 +83,4 @@ const char* remedy_for_missing(std::string_view library) {
   return "Install it, or add its folder to LD_LIBRARY_PATH";
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
-
 }  // namespace lissom::ort

@@ -33,6 +33,4 @@ const KnownProvider* find_known_provider(std::string_view name);
 /// What installs a shared library that a plug-in needs.
 const char* remedy_for_missing(std::string_view library);
 
-std::string lower_case(std::string_view text);
-
 }  // namespace lissom::ort

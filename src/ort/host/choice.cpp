@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "ort/config.h"
 #include "ort/host/catalog.h"
 #include "ort/host/plugin_provider.h"
 #include "ort/host/registry.h"
@@ -17,7 +18,7 @@ namespace {
 bool is_forgiving(const OrtSessionOptions& options) {
   if (options.config.find("lissom.may_skip_providers")) return options.is_set("lissom.may_skip_providers");
   const char* variable = std::getenv("LISSOM_PROVIDER_FALLBACK");
-  return variable && std::string_view(variable) == "1";
+  return variable && *variable && parse_flag(variable, "LISSOM_PROVIDER_FALLBACK");
 }
 
 const std::string* option_in(const NamedTexts& options, std::string_view key) {

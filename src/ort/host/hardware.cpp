@@ -10,10 +10,13 @@ namespace {
 /// LISSOM_CPU_VENDOR is for plug-ins that look only at who made the CPU.
 uint32_t reported_cpu_vendor() {
   const char* variable = std::getenv("LISSOM_CPU_VENDOR");
+  if (!variable || !*variable) return cpu_vendor();
+  std::string names;
   for (const uint32_t vendor : {vendor_intel, vendor_amd_cpu, vendor_apple, vendor_qualcomm}) {
-    if (variable && lower_case(variable) == lower_case(vendor_name(vendor))) return vendor;
+    if (lower_case(variable) == lower_case(vendor_name(vendor))) return vendor;
+    append_item(names, vendor_name(vendor));
   }
-  return cpu_vendor();
+  fail(ErrorCode::invalid_argument, "LISSOM_CPU_VENDOR is '{}', but must be one of: {}", variable, names);
 }
 
 }  // namespace

@@ -86,6 +86,7 @@ std::shared_ptr<OrtAllocator> Instance::new_allocator(const OrtMemoryInfo& info)
 OrtValue Instance::weight(const std::shared_ptr<Constant>& constant, bool on_host) {
   if (on_host || !memory) {
     constant->align();
+    constant->keep();
     return OrtValue(constant->tensor);
   }
   OrtValue& copy = weights_[constant];

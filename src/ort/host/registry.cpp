@@ -209,7 +209,7 @@ void announce_provider(const std::string& name, const std::string& path, const s
 }
 
 std::string canonical_provider_name(std::string_view name) {
-  if (has_word("cpu cpuexecutionprovider", ort::lower_case(name))) return cpu_provider;
+  if (has_word("cpu cpuexecutionprovider", lower_case(name))) return cpu_provider;
   const ort::KnownProvider* known = ort::find_known_provider(name);
   return std::string(known ? known->name : name);
 }
