@@ -45,7 +45,7 @@ test: build-tests ## run the tests, with the real models that need only a downlo
 	$(BIN)/ctest --test-dir build/dev -j $(JOBS) --output-on-failure
 	$(BIN)/python -m pytest -q $(ARGS)
 
-test-models: build .venv/test.txt ## compare all real models with ONNX Runtime (installs PyTorch)
+test-models: build .venv/test.txt ## compare all real models with ONNX Runtime (installs PyTorch and TensorFlow)
 	$(BIN)/python -m pytest -q tests/models --ignore tests/models/test_generation.py -m "" $(ARGS)
 
 test-decoders: build .venv/test.txt ## generate text with distilgpt2 and t5-small (installs PyTorch)
