@@ -127,20 +127,12 @@ def _file_of(case: str, name: str = "model.onnx") -> Callable[[], Path]:
 
 
 def _with_float_activations(case: str) -> Callable[[], Path]:
-    """The same 4-bit weights, in products that do not round their other operand."""
+    def path() -> Path:
+        from bench.float_activations import derive
 
-    def derive() -> Path:
-        import onnx
+        return derive(ALL_CASES[case].build().model)
 
-        source = ALL_CASES[case].build().model
-        model = onnx.load(source, load_external_data=False)
-        for attribute in (each for node in model.graph.node for each in node.attribute):
-            if attribute.name == "accuracy_level":
-                attribute.i = 0
-        onnx.save(model, source.with_name("partial.onnx"))
-        return source.with_name("partial.onnx").replace(source.with_name("floats.onnx"))
-
-    return derive
+    return path
 
 
 def _silero_vad(model: Path) -> Feeds:
@@ -208,13 +200,13 @@ CASES = {
     case.name: case
     for case in (
         Case("zipformer", random_weights=True),
-        Case("zipformer-int8", float_model=_file_of("zipformer"), random_weights=True),
+        Case("zipformer-int8", float_model=_with_float_activations("zipformer-int8"), random_weights=True),
         Case("silero-vad", _silero_vad),
         Case("whisper-encoder"),
         Case("piper", _piper),
         Case("minilm-16", _minilm_16),
         Case("minilm-256", _minilm_256),
-        Case("minilm-int8", _minilm_int8, float_model=_file_of("minilm-16")),
+        Case("minilm-int8", _minilm_int8, float_model=_with_float_activations("minilm-int8")),
         Case("smollm2-decode", float_model=_with_float_activations("smollm2-decode")),
         Case("smollm2-prefill", float_model=_with_float_activations("smollm2-prefill")),
         Case("magika", _magika),
