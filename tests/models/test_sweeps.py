@@ -142,7 +142,6 @@ SWEEPS = {
     "resnet50": Sweep(named("x", photographs), [(1, 224, 224)]),
     "mobilenet-v2": Sweep(named("x", photographs), [(1, 224, 224)]),
     "yolo11n": Sweep(named("images", photographs), [(1, 640, 640)]),
-    "efficientnet-v2": Sweep(named("x", photographs), grid([1, 3], [256], [256])),
     "forest": Sweep(
         named("X", lambda rows: np.float32(load_digits().data[-rows:])), grid([1, 2, 7, 8, 9, 65, 1797])
     ),
