@@ -1,5 +1,6 @@
 """Whether an engine's outputs are the reference's."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,6 +20,11 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     exact = expected.astype(np.float64)
     distance = float(np.linalg.norm(actual - exact))
     return distance and distance / max(float(np.linalg.norm(exact)), 1e-30)
+
+
+def _distance_ratio(main_output: np.ndarray) -> float:
+    """Over a few rows chance does not average out: for one token of SmolLM2 the ratio spans 0.6 to 1.7."""
+    return MAX_DISTANCE_RATIO if math.prod(main_output.shape[:-1]) >= 8 else 2
 
 
 def fault(actual: Outputs, expected: Outputs, floats: Outputs | None = None) -> str | None:
@@ -41,7 +47,7 @@ def fault(actual: Outputs, expected: Outputs, floats: Outputs | None = None) -> 
                 return f"output {position} has a relative error of {error:.2g}"
         else:
             error, usual = (relative_error(each, floats[position]) for each in (a, b))
-            if not error < MAX_DISTANCE_RATIO * usual + MAX_ERROR:
+            if not error < _distance_ratio(expected[0]) * usual + MAX_ERROR:
                 return (
                     f"output {position} is {error:.2g} from the float model's, and the reference {usual:.2g}"
                 )

@@ -44,6 +44,15 @@ def test_a_quantised_model_may_round_in_its_own_way():
     assert answers.fault(FLOATS, quantised(11), FLOATS) is None
 
 
+def test_few_rows_leave_more_to_chance():
+    def judged(rows, ratio):
+        x = FLOATS[0][:rows]
+        return answers.fault([x * (1 + ratio / 100)], [x * 1.01], [x])
+
+    assert not judged(8, 1.4) and judged(8, 1.6)
+    assert not judged(7, 1.9) and judged(7, 2.1)
+
+
 @pytest.mark.parametrize("position", range(3))
 @pytest.mark.parametrize(
     "spoil",
