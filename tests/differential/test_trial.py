@@ -1,0 +1,66 @@
+"""The differential test itself, on planted faults."""
+
+import os
+
+import numpy as np
+import pytest
+
+from differential import engines, isolation, trial
+from differential.case import Case
+from differential.generators import generate
+from differential.trial import Outcome, try_cases
+
+PLANTED = 7.0
+
+
+def spin(_):
+    while True:
+        pass
+
+
+def try_with(monkeypatch, engine, fault):
+    """Three cases, of which the engine gets the second wrong."""
+    sound = getattr(engines, engine)
+
+    def faulty(model, feeds, *arguments):
+        outputs = sound(model, feeds, *arguments)
+        return fault(outputs[0]) if feeds["x0"][0] == PLANTED else outputs
+
+    monkeypatch.setattr(trial, engine, faulty)
+    monkeypatch.setattr(isolation, "CPU_SECONDS", 1)
+    first, planted, last = try_cases([Case("Neg", 13, [[x]], seed=5) for x in (1.0, PLANTED, 2.0)])
+    assert first.outcome is last.outcome is Outcome.AGREED
+    return planted
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (lambda y: [y * np.float32(1.001)], "1 of 1 values"),
+        (lambda y: [y[None]], "the shape"),
+        (lambda y: [y.astype(np.float64)], "the type"),
+        (lambda y: engines.Refusal("no"), "refused"),
+        (lambda y: os.abort(), "SIGABRT"),
+        (spin, "hung"),
+    ],
+)
+def test_a_fault_of_lissom_fails_with_its_model_and_seed(monkeypatch, fault, words):
+    verdict = try_with(monkeypatch, "run_lissom", fault)
+    assert verdict.outcome is Outcome.FAILED
+    assert all(text in str(verdict) for text in (words, "y0 = Neg (x0)", "seed 5"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcome"),
+    [
+        (lambda y: engines.Refusal("no"), Outcome.REFUSED),
+        (lambda y: os.abort(), Outcome.UNSOUND),
+        (lambda y: [np.float32([os.getpid() % 1000])], Outcome.UNSOUND),
+    ],
+)
+def test_ort_without_a_steady_answer_is_no_judge(monkeypatch, fault, outcome):
+    assert try_with(monkeypatch, "run_ort", fault).outcome is outcome
+
+
+def test_a_seed_stands_for_one_case():
+    assert str(generate("Slice", 3)) == str(generate("Slice", 3)) != str(generate("Slice", 4))
