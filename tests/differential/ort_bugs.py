@@ -183,6 +183,24 @@ TENSOR_BUGS = [
         [np.uint32([2**31] * 5)],
     ),
     Bug(
+        "forgotten round_mode",
+        "CastLike",
+        "It always rounds up to a power of two.",
+        lambda case: (
+            case.input(1).dtype.name == "float8_e8m0fnu" and case.attributes.get("round_mode", "up") != "up"
+        ),
+        Case("CastLike", 24, [[3.0], np.ones(1, ml_dtypes.float8_e8m0fnu)], {"round_mode": "down"}),
+        [np.array([2], ml_dtypes.float8_e8m0fnu)],
+    ),
+    Bug(
+        "window of two axes",
+        "STFT",
+        "The size of the window's first axis is taken for its length.",
+        lambda case: case.input(2) is not None and case.input(2).ndim > 1,
+        Case("STFT", 17, [[[[1.0], [2.0]]], 1, [[1.0, 1.0]]]),
+        "window must have rank 1",
+    ),
+    Bug(
         "long integers shrunk as floats",
         "Shrink",
         "Integers are rounded to 24 bits.",

@@ -67,7 +67,8 @@ test_pad = table(
 test_center_crop_pad = table(
     Case("CenterCropPad", [ramp(7, 4, 3), [4, 7, 3]]),
     Case("CenterCropPad", [ramp(2, 6, 5), np.int32([8, 3])], {"axes": [-1, 1]}),
-    Case("CenterCropPad", [ramp(2, 6), [2]], error="a size for each of 2 axes"),
+    Case("CenterCropPad", [ramp(2, 6), [2]], expected=ramp(2, 6)[:, 2:4]),
+    Case("CenterCropPad", [ramp(2, 6), [2, 2, 2]], error="a size for each of 2 axes"),
 )
 
 test_range = table(

@@ -49,6 +49,7 @@ test_gather_nd = table(
 )
 
 test_scatter_nd = table(
+    Case("ScatterND", [["a", "c"], [[0], [0]], ["b", "x"]], {"reduction": "add"}, expected=[["abx", "c"]]),
     (Case("ScatterND", [ramp(4, 3, dtype=t), [[-1], [1]], ramp(2, 3, dtype=t)]) for t in SIZES),
     Case("ScatterND", [ramp(2, 3, 4), [[[1, -1, 0], [0, 1, 3]]], [[-1.0, -2]]]),
     Case("ScatterND", [ramp(2), ramp(0, 1, dtype=np.int64), ramp(0)], expected=ramp(2)),
