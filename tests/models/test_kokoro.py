@@ -95,15 +95,5 @@ def test_quantised(reference):
     feeds = QUANTISED.build().feeds()
     (floats,), (theirs,) = reference(feeds), load_reference(QUANTISED.model)(feeds)
     (wave,) = ENGINES["lissom"]()(QUANTISED.model, 2)(feeds)
-    print(
-        "FIG",
-        wave.shape,
-        theirs.shape,
-        floats.shape,
-        spectral_distance(wave, floats),
-        spectral_distance(theirs, floats),
-        spectral_distance(wave, theirs),
-        wave.std() / theirs.std(),
-    )
     assert spectral_distance(wave, floats) < MAX_DISTANCE_RATIO * spectral_distance(theirs, floats)
     assert wave.std() == pytest.approx(theirs.std(), rel=0.03)
