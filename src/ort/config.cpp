@@ -19,6 +19,11 @@ void apply_session_config(const NamedTexts& entries, Options& options) {
     } else if (key == "session.save_model_format") {
       check(options.optimized_model_path.empty() || lower_case(value) != "ort",
             "{} is '{}', but Lissom saves models only as ONNX", key, value);
+    } else if (key == "session.gqa_value_layout") {
+      check(value == "BNSH", "{} is '{}', but Lissom's caches have only the layout BNSH", key, value);
+    } else if (key == "mlas.qnbit.force_fp32") {
+      check(value != "1", "Lissom cannot heed {}: set accuracy_level=1 on the MatMulNBits nodes instead",
+            key);
     } else if (key == "lissom.memory_limit") {
       const size_t limit = parse_byte_count(value, key);
       if (options.memory_limit == 0) options.memory_limit = limit;

@@ -13,6 +13,8 @@ NEGATION = model("(float[2] x) => (y) { y = Neg(x) }")
     ("key", "value", "message"),
     [
         ("lissom.memory_limits", "1G", "no configuration entry 'lissom.memory_limits'"),
+        ("session.gqa_value_layout", "BNHS", "only the layout BNSH"),
+        ("mlas.qnbit.force_fp32", "1", "set accuracy_level=1"),
         ("Lissom.copy_files", "1", "no configuration entry"),
         ("lissom.memory_limit", "1GB", "must be a number of bytes"),
         ("lissom.copy_files", "true", "must be 0 or 1, not 'true'"),
