@@ -101,6 +101,7 @@ test_arg = table(
     ),
     Case("ArgMax", [[[1.0, np.nan, 2.0], [np.nan, 1.0, 2.0]]], {"axis": 1}, expected=[[[2], [0]]]),
     Case("ArgMin", [[1.0, np.nan, 1.0, np.nan]], {"select_last_index": 1}, expected=[[2]]),
+    (Case(op, [2.5], {"axis": axis}, opset=9, expected=[0]) for op, axis in [("ArgMax", 0), ("ArgMin", -1)]),
     Case("ArgMax", [ramp(0, 2)], error="no elements"),
 )
 

@@ -62,6 +62,7 @@ void find_extremes(const LineRange& range) {
 
 void infer_arg(Inference& op) {
   Dims dims = op.dims(0);
+  if (dims.empty()) return op.set_dims(0, {});  // PyTorch takes a scalar for a line of one
   const size_t axis = normalize_axis(op.node.integer("axis"), dims.size());
   const bool no_elements = dims[axis] == 0;
   dims[axis] = 1;
@@ -72,8 +73,10 @@ void infer_arg(Inference& op) {
 
 template <bool largest>
 void bind_arg(Binding& binding) {
-  const size_t axis = normalize_axis(binding.node.integer("axis"), binding.rank(0));
-  const Lines lines = lines_along(binding, binding.strided_input(0), axis, axis + 1);
+  const bool is_scalar = binding.rank(0) == 0;
+  const size_t axis = is_scalar ? 0 : normalize_axis(binding.node.integer("axis"), binding.rank(0));
+  const Operand& x = binding.strided_input(0);
+  const Lines lines = lines_along(binding, is_scalar ? binding.reshaped(x, Shape{1}) : x, axis, axis + 1);
   Shape shape = lines.x.shape;
   shape[axis] = 1;
   const Operand positions = binding.temporary(i64, std::move(shape), lines.order);
