@@ -15,6 +15,7 @@ from lissom.workbench import agreement
 from lissom.workbench.agreement import Agreement
 
 _USUAL_TOLERANCE = 1e-3  # admits other orders of summation and quicker functions, but not half precision
+_HALF_TOLERANCE = 1e-2
 _SPREADS = 3
 _WIDEST_TOLERANCE = 0.05
 
@@ -34,6 +35,8 @@ class Referee:
     ) -> None:
         self._as_spelt, self._tolerance = functools.cache(as_spelt), tolerance
         expected = cpu.run(None, feeds, None)
+        declared = [fields[1] for fields in (*cpu.inputs(), *cpu.outputs())]
+        self._usual = _HALF_TOLERANCE if any("float16" in kind for kind in declared) else _USUAL_TOLERANCE
         self._is_random = not all(found.within(0) for found in _measure(cpu, feeds, expected))
         self._cases = [(feeds, expected)]
         if varied := _varied(feeds):
@@ -58,8 +61,8 @@ class Referee:
     def _admits(self, found: Agreement, position: int, feeds: Mapping[str, Any], expected: list[Any]) -> bool:
         if self._tolerance is not None:
             return found.within(self._tolerance)
-        if found.within(_USUAL_TOLERANCE) or not found.within(_WIDEST_TOLERANCE):
-            return found.within(_USUAL_TOLERANCE)
+        if found.within(self._usual) or not found.within(_WIDEST_TOLERANCE):
+            return found.within(self._usual)
         spread = _measure(self._as_spelt(), feeds, expected)[position]
         return not spread.mismatch and found.within(_SPREADS * spread.relative_error)
 

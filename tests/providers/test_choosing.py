@@ -12,8 +12,9 @@ import pytest
 import lissom
 from bench.cache import ROOT
 from lissom import contest
-from providers.example import CPU, EXAMPLE, options
-from support import assert_same, model, random, reference
+from lissom.referee import Referee
+from providers.example import CPU, EXAMPLE, options, place
+from support import assert_same, load, model, random, reference
 from support.commands import python
 
 X = {"x": random(2, 4)}
@@ -159,14 +160,18 @@ def test_auto_admits_only_rounding(fast_device, feeds, drift, winner):
     assert chosen(WHOLE, feeds, drift, tolerance=0.1).provider == EXAMPLE
 
 
-def test_auto_admits_the_models_own_rounding(fast_device):
-    """In float16 as it is spelt, the sum loses most of x's digits."""
-    graph = model(
-        "(float[64] x) => (float[64] y) { a = Relu(x)  h = Cast<to=10>(a)  s = Add(h, big)  d = Sub(s, big)"
-        "  y = Cast<to=1>(d) }",
-        big=np.float16(32),
-    )
-    assert [chosen(graph, {"x": random(64)}, drift).provider for drift in (0.005, 0.09)] == [EXAMPLE, CPU]
+def test_auto_admits_half_precision_in_a_model_that_has_it(fast_device):
+    graph = model("(float[2,4] x) => (float16[2,4] y) { a = Relu(x)  y = Cast<to=10>(a) }")
+    assert [chosen(graph, X, drift).provider for drift in (0.005, 0.02)] == [EXAMPLE, CPU]
+
+
+@pytest.mark.parametrize(
+    ("spread", "drift", "admitted"), [(0.002, 0.004, True), (0.002, 0.008, False), (0.04, 0.04, False)]
+)
+def test_the_models_own_rounding_widens_the_limit(example, spread, drift, admitted):
+    as_spelt, candidate = (place(WHOLE, drift=each)._session for each in (spread, drift))
+    referee = Referee(load(WHOLE)._session, lambda: as_spelt, X, None)
+    assert (not referee.objection(candidate)) == admitted
 
 
 def test_auto_holds_labels_to_equality_and_cannot_check_random_answers(fast_device):
