@@ -54,8 +54,42 @@ test_group_query_attention = table(
     replace(group_query([9], 1, 4), error="needs a past of 8 tokens"),
     replace(group_query([500], 1, 499, *ROTARY, do_rotary=1), error="position 499"),
     replace(group_query([7], 3, 4, do_rotary=1), error="missing"),
-    replace(group_query([7], 3, 4, sliding_window_cache=1), error="not supported"),
+    replace(group_query([7], 3, 4, sliding_window_cache=1), error="needs a local_window_size"),
+    replace(group_query([7], 3, 4, kv_cache_bit_width=8), error="kv_cache_bit_width must be"),
 )
+
+
+def quantized_cache(bits, kind, *sizes, **attributes):
+    scales = [random(*([1] if kind == "PER_TENSOR" else [1, 2, 1, 16]), low=1, high=2) / 2**bits] * 2
+    attributes |= {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
+    case = group_query(*sizes, *[None] * 5, *scales, **attributes)
+    dtype = np.int8 if bits == 8 else np.uint8
+    case.inputs[3:5] = [(x[..., : 2 * bits] * 50 + 60).astype(dtype) for x in case.inputs[3:5]]
+    return case
+
+
+test_quantized_cache = table(
+    quantized_cache(bits, kind, *sizes)
+    for bits in (4, 8)
+    for kind, sizes in [("PER_TENSOR", ([7], 3, 4)), ("PER_CHANNEL", ([9, 9], 1, 8))]
+)
+
+
+@pytest.mark.parametrize("capacity", [3, 5])
+def test_a_sliding_cache_gives_what_a_full_one_does(capacity):
+    options = {"local_window_size": 3, "do_rotary": 1}
+    whole = group_query([14], 14, None, *ROTARY, None, random(1, 6, 14, 14), **options)
+    expected, *full = run(*whole.build())
+    cache, start = [np.zeros((1, 2, capacity, 16), np.float32)] * 2, 0
+    for end in (2, 3, 10, 11, 12, 14):
+        bias = whole.inputs[-1][:, :, start:end, :end]
+        step = group_query([end], end - start, None, *ROTARY, None, bias, sliding_window_cache=1, **options)
+        step.inputs[:5] = [*(x[:, start:end] for x in whole.inputs[:3]), *cache]
+        output, *cache = run(*step.build())
+        assert_same(output, expected[:, start:end])
+        start = end
+    resident = 3 if capacity == 3 else 5
+    assert_same([x[:, :, :resident] for x in cache], [x[:, :, -resident:] for x in full])
 
 
 def test_unused_rows_of_a_cache_are_never_read():
@@ -126,6 +160,18 @@ test_multi_head_attention = table(
     multi_head([*SELF, None, None, random(2, 1, 5, 9), *PAST], 4),
     [multi_head([QKV[0][:, :queries], *QKV[1:]], unidirectional=1) for queries in (1, 5)],
     multi_head([*SELF, None, None, None, *PAST], 4, unidirectional=1),
+    multi_head(
+        [
+            *(x[:, :1] for x in SELF),
+            None,
+            None,
+            None,
+            *PAST,
+            np.int32([3]),
+            np.int32([[[1, 0, 1, 0], [0, 0, 1, 0]]]),
+        ],
+        3,
+    ),
     multi_head([*QKV, None, flags(2, 6)], error="mask of shape"),
     multi_head([*QKV, random(72)], error="'bias' must have the shape"),
     multi_head([*SELF, None, None, None, *PAST, np.int32([0])], error="do not fit a buffer of 4"),

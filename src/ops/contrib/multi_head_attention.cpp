@@ -129,9 +129,21 @@ Attended attend_masked(Binding& op, const Inputs& inputs, Attending work) {
 
 // MultiHeadAttention
 
+constexpr size_t beams_input = 9;
+
+/// Takes each of the past's rows from the beam that cache_indirection names for it.
+Operand follow_beams(Binding& op, const Operand& heads, int64_t past_rows) {
+  const Operand sources = op.strided_input(beams_input).sliced(2, 0, past_rows);
+  const Operand past = heads.sliced(2, 0, past_rows);
+  const Shape by_beam{sources.shape[0], sources.shape[1], past.shape[1], past_rows, past.shape[3]};
+  const Operand indices = op.reshaped(sources, {by_beam[0], by_beam[1], 1, past_rows, 1}).expanded(by_beam);
+  const Operand chosen = op.call("GatherElements", {op.reshaped(past, by_beam), indices}, {{"axis", 1}});
+  return appended(op, op.reshaped(chosen, past.shape),
+                  heads.sliced(2, past_rows, heads.shape[2] - past_rows));
+}
+
 void infer_multi_head(Inference& op) {
   constexpr Inputs inputs = multi_head_inputs;
-  if (op.has_input(9)) fail(ErrorCode::not_implemented, "cache_indirection is not supported");
   check_paired(op, inputs.past, inputs.past + 1);
   const int64_t heads = positive_attribute(op.node, "num_heads");
   const auto packed_dims = [&](size_t input, int64_t count) {
@@ -152,6 +164,11 @@ void infer_multi_head(Inference& op) {
   infer_key_count(op, inputs, v[2], values);
   const Dims scores{q[0], heads, q[2], infer_key_count(op, inputs, k[2], keys)};
   check_masks(op, inputs, scores);
+  if (op.has_input(beams_input) && op.has_input(inputs.past) && op.has_input(inputs.past_length)) {
+    const Dims& beams = dims_of_rank(op, beams_input, 3);
+    check(may_equal(beams[0] * beams[1], q[0]) && may_equal(beams[2], keys[2]),
+          "cache_indirection of shape {} does not fit a cache of shape {}", beams, keys);
+  }
   op.set_dims(1, keys);
   op.set_dims(2, values);
   op.set_dims(3, scores);
@@ -181,6 +198,11 @@ void bind_multi_head(Binding& op) {
   set_converted_output(op, 1, update_cache(op, inputs, op.strided_input(inputs.past), work.k));
   set_converted_output(op, 2, update_cache(op, inputs, op.strided_input(inputs.past + 1), work.v));
   work.position = work.k.shape[2] - fresh;
+  // As in ONNX Runtime, beams count only when one token is decoded into a buffer of full size.
+  if (op.has_input(beams_input) && op.has_input(inputs.past_length) && work.position > 0 &&
+      work.q.shape[2] == 1) {
+    for (Operand* part : {&work.k, &work.v}) *part = follow_beams(op, *part, work.position);
+  }
   if (op.has_output(3)) work.kept = ScoreStage::masked;
   const Attended result = attend_masked(op, inputs, std::move(work));
   set_heads_output(op, 0, result.heads);
@@ -261,7 +283,7 @@ extern const Operator op_ms_MultiHeadAttention = {
     .attributes = SHARED_ATTRIBUTES,
     .infer = infer_multi_head,
     .bind = bind_multi_head,
-    .calls = "MatMul",
+    .calls = "GatherElements MatMul",
 };
 
 extern const Operator op_ms_Attention = {
