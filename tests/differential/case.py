@@ -32,6 +32,8 @@ class Case:
     rtol: float | None = None
     atol: float | None = None
     """Both apply where they are wider than the usual tolerance of an output's type."""
+    ties: float = 0
+    """The share of requantised codes, rounded up, that may be off by one because they lie at a tie."""
     random: bool = False
     """Compares only types and shapes."""
     constants: set[str] = field(default_factory=set)

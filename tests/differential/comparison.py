@@ -39,6 +39,8 @@ def _tensor_difference(case, actual, expected):
             equal = np.isclose(actual.astype(float), expected.astype(float), rtol, atol, equal_nan=True)
     else:
         equal = actual == expected
+        if case.ties and np.sum(~equal) <= np.ceil(case.ties * actual.size):
+            equal = np.abs(actual.astype(int) - expected.astype(int)) <= 1
     if np.all(equal):
         return None
     wrong = np.flatnonzero(~np.asarray(equal))

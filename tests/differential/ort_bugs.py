@@ -236,7 +236,257 @@ TENSOR_BUGS = [
 
 # Windows, images, recurrent cells, quantisation and attention
 
-NETWORK_BUGS = []
+
+def _line(*values, dtype=np.float32):
+    """One channel of an image with one axis."""
+    return np.array([[values]], dtype)
+
+
+def _is_dilated(case):
+    return any(step > 1 for step in case.attributes.get("dilations", []))
+
+
+def _crops_an_axis_of_equal_size(case):
+    if case.attributes.get("coordinate_transformation_mode") != "tf_crop_and_resize":
+        return False
+    shape = np.take(case.input(0).shape, case.attributes.get("axes", range(case.input(0).ndim)))
+    by_sizes = case.input(3) is not None and case.input(3).size
+    sizes = case.input(3).ravel() if by_sizes else np.floor(shape * case.input(2).ravel())
+    starts, ends = case.input(1).reshape(2, -1)
+    keeps_ratio = case.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+    return any((sizes == shape) & ((starts != 0) | (ends != 1) | keeps_ratio))
+
+
+def _lacks_a_parameter(case):
+    names = case.attributes.get("activations", [])
+    alphas, betas = (name not in case.attributes for name in ("activation_alpha", "activation_beta"))
+    return (alphas and {"Affine", "ThresholdedRelu", "ScaledTanh"} & {*names}) or (
+        betas and "ScaledTanh" in names
+    )
+
+
+def _tokens(*values):
+    """One sequence with one head."""
+    return np.repeat(np.float32(values), 8).reshape(1, -1, 8)
+
+
+_ONE_GROUP = {"num_heads": 1, "kv_num_heads": 1}
+_ONE_HEAD = np.ones((1, 1, 2, 1), np.float32)
+_CROP = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+_HALF, _ZERO = np.array(0.5, np.float32), np.array(0, np.uint8)
+
+NETWORK_BUGS = [
+    Bug(
+        "dilated SAME pools",
+        "MaxPool AveragePool LpPool com.microsoft::NhwcMaxPool",
+        "SAME pads as if the window were not dilated, so the output is too small.",
+        lambda case: _is_dilated(case) and case.attributes.get("auto_pad", "").startswith("SAME"),
+        Case(
+            "MaxPool", 12, [_line(1, 2, 3)], {"kernel_shape": [2], "dilations": [2], "auto_pad": "SAME_UPPER"}
+        ),
+        [_line(2, 3, 2)],
+    ),
+    Bug(
+        "overhang of dilated averages",
+        "AveragePool",
+        "What ceil_mode lets a dilated window hang over is not counted. ONNX's node case counts it.",
+        lambda case: (
+            _is_dilated(case)
+            and case.attributes.get("ceil_mode")
+            and case.attributes.get("count_include_pad")
+        ),
+        Case(
+            "AveragePool",
+            19,
+            [_line(3, 6, 9, 12)],
+            {"kernel_shape": [2], "strides": [2], "dilations": [2], "ceil_mode": 1, "count_include_pad": 1},
+        ),
+        [_line(6, 4.5)],
+    ),
+    Bug(
+        "maxima of NaN and minus infinity",
+        "MaxPool",
+        "A NaN is kept or dropped by its place in the window, and minus infinity may become a finite number.",
+        lambda case: not np.all(case.input(0).astype(float) > -np.inf),
+        Case("MaxPool", 12, [_line(1, np.nan, -np.inf, -np.inf)], {"kernel_shape": [2], "strides": [2]}),
+        [_line(np.nan, -np.inf)],
+    ),
+    Bug(
+        "dilated columns",
+        "Col2Im",
+        "With other than two spatial axes, a dilated block is taken to have as many rows as it spans.",
+        lambda case: _is_dilated(case) and case.input(1).size != 2,
+        Case("Col2Im", 18, [np.float32([[[1], [2], [3], [4]]]), [3], [2]], {"dilations": [2]}),
+        [np.float32([[[1, 0, 2], [3, 0, 4]]])],
+    ),
+    Bug(
+        "crops that keep a size",
+        "Resize",
+        "The region of interest is ignored along an axis whose size stays.",
+        _crops_an_axis_of_equal_size,
+        Case("Resize", 13, [np.float32([[0, 4]]), np.float32([0, 0, 1, 0.5]), None, [1, 2]], _CROP),
+        [np.float32([[0, 2]])],
+    ),
+    Bug(
+        "negative axes of Resize",
+        "Resize",
+        "The region of interest and keep_aspect_ratio_policy do not count a negative axis from the end.",
+        lambda case: (
+            min(case.attributes.get("axes", [0])) < 0
+            and (
+                case.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+                or case.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+            )
+        ),
+        Case(
+            "Resize",
+            18,
+            [np.float32([[1, 2]]), None, None, [2, 2]],
+            {"axes": [0, -1], "keep_aspect_ratio_policy": "not_smaller"},
+        ),
+        [np.float32([[1, 1, 2, 2]] * 2)],
+    ),
+    Bug(
+        "filtered int8",
+        "Resize",
+        "Antialiasing and cubic filters clamp int8 to the range of uint8.",
+        lambda case: (
+            case.input(0).dtype == np.int8
+            and (case.attributes.get("antialias") or case.attributes.get("mode") == "cubic")
+        ),
+        Case("Resize", 18, [np.int8([[-4, -8]]), None, None, [1, 1]], {"mode": "linear", "antialias": 1}),
+        [np.int8([[-6]])],
+    ),
+    Bug(
+        "default parameters of gates",
+        "RNN GRU LSTM com.microsoft::DynamicQuantizeLSTM",
+        "Affine, ThresholdedRelu and ScaledTanh take 0 for a parameter that is not given, and not 1.",
+        _lacks_a_parameter,
+        Case(
+            "GRU",
+            14,
+            [_line(1), np.float32([[[0], [0], [2]]]), np.zeros((1, 3, 1), np.float32)],
+            {"hidden_size": 1, "activations": ["Sigmoid", "Affine"]},
+        ),
+        [_line(1)[None]],
+    ),
+    Bug(
+        "quantised products of no terms",
+        "QLinearMatMul com.microsoft::QGemm",
+        "With a depth of 0, the output is not written.",
+        lambda case: case.input(0).size == 0,
+        Case(
+            "QLinearMatMul",
+            10,
+            [
+                np.zeros((4, 0), np.uint8),
+                _HALF,
+                _ZERO,
+                np.zeros((0, 4), np.uint8),
+                _HALF,
+                _ZERO,
+                _HALF,
+                np.uint8(7),
+            ],
+        ),
+        [np.full((4, 4), 7, np.uint8)],
+    ),
+    Bug(
+        "zero points of regrouped weights",
+        "com.microsoft::MatMulNBits",
+        "With g_idx, packed zero points are ignored.",
+        lambda case: (
+            case.input(4) is not None and case.input(3) is not None and case.input(3).dtype == np.uint8
+        ),
+        Case(
+            "com.microsoft::MatMulNBits",
+            1,
+            [
+                np.ones(16, np.float32),
+                np.zeros((1, 1, 8), np.uint8),
+                [1.0],
+                np.uint8([1]),
+                np.zeros(16, np.int32),
+            ],
+            {"K": 16, "N": 1, "block_size": 16},
+        ),
+        [[-16.0]],
+    ),
+    Bug(
+        "transposed matrices times a vector",
+        "com.microsoft::FusedMatMul",
+        "With transA, a stack of matrices that multiplies a vector is read in the wrong order.",
+        lambda case: case.attributes.get("transA") and case.input(0).ndim > 2 and case.input(1).ndim == 1,
+        Case(
+            "com.microsoft::FusedMatMul",
+            1,
+            [np.float32([[[1, 2], [3, 4], [5, 6]]]), [1.0, 0, 0]],
+            {"transA": 1},
+        ),
+        [np.float32([[1, 2]])],
+    ),
+    Bug(
+        "masked scores",
+        "Attention",
+        "It returns the lowest number as the score of a masked key. ONNX's node cases have minus infinity.",
+        lambda case: (
+            case.outputs[3:] == [True]
+            and case.attributes.get("qk_matmul_output_mode") == 2
+            and (case.attributes.get("is_causal") or case.input(3) is not None or case.input(6) is not None)
+        ),
+        Case(
+            "Attention",
+            23,
+            [_ONE_HEAD] * 3,
+            {"is_causal": 1, "qk_matmul_output_mode": 2},
+            [True, False, False, True],
+        ),
+        [_ONE_HEAD, np.float32([[[[1, -np.inf], [1, 1]]]])],
+    ),
+    Bug(
+        "a past without a present",
+        "com.microsoft::GroupQueryAttention com.microsoft::MultiHeadAttention",
+        "Without both presents among the outputs, the past is dropped, or sought in other memory.",
+        lambda case: (
+            case.input(3 if "Group" in case.op else 6) is not None and case.outputs[1:3] != [True, True]
+        ),
+        Case(
+            "com.microsoft::GroupQueryAttention",
+            1,
+            [*[_tokens(0)] * 3, _tokens(0)[None], _tokens(2)[None], np.int32([1]), np.int32(2)],
+            _ONE_GROUP,
+        ),
+        [_tokens(1)],
+    ),
+    Bug(
+        "windows of padding",
+        "com.microsoft::GroupQueryAttention",
+        "The local window of a prompt's padding moves on in one of its kernels, and stops in the other.",
+        lambda case: (
+            case.attributes.get("local_window_size", -1) > 0
+            and case.input(5).min() + 1 < case.input(0).shape[1]
+        ),
+        Case(
+            "com.microsoft::GroupQueryAttention",
+            1,
+            [*[_tokens(1, 1).astype(np.float16)] * 3, None, None, np.int32([0]), np.int32(2)],
+            _ONE_GROUP | {"local_window_size": 1},
+        ),
+        [_tokens(1, 0).astype(np.float16)],
+    ),
+    Bug(
+        "grids of one pixel",
+        "AffineGrid",
+        "In float16, align_corners divides by zero along an axis of one pixel.",
+        lambda case: (
+            case.input(0).dtype == np.float16
+            and case.attributes.get("align_corners")
+            and 1 in case.input(1).ravel()[2:]
+        ),
+        Case("AffineGrid", 20, [np.ones((2, 2, 3), np.float16), [2, 1, 1, 1]], {"align_corners": 1}),
+        [np.full((2, 1, 1, 2), 3, np.float16)],
+    ),
+]
 
 # Classical machine learning, text and control flow
 
