@@ -87,11 +87,14 @@ constraints; some are wider than ONNX's. `lissom.operators.schema(name, opset)` 
 A model with a newer IR version loads if it uses nothing unknown. One with a newer opset loads with a
 warning, and its operators have their newest meaning.
 
-Lissom follows ONNX Runtime rather than ONNX in two places, because exported models rely on it:
+Lissom follows ONNX Runtime rather than ONNX, because exported models rely on it. For example:
 
 - A backward Slice whose end is the largest int32 or int64 runs to the start of the axis.
-- An undilated AveragePool with `count_include_pad` does not count what `ceil_mode` lets hang over the
-  padding. A dilated one does, as ONNX's test case demands.
+- A pool's window that is larger than its input by less than a stride still has one position, and `ceil_mode`
+  also applies with `VALID`. An AveragePool does not count what `ceil_mode` lets hang over the padding.
+- Where a stride is longer than its window, `SAME` crops the input of a Conv or a pool, and adds nothing to
+  the end of a ConvTranspose.
+- A linear Resize truncates integers, unless it antialiases.
 
 Where the specification is silent or of no use:
 
