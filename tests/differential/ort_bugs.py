@@ -394,9 +394,13 @@ NETWORK_BUGS = [
     Bug(
         "zero points of regrouped weights",
         "com.microsoft::MatMulNBits",
-        "With g_idx, packed zero points are ignored.",
+        "With g_idx, packed zero points are ignored, and codes of other than 4 bits are misread.",
         lambda case: (
-            case.input(4) is not None and case.input(3) is not None and case.input(3).dtype == np.uint8
+            case.input(4) is not None
+            and (
+                case.attributes.get("bits", 4) != 4
+                or (case.input(3) is not None and case.input(3).dtype == np.uint8)
+            )
         ),
         Case(
             "com.microsoft::MatMulNBits",
@@ -413,10 +417,23 @@ NETWORK_BUGS = [
         [[-16.0]],
     ),
     Bug(
+        "weights that are not transposed",
+        "com.microsoft::MatMulBnb4",
+        "The weights are transposed even if transB is 0.",
+        lambda case: case.attributes.get("transB") == 0,
+        Case(
+            "com.microsoft::MatMulBnb4",
+            1,
+            [np.float32([[1, 0]]), np.uint8([0x7F, 0x77]), [1.0]],
+            {"K": 2, "N": 2, "block_size": 16, "quant_type": 1, "transB": 0},
+        ),
+        [np.float32([[0, 1]])],
+    ),
+    Bug(
         "transposed matrices times a vector",
         "com.microsoft::FusedMatMul",
-        "With transA, a stack of matrices that multiplies a vector is read in the wrong order.",
-        lambda case: case.attributes.get("transA") and case.input(0).ndim > 2 and case.input(1).ndim == 1,
+        "With transA, a matrix that multiplies a vector is read in the wrong order.",
+        lambda case: case.attributes.get("transA") and case.input(0).ndim > 1 and case.input(1).ndim == 1,
         Case(
             "com.microsoft::FusedMatMul",
             1,

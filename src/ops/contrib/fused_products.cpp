@@ -62,7 +62,8 @@ UnaryOperation conv_activation(const Node& node) {
 void infer_conv(Inference& op) {
   conv_activation(op.node);
   op_Conv.infer(op);
-  check_dims(op, addend_input, *op.output_facts(0).dims);
+  const Dims& result = *op.output_facts(0).dims;
+  if (!may_equal(product(result), 0)) check_dims(op, addend_input, result);
 }
 
 Part plain_conv(const Node& node) { return {"Conv", {0, 1, 2}, product_attributes(node)}; }

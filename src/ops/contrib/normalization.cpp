@@ -90,7 +90,12 @@ enum EmbedInput : size_t { word_ids, segment_ids, words, places, segments, gamma
 void infer_embed(Inference& op) {
   const Dims& tokens = dims_of_rank(op, word_ids, 2);
   const Dim width = dims_of_rank(op, words, 2)[1];
-  if (op.has_input(segment_ids)) check_paired(op, segment_ids, segments);
+  if (op.has_input(segment_ids)) {
+    check_paired(op, segment_ids, segments);
+  } else if (op.has_input(segments)) {
+    check(may_be_at_most(1, dims_of_rank(op, segments, 2)[0]),
+          "without segment_ids, there must be a segment 0");
+  }
   for (const size_t input : {segment_ids, mask}) check_dims(op, input, tokens);
   for (const size_t input : {places, segments}) check_dims(op, input, {Dim::unknown(), width});
   for (const size_t input : {gamma, beta}) check_dims(op, input, {width});
@@ -120,12 +125,12 @@ void bind_embed(Binding& op) {
   const auto rows = [&](size_t table, size_t ids) {
     const Operand& all = op.strided_input(table);
     const Operand some = op.has_input(ids) ? op.call("Gather", {all, op.strided_input(ids)})
-                                           : all.sliced(0, 0, op.shape(word_ids)[1]);
+                                           : all.sliced(0, 0, table == places ? op.shape(word_ids)[1] : 1);
     return program.convert(program.read(some), f32);
   };
   Term term = rows(words, word_ids);
   term = term + rows(places, place_ids);
-  if (op.has_input(segment_ids)) term = term + rows(segments, segment_ids);
+  if (op.has_input(segments)) term = term + rows(segments, segment_ids);
   const Operand sum = program.evaluate(term);
   if (op.has_output(1)) set_converted_output(op, 1, mask_lengths(op));
   set_converted_output(op, 2, sum);

@@ -42,11 +42,12 @@ struct Pooling {
 };
 
 struct Alignment {
-  explicit Alignment(const Node& node)
+  Alignment(const Node& node, ElementType type)
       : averages(choice_index(node, "mode", "avg max") == 0),
         half_pixel(node.has("coordinate_transformation_mode") &&
                    choice_index(node, "coordinate_transformation_mode", "half_pixel output_half_pixel") == 0),
-        sampling_ratio(node.integer("sampling_ratio")) {
+        sampling_ratio(node.integer("sampling_ratio")),
+        single_precision(type != ElementType::f64) {
     check(sampling_ratio <= max_sampling_ratio, "sampling_ratio is {}, and the limit is {}", sampling_ratio,
           max_sampling_ratio);
   }
@@ -54,11 +55,24 @@ struct Alignment {
   /// The taps of all samples in one of the `bins` between two coordinates on an axis of `size`.
   void bin_taps(std::vector<Sample>& taps, double start, double end, int64_t bin, int64_t bins,
                 int64_t size) const;
+  double samples_in_bin(double start, double end, int64_t bins) const;
 
   bool averages;
   bool half_pixel;
   int64_t sampling_ratio;
+  bool single_precision;
 };
+
+/// In the regions' own precision, where a bin of a whole number of pixels may come out just above it.
+double Alignment::samples_in_bin(double start, double end, int64_t bins) const {
+  if (sampling_ratio > 0) return static_cast<double>(sampling_ratio);
+  const auto rounded = [&](double x) {
+    return single_precision ? double{static_cast<float>(limited(x, -0x1p100, 0x1p100))} : x;
+  };
+  const auto corner = [&](double x) { return rounded(rounded(x) - (half_pixel ? 0.5 : 0)); };
+  const double length = std::max(rounded(corner(end) - corner(start)), half_pixel ? 0.0 : 1.0);
+  return std::ceil(limited(rounded(length / static_cast<double>(bins)), 0, 0x1p50));
+}
 
 void Alignment::bin_taps(std::vector<Sample>& taps, double start, double end, int64_t bin, int64_t bins,
                          int64_t size) const {
@@ -66,8 +80,7 @@ void Alignment::bin_taps(std::vector<Sample>& taps, double start, double end, in
   const double length = (half_pixel ? end - start : std::max(end - start, 1.0)) / static_cast<double>(bins);
   const double origin = start - (half_pixel ? 0.5 : 0) + static_cast<double>(bin) * length;
   const auto extent = static_cast<double>(size);
-  const double samples = sampling_ratio > 0 ? static_cast<double>(sampling_ratio)
-                                            : std::ceil(static_cast<float>(limited(length, 0, 0x1p50)));
+  const double samples = samples_in_bin(start, end, bins);
   if (size == 0 || samples == 0) return;
   // A region may be far larger than the image. Its samples are then over half a pixel apart.
   const double spacing = length / samples;
@@ -104,13 +117,13 @@ void take_largest(double* pixel, const double* image, std::span<const Sample> ta
 }
 
 void infer_roi_align(Inference& op) {
-  static_cast<void>(Alignment(op.node));
+  static_cast<void>(Alignment(op.node, op.type(0)));
   check(op.rank(2) == 1, "the batch indices must have rank 1, not {}", op.rank(2));
   set_pooled_dims(op, op.dims(2)[0], 4, op.node.integer("output_height"), op.node.integer("output_width"));
 }
 
 void bind_roi_align(Binding& op) {
-  const Alignment alignment(op.node);
+  const Alignment alignment(op.node, op.type(0));
   const Ref batches = op.input(2).ref;
   const Pooling pooling(op, alignment.averages ? blended_type(op.type(0)) : ElementType::f64);
   op.step([pooling, alignment, batches](Run& run) {

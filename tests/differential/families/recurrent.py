@@ -1,4 +1,4 @@
-"""Recurrent cells."""
+"""Recurrent cells, and other operators that carry a state."""
 
 from differential.generators import generates
 
@@ -55,3 +55,50 @@ def cell(d):
         linear_before_reset=d.flag(),
         **(activations(d, directions * max(gates - 1, 1)) if d.chance(0.3) else {}),
     )
+
+
+def precision(d):
+    """ORT runs these operators' function bodies, which round each stage to float16."""
+    return {"atol": 4e-3} if d.dtype("T").itemsize == 2 else {}
+
+
+@generates("CausalConvWithState")
+def causal_conv(d):
+    batch, channels, length, taps = min(d.size(), 2), d.size(empty=False), d.size(), d.randint(1, 4)
+    dilation = d.pick(1, 2) if d.has("dilation") else 1
+    shapes = [
+        [batch, channels, length],
+        [channels, 1, taps],
+        [channels],
+        [batch, channels, (taps - 1) * dilation],
+    ]
+    inputs = [d.tensor("T", shape, -0.5, 0.5) for shape in shapes]
+    return d.case(
+        inputs, settings=precision(d), activation=d.pick("none", "silu", "swish"), dilation=dilation
+    )
+
+
+@generates("LinearAttention")
+def linear_attention(d):
+    batch, length, shared, depth, size = (
+        d.pick(1, 2),
+        d.pick(1, 2, 4),
+        d.pick(1, 2),
+        d.pick(1, 4),
+        d.pick(1, 3),
+    )
+    heads, rule = shared * d.pick(1, 2), d.pick("linear", "gated", "delta", "gated_delta")
+
+    def tokens(width, low=-0.5, high=0.5):
+        return d.tensor("T", [batch, length, width], low, high)
+
+    inputs = [
+        tokens(heads * depth),
+        tokens(shared * depth),
+        tokens(shared * size),
+        d.tensor("T", [batch, shared, depth, size], -0.5, 0.5),
+        tokens(shared * d.pick(1, depth), -1, 0) if "gated" in rule else None,
+        tokens(d.pick(1, shared), 0, 1) if "delta" in rule else None,
+    ]
+    attributes = {"q_num_heads": heads, "kv_num_heads": shared, "update_rule": rule}
+    return d.case(inputs, 2, precision(d), scale=d.pick(0.0, 0.3), **attributes)

@@ -142,3 +142,8 @@ def col2im(d):
     block = attributes["kernel_shape"]
     x = d.tensor("input", [batch_size(d), d.pick(1, 2, 3) * math.prod(block), blocks])
     return d.case([x, np.array(image, np.int64), np.array(block, np.int64)], **attributes)
+
+
+@generates("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+def global_pool(d):
+    return d.case([d.tensor("X", d.shape(low=3, high=5))], p=d.pick(1, 2, 3))
