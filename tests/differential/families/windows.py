@@ -42,7 +42,12 @@ def spatial_rank(d):
 
 
 def pool_shape(d, attributes):
-    return [batch_size(d), d.size(), *image_size(d, attributes, d.pick(1, 1, 2))]
+    sizes = image_size(d, attributes, d.pick(1, 1, 2))
+    if d.chance():  # each axis is just too short for its window, even with its padding
+        pads = np.reshape(attributes.get("pads", [0] * 2 * len(sizes)), (2, -1)).sum(0)
+        shortfalls = [d.randint(1, stride) if stride > 1 else 0 for stride in attributes["strides"]]
+        sizes = np.maximum(extents(attributes) - pads - shortfalls, 1).tolist()
+    return [batch_size(d), d.size(), *sizes]
 
 
 def convolution_shapes(d):
