@@ -4,10 +4,10 @@
 #include <map>
 
 #include "base/check.h"
+#include "format/known_opsets.h"
 #include "format/scope.h"
 #include "format/sort_nodes.h"
 #include "graph/attribute_tensor.h"
-#include "graph/opsets.h"
 
 namespace lissom {
 namespace {

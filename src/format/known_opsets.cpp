@@ -21,6 +21,13 @@ constexpr KnownOpset known_opsets[] = {
 
 }  // namespace
 
+std::optional<int> newest_opset(std::string_view domain) {
+  for (const KnownOpset& known : known_opsets) {
+    if (domain == known.domain) return known.newest;
+  }
+  return std::nullopt;
+}
+
 void check_opsets_are_known(std::span<const OpsetImport> imports) {
   for (const OpsetImport& import : imports) {
     for (const KnownOpset& known : known_opsets) {
