@@ -10,6 +10,8 @@ from onnxruntime.capi import _pybind_state as ort
 from lissom.operators import operators as lissom_operators
 
 OLDEST_USUAL_OPSET = 7
+# A function of Swish, which ORT cannot find at the opsets that have SwiGLU.
+NEVER_RUN = {"SwiGLU"}
 
 
 class Variant(NamedTuple):
@@ -90,4 +92,4 @@ def variants(name):
 @functools.cache
 def operators():
     names = (qualified(op.domain, op.name) for op in lissom_operators())
-    return [name for name in names if variants(name)]
+    return [name for name in names if variants(name) and name not in NEVER_RUN]

@@ -11,10 +11,6 @@ from differential.trial import Outcome, try_cases
 CASES = 30
 FEWEST_ANSWERED = 5
 
-# Until all families have their generators.
-PENDING = set(catalog.operators()) - set(generators())
-OPERATORS = [op for op in catalog.operators() if op not in PENDING]
-
 
 @pytest.fixture(scope="module")
 def verdicts(request):
@@ -28,10 +24,10 @@ def verdicts(request):
 
 
 def test_each_operator_has_a_generator():
-    assert sorted(generators()) == sorted(OPERATORS)
+    assert sorted(generators()) == sorted(catalog.operators())
 
 
-@pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.parametrize("op", sorted(generators()))
 def test_operator(op, verdicts):
     if failures := [str(verdict) for verdict in verdicts[op] if verdict.outcome is Outcome.FAILED]:
         pytest.fail(f"{len(failures)} of {CASES} cases failed. {min(failures, key=len)}", pytrace=False)

@@ -75,12 +75,6 @@ def variadic(d):
     return d.case([d.tensor("T", shape, edge=True) for _ in range(count)])
 
 
-@generates("SwiGLU")
-def gated(d):
-    shape = d.shape()
-    return d.case([d.tensor("T", shape, edge=True) for _ in "AB"], alpha=d.pick(1.0, 1.702, -0.5))
-
-
 @generates("Clip")
 def clip(d):
     x, low, high = (d.tensor("T", shape, edge=True) for shape in (d.shape(), [], []))

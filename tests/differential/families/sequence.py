@@ -1,4 +1,4 @@
-"""Sequences and optionals."""
+"""Sequences and optionals, and Identity, which passes them on."""
 
 import numpy as np
 from onnx import helper
@@ -75,8 +75,8 @@ def optional(d):
     return d.case([value], type=type_of(value, fixed=False))
 
 
-@generates("OptionalGetElement OptionalHasElement")
+@generates("Identity OptionalGetElement OptionalHasElement")
 def optional_element(d):
-    value = content(d, "O")
+    value = content(d, "input")
     declared = {"x0": helper.make_optional_type_proto(type_of(value))}
-    return d.case([value], settings={"input_types": declared if "optional" in d.type_text("O") else {}})
+    return d.case([value], settings={"input_types": declared if "optional" in d.type_text("input") else {}})

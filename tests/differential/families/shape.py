@@ -126,6 +126,16 @@ def tile(d):
     return d.case([x, integers([d.pick(0, 1, 1, 1, 2, 2, 3) for _ in x.shape])])
 
 
+@generates("Constant")
+def constant(d):
+    plain = {"value_float": 1.5, "value_int": -2, "value_string": "é"}
+    plain |= {f"{name}s": [value] * d.randint(1, 3) for name, value in plain.items()}
+    if d.has("value_int") and d.chance():
+        name = d.choice(list(plain))
+        return d.case([], **{name: plain[name]})
+    return d.case([], value=d.tensor("T", d.shape(), edge=True))
+
+
 @generates("ConstantOfShape")
 def constant_of_shape(d):
     return d.case([integers(d.shape())], value=d.tensor("T2", d.pick([1], [1], [], [1, 1]), edge=True))
