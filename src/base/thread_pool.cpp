@@ -234,17 +234,14 @@ class Pace {
 
 thread_local constinit Pace pace;
 
-/// Guards the list of pools, and their growth.
-Mutex pools_mutex;
-
 }  // namespace
 
 class ThreadPool {
  public:
   static std::shared_ptr<ThreadPool> of_this_thread() {
     std::string scheduling = os::thread_scheduling();
-    std::vector<ThreadPool*>& pools = all();
-    const std::lock_guard lock(pools_mutex);
+    std::vector<ThreadPool*>& pools = registry().pools;
+    const std::lock_guard lock(registry().mutex);
     for (ThreadPool* pool : pools) {
       if (pool->scheduling_ != scheduling) continue;
       if (std::shared_ptr<ThreadPool> alive = pool->self_.lock()) return alive;
@@ -258,7 +255,7 @@ class ThreadPool {
   }
 
   ~ThreadPool() {
-    if (const std::lock_guard lock(pools_mutex); true) std::erase(all(), this);
+    if (const std::lock_guard lock(registry().mutex); true) std::erase(registry().pools, this);
     for (int i = 0; i < size_; ++i) delete workers_[i];
   }
 
@@ -266,7 +263,7 @@ class ThreadPool {
   int grow(int wanted) {
     const int started = size_.load(std::memory_order_acquire);
     if (started >= wanted) return started;
-    const std::lock_guard lock(pools_mutex);
+    const std::lock_guard lock(registry().mutex);
     try {
       while (size_ < wanted) {
         workers_[size_] = new Worker(this, busy_periods);
@@ -295,20 +292,25 @@ class ThreadPool {
   std::atomic<int> busy_periods{0};
 
  private:
+  struct Registry {
+    Mutex mutex;  // also for the pools' growth
+    std::vector<ThreadPool*> pools;
+  };
+
   /// Never destroyed, since other threads may be running sessions while the process exits.
-  static std::vector<ThreadPool*>& all() {
-    static auto* pools = [] {
+  static Registry& registry() {
+    static Registry* made = [] {
       // A forked child has none of the workers: its first loop starts others.
       os::on_fork(nullptr, nullptr, [] {
-        for (ThreadPool* pool : all()) {
+        for (ThreadPool* pool : registry().pools) {
           pool->size_ = 0;
           pool->busy_periods = pool == current_pool;
         }
       });
       os::stay_loaded();
-      return new std::vector<ThreadPool*>;
+      return new Registry;
     }();
-    return *pools;
+    return *made;
   }
 
   std::string scheduling_;

@@ -298,3 +298,13 @@ def test_random_graphs(mode):
     for seed in range(120):
         declined = ["", "Transpose", "Add"][seed % 3]
         checked(random_graph(seed), {"x": random(1 + seed % 2, 3, 3, 3)}, mode=mode, decline=declined)
+
+
+def test_a_placed_model_outlives_its_file(mode, tmp_path):
+    path, w = tmp_path / "model.onnx", np.arange(1 << 15, dtype=np.float32)
+    graph = model("(float[32768] x) => (float[32768] y) { y = Add(x, w) }", w=w)
+    path.write_bytes(graph.SerializeToString())
+    session = lissom.InferenceSession(path, options(), [(EXAMPLE, {"mode": mode})])
+    path.write_bytes(bytes(path.stat().st_size))
+    assert EXAMPLE in session.get_providers()
+    assert_same(session.run(None, {"x": w}), [2 * w])
