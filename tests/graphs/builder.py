@@ -1,7 +1,7 @@
-"""Builds a valid graph node by node, and evaluates each with onnx.reference for two sets of inputs.
+"""Builds a valid graph node by node, and evaluates each with onnx.reference for several sets of inputs.
 
 Knowing every value lets the builder refuse what is invalid or so ill-conditioned that right answers could
-differ. A dimension is a pair: its size in each of the two runs.
+differ. A dimension is a tuple: its size in each of the runs.
 """
 
 from contextlib import contextmanager
@@ -12,7 +12,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-ONE = (1, 1)
+RUNS = range(4)
+ONE = (1,) * len(RUNS)
 LARGEST_VALUE = 100
 
 # With exact arguments of few bits, these round nothing.
@@ -39,12 +40,12 @@ class Unfit(Exception):
     """The node would be invalid or ill-conditioned."""
 
 
-def evaluable(node):
+def evaluator_of(node, opset):
     """The reference gives a lone node its newest meaning, in which Squeeze ignores an `axes` attribute."""
-    if node.op_type != "Squeeze":
-        return node
-    ends = (list(map(helper.make_empty_tensor_value_info, names)) for names in (node.input, node.output))
-    return helper.make_graph([node], "lone", *ends)
+    if node.op_type == "Squeeze":
+        ends = (list(map(helper.make_empty_tensor_value_info, names)) for names in (node.input, node.output))
+        node = helper.make_graph([node], "lone", *ends)
+    return ReferenceEvaluator(node, opsets={"": opset})
 
 
 def require(condition):
@@ -53,7 +54,12 @@ def require(condition):
 
 
 def fixed(dim):
-    return dim[0] == dim[1]
+    return len(set(dim)) == 1
+
+
+def always(item):
+    """The same in all runs."""
+    return (item,) * len(RUNS)
 
 
 @dataclass(eq=False)
@@ -86,13 +92,13 @@ class Builder:
         self.numbers = np.random.default_rng(seed)
         self.opset = self.pick(11, 13, 14, 17, 18, 20, 23)
         self.dtype = np.dtype(np.float64 if self.chance(0.08) else np.float32)
-        self.free = self.pick(0, 0.25, 0.5)  # the share of dimensions that change between runs
+        self.free = self.pick(0, 0.25, 0.5, 0.5)  # the share of dimensions that change between runs
         self.empty = self.pick(0, 0, 0, 0.1)
         self.large = self.chance(0.1)  # enough for whole tiles, several threads and Winograd's method
         self.most_elements = 100_000 if self.large else 6000
         self.slips = 0
         self.count = 0
-        self.named = {}
+        self.named, self.evaluators = {}, {}  # by the names of values, and of nodes' first outputs
         self.nodes, self.inputs, self.constants, self.values = [], [], [], []
         self.results, self.exposed = [], []  # of the motifs, and intermediates that are outputs too
 
@@ -112,8 +118,9 @@ class Builder:
         return self.pick(7, 8, 9, 16, 17, 24, 33) if self.chance(0.12) else self.pick(1, 2, 2, 3, 3, 4, 5)
 
     def dim(self, changes=True):
-        size = self.size()
-        return size, self.size() if changes and self.chance(self.free) else size
+        if changes and self.chance(self.free):
+            return tuple(self.size() for _ in RUNS)
+        return always(self.size())
 
     def axis(self, rank):
         require(rank)
@@ -138,7 +145,7 @@ class Builder:
         return np.asarray(self.numbers.integers(low, high + 1, shape) / 4, self.dtype)
 
     def feed(self, arrays):
-        value = self._value(self._name("x"), arrays)
+        value = self._value(self._name("x"), list(map(np.asarray, arrays)))
         hidden = self.pick(0, 0, 0, 0.5, 1)
         shape = [
             dim[0] if fixed(dim) and not self.chance(hidden) else self.pick("n", None) for dim in value.dims
@@ -149,15 +156,15 @@ class Builder:
         return value
 
     def input(self, dims):
-        return self.feed([self.draw([dim[run] for dim in dims]) for run in (0, 1)])
+        return self.feed([self.draw([dim[run] for dim in dims]) for run in RUNS])
 
     def constant(self, array, dtype=None):
         """Now and then it is fed instead."""
         array = np.asarray(array, dtype)
         if self.chance(0.03):
-            return self.feed([array, array])
+            return self.feed(always(array))
         self.constants.append(numpy_helper.from_array(array, name := self._name("c")))
-        return self._value(name, [array, array])
+        return self._value(name, always(array))
 
     def integers(self, values):
         return self.constant(values, np.int64)
@@ -170,7 +177,7 @@ class Builder:
     def weights(self, dims, low=-3, high=3):
         if all(map(fixed, dims)):
             return self.constant(self.draw([dim[0] for dim in dims], low, high))
-        return self.feed([self.draw([dim[run] for dim in dims], low, high) for run in (0, 1)])
+        return self.feed([self.draw([dim[run] for dim in dims], low, high) for run in RUNS])
 
     def tensor(self, dims):
         """Real numbers of this shape: an earlier value, an input, or a view of one."""
@@ -216,7 +223,7 @@ class Builder:
             dims = [
                 self.dim()
                 if widens and dim == ONE
-                else self.pick(dim, ONE, (dim[0], 1) if self.free else dim)
+                else self.pick(dim, ONE, tuple(self.pick(size, 1) for size in dim) if self.free else dim)
                 for dim in [ONE] * (widens and self.chance(0.2)) + dims
             ]
             dims = dims[self.pick(0, 0, 1, 2) :]
@@ -245,11 +252,12 @@ class Builder:
         names = [self._name("v") for _ in range(outputs)]
         node = helper.make_node(name, [each.name if each else "" for each in arguments], names, **attributes)
         try:
-            evaluator = ReferenceEvaluator(evaluable(node), opsets={"": self.opset})
-            runs = [evaluator.run(None, {each.name: each.arrays[run] for each in given}) for run in (0, 1)]
+            evaluator = evaluator_of(node, self.opset)
+            runs = [evaluator.run(None, {each.name: each.arrays[run] for each in given}) for run in RUNS]
         except Exception as error:
             raise Unfit(name, error) from error
         self.nodes.append(node)
+        self.evaluators[names[0]] = evaluator
         results = [
             self.define(label, arrays, exact and name in f"{EXACT} {JUMPS}".split())
             for label, *arrays in zip(names, *runs, strict=True)
@@ -259,7 +267,7 @@ class Builder:
     def define(self, name, arrays, exact):
         arrays = [np.asarray(array) for array in arrays]
         require(
-            arrays[0].ndim == arrays[1].ndim <= 6
+            all(array.ndim == arrays[0].ndim <= 6 for array in arrays)
             and max(array.size for array in arrays) <= self.most_elements
         )
         real = arrays[0].dtype.kind == "f"
@@ -298,7 +306,7 @@ class Builder:
         return result
 
     def branch(self, condition, then_motif, else_motif):
-        """An If whose branches are each valid in both runs."""
+        """An If whose branches are each valid in all runs."""
         graphs, results = [], []
         for motif in (then_motif, else_motif):
             with self._scope() as nodes:
@@ -310,7 +318,7 @@ class Builder:
         self.nodes.append(
             helper.make_node("If", [condition.name], [name], then_branch=graphs[0], else_branch=graphs[1])
         )
-        arrays = [results[0 if condition.arrays[run].item() else 1].arrays[run] for run in (0, 1)]
+        arrays = [results[0 if condition.arrays[run].item() else 1].arrays[run] for run in RUNS]
         return self.define(name, arrays, results[0].exact and results[1].exact)
 
     def item_of(self, items, position):
@@ -336,7 +344,7 @@ class Builder:
         self.nodes.append(helper.make_node("Loop", arguments, names, body=body))
 
         evaluator = ReferenceEvaluator(body, opsets={"": self.opset})
-        histories = [[], []]
+        histories = [[] for _ in RUNS]
         for run, history in enumerate(histories):
             known = {name: value.arrays[run] for name, value in self.named.items()}
             known |= {inner: state.arrays[run], going: np.array(True)}
@@ -367,7 +375,7 @@ class Builder:
                 return
 
     def finish(self):
-        """The model, and for each run its feeds and its outputs."""
+        """The model, and the feeds of each run."""
         read = {name for node in self.nodes for name in node.input}
         unread = [value for value in self.results if value.name not in read]
         outputs = list(dict.fromkeys(self.exposed + unread + self.results[-1:]))
@@ -379,11 +387,4 @@ class Builder:
             self.constants,
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
-        runs = [
-            (
-                {value.name: value.arrays[run] for value, _ in self.inputs},
-                [value.arrays[run] for value in outputs],
-            )
-            for run in (0, 1)
-        ]
-        return model, runs
+        return model, [{value.name: value.arrays[run] for value, _ in self.inputs} for run in RUNS]

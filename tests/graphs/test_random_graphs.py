@@ -1,21 +1,25 @@
-"""Random graphs, with rewrites on and off, against onnx.reference. Where that and Lissom differ, ONNX Runtime
-without its optimiser decides. $LISSOM_GRAPHS sets their number, and $LISSOM_SEED picks others."""
+"""Random graphs, with rewrites on and off, against float64.
 
-import contextlib
+$LISSOM_GRAPHS sets their number, or $LISSOM_MINUTES their time. $LISSOM_SEED picks others.
+"""
+
+import itertools
 import os
+import time
 
 import numpy as np
 import onnx
-import onnxruntime
 from hypothesis import HealthCheck, assume, given, note, seed, settings
 from hypothesis import strategies as st
 
-import lissom
-from graphs.builder import Builder
-from graphs.motifs import MOTIFS
+from graphs.builder import RUNS, Builder
+from graphs.motifs import ENDINGS, MOTIFS
+from graphs.oracle import Oracle
 from support import assert_same, load
+from support.guards import run_guarded
 
 SEEDS = st.integers(0, 2**32 - 1)
+NOT_FINITE = (np.nan, np.inf, -np.inf)
 
 
 def build(graph_seed, motif_seeds):
@@ -24,72 +28,94 @@ def build(graph_seed, motif_seeds):
     with np.errstate(all="ignore"):
         for position, motif_seed in enumerate(motif_seeds):
             builder.add(MOTIFS, graph_seed << 32 | motif_seed + motif_seeds[:position].count(motif_seed))
-    return builder.finish()
+        if builder.results and builder.chance(0.3):
+            builder.add(ENDINGS, graph_seed)
+    return builder
 
 
-def assert_close(outputs, expected):
-    """The builder keeps values tame, so errors stay in proportion to a tensor's largest element."""
-    for position, (output, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        try:
-            assert_same(output, wanted, 0, 2e-4 * np.abs(wanted, dtype=float).max(initial=1))
-        except AssertionError as error:
-            error.add_note(f"at output {position}")
-            raise
+def first_answers(session, runs):
+    """Each from a plan that was bound for it alone."""
+    answers = []
+    for feeds in runs:
+        answers.append(session.run(None, feeds))
+        session.trim()
+    return answers
 
 
-def second_opinion(model, feeds):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+def check_sequences(session, runs, answers, random):
+    """From its third shape on a session refits its plans. What came before must not change a bit."""
+    for _ in range(4):
+        order = random.sample(RUNS, len(RUNS)) + random.choices(RUNS, k=2)
+        for position, run in enumerate(order):
+            try:
+                assert_same(run_guarded(session, runs[run], answers[run]), answers[run], 0, 0)
+            except Exception as error:
+                error.add_note(f"in the last of the runs {order[: position + 1]}")
+                raise
+        session.trim()
+
+
+def check_outlier(session, oracle, feeds, clean_outputs, random):
+    """One element is huge or not finite, in an input that no comparison or rounding depends on."""
+    names = [
+        n for n, x in feeds.items() if x.dtype.kind == "f" and x.size > 1 and not oracle.reached_from(n)[1]
+    ]
+    if not names:
+        return
+    name = max(random.choices(names, k=2), key=lambda each: feeds[each].size)
+    at = random.randrange(feeds[name].size)
+
+    def with_outlier(number):
+        x = feeds[name].copy()
+        x.flat[at] = number
+        return feeds | {name: x}
+
+    huge, other = random.choice((1, -1)) * 10 ** random.uniform(2, 9), random.choice(NOT_FINITE)
     try:
-        return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
-    except Exception:  # it refuses some valid graphs
-        return None
+        oracle.assert_right(session.run(None, with_outlier(huge)), with_outlier(huge), name)
+        outputs = session.run(None, with_outlier(other))
+        oracle.assert_confined(outputs, clean_outputs, feeds, list(map(with_outlier, NOT_FINITE)))
+    except Exception as error:
+        error.add_note(f"with {huge} or {other} as element {at} of {name}{list(feeds[name].shape)}")
+        raise
 
 
-def run_other_shapes(session, runs):
-    """After two other shapes, if the graph takes them, plans are refitted instead of bound afresh."""
-    (first, _), (second, _) = runs
-    for extra in (1, 2):
-        feeds = {}
-        for name, x in first.items():
-            sizes = zip(x.shape, second[name].shape, strict=True)
-            feeds[name] = np.resize(x, [a if a == b else max(a, b) + extra for a, b in sizes])
-        with contextlib.suppress(lissom.errors.Fail, lissom.errors.InvalidArgument):
-            session.run(None, feeds)
-
-
-def check(model, runs):
+def check(builder):
+    model, runs = builder.finish()
+    note(f"the inputs' shapes: {[{name: x.shape for name, x in feeds.items()} for feeds in runs]}")
+    oracle = Oracle(builder, model)
     for rewrite in (False, True):
         try:
             session = load(model, rewrite, threads=1)
-            run_other_shapes(session, runs)
-            answers = [session.run(None, feeds) for feeds, _ in runs]
-            assert_same(session.run(None, runs[0][0]), answers[0], 0, 0)
-            if any(array.size > 4000 for array in runs[0][0].values()):
-                assert_same(load(model, rewrite, threads=2).run(None, runs[0][0]), answers[0], 0, 0)
-            for outputs, (feeds, expected) in zip(answers, runs, strict=True):
-                try:
-                    assert_close(outputs, expected)
-                except AssertionError:
-                    if (expected := second_opinion(model, feeds)) is None:
-                        raise
-                    assert_close(outputs, expected)
+            answers = first_answers(session, runs)
+            for outputs, feeds in zip(answers, runs, strict=True):
+                oracle.assert_right(outputs, feeds)
+            check_sequences(session, runs, answers, builder.random)
+            check_outlier(session, oracle, runs[0], answers[0], builder.random)
+            if any(array.size > 4000 for array in runs[0].values()):
+                assert_same(load(model, rewrite, threads=2).run(None, runs[0]), answers[0], 0, 0)
         except Exception as error:
             error.add_note(f"with rewrites {'on' if rewrite else 'off'}, in\n{onnx.printer.to_text(model)}")
             raise
 
 
-@seed(int(os.environ.get("LISSOM_SEED", 0)))
-@settings(
-    max_examples=int(os.environ.get("LISSOM_GRAPHS", 400)),
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-@given(SEEDS, st.lists(SEEDS, min_size=1, max_size=6))
-def test_random_graph(graph_seed, motif_seeds):
-    model, runs = build(graph_seed, motif_seeds)
-    assume(model.graph.output)
-    note(f"the inputs' shapes: {[{name: x.shape for name, x in feeds.items()} for feeds, _ in runs]}")
-    check(model, runs)
+def check_graphs(count, batch_seed):
+    @seed(batch_seed)
+    @settings(max_examples=count, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(SEEDS, st.lists(SEEDS, min_size=1, max_size=6))
+    def check_one(graph_seed, motif_seeds):
+        builder = build(graph_seed, motif_seeds)
+        assume(builder.results)
+        check(builder)
+
+    check_one()
+
+
+def test_random_graphs():
+    count, first_seed = int(os.environ.get("LISSOM_GRAPHS", 400)), int(os.environ.get("LISSOM_SEED", 0))
+    end = time.monotonic() + 60 * float(os.environ.get("LISSOM_MINUTES", 0))
+    for batch_seed in itertools.count(first_seed):
+        print(f"{count} graphs from the seed {batch_seed}")
+        check_graphs(count, batch_seed)
+        if time.monotonic() >= end:
+            break

@@ -5,9 +5,11 @@ The builder's slips turn them into near misses. A new rewrite gets a motif here.
 
 import numpy as np
 
+from graphs.builder import RUNS
 from graphs.motifs.elementwise import activation, arithmetic, bound, casts, chain, selection, to_real
 from graphs.motifs.movement import (
     concat,
+    excerpt,
     gated,
     gather,
     non_zero,
@@ -27,6 +29,7 @@ from graphs.motifs.products import (
     conv_transpose,
     deep_conv,
     gemm,
+    joined_convs,
     matmul,
     one_hot_product,
     pool,
@@ -44,7 +47,7 @@ def branch(g):
     x = g.some(1, 2, 3, 4)
     condition = g.pick(
         lambda: g.op(g.pick("Equal", "Greater"), size_of(g, x, g.axis(x.rank)), g.integers(g.pick(1, 2, 3))),
-        lambda: g.feed([np.array(g.chance(0.5)) for _ in range(2)]),
+        lambda: g.feed([np.array(g.chance(0.5)) for _ in RUNS]),
         lambda: g.constant(g.chance(0.5)),
         lambda: g.op("Greater", g.op("ReduceSum", x, keepdims=0), bound(g, 0)),
     )()
@@ -71,12 +74,12 @@ def loop(g):
             state = g.op("Reshape", g.op("Transpose", state), g.op("Shape", g.pick(x, state)))
         return g.op("Tanh", g.op("Add", state, outside))
 
-    trips = g.pick(g.integers(2), g.feed([np.array(g.pick(1, 2, 3)) for _ in range(2)]))
+    trips = g.pick(g.integers(2), g.feed([np.array(g.pick(1, 2, 3)) for _ in RUNS]))
     return g.pick(*g.loop(trips, x, step))
 
 
 MOTIFS = [
-    *[activation, chain, matmul, conv, attention, spelt_norm, reshape, transpose, sliced] * 2,
+    *[activation, chain, matmul, conv, attention, spelt_norm, reshape, transpose, sliced, excerpt] * 2,
     *[selection, casts, gemm, one_hot_product, conv_transpose, pool, norm, reduction, concat, gated],
     *[
         shared_sizes,
@@ -90,5 +93,7 @@ MOTIFS = [
         branch,
         loop,
     ],
-    *[deep_conv, static_quantisation, between_codes, quantised_weights, dynamic_quantisation],
+    *[deep_conv, joined_convs, static_quantisation, between_codes, quantised_weights, dynamic_quantisation],
 ]
+# Views that often stand last, where their producer may write straight into the output.
+ENDINGS = [excerpt, excerpt, excerpt, reshape, sliced, transpose, concat, spread]

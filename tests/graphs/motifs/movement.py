@@ -30,6 +30,18 @@ def sliced(g):
     return g.op("Slice", x, *map(g.integers, (starts, ends, axes, steps)))
 
 
+def excerpt(g):
+    """The first rows or the last one of a result, which are all of it at some sizes only."""
+    x = g.some(1, 2, 3, 4)
+    x = x if x.computed else activation(g, x)
+    require(x.rank)
+    axis = g.pick(*[axis for axis, dim in enumerate(x.dims) if not fixed(dim)] or [g.axis(x.rank)])
+    if g.chance(0.6):
+        return g.op("Slice", x, *(g.integers([n]) for n in (0, g.pick(*x.dims[axis]), axis)))
+    require(min(x.dims[axis]) and all(array.size for array in x.arrays))
+    return g.op("Gather", x, g.integers(g.pick(0, -1)), axis=axis)
+
+
 def concat(g):
     x = g.some()
     axis = g.axis(x.rank) % x.rank

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphs.builder import ONE, fixed, require
+from graphs.builder import ONE, RUNS, always, fixed, require
 from graphs.motifs.elementwise import activation, arithmetic, bound, epilogue, to_real
 
 
@@ -41,12 +41,12 @@ def gemm(g):
 def one_hot_product(g):
     depth = g.pick(2, 3, 5)
     dims = [g.dim() for _ in range(g.pick(1, 2))]
-    indices = g.feed([g.numbers.integers(-1, depth + 1, [dim[run] for dim in dims]) for run in (0, 1)])
+    indices = g.feed([g.numbers.integers(-1, depth + 1, [dim[run] for dim in dims]) for run in RUNS])
     classes = g.integers(
         g.pick(np.arange(depth), np.arange(depth), np.arange(depth)[::-1], np.arange(depth) // 2)
     )
     hot = to_real(g, g.op("Equal", g.op("Unsqueeze", indices, axes=[-1]), classes))
-    return epilogue(g, g.op("MatMul", hot, g.weights([(depth, depth), g.dim(changes=False)])))
+    return epilogue(g, g.op("MatMul", hot, g.weights([always(depth), g.dim(changes=False)])))
 
 
 def image(g):
@@ -54,7 +54,7 @@ def image(g):
     if fixed(x.dims[1]) and all(min(dim) > 0 for dim in x.dims[1:]):
         return x
     sides = [tuple(max(size, 1) + 1 for size in g.dim()) for _ in range(x.rank - 2)]
-    return g.tensor([g.pick(ONE, ONE, g.dim()), (g.pick(1, 2, 3, 4, 8, 18),) * 2, *sides])
+    return g.tensor([g.pick(ONE, ONE, g.dim()), always(g.pick(1, 2, 3, 4, 8, 18)), *sides])
 
 
 def padded(g, x, axes):
@@ -92,8 +92,8 @@ def conv(g):
     kernel, attributes = window(g, x)
     group = g.pick(1, 1, 1, channels, 2 if channels % 2 == 0 else 1)
     maps = group * (g.pick(1, 2, 3, 4, 17) if group == 1 else g.pick(1, 1, 2))
-    w = g.weights([(size, size) for size in (maps, channels // group, *kernel)], -2, 2)
-    bias = [g.weights([(maps, maps)])] if g.chance(0.6) else []
+    w = g.weights([always(size) for size in (maps, channels // group, *kernel)], -2, 2)
+    bias = [g.weights([always(maps)])] if g.chance(0.6) else []
     return epilogue(g, g.op("Conv", x, w, *bias, group=group, **attributes))
 
 
@@ -101,24 +101,43 @@ def deep_conv(g):
     """Sizes at which Winograd's method pays, in two dimensions or along a line."""
     require(g.large)
     kernel = g.pick([3, 3], [3, 3], [g.pick(3, 5, 7, 11)], [1, g.pick(3, 5)], [g.pick(3, 5), 1])
-    long = [g.random.randint(14, 30) if kernel == [3, 3] else g.random.randint(100, 300) for _ in range(2)]
+    long = [g.random.randint(14, 30) if kernel == [3, 3] else g.random.randint(100, 300) for _ in RUNS]
     sides = [
-        g.pick((long[0],) * 2, (long[1],) * 2, tuple(long)) if size > 1 else (g.pick(1, 2),) * 2
+        g.pick(always(long[0]), always(long[1]), tuple(long)) if size > 1 else always(g.pick(1, 2))
         for size in kernel
     ]
-    channels, maps = ((g.pick(32, 48, 64, 70),) * 2 for _ in range(2))
-    x = g.tensor([g.pick(ONE, ONE, (2, 1)), channels, *sides])
+    channels, maps = (always(g.pick(32, 48, 64, 70)) for _ in range(2))
+    x = g.tensor([g.pick(ONE, ONE, tuple(g.pick(1, 2) for _ in RUNS)), channels, *sides])
     w = g.constant(g.draw([maps[0], channels[0], *kernel], -2, 2) / 8)
     pads = [g.pick(size // 2, size // 2, 0, size - 1) for size in kernel * 2]
     dilations = [g.pick(1, 1, 3) if len(kernel) == 1 else 1 for _ in kernel]
     return epilogue(g, g.op("Conv", x, w, g.pick(None, g.weights([maps])), pads=pads, dilations=dilations))
 
 
+def joined_convs(g):
+    """Convolutions that write into the result of a Concat, which others read meanwhile, or nobody does."""
+    x = image(g)
+    pieces, others = [], []
+    for _ in range(g.pick(2, 2, 3)):
+        dims = [g.pick(1, 2, 4, 16), x.dims[1][0], *[size := g.pick(1, 3)] * (x.rank - 2)]
+        y = g.op("Conv", x, g.weights(list(map(always, dims)), -2, 2), pads=[size // 2] * 2 * (x.rank - 2))
+        if g.chance(0.3):
+            others.append(g.op("CumSum", g.pick(x, y), g.integers(-1)))
+        if dims[0] > 1 and g.chance(0.3):
+            pieces += g.op("Split", y, axis=1, outputs=2, num_outputs=2 if g.opset >= 18 else None)
+        else:
+            pieces.append(g.pick(y, y, y, x))
+    joined = g.op("Concat", *pieces, axis=1)
+    if others and g.chance(0.5):
+        return g.op("Mul", g.op("Neg", g.pick(*others)), g.op("Sign", to_real(g, g.op("Size", joined))))
+    return joined
+
+
 def conv_transpose(g):
     x = image(g)
     require(max(array.size for array in x.arrays) <= 64)  # onnx.reference takes long
-    kernel, maps = [g.pick(1, 2, 3) for _ in x.dims[2:]], (g.pick(1, 2, 3),) * 2
-    w = g.weights([x.dims[1], maps, *((size, size) for size in kernel)], -2, 2)
+    kernel, maps = [g.pick(1, 2, 3) for _ in x.dims[2:]], always(g.pick(1, 2, 3))
+    w = g.weights([x.dims[1], maps, *(always(size) for size in kernel)], -2, 2)
     bias = [g.weights([maps])] if g.chance(0.6) else []
     pads = [g.pick(0, (size - 1) // 2) for size in kernel * 2]
     return epilogue(g, g.op("ConvTranspose", x, w, *bias, strides=[g.pick(1, 2) for _ in kernel], pads=pads))

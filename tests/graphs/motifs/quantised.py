@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from graphs.builder import ONE, fixed, require
+from graphs.builder import ONE, RUNS, always, fixed, require
 from graphs.motifs.elementwise import bound, epilogue, to_real
 from graphs.motifs.products import image, window
 
@@ -13,7 +13,7 @@ def byte_tensor(g, dims, dtype, fed=False):
         (g.draw([dim[run] for dim in dims], 0, 9) * 4 - 4 * (dtype in (np.int8, ml_dtypes.int4))).astype(
             dtype
         )
-        for run in (0, 1)
+        for run in RUNS
     ]
     return g.feed(arrays) if fed or not all(map(fixed, dims)) else g.constant(arrays[0])
 
@@ -44,12 +44,12 @@ def static_quantisation(g):
     name = g.pick("Conv", "Conv", "Gemm", "MatMul")
     x = requantised(g, image(g) if name == "Conv" else g.some(2) if name == "Gemm" else g.some(1, 2, 3))
     unit = g.named[g.nodes[-1].input[1]].arrays[0]
-    maps, attributes = (g.pick(1, 2, 3, 17),) * 2, {}
+    maps, attributes = always(g.pick(1, 2, 3, 17)), {}
     if name == "Conv":
         kernel, attributes = window(g, x)
         maps, attributes["group"] = g.pick((maps, 1), (maps, 1), (x.dims[1], x.dims[1][0]))
         depth = x.dims[1][0] // attributes["group"]
-        w, scale = dequantised(g, [maps, *((size, size) for size in (depth, *kernel))], 0)
+        w, scale = dequantised(g, [maps, *(always(size) for size in (depth, *kernel))], 0)
     elif name == "Gemm" and g.chance(0.5):
         attributes = {"transB": 1}
         w, scale = dequantised(g, [maps, x.dims[-1]], 0)
@@ -84,7 +84,7 @@ def between_codes(g):
 
 def quantised_weights(g):
     require(g.dtype == np.float32 and g.opset >= 21)
-    x = g.some(1, 2, 3) if g.chance(0.5) else g.tensor([g.dim(), (g.pick(16, 40, 64, 128),) * 2])
+    x = g.some(1, 2, 3) if g.chance(0.5) else g.tensor([g.dim(), always(g.pick(16, 40, 64, 128))])
     dims, dtype = (
         [x.dims[-1], g.dim(changes=False)],
         g.pick(np.int8, np.uint8, ml_dtypes.int4, ml_dtypes.uint4),
@@ -109,6 +109,7 @@ def dynamic_quantisation(g):
     zeros = byte_tensor(g, [], a_type, fed=True), byte_tensor(g, g.pick([], [columns]), b_type)
     real = to_real(g, g.op("MatMulInteger", a, b, *(g.pick(zero, zero, None) for zero in zeros)))
     real.computed = False  # the sums are large, but exact
-    a_scale = g.feed([g.draw(shape := g.pick((), (), (1,), (1, 1, 1, 1)), 1, 2) / 4, g.draw(shape, 1, 2) / 4])
-    b_scale = scales(g, g.pick([], [columns], [columns], [ONE, columns], [(2, 2), ONE], [(3, 3)]))
+    shape = g.pick((), (), (1,), (1, 1, 1, 1))
+    a_scale = g.feed([g.draw(shape, 1, 2) / 4 for _ in RUNS])
+    b_scale = scales(g, g.pick([], [columns], [columns], [ONE, columns], [always(2), ONE], [always(3)]))
     return epilogue(g, g.op("Mul", real, g.op("Mul", a_scale, b_scale) if g.chance(0.7) else b_scale))
