@@ -18,7 +18,8 @@ UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs bench bench-kernels lint tidy format \
 	test-differential dist test-dist test-cross test-arm-kernels \
-	test-providers bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize sanitize-address sanitize-thread clean
+	test-providers bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
+	test-isas sanitize-address sanitize-quick sanitize-graphs sanitize-thread clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -44,6 +45,10 @@ build-tests: configure-tests
 test: build-tests ## run the tests, with the real models that need only a download
 	$(BIN)/ctest --test-dir build/dev -j $(JOBS) --output-on-failure
 	$(BIN)/python -m pytest -q $(ARGS)
+
+test-isas: build .venv/test.txt ## run the operator tests on the CPU's other instruction sets
+	for isa in $$($(BIN)/python -c 'from lissom import _engine; print(*_engine.instruction_sets()[:-1])'); do \
+		LISSOM_ISA=$$isa $(BIN)/python -m pytest -q tests/ops tests/passes $(ARGS) || exit; done
 
 test-models: build .venv/test.txt ## compare all real models with ONNX Runtime (installs PyTorch and TensorFlow)
 	$(BIN)/python -m pytest -q tests/models --ignore tests/models/test_generation.py -m "" $(ARGS)
@@ -139,25 +144,43 @@ format: .venv/lint.txt ## format all code
 
 sanitize: sanitize-address sanitize-thread ## run the tests under ASan with UBSan, and under TSan (GCC)
 
-# $(call sanitized,FOLDER,SANITIZERS,RUNTIME,PYTEST ARGUMENTS). Python is not instrumented, so it needs
-# the runtime preloaded, and with it the C++ library, whose throwing the runtime intercepts.
-define sanitized
-	@$(CONFIGURE) -B $1 -DLISSOM_BUILD_TESTS=ON -DCMAKE_CXX_FLAGS="-g1 -fsanitize=$2 -fno-sanitize-recover=all"
-	@$(CMAKE) --build $1 -j $(JOBS)
-	$(BIN)/ctest --test-dir $1 -j $(JOBS) --output-on-failure
-	LD_PRELOAD="$$($(CXX) -print-file-name=$3) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 OPENBLAS_NUM_THREADS=1 \
-		$(BIN)/python -m pytest -q --capture=sys -o pythonpath="$1/python tests ." $4 $(ARGS)
+# $(call build-sanitized,FOLDER,SANITIZERS,TARGETS).
+define build-sanitized
+	@$(CONFIGURE) -B $1 -DLISSOM_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1" \
+		-DLISSOM_WARNINGS_AS_ERRORS=OFF -DCMAKE_CXX_FLAGS="-fsanitize=$2 -fno-sanitize-recover=all"
+	@$(CMAKE) --build $1 -j $(JOBS) --target $3
 endef
 
-sanitize-address: export ASAN_OPTIONS := allocator_may_return_null=1
+# $(call pytest-sanitized,FOLDER,RUNTIME). Python is not instrumented, so it needs the runtime preloaded, and
+# with it the C++ library, whose throwing the runtime intercepts.
+pytest-sanitized = LD_PRELOAD="$$($(CXX) -print-file-name=$2) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 OPENBLAS_NUM_THREADS=1 \
+	$(BIN)/python -m pytest -q --capture=sys -o pythonpath="$1/python tests ."
+
+ADDRESS := address -fsanitize=undefined -fsanitize=float-cast-overflow
+sanitize-address sanitize-quick sanitize-graphs: export ASAN_OPTIONS := allocator_may_return_null=1
+
 sanitize-address: .venv/test.txt
-	$(call sanitized,build/asan,address -fsanitize=undefined -fsanitize=float-cast-overflow,libasan.so,\
-		--ignore tests/docs --ignore tests/models --ignore tests/clients --ignore tests/python/test_stand_in.py)
+	$(call build-sanitized,build/asan,$(ADDRESS),all)
+	$(BIN)/ctest --test-dir build/asan -j $(JOBS) --output-on-failure
+	$(call pytest-sanitized,build/asan,libasan.so) $(ARGS) \
+		--ignore tests/docs --ignore tests/models --ignore tests/clients --ignore tests/python/test_stand_in.py
+
+sanitize-quick: .venv/test.txt ## run the runtime's tests and the generated ones under ASan with UBSan (GCC)
+	$(call build-sanitized,build/asan,$(ADDRESS),_engine core_test)
+	build/asan/tests/core_test --gtest_brief=1
+	$(call pytest-sanitized,build/asan,libasan.so) tests/runtime tests/graphs tests/differential $(ARGS)
+
+sanitize-graphs: .venv/test.txt ## check random graphs under ASan with UBSan [MINUTES=60 SEED=1]
+	$(call build-sanitized,build/asan,$(ADDRESS),_engine)
+	LISSOM_MINUTES=$(or $(MINUTES),60) LISSOM_SEED=$(or $(SEED),1) \
+		$(call pytest-sanitized,build/asan,libasan.so) -s tests/graphs $(ARGS)
 
 sanitize-thread: export TSAN_OPTIONS := allocator_may_return_null=1:halt_on_error=1:die_after_fork=0
 sanitize-thread: .venv/test.txt
-	$(call sanitized,build/tsan,thread,libtsan.so,tests/reliability/test_threads.py)
+	$(call build-sanitized,build/tsan,thread,all)
+	$(BIN)/ctest --test-dir build/tsan -j $(JOBS) --output-on-failure
+	$(call pytest-sanitized,build/tsan,libtsan.so) tests/reliability/test_threads.py $(ARGS)
 
 FUZZERS ?= onnx ort adapter config npy regex graph
 FUZZ_SANITIZERS := -fsanitize=fuzzer-no-link,address,undefined,float-cast-overflow -fno-sanitize-recover=all
