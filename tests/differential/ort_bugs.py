@@ -183,6 +183,18 @@ TENSOR_BUGS = [
         [np.uint32([2**31] * 5)],
     ),
     Bug(
+        "NaN for an overflow",
+        "Cast CastLike",
+        "Without saturation, a number just below 65536 becomes NaN in float8e5m2, and not infinity.",
+        lambda case: (
+            case.attributes.get("saturate") == 0
+            and _casts_floats_to(case, "float8_e5m2") is not None
+            and np.any((np.abs(_reals(case)) >= 61440) & (np.abs(_reals(case)) < 65536))
+        ),
+        Case("Cast", 21, [[-64934.5]], {"to": TensorProto.FLOAT8E5M2, "saturate": 0}),
+        [np.array([-np.inf], ml_dtypes.float8_e5m2)],
+    ),
+    Bug(
         "forgotten round_mode",
         "CastLike",
         "It always rounds up to a power of two.",
