@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "ops/control/body.h"
 
 namespace lissom {
 namespace {
@@ -69,7 +70,8 @@ int64_t node_count(const Node& node) {
   return count;
 }
 
-/// Whether so much depends on an input that rewrites would lose by not knowing its rank.
+/// Whether so much depends on an input that rewrites would lose by not knowing its rank, or the scan
+/// outputs of a loop of no trips their shapes.
 bool has_many_dependents(const Graph& graph, const Edge& input) {
   constexpr int64_t many = 16;
   std::vector<const Edge*> reached{&input};
@@ -77,7 +79,7 @@ bool has_many_dependents(const Graph& graph, const Edge& input) {
   int64_t count = 0;
   for (const auto& node : graph.nodes) {
     if (std::ranges::none_of(node->inputs, is_reached)) continue;
-    if ((count += node_count(*node)) >= many) return true;
+    if ((count += node_count(*node)) >= many || has_scan_outputs(*node)) return true;
     reached.insert(reached.end(), node->outputs.begin(), node->outputs.end());
   }
   return false;

@@ -191,9 +191,10 @@ def test_a_cast_through_a_narrower_type_rounds(through, x, expected):
     check(nodes, {}, f32(expected), 13, x=f32(x))
 
 
-def test_a_cast_like_a_computed_half_rounds():
+def test_a_cast_like_a_computed_half_does_not_round_beside_arithmetic():
+    """ONNX Runtime adds halves in float32, and drops the casts to and from them."""
     nodes = "like = Neg(h)  t = CastLike(x, like)  u = Add(t, like)  y = Cast<to = 1>(u)"
-    check(nodes, {"x": f32([2049, 2051]), "h": np.float16([2048])}, f32([0, 4]))
+    check(nodes, {"x": f32([2049, 2051]), "h": np.float16([2048])}, f32([1, 3]))
 
 
 def test_halves_are_quantised_by_a_division_of_halves():

@@ -6,7 +6,7 @@ namespace lissom::fuzz {
 
 void read_ort(std::string_view input) {
   if (!is_ort_format(bytes_of(input))) return;
-  succeeds([&] { write_onnx_bytes(decode_ort_model(bytes_of(input), nullptr)); });
+  succeeds([&] { write_onnx_bytes(decode_ort_model(bytes_of(input), nullptr, false)); });
 }
 
 }  // namespace lissom::fuzz

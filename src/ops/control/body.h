@@ -14,9 +14,13 @@ void describe_body_inputs(const Node& node, Graph& body);
 /// The number of a node's inputs that are not captures.
 inline size_t own_input_count(const Node& node) { return node.inputs.size() - node.capture_count; }
 
-/// Whether it is a Loop with outputs beyond its carried values.
+/// Whether it is a Loop or Scan with outputs beyond its carried values.
 inline bool has_scan_outputs(const Node& node) {
-  return node.type == "Loop" && node.domain.empty() && node.outputs.size() + 2 > own_input_count(node);
+  if (!node.domain.empty()) return false;
+  const auto spare = std::ssize(node.outputs) - static_cast<int64_t>(own_input_count(node));
+  if (node.type == "Scan" && node.has("num_scan_inputs"))
+    return node.integer("num_scan_inputs") + (node.opset < 9) > -spare;
+  return node.type == "Loop" && spare > -2;
 }
 
 /// Throws unless the node's body declares this many inputs, and has enough outputs for the node's.

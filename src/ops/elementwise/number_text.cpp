@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/check.h"
+#include "base/element_traits.h"
 #include "ops/elementwise/program.h"
 
 namespace lissom {
@@ -47,7 +48,9 @@ std::string number_text(const void* element, ElementType type) {
 void parse_number(void* element, ElementType type, std::string_view text, ConvertOptions options) {
   const std::string_view digits = text.substr(std::min(text.size(), text.find_first_not_of(" \t\n\v\f\r")));
 
-  if (lane_type(type) == i64 || type == u64) {  // which may need more digits than a double has
+  // ONNX Runtime reads a real number for these, and rounds it.
+  const bool rounds = types::narrow_integers.contains(type);
+  if (!rounds && (lane_type(type) == i64 || type == u64)) {  // which may need more digits than a double has
     if (int64_t value; parse_integer(value, digits)) return convert(element, type, &value, i64, 1);
     if (uint64_t value; parse_integer(value, digits)) return convert(element, type, &value, u64, 1);
   }
@@ -56,7 +59,9 @@ void parse_number(void* element, ElementType type, std::string_view text, Conver
   char* end = nullptr;
   const double value = type == f32 ? std::strtof(local.c_str(), &end) : std::strtod(local.c_str(), &end);
   check(end != local.c_str(), "'{}' is not a number", text.substr(0, 64));
-  convert(element, type, &value, f64, 1, options);
+  if (!rounds) return convert(element, type, &value, f64, 1, options);
+  const int64_t integer = std::abs(value) < 0x1p31 ? static_cast<int64_t>(std::round(value)) : 0;
+  convert(element, type, &integer, i64, 1);
 }
 
 }  // namespace lissom

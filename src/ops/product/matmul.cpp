@@ -131,8 +131,12 @@ void bind_matmul(Binding& op) {
 
 // Gemm
 
+/// Before opset 29, ONNX Runtime takes a vector for a matrix of one row.
+bool takes_vector_as_row(const Inference& op) { return op.node.opset < 29 && op.rank(0) == 1; }
+
 void infer_gemm(Inference& op) {
   Dims result = op.dims(0);
+  if (takes_vector_as_row(op)) result.insert(0, 1);
   const Dims& b = op.dims(1);
   if (op.node.opset < 29) check(result.size() == 2, "A must have rank 2, not {}", result.size());
   check(!result.empty(), "A must have rank 1 or more");
@@ -175,6 +179,7 @@ void bind_plain_gemm(Binding& op, const Operand& a, const Operand& c, float alph
 void bind_gemm(Binding& op) {
   const float alpha = op.node.real("alpha"), beta = op.node.real("beta");
   Operand a = op.strided_input(0), c = beta == 0 ? Operand() : op.strided_input(2);
+  if (takes_vector_as_row(op)) a = with_axis(a, 0);
   if (a.rank() > 1 && is_set(op.node, "transA")) a = with_last_axes_swapped(a);
   if (!computes_in_f32(op.type(0))) return bind_plain_gemm(op, a, c, alpha, beta);
 

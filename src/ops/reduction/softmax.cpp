@@ -27,7 +27,7 @@ AxisSpan axes_of(const Inference& op) {
 }
 
 void infer_softmax(Inference& op) {
-  axes_of(op);
+  if (!may_equal(product(op.dims(0)), 0)) axes_of(op);  // of an empty tensor, ONNX Runtime takes any axis
   same_shape(op);
 }
 

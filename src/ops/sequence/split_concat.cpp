@@ -1,4 +1,6 @@
 // Between one tensor and a sequence of its parts.
+#include <algorithm>
+
 #include "base/arithmetic.h"
 #include "kernels/strided_copy.h"
 #include "ops/core/binding.h"
@@ -58,10 +60,13 @@ void bind_split(Binding& op) {
 Tensor joined(std::span<const Value> items, int64_t given_axis, bool new_axis) {
   check(!items.empty(), "the sequence is empty");
   const Tensor& first = items[0].tensor();
+  // ONNX Runtime stacks items that are all empty as if each had the first one's shape.
+  const bool alike =
+      new_axis && std::ranges::all_of(items, [](const Value& x) { return x.tensor().size() == 0; });
   std::vector<Dims> pieces;
   for (const Value& item : items) {
     check(item.tensor().type() == first.type(), "{} cannot join {}", item.tensor().type(), first.type());
-    Dims& piece = pieces.emplace_back(to_dims(item.shape()));
+    Dims& piece = pieces.emplace_back(to_dims(alike ? first.shape() : item.shape()));
     if (new_axis) piece.insert(normalize_axis(given_axis, piece.size() + 1), 1);
   }
   const Shape shape = to_numbers(joined_dims(pieces, given_axis).value()).value();

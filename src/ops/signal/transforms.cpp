@@ -136,8 +136,8 @@ void infer_dft(Inference& op) {
   Dims dims = op.dims(0);
   check_parts(dims);
   const bool inverse = op.node.integer("inverse"), onesided = op.node.integer("onesided");
-  check(!onesided || may_equal(dims.back(), inverse ? 2 : 1), "a one-sided {} transform needs a {} signal",
-        inverse ? "inverse" : "forward", inverse ? "complex" : "real");
+  check(!onesided || !inverse || may_equal(dims.back(), 2),
+        "a one-sided inverse transform needs a complex signal");
   const std::optional<size_t> axis = dft_axis(op);
   const Dim length = dft_length(op, axis ? dims[*axis] : Dim::unknown());
   if (!axis) dims = unknown_dims(dims.size());
