@@ -40,10 +40,10 @@ def test_random_graphs(tmp_path):
     """Each rewrite has a motif."""
     used = set()
     for seed in range(150):
-        graph, runs = build(seed, [3 * seed, 3 * seed + 1, 3 * seed + 2])
+        graph, runs = build(seed, [3 * seed, 3 * seed + 1, 3 * seed + 2]).finish()
         if graph.graph.output:
             onnx.save(graph, path := tmp_path / f"graph{seed}.onnx")
-            used |= assert_closed(path, [feeds for feeds, _ in runs])
+            used |= assert_closed(path, runs)
     assert {"lissom::FusedAttention", "lissom::FusedConv", "LayerNormalization"} <= used
 
 

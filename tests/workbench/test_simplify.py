@@ -9,7 +9,8 @@ import onnx
 import pytest
 
 import lissom
-from graphs.test_random_graphs import assert_close, build, second_opinion
+from graphs.oracle import Oracle
+from graphs.test_random_graphs import build
 from lissom import workbench
 from lissom.workbench import models
 from support import assert_same, load, model, random
@@ -152,20 +153,29 @@ def test_narrow_and_tied_weights_stay_so(nodes, dtype):
     assert report.bytes_after < 1.01 * report.bytes_before
 
 
+def runs_on_onnxruntime(graph, feeds):
+    try:
+        run_onnxruntime(graph, feeds)
+    except Exception:  # it refuses some valid graphs
+        return False
+    return True
+
+
 def test_random_graphs_keep_their_answers():
     generator = np.random.default_rng(int(os.environ.get("LISSOM_SEED", 0)))
     for _ in range(int(os.environ.get("LISSOM_GRAPHS", 60))):
         seed, *motifs = generator.integers(0, 2**32, generator.integers(2, 8)).tolist()
-        graph, runs = build(seed, motifs)
+        builder = build(seed, motifs)
+        graph, runs = builder.finish()
         if not graph.graph.output:
             continue
         onnx.save(graph, "m.onnx")
         try:
             workbench.simplify("m.onnx", "out.onnx", check=False)
             result = onnx.load("out.onnx")
-            for feeds, _ in runs:
-                assert_close(load(result, False).run(None, feeds), load(graph, False).run(None, feeds))
-            assert second_opinion(result, feeds) is not None or second_opinion(graph, feeds) is None
+            for feeds in runs:
+                Oracle(builder, graph).assert_right(load(result, False).run(None, feeds), feeds)
+            assert runs_on_onnxruntime(result, feeds) or not runs_on_onnxruntime(graph, feeds)
         except Exception as error:
             error.add_note(onnx.printer.to_text(graph))
             raise
