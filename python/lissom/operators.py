@@ -84,8 +84,7 @@ Lissom runs these {count} operators, at every opset from 7 on in the default dom
 those at which an operator changed. The types are those of its newest version, under ONNX's names for the
 constraints; some are wider than ONNX's. `lissom.operators.schema(name, opset)` describes any version.
 
-A model with a newer IR version loads if it uses nothing unknown. One with a newer opset loads with a
-warning, and its operators have their newest meaning.
+A model with a newer IR version loads if it uses nothing unknown. One that imports a newer opset is refused.
 
 Lissom follows ONNX Runtime rather than ONNX, because exported models rely on it. For example:
 

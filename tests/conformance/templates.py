@@ -76,6 +76,7 @@ OURS = [
     ],
     Case("Scatter", [X, [[1, 0, 0]], X[:1] * 2], opset=9, expected=np.float32([[1, 4, 8], [2, 1, 1]])),
     Case("Dropout", [X]),
+    Case("Dropout", [X], opset=10, outputs=2, expected=[X, np.zeros(X.shape, bool)]),
     Case("Dropout", [X, 0.5], outputs=2),
     Case("Gemm", [X, X.T, X[:, :2]]),
     Case("GlobalLpPool", [IMAGE], expected=np.sqrt((IMAGE**2).sum((2, 3), keepdims=True))),

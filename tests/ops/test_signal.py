@@ -48,7 +48,8 @@ test_dft = table(
     Case("DFT", [X[:, :, :0], 2], expected=np.zeros((3, 6, 2, 2))),
     Case("DFT", [X, None, -1], error="real and imaginary"),
     Case("DFT", [X, 0], error="must be positive"),
-    Case("DFT", [X], {"onesided": 1}, error="needs a real signal"),
+    Case("DFT", [X], {"onesided": 1}, expected=as_parts(np.fft.fft(as_complex(X))[..., :3])),
+    Case("DFT", [X[..., :1]], {"onesided": 1, "inverse": 1}, error="needs a complex signal"),
     Case("DFT", [random(4, 3)], error="1 or 2 parts"),
 )
 

@@ -27,9 +27,10 @@ void ArenaPoison::begin_step() {
     std::memset(start, 0xff, static_cast<size_t>(ended.bytes - kept));  // NaN, or -1
     ASAN_POISON_MEMORY_REGION(start, static_cast<size_t>(ended.bytes - kept));
   }
-  for (; !waiting_.empty() && waiting_[0].first_step <= step_; waiting_ = waiting_.subspan(1)) {
+  for (; !waiting_.empty(); waiting_ = waiting_.subspan(1)) {
     const Buffer& buffer = waiting_[0];
     if (!in_arena(buffer)) continue;
+    if (buffer.first_step > step_) break;
     ASAN_UNPOISON_MEMORY_REGION(arena_ + buffer.offset, static_cast<size_t>(buffer.bytes));
     live_.emplace(buffer.last_step, &buffer);
     owners_[buffer.offset] = &buffer;

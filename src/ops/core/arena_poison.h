@@ -25,7 +25,7 @@ class ArenaPoison {
   void begin_step();
 
  private:
-  std::span<const Buffer> waiting_;              // in the order of their first steps
+  std::span<const Buffer> waiting_;              // those of the arena by their first steps
   std::multimap<uint32_t, const Buffer*> live_;  // by their last steps
   std::map<int64_t, const Buffer*> owners_;      // by offset: the later one, where one replaces another
   std::byte* arena_;
