@@ -6,6 +6,7 @@
 #include "passes/prepare.h"
 #include "passes/resolve.h"
 #include "passes/save.h"
+#include "passes/scalar_inputs.h"
 #include "passes/simplify/simplify.h"
 
 namespace lissom {
@@ -17,6 +18,7 @@ std::shared_ptr<const Offload> compile(Model& model, const Options& options) {
   replace_initializers(model, options);
   finish("read");
   resolve_operators(model, options);
+  open_scalar_inputs(model.graph, options);
   finish("resolve");
   if (options.rewrite) {
     simplify(model.graph, options);

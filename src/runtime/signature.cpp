@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "ops/control/body.h"
 
 namespace lissom {
 namespace {
@@ -62,29 +61,6 @@ void check_value(std::string_view name, const ValueType& type, const Value& valu
   }
 }
 
-int64_t node_count(const Node& node) {
-  int64_t count = 1;
-  for_each_subgraph(node, [&](const Graph& graph) {
-    for (const auto& inner : graph.nodes) count += node_count(*inner);
-  });
-  return count;
-}
-
-/// Whether so much depends on an input that rewrites would lose by not knowing its rank, or the scan
-/// outputs of a loop of no trips their shapes.
-bool has_many_dependents(const Graph& graph, const Edge& input) {
-  constexpr int64_t many = 16;
-  std::vector<const Edge*> reached{&input};
-  const auto is_reached = [&](const Edge* edge) { return edge && std::ranges::count(reached, edge) > 0; };
-  int64_t count = 0;
-  for (const auto& node : graph.nodes) {
-    if (std::ranges::none_of(node->inputs, is_reached)) continue;
-    if ((count += node_count(*node)) >= many || has_scan_outputs(*node)) return true;
-    reached.insert(reached.end(), node->outputs.begin(), node->outputs.end());
-  }
-  return false;
-}
-
 }  // namespace
 
 void declare_inputs(Graph& graph, const Options& options) {
@@ -93,7 +69,7 @@ void declare_inputs(Graph& graph, const Options& options) {
     Facts& facts = graph.inputs[i]->facts;
     if (type.kind != ValueKind::tensor) continue;
     facts = {.kind = ValueKind::tensor, .type = type.element};
-    if (!type.shape || (type.shape->empty() && !has_many_dependents(graph, *graph.inputs[i]))) continue;
+    if (!type.shape) continue;
     facts.dims.emplace();
     for (Dimension& dimension : *type.shape) {
       for (const auto& [name, size] : options.dimensions) {

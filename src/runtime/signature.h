@@ -12,9 +12,6 @@
 namespace lissom {
 
 /// Applies the options' dimensions to the declared inputs, and turns what check_input enforces into facts.
-///
-/// ONNX Runtime lets any shape through an input that is declared as a scalar. So such an input's rank stays
-/// open, unless much of the graph depends on it and would lose its rewrites.
 void declare_inputs(Graph& graph, const Options& options);
 
 /// Fills in the types and sizes that the model left out of its outputs, where they have been proven.

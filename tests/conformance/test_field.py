@@ -402,3 +402,17 @@ def test_a_loop_may_swap_its_states():
           go_on = Identity(go)  next_p = Identity(q)  next_q = Identity(p)
         }>"""
     check(nodes, {"a": f32([1]), "b": f32([2, 3])}, [[2.0, 3.0], [1.0]], 13, "y, z", trips=3, start=True)
+
+
+test_odd_nodes_that_onnxruntime_runs = table(
+    Case("Pow", [[-np.inf, -0.0, 4.0], 0.5], expected=f32([np.inf, 0, 2])),
+    Case("Pow", [[-np.inf, -0.0, 4.0], -0.5], expected=f32([0, np.inf, 0.5])),
+    Case("Gemm", [[1.0, 2.0], ramp(2, 3)], opset=13, expected=f32([[6, 9, 12]])),
+    Case("Softmax", [f32([])], opset=10, expected=f32([])),
+    Case("Cast", [[".5", "-1.5", "9"]], {"to": 22}, expected=np.array([1, -2, -7], ml_dtypes.int4)),
+)
+
+
+def test_empty_pieces_leave_no_unwritten_room_in_a_concat():
+    pieces = {"a": np.zeros((1, 5, 0), np.float32), "b": np.zeros((0, 4, 2), np.float32)}
+    check("y = Concat<axis = -1>(a, b)", pieces, pieces["b"])

@@ -68,14 +68,16 @@ def _leaves_a_gap(case):
     pieces = case.inputs if case.op == "Concat" else case.input(0)
     axis, stacks = case.attributes["axis"], case.attributes.get("new_axis")
     empty = [piece for piece in pieces if not piece.size]
-    return len(empty) < len(pieces) and any(stacks or piece.shape[axis:][:1] != (0,) for piece in empty)
+    if len(empty) == len(pieces) and (stacks or np.prod(np.delete(pieces[0].shape, axis)) == 0):
+        return False
+    return any(stacks or piece.shape[axis:][:1] != (0,) for piece in empty)
 
 
-def _lacks_bins(case):
+def _has_other_bins(case):
     axis = case.attributes.get("axis", 1 if case.opset < 20 else -2)
     bins = case.input(0).shape[axis if case.input(2) is None else case.input(2).item()]
     half_inverse = case.attributes.get("inverse") and case.attributes.get("onesided")
-    return half_inverse and case.input(1) is not None and bins <= case.input(1).item() // 2
+    return half_inverse and case.input(1) is not None and bins != case.input(1).item() // 2 + 1
 
 
 def _casts_floats_to(case, *names):
@@ -94,6 +96,8 @@ def _overflows_a_nibble(case):
 def _overflows_a_uint32(case):
     if case.op.endswith("Window"):  # whose one element, if it is symmetric, is NaN
         return case.attributes.get("output_datatype") == TensorProto.UINT32 and case.input(0).item() == 1
+    if _is_of(case, "float8_e8m0fnu") and _casts_floats_to(case, "uint64") is not None:
+        return np.isnan(_reals(case)).any()
     inside = (_reals(case) >= -(2**31)) & (_reals(case) < 2**32) if not _is_of(case, "object") else True
     return _casts_floats_to(case, "uint32") is not None and not np.all(inside)
 
@@ -161,10 +165,26 @@ TENSOR_BUGS = [
     Bug(
         "padded half spectrum",
         "DFT",
-        "Where dft_length asks for more bins than are given, the last given one loses its mirror image.",
-        _lacks_bins,
+        "Where dft_length asks for other bins than are given, the mirror images are misplaced.",
+        _has_other_bins,
         Case("DFT", 17, [[[[0.0, 0.0], [2.0, 0.0]]], 4], {"inverse": 1, "onesided": 1}, atol=1e-6),
         [[[[1.0], [0.0], [-1.0], [0.0]]]],
+    ),
+    Bug(
+        "NaN equal to all",
+        "Unique",
+        "A NaN is taken for whichever value it is compared with first.",
+        lambda case: "float" in case.input(0).dtype.name and np.isnan(_reals(case)).any(),
+        Case("Unique", 11, [[np.nan, 1.0]], {"sorted": 0}),
+        [[np.nan, 1.0]],
+    ),
+    Bug(
+        "softplus of large halves",
+        "Softplus",
+        "For float16 it computes log(1 + exp(x)) as written, which overflows.",
+        lambda case: _is_of(case, "float16") and np.any(_reals(case) > 88),
+        Case("Softplus", 18, [np.float16([100])]),
+        [np.float16([100])],
     ),
     Bug(
         "floats beyond four bits",
@@ -384,7 +404,8 @@ NETWORK_BUGS = [
     ),
     Bug(
         "quantised products of no terms",
-        "QLinearMatMul com.microsoft::QGemm",
+        "QLinearMatMul com.microsoft::QGemm com.microsoft::DynamicQuantizeMatMul "
+        "com.microsoft::MatMulIntegerToFloat",
         "With a depth of 0, the output is not written.",
         lambda case: case.input(0).size == 0,
         Case(

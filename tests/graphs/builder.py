@@ -241,7 +241,8 @@ class Builder:
         if attributes.get("axes") is not None and self.opset >= AXES_AS_INPUT.get(name, 18):
             arguments.append(self.integers(attributes.pop("axes")))
         given = [each for each in arguments if each]
-        exact = all(each.exact for each in given) and not (self.large and name == "Conv")
+        by_winograd = name == "Conv" and (self.large or arguments[1].arrays[0].size > 600)
+        exact = all(each.exact for each in given) and not by_winograd
         require(exact or name not in JUMPS.split())
         if name in STEEP_AT_ZERO and not (name == "Pow" and arguments[1].arrays[0].min() >= 2):
             steep = arguments[STEEP_AT_ZERO[name]]

@@ -15,8 +15,8 @@ NOISE = 4e-6  # about thirty roundings in float32
 NOISY_PAIRS = 8
 # These get their arguments in the model's own types, on which their results depend.
 TYPED = [*JUMPS.split(), "DequantizeLinear"]
-# In these numpy may skip a factor of zero, and with it a NaN.
-PRODUCTS = ("Conv", "Gemm", "MatMul")
+# In these the reference may drop a NaN that an engine keeps: as a factor of zero, or in a pool.
+HIDE_NAN = ("AveragePool", "Conv", "ConvTranspose", "Gemm", "MatMul", "MaxPool")
 
 
 def widened(value):
@@ -119,11 +119,18 @@ class Oracle:
             count = 1 if node.op_type == "Pow" else len(arguments)
             arguments[:count] = map(noise.added, arguments[:count])
         results = self._reference(node, arguments)
-        if node.op_type in PRODUCTS and any(x is not None and np.isnan(x).any() for x in arguments):
-            (reach,) = self._reference(node, [x if x is None else np.abs(x) + 1 for x in arguments])
-            results = [np.where(np.isnan(reach), reach, results[0])]
+        if node.op_type in HIDE_NAN and any(x is not None and np.isnan(x).any() for x in arguments):
+            results = [np.where(self._reached_by_nan(node, arguments), np.nan, results[0])]
         results = map(widened, results) if wide else results
         return [noise.added(each, least=0.1) if rounds else each for each in results]
+
+    def _reached_by_nan(self, node, arguments):
+        if node.op_type.endswith("Pool"):
+            return self._reference(node, [np.isnan(arguments[0]).astype(arguments[0].dtype)])[0] > 0
+        reached = np.isnan(self._reference(node, [x if x is None else np.abs(x) + 1 for x in arguments])[0])
+        if node.op_type == "ConvTranspose" and np.isnan(arguments[1]).any():  # a filter also meets padding
+            reached |= reached.any((0, *range(2, reached.ndim)), keepdims=True)
+        return reached
 
     def _reference(self, node, arguments):
         evaluator = self.builder.evaluators[node.output[0]]

@@ -6,10 +6,7 @@
 namespace lissom {
 namespace {
 
-void infer_biased(Inference& op) {
-  if (op.has_input(1)) check_broadcasts_to(op.dims(1), op.dims(0), "the bias");
-  same_shape(op);
-}
+void infer_biased(Inference& op) { op.has_input(1) ? broadcast_shape(op) : same_shape(op); }
 
 template <Unary function>
 bool is_unbiased(const Node& node, VectorOperation& operation) {

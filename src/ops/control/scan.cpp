@@ -50,8 +50,8 @@ void infer_scan(Inference& op) {
   Dim batch = Dim::unknown();
   for (size_t i = 0; roles.batched && i < own_input_count(op.node); ++i) {
     if (!op.has_input(i)) continue;
-    check(i == 0 ? op.rank(i) <= 1 : op.rank(i) > 0, "input {} cannot have the shape {}", i, op.dims(i));
-    batch = merge(op.rank(i) ? op.dims(i)[0] : 1, batch, "the batch sizes");
+    check(i == 0 || op.rank(i) > 0, "input {} cannot have the shape {}", i, op.dims(i));
+    batch = merge(i == 0 ? product(op.dims(i)) : op.dims(i)[0], batch, "the batch sizes");
   }
   for (size_t i = 0; i < op.output_count(); ++i) {
     if (i < roles.states) {

@@ -61,8 +61,8 @@ void bind_mean(Binding& binding) {
 
 bool pow_as_vector_operation(const Node& node, VectorOperation& operation) {
   const std::optional<double> exponent = constant_number(node, 1);
-  if (exponent != 2 && exponent != 0.5 && exponent != -1) return false;
-  operation = {.unary = {exponent == 2 ? Unary::square : exponent == 0.5 ? Unary::sqrt : Unary::reciprocal}};
+  if (exponent != 2 && exponent != -1) return false;
+  operation = {.unary = {exponent == 2 ? Unary::square : Unary::reciprocal}};
   const std::optional<Dims>& base = node.inputs[0]->facts.dims;
   return node.inputs[1]->constant->tensor.rank() <= (base ? base->size() : 0);
 }

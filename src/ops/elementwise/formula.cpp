@@ -151,8 +151,12 @@ Term power(Term base, Term exponent) {
   if (known == 1) return base;
   if (known == 2) return apply(Unary::square, base);
   if (known == 3) return apply(Unary::square, base) * base;
-  if (known == 0.5) return apply(Unary::sqrt, base);
-  if (known == -0.5) return apply(Unary::reciprocal, apply(Unary::sqrt, base));
+  if (known == 0.5 || known == -0.5) {
+    // The power differs from the root at -0 and at minus infinity, where it is that of the magnitude.
+    const Term lowest = compare(Comparison::equal, base, number(-HUGE_VAL, base));
+    const Term root = select(lowest, number(HUGE_VAL, base), apply(Unary::abs, apply(Unary::sqrt, base)));
+    return known == 0.5 ? root : apply(Unary::reciprocal, root);
+  }
   if (known == -1) return apply(Unary::reciprocal, base);
   const ElementType type = base.type();
   return program.emit(scalar_function<float, double>(type, [](auto x, auto y) { return std::pow(x, y); }),

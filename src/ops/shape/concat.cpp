@@ -24,6 +24,7 @@ const Dims& leading_piece(std::span<const Dims> pieces) {
 std::optional<Dims> joined_dims(std::span<const Dims> pieces, int64_t given_axis) {
   const Dims& leader = leading_piece(pieces);
   const size_t rank = leader.size(), axis = normalize_axis(given_axis, rank);
+  const bool holds_nothing = std::ranges::count(leader, Dim(0)) > (leader[axis] == 0);  // at any length
   Dims common = leader;         // what all the pieces that may count agree on
   std::optional<Dims> certain;  // the sizes of those that count in any case
   Dim length = 0;
@@ -37,7 +38,7 @@ std::optional<Dims> joined_dims(std::span<const Dims> pieces, int64_t given_axis
       continue;
     }
     length = length + piece[axis];
-    if (piece[axis] == 0 || is_empty(leader)) continue;
+    if (piece[axis] == 0 || holds_nothing) continue;
     const bool counts = piece[axis].known();
     if (counts && !certain) certain = piece;
     for (size_t j = 0; j < rank; ++j) {

@@ -13,6 +13,11 @@ void set_reshaped(Inference& op, Dims dims) {
 
 void bind_reshaped(Binding& op) { op.set_output(0, op.reshaped(op.strided_input(0), op.output_shape(0))); }
 
+Dim product_without_zeros(Dims dims) {
+  std::ranges::replace(dims, Dim(0), Dim(1));
+  return product(dims);
+}
+
 void infer_reshape(Inference& op) {
   if (op.has_input(1)) check(op.rank(1) == 1, "the target shape must have rank 1, not {}", op.rank(1));
   const std::optional<Dims> requested =
@@ -38,7 +43,12 @@ void infer_reshape(Inference& op) {
       dim = 1;
     }
   }
-  if (open) {
+  if (open && !zero_copies && product(dims) == 0) {
+    // ONNX Runtime leaves out the zeros of both shapes.
+    const bool known = to_numbers(input) && to_numbers(dims);
+    *open =
+        known ? divide_exactly(product_without_zeros(input), product_without_zeros(dims)) : Dim::unknown();
+  } else if (open) {
     check(product(dims) != 0, "the -1 in the target shape {} could be any size", *requested);
     *open = divide_exactly(product(input), product(dims));
   }
