@@ -82,7 +82,7 @@ test_activations = table(
     contrib("QuickGelu", [X]),
     contrib("QuickGelu", [X], {"alpha": 1.0}),
     contrib("BiasSplitGelu", [X, BIAS], expected=split_gelu(X + BIAS)),
-    contrib("BiasGelu", [X, random(3)], error="does not broadcast"),
+    contrib("BiasGelu", [X, random(3)], error="do not broadcast"),
     contrib("BiasSplitGelu", [random(1, 2, 3), random(3)], error="no halves"),
 )
 
