@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/control/body.h"
 #include "passes/simplify/simplify.h"
 
 namespace lissom {
@@ -28,6 +29,14 @@ bool has_many_dependents(const Graph& graph, const Edge& input) {
   return false;
 }
 
+bool has_stacking_loop(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const auto& node) {
+    bool found = node->type == "Loop" && has_scan_outputs(*node);
+    for_each_subgraph(*node, [&](const Graph& inner) { found = found || has_stacking_loop(inner); });
+    return found;
+  });
+}
+
 }  // namespace
 
 void open_scalar_inputs(Graph& graph, const Options& options) {
@@ -38,8 +47,7 @@ void open_scalar_inputs(Graph& graph, const Options& options) {
   }
   if (opened.empty()) return;
   // A loop of no trips gives its scan outputs the shapes that follow from the declarations.
-  const auto has_subgraphs = [](const auto& node) { return node->has_subgraphs(); };
-  if (std::ranges::any_of(graph.nodes, has_subgraphs)) infer_facts(graph, options);
+  if (has_stacking_loop(graph)) infer_facts(graph, options);
   for (Edge* input : opened) input->facts.dims.reset();
 }
 

@@ -55,6 +55,7 @@ def main():
         counts[op][verdict.outcome] += 1
         if verdict.outcome is Outcome.FAILED:
             findings[op].append(verdict)
+            print(f"{op} fails at seed {verdict.case.seed}", flush=True)
         elif verdict.outcome is Outcome.REFUSED and arguments.refusals:
             refusals[op][gist(verdict.detail)] += 1
 

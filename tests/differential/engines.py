@@ -30,12 +30,12 @@ def run_lissom(model, feeds, rewrite):
         return Refusal(str(error))
 
 
-def run_ort(model, feeds):
+def run_ort(model, feeds, arena=False):
     """Without its optimisations, which would replace the operator under test."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
+    options.enable_cpu_mem_arena = arena
     options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(

@@ -50,6 +50,12 @@ def _outgrows_a_double(case):
         return _is_of(case, "int64", "uint64") and bound.get(case.op, magnitudes.sum)() >= 2**53
 
 
+def _outgrows_a_float(case):
+    magnitudes = np.abs(_reals(case))
+    limit = 2**24 if "int" in case.input(0).dtype.name else float(np.finfo(np.float32).max)
+    return np.any((magnitudes > limit) & np.isfinite(magnitudes))
+
+
 def _power_is_too_long(case):
     limit = {"int32": 2**31, "int64": 2**53}.get(case.input(0).dtype.name)
     with np.errstate(all="ignore"):
@@ -120,6 +126,17 @@ TENSOR_BUGS = [
         "A NaN is kept or dropped by its place in a vector register.",
         lambda case: np.isnan(_reals(case)).any(),
         Case("ReduceMax", 13, [[1, np.nan, 2]]),
+        [[np.nan]],
+    ),
+    Bug(
+        "NaN scattered over",
+        "ScatterElements ScatterND",
+        "With the reduction min or max, a NaN is replaced by the next update.",
+        lambda case: (
+            case.attributes.get("reduction") in ("min", "max")
+            and any(np.isnan(_reals(case, position)).any() for position in (0, 2))
+        ),
+        Case("ScatterND", 18, [[np.nan], [[0]], [2.0]], {"reduction": "min"}),
         [[np.nan]],
     ),
     Bug(
@@ -233,10 +250,10 @@ TENSOR_BUGS = [
         "window must have rank 1",
     ),
     Bug(
-        "long integers shrunk as floats",
+        "large numbers shrunk as floats",
         "Shrink",
-        "Integers are rounded to 24 bits.",
-        lambda case: "int" in case.input(0).dtype.name and np.any(np.abs(_reals(case)) >= 2**24),
+        "Integers are rounded to 24 bits, and a double beyond the range of float becomes infinite.",
+        _outgrows_a_float,
         Case("Shrink", 9, [np.int32([2**24 + 1])]),
         [np.int32([2**24 + 1])],
     ),
@@ -287,6 +304,19 @@ def _crops_an_axis_of_equal_size(case):
     starts, ends = case.input(1).reshape(2, -1)
     keeps_ratio = case.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
     return any((sizes == shape) & ((starts != 0) | (ends != 1) | keeps_ratio))
+
+
+def _extrapolates_cubic_pixels(case):
+    """With the channels last, so that the second axis is resized."""
+    settings = [case.attributes.get(name) for name in ("mode", "coordinate_transformation_mode")]
+    if settings != ["cubic", "tf_crop_and_resize"] or case.input(0).ndim != 4:
+        return False
+    axes = [axis % 4 for axis in case.attributes.get("axes", range(4))]
+    by_sizes = case.input(3) is not None and case.input(3).size
+    factors = (
+        case.input(3).ravel() / np.take(case.input(0).shape, axes) if by_sizes else case.input(2).ravel()
+    )
+    return dict(zip(axes, factors, strict=True)).get(1, 1) != 1 and np.any(abs(case.input(1) - 0.5) > 0.5)
 
 
 def _lacks_a_parameter(case):
@@ -358,6 +388,19 @@ NETWORK_BUGS = [
         _crops_an_axis_of_equal_size,
         Case("Resize", 13, [np.float32([[0, 4]]), np.float32([0, 0, 1, 0.5]), None, [1, 2]], _CROP),
         [np.float32([[0, 2]])],
+    ),
+    Bug(
+        "extrapolation with the channels last",
+        "Resize",
+        "In cubic mode, the extrapolation_value is placed as if the channels came first.",
+        _extrapolates_cubic_pixels,
+        Case(
+            "Resize",
+            13,
+            [np.ones((1, 2, 2, 2), np.float32), np.float32([0, 0, -0.25, 0, 1, 1, 1, 1]), None, [1, 3, 3, 2]],
+            _CROP | {"mode": "cubic"},
+        ),
+        [np.tile(np.float32([[0], [1], [1]]), (1, 3, 1, 2))],
     ),
     Bug(
         "negative axes of Resize",
@@ -492,6 +535,14 @@ NETWORK_BUGS = [
             [True, False, False, True],
         ),
         [_ONE_HEAD, np.float32([[[[1, -np.inf], [1, 1]]]])],
+    ),
+    Bug(
+        "key counts of two axes",
+        "Attention",
+        "Where it has no kernel, a second axis of nonpad_kv_seqlen becomes a fifth axis of the result.",
+        lambda case: case.input(6) is not None and case.input(6).ndim > 1,
+        Case("Attention", 27, [*[_ONE_HEAD.astype(np.float16)] * 3, None, None, None, [[2]]]),
+        [_ONE_HEAD.astype(np.float16)],
     ),
     Bug(
         "a past without a present",

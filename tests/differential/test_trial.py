@@ -1,6 +1,7 @@
 """The differential test itself, on planted faults."""
 
 import os
+import platform
 
 import numpy as np
 import pytest
@@ -60,6 +61,20 @@ def test_a_fault_of_lissom_fails_with_its_model_and_seed(monkeypatch, fault, wor
 )
 def test_ort_without_a_steady_answer_is_no_judge(monkeypatch, fault, outcome):
     assert try_with(monkeypatch, "run_ort", fault).outcome is outcome
+
+
+@pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or "asan" in os.environ.get("LD_PRELOAD", ""),
+    reason="needs glibc's malloc",
+)
+def test_unwritten_memory_shows_in_small_outputs():
+    """ORT leaves a product of no terms unwritten, and a few of these blocks escape glibc's fills."""
+    cases = [
+        Case("MatMulInteger", 10, [np.zeros((2, 0), np.int8), np.zeros((0, n), np.int8)]) for n in range(1, 9)
+    ]
+    for fill in trial.FILLS:
+        for (y,) in trial.ask_ort([trial.job_of(case) for case in cases], fill, arena=True):
+            assert set(y.tobytes()) == {fill ^ 0xFF}
 
 
 def test_a_seed_stands_for_one_case():

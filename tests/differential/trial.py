@@ -29,10 +29,10 @@ class Verdict(NamedTuple):
         return f"{self.detail}\n{self.case}"
 
 
-def ask_ort(jobs, fill=FILLS[0]):
+def ask_ort(jobs, fill=FILLS[0], arena=False):
     def answer(job):
         prepare_process(fill)
-        return run_ort(*job)
+        return run_ort(*job, arena)
 
     return isolated_map(answer, jobs)
 
@@ -53,7 +53,9 @@ def try_cases(cases):
     # An earlier case may have spoilt ORT's heap, and an answer may be whatever the heap held.
     doubts = [i for i, verdict in enumerate(verdicts) if verdict.outcome is Outcome.FAILED]
     doubts = [i for i in doubts if not isinstance(results[i], Crash)]
-    again = [ask_ort([jobs[i] for i in doubts], fill) for fill in FILLS]
+    # glibc does not fill small blocks that pass through its thread cache, but an arena is one large block.
+    settings = [(fill, arena) for arena in (False, True) for fill in FILLS]
+    again = [ask_ort([jobs[i] for i in doubts], *setting) for setting in settings]
     for i, first, *others in zip(doubts, *again, strict=True):
         steady = isinstance(first, list) and not any(difference(cases[i], other, first) for other in others)
         verdicts[i] = _judge(cases[i], results[i], first) if steady else Verdict(cases[i], Outcome.UNSOUND)

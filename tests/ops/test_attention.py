@@ -59,6 +59,7 @@ test_attention = table(
     OrtAttention("Attention", [*heads(), random(5, 8)], opset=25),
     attention([*heads(), None, PAST[0]], error="together"),
     attention([*heads(), None, None, None, [8, 1]], error="nonpad_kv_seqlen is 8"),
+    attention([*heads(), None, None, None, [7]], error="the batch and nonpad_kv_seqlen"),
     attention([random(2, 5, 8)] * 3, error="num_heads must be given"),
 )
 

@@ -197,6 +197,15 @@ test_models = table(
         for kernel in ("LINEAR", "POLY", "RBF", "SIGMOID")
     ],
     ml("SVMRegressor", [X], [[[-1.0], [1.0]]], coefficients=[1.0, 2.0, 3.0], rho=[1.0], one_class=1),
+    ml(
+        "SVMRegressor",
+        [[[2.0]]],
+        [[[9.0]]],
+        n_supports=2,
+        support_vectors=[1.0, 3.0, 7.0],
+        coefficients=[1.0, 1.0],
+        rho=[1.0],
+    ),
     ml("SVMRegressor", [ROWS], error="2 coefficients, not 3", n_supports=3, **MACHINE),
     ml("SVMRegressor", [ROWS[:, :2]], error="2 vectors of 2 features", n_supports=2, **MACHINE),
     ml(

@@ -49,6 +49,7 @@ test_embed_layer_normalization = table(
         "EmbedLayerNormalization", [IDS, None, WORDS, PLACES, None, GAMMA, BETA, None, IDS[1:]], outputs=2
     ),
     contrib("EmbedLayerNormalization", [IDS, None, WORDS, PLACES, random(2, 20), GAMMA, BETA], outputs=2),
+    contrib("EmbedLayerNormalization", [IDS[:, :0], None, WORDS, PLACES, None, GAMMA, BETA], outputs=3),
     contrib("EmbedLayerNormalization", [IDS, None, WORDS[:8], PLACES, None, GAMMA, BETA], error="index 8"),
     contrib(
         "EmbedLayerNormalization", [IDS, None, WORDS, PLACES[:2], None, GAMMA, BETA], error="2 positions"

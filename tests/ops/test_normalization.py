@@ -76,6 +76,16 @@ test_layer_normalization = table(
     Case("LayerNormalization", [[1e4 - 1, 1e4 + 1], [1.0, 1.0]], expected=[[-1.0, 1.0]]),
     Case("LayerNormalization", [X, random(18)], error="scale"),
     (
+        Case(
+            "LayerNormalization",
+            [t([[0, 2], [0, 2]]), t([1, 2, 3, 4]), t([0, 0, 1, 1])],
+            {"axis": 0, "epsilon": 0.0},
+            opset=13,
+            expected=t([[-1, 2], [-2, 5]]),
+        )
+        for t in (np.float32, np.float64)
+    ),
+    (
         Case("RMSNormalization", [X, random(*shape)], {"axis": axis})
         for shape, axis in [((19,), -1), ((19,), 2), ((6, 1, 1), 3)]
     ),

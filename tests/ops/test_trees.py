@@ -171,6 +171,13 @@ test_classifier = table(
         classlabels_strings=["a", "b", "c"],
     ),
     stump([["no", "yes"], [[0, 0.25], [0, 0.75]]], class_ids=[1, 1]),
+    stump(
+        [["no", "yes"], [[0.0, 0], [0, 1]]],
+        class_nodeids=[2, 2],
+        class_ids=[1, 1],
+        class_weights=[-0.25, 1.0],
+        post_transform="SOFTMAX_ZERO",
+    ),
     stump([["no", "no"], [[0.75, 0.25]] * 2], nodes_modes=["LEAF"] * 3, class_nodeids=[0, 2]),
     stump(error="cycle", nodes_truenodeids=[0, 0, 0]),
     stump(error="cycle", nodes_modes=["BRANCH_LT", "BRANCH_LT", "LEAF"], nodes_falsenodeids=[2, 2, 0]),

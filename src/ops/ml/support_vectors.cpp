@@ -76,7 +76,8 @@ class Machine {
       check_coefficients(pairs);
       if (classes_ > 2 && slopes_.empty()) width = pairs;
     }
-    check(may_equal(features * vector_count, std::ssize(vectors_)),
+    // As in ONNX Runtime, numbers that are too few for another feature are ignored.
+    check(vector_count > 0 && may_equal(features, std::ssize(vectors_) / vector_count),
           "{} numbers do not make {} vectors of {} features", vectors_.size(), vector_count, features);
   }
 

@@ -60,12 +60,16 @@ struct Ensemble {
     return aggregate > Aggregate::sum ? std::numeric_limits<double>::quiet_NaN() : -0.0;
   }
 
+  bool is_voted(double tally) const {
+    return std::bit_cast<uint64_t>(tally) != std::bit_cast<uint64_t>(no_vote());
+  }
+
   /// From one row's tallies to its scores. Returns the best class.
   int64_t finish(const double* tallies, std::span<double> scores) const {
     const auto* bases = static_cast<const double*>(base.data());
     int64_t best = -1;
     for (int64_t i = 0; i < targets; ++i) {
-      const bool voted = std::bit_cast<uint64_t>(tallies[i]) != std::bit_cast<uint64_t>(no_vote());
+      const bool voted = is_voted(tallies[i]);
       double score = voted ? tallies[i] : 0;
       if (aggregate == Aggregate::average && forest.tree_count)
         score /= static_cast<double>(forest.tree_count);
@@ -76,9 +80,11 @@ struct Ensemble {
         best = i;
     }
     if (lone_target >= 0) {
-      const double second = static_cast<float>(scores[lone_target]);  // so that five votes of 0.1 are a tie
+      // Where no leaf of this row votes, the first target's base value is all that there is.
+      const int64_t target = base.size() > 1 || is_voted(tallies[1]) ? lone_target : 0;
+      const double second = static_cast<float>(scores[target]);  // so that five votes of 0.1 are a tie
       best = second > (votes_are_shares ? 0.5 : 0);
-      if (lone_target == 0) {
+      if (target == 0) {
         score_both_classes(transform, second, votes_are_shares, scores);
         return best;
       }

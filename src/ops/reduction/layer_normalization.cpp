@@ -13,9 +13,18 @@ using enum ElementType;
 
 size_t first_axis(const Inference& op) { return normalize_axis(op.node.integer("axis"), op.rank(0)); }
 
+/// Before opset 17, a scale or bias with a number for each element of a row may have any shape.
+bool is_flat_row(const Inference& op, size_t input) {
+  const Dims row = op.dims(0).from(first_axis(op));
+  return op.node.opset < 17 && op.has_input(input) && op.rank(input) <= row.size() &&
+         may_equal(product(op.dims(input)), product(row));
+}
+
 void infer_layer_normalization(Inference& op) {
-  check_broadcasts_to(op.dims(1), op.dims(0), "the scale");
-  if (op.has_input(2)) check_broadcasts_to(op.dims(2), op.dims(0), "the bias");
+  for (const size_t input : {1, 2}) {
+    if (op.has_input(input) && !is_flat_row(op, input))
+      check_broadcasts_to(op.dims(input), op.dims(0), input == 1 ? "the scale" : "the bias");
+  }
   same_shape(op);
   Dims statistics(op.dims(0).slice(0, first_axis(op)));
   statistics.resize(op.rank(0), 1);
@@ -24,6 +33,13 @@ void infer_layer_normalization(Inference& op) {
     op.set_type(output, element_type_from(op.node.integer("stash_type")));
     op.set_dims(output, statistics);
   }
+}
+
+/// The scale or bias, in a shape that broadcasts to the input's.
+Operand parameter_of(Binding& binding, size_t input) {
+  const Operand& given = binding.strided_input(input);
+  return is_flat_row(binding, input) ? binding.reshaped(given, binding.shape(0).from(first_axis(binding)))
+                                     : given;
 }
 
 /// Whether the scale or bias is the same for all rows.
@@ -37,7 +53,7 @@ Ref parameter_row(Binding& binding, size_t input, size_t axis) {
   if (!binding.has_input(input)) return {};
   Shape shape = binding.shape(0);
   std::fill_n(shape.begin(), axis, 1);
-  return binding.arranged(binding.converted(binding.strided_input(input), f32).expanded(shape)).ref;
+  return binding.arranged(binding.converted(parameter_of(binding, input), f32).expanded(shape)).ref;
 }
 
 void bind_as_formula(Binding& binding, size_t axis, bool centered) {
@@ -54,8 +70,11 @@ void bind_as_formula(Binding& binding, size_t axis, bool centered) {
   const Term variance = program.read(average(binding, program.evaluate(apply(Unary::square, y)), axes));
   const Operand scale = program.evaluate(power(variance + binding.node.real("epsilon"), number(-0.5, y)));
   if (binding.has_output(2)) binding.set_output(2, binding.converted(scale, binding.output_type(2)));
-  y = y * program.read(scale) * program.convert(program.raw_input(1), y.type());
-  program.write_output(0, binding.has_input(2) ? y + program.convert(program.raw_input(2), y.type()) : y);
+  const auto parameter = [&](size_t input) {
+    return program.convert(program.read(parameter_of(binding, input)), y.type());
+  };
+  y = y * program.read(scale) * parameter(1);
+  program.write_output(0, binding.has_input(2) ? y + parameter(2) : y);
 }
 
 void bind_rows(Binding& binding, bool centered) {

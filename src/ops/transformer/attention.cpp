@@ -58,7 +58,7 @@ void infer_attention(Inference& op) {
   const Dims keys = cached_dims(op, past_key, k), values = cached_dims(op, past_value, v);
   attended_dims(q, keys, values);
   Dims scores{q[0], q[1], q[2], keys[2]};
-  check_dims(op, key_counts, {q[0]});
+  if (op.has_input(key_counts)) merge(product(op.dims(key_counts)), q[0], "the batch and nonpad_kv_seqlen");
   op.set_dims(0, op.rank(0) == 3 ? joined_dims(y) : y);
   op.set_dims(1, keys);
   op.set_dims(2, values);

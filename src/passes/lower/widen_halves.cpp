@@ -120,6 +120,16 @@ class Widener {
     return forms_[narrow.id].wide;
   }
 
+  /// An omitted bound is the largest number of the narrow type.
+  void spell_bounds(Node& clip) {
+    const float largest = clip.outputs[0]->facts.type == f16 ? 0x1.ffcp15F : 0x1.fep127F;
+    clip.inputs.resize(3, nullptr);
+    for (const size_t bound : {1, 2}) {
+      if (!clip.inputs[bound])
+        clip.inputs[bound] = graph_.add_constant(Tensor::scalar(bound == 1 ? -largest : largest));
+    }
+  }
+
   void widen(Node node) {
     node.name = std::string(node.label());
     const bool skips_rounding = computes_float16_in_f32(node);
@@ -128,6 +138,7 @@ class Widener {
       Edge* unrounded = forms_[input->id].unrounded;
       input = in_f32(skips_rounding && unrounded ? unrounded : input, node.name);
     }
+    if (node.type == "Clip" && node.opset >= 12) spell_bounds(node);
     const Edges narrow = node.outputs;
     for (Edge*& output : node.outputs) {
       if (is_half(output)) output = widened_result(*output, skips_rounding);

@@ -118,6 +118,10 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimi
     if (!node.outputs[i]) continue;
     if (result.kind != ValueKind::tensor) return {};
     const int64_t bytes = result.size() * static_cast<int64_t>(size_of(result.type));
+    if (bytes == 0) {  // it may lie in a temporary that no step wrote
+      constants[i] = Constant::of(Tensor(result.type, result.shape));
+      continue;
+    }
     const auto stored = static_cast<int64_t>(list.buffers[result.ref.buffer].value.tensor().byte_size());
     if (bytes > std::max(stored, limits.broadcast)) return {};
     const auto is_copied = [&](const Edge* input) {

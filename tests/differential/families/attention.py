@@ -20,7 +20,7 @@ def values(d, *shape):
 def precision(d, mask=None):
     """Either engine may round stages to float16. A row that is all masked is rounded at about -10000."""
     is_half = d.dtype(d.schema.outputs[0].name) == np.float16
-    hides_first_key = mask is not None and (mask.ndim == 1 or not mask[..., 0].all())
+    hides_first_key = mask is not None and (mask.ndim == 1 or np.any(mask[..., 0] <= 0))
     return {"atol": 4e-3} if is_half or hides_first_key else {}
 
 

@@ -42,12 +42,13 @@ def result_coding(d, what, size=0.05):
     return [scales(d, size=size), codes(d, what)]
 
 
-def requantizing(d, inputs, zero=0, **attributes):
+def requantizing(d, inputs, zero=0, divides=False, **attributes):
     """The last bit of a product of scales may tip a code that is all but a tie.
 
     Some of ORT's kernels add the `zero` point before they round to even, so an odd one tips every tie.
+    If it `divides` by a count, the last bit of the reciprocal may tip an exact tie.
     """
-    ties = (1 if zero % 2 else 0) if makes_ties(d) else 0.001
+    ties = (1 if zero % 2 else 0.001 * divides) if makes_ties(d) else 0.001
     return d.case(inputs, settings={"ties": ties}, **attributes)
 
 
@@ -204,7 +205,7 @@ def qlinear_pool(d):
     if d.op.endswith("MaxPool"):
         return d.case([codes(d, name, shape)], **attributes)
     inputs = [*coded(d, name, shape), *result_coding(d, name)]
-    return requantizing(d, inputs, inputs[-1], channels_last=channels_last, **attributes)
+    return requantizing(d, inputs, inputs[-1], divides=True, channels_last=channels_last, **attributes)
 
 
 @generates("com.microsoft::MatMulNBits")

@@ -67,10 +67,16 @@ def pool(d):
     return d.case([x], outputs, p=d.pick(1, 2, 3), storage_order=d.flag(), **attributes)
 
 
+def long_sums(w):
+    """Rounding grows with the number of terms, which cancel. Up to 50, the usual tolerance is wider."""
+    return {"atol": 2e-8 * math.prod(w[1:])}
+
+
 @generates("Conv")
 def conv(d):
     x, w, attributes = convolution_shapes(d)
-    return d.case([d.tensor("X", x, -1, 1), d.tensor("W", w, -1, 1), d.tensor("B", w[:1])], **attributes)
+    inputs = [d.tensor("X", x, -1, 1), d.tensor("W", w, -1, 1), d.tensor("B", w[:1])]
+    return d.case(inputs, settings=long_sums(w), **attributes)
 
 
 @generates("com.microsoft::FusedConv")
@@ -81,7 +87,8 @@ def fused_conv(d):
         inputs.append(d.tensor("Z", [x[0], w[0], *(max(n, 0) for n in positions(x[2:], attributes))]))
     activation = d.pick("Relu", "Tanh", "Sigmoid", "HardSwish", "LeakyRelu", "Clip", "HardSigmoid")
     parameters = {"LeakyRelu": [0.25], "Clip": [-0.5, 1.0], "HardSigmoid": [0.25, 0.5]}.get(activation)
-    settings = {"atol": 8e-3} if d.dtype("X") == np.float16 else {}  # the sums are rounded before Z is added
+    # Sums of halves are rounded before Z is added.
+    settings = {"atol": 8e-3} if d.dtype("X") == np.float16 else long_sums(w)
     return d.case(
         inputs, settings=settings, activation=activation, activation_params=parameters, **attributes
     )
@@ -107,7 +114,7 @@ def conv_transpose(d):
         sizes = [max(1, size + d.randint(-3, stride - 1)) for size, stride in zip(full, strides, strict=True)]
         attributes["output_shape"] = [x[0], w[1] * groups, *sizes] if d.chance(0.2) else sizes
     inputs = [d.tensor("X", x, -1, 1), d.tensor("W", w, -1, 1), d.tensor("B", [w[1] * groups])]
-    return d.case(inputs, **attributes)
+    return d.case(inputs, settings=long_sums([w[1], w[0] // groups, *w[2:]]), **attributes)
 
 
 @generates("DeformConv")
