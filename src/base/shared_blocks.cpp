@@ -39,7 +39,7 @@ class Store {
 
 Block share_block(const std::string& key, FunctionRef<bool(const void*)> is_current,
                   FunctionRef<std::shared_ptr<void>()> make) {
-  const Block known = Store::instance().replace(key, nullptr, nullptr);
+  Block known = Store::instance().replace(key, nullptr, nullptr);
   if (known && is_current(known.get())) return known;
   const Block made = make();
   const Block first = Store::instance().replace(key, known, made);  // another thread may have been quicker
