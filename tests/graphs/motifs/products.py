@@ -99,7 +99,7 @@ def conv(g):
 
 def deep_conv(g):
     """Sizes at which Winograd's method pays, in two dimensions or along a line."""
-    require(g.large)
+    require(g.large and g.dtype == np.float32)
     kernel = g.pick([3, 3], [3, 3], [g.pick(3, 5, 7, 11)], [1, g.pick(3, 5)], [g.pick(3, 5), 1])
     long = [g.random.randint(14, 30) if kernel == [3, 3] else g.random.randint(100, 300) for _ in RUNS]
     sides = [
