@@ -15,6 +15,7 @@ from onnx import TensorProto
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from differential.case import Case
+from support.values import Seq
 
 
 class Bug(NamedTuple):
@@ -29,7 +30,11 @@ class Bug(NamedTuple):
     """The example's outputs, or a regular expression for the error that Lissom raises."""
 
     def covers(self, case):
-        return case.op in self.operators.split() and bool(self.applies(case))
+        """A case too odd for the predicate to read is a finding, and must not end a hunt."""
+        try:
+            return case.op in self.operators.split() and bool(self.applies(case))
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+            return False
 
 
 # Plain tensor operators
@@ -70,8 +75,17 @@ def _has_a_group_without_spread(case):
     return np.any(x.var(tuple(axes)) == 0)
 
 
+def _pieces(case):
+    return case.inputs if case.op == "Concat" else case.input(0)
+
+
+def _starts_with_a_lesser_empty_piece(case):
+    first, *others = _pieces(case)
+    return not any(piece.size for piece in _pieces(case)) and any(x.ndim > first.ndim for x in others)
+
+
 def _leaves_a_gap(case):
-    pieces = case.inputs if case.op == "Concat" else case.input(0)
+    pieces = _pieces(case)
     axis, stacks = case.attributes["axis"], case.attributes.get("new_axis")
     empty = [piece for piece in pieces if not piece.size]
     if len(empty) == len(pieces) and (stacks or np.prod(np.delete(pieces[0].shape, axis)) == 0):
@@ -178,6 +192,14 @@ TENSOR_BUGS = [
         _leaves_a_gap,
         Case("Concat", 13, [[["a"]], np.empty((1, 0), object)], {"axis": 0}, fixed=False),
         "sizes off the joined axis",
+    ),
+    Bug(
+        "rank of empty pieces",
+        "Concat ConcatFromSequence",
+        "If all pieces are empty, the result has the first one's rank. PyTorch passes over an empty list.",
+        _starts_with_a_lesser_empty_piece,
+        Case("ConcatFromSequence", 13, [Seq([np.float32([]), np.zeros((0, 3), np.float32)])], {"axis": 0}),
+        [np.zeros((0, 3), np.float32)],
     ),
     Bug(
         "padded half spectrum",
@@ -721,6 +743,22 @@ CLASSICAL_BUGS = [
         _scans_the_counter,
         _loop("(int64 i, bool c) => (bool d, int64 i) { d = Identity(c) }"),
         [[0, 1]],
+    ),
+    Bug(
+        "empty batch",
+        "Scan",
+        "In opset 8, the results of an empty batch lose the batch axis.",
+        lambda case: case.opset < 9 and case.input(1).shape[0] == 0,
+        Case(
+            "Scan",
+            8,
+            [None, np.zeros((0, 2, 0), np.float32)],
+            {
+                "num_scan_inputs": 1,
+                "body": onnx.parser.parse_graph("body (float[0] x) => (float[0] y) { y = Neg(x) }"),
+            },
+        ),
+        [np.zeros((0, 2, 0), np.float32)],
     ),
     Bug(
         "strings moved away",

@@ -75,6 +75,7 @@ test_layer_normalization = table(
     Case("LayerNormalization", [X, random(19)], outputs=["y", "", "inverse"]),
     Case("LayerNormalization", [[1e4 - 1, 1e4 + 1], [1.0, 1.0]], expected=[[-1.0, 1.0]]),
     Case("LayerNormalization", [X, random(18)], error="scale"),
+    Case("LayerNormalization", [random(0, 5), random(0, 5), random(0)], expected=random(0, 5)),
     (
         Case(
             "LayerNormalization",

@@ -178,6 +178,7 @@ test_classifier = table(
         class_weights=[-0.25, 1.0],
         post_transform="SOFTMAX_ZERO",
     ),
+    stump([["no", "yes"], [[1.0, 0], [0, 1]]], class_nodeids=[2, 2], class_ids=[1, 1], base_values=[0.5]),
     stump([["no", "no"], [[0.75, 0.25]] * 2], nodes_modes=["LEAF"] * 3, class_nodeids=[0, 2]),
     stump(error="cycle", nodes_truenodeids=[0, 0, 0]),
     stump(error="cycle", nodes_modes=["BRANCH_LT", "BRANCH_LT", "LEAF"], nodes_falsenodeids=[2, 2, 0]),

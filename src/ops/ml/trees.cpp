@@ -80,11 +80,9 @@ struct Ensemble {
         best = i;
     }
     if (lone_target >= 0) {
-      // Where no leaf of this row votes, the first target's base value is all that there is.
-      const int64_t target = base.size() > 1 || is_voted(tallies[1]) ? lone_target : 0;
-      const double second = static_cast<float>(scores[target]);  // so that five votes of 0.1 are a tie
+      const double second = static_cast<float>(scores[lone_target]);  // so that five votes of 0.1 are a tie
       best = second > (votes_are_shares ? 0.5 : 0);
-      if (target == 0) {
+      if (lone_target == 0 || (base.size() < 2 && !is_voted(tallies[1]))) {
         score_both_classes(transform, second, votes_are_shares, scores);
         return best;
       }

@@ -21,8 +21,9 @@ bool is_flat_row(const Inference& op, size_t input) {
 }
 
 void infer_layer_normalization(Inference& op) {
+  const bool is_empty = product(op.dims(0)) == 0;  // and then they are not read
   for (const size_t input : {1, 2}) {
-    if (op.has_input(input) && !is_flat_row(op, input))
+    if (op.has_input(input) && !is_empty && !is_flat_row(op, input))
       check_broadcasts_to(op.dims(input), op.dims(0), input == 1 ? "the scale" : "the bias");
   }
   same_shape(op);
@@ -70,6 +71,7 @@ void bind_as_formula(Binding& binding, size_t axis, bool centered) {
   const Term variance = program.read(average(binding, program.evaluate(apply(Unary::square, y)), axes));
   const Operand scale = program.evaluate(power(variance + binding.node.real("epsilon"), number(-0.5, y)));
   if (binding.has_output(2)) binding.set_output(2, binding.converted(scale, binding.output_type(2)));
+  if (x.size() == 0) return program.write_output(0, y);
   const auto parameter = [&](size_t input) {
     return program.convert(program.read(parameter_of(binding, input)), y.type());
   };

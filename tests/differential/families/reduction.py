@@ -159,9 +159,9 @@ def einsum(d):
         used = sorted({letter for term in terms for letter in term})
         kept = [letter for letter in used if d.chance(0.9 if letter == "..." else 0.5)]
         equation += d.pick("->", " -> ") + "".join(d.sample(kept, len(kept)))
-    # Of three operands, ORT rounds the product of the first two to their type, and the terms then cancel.
-    rounds = len(inputs) > 2 and inputs[0].itemsize == 2
-    atol = 16 * float(ml_dtypes.finfo(inputs[0].dtype).eps) if rounds else 1e-3
+    # ORT rounds the partial sums and products of halves, whose factors reach 4, and the terms then cancel.
+    rounds = len(inputs) > 1 and inputs[0].itemsize == 2
+    atol = 4 ** len(inputs) * float(ml_dtypes.finfo(inputs[0].dtype).eps) if rounds else 1e-3
     return d.case(inputs, settings={"rtol": 1e-4, "atol": atol}, equation=equation)
 
 
