@@ -18,7 +18,7 @@ std::shared_ptr<const Offload> compile(Model& model, const Options& options) {
   replace_initializers(model, options);
   finish("read");
   resolve_operators(model, options);
-  open_scalar_inputs(model.graph, options);
+  open_scalar_inputs(model.graph);
   finish("resolve");
   if (options.rewrite) {
     simplify(model.graph, options);

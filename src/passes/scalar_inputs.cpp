@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/control/body.h"
-#include "passes/simplify/simplify.h"
+#include "passes/rewriting/node_facts.h"
 
 namespace lissom {
 namespace {
@@ -29,25 +29,37 @@ bool has_many_dependents(const Graph& graph, const Edge& input) {
   return false;
 }
 
-bool has_stacking_loop(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const auto& node) {
-    bool found = node->type == "Loop" && has_scan_outputs(*node);
-    for_each_subgraph(*node, [&](const Graph& inner) { found = found || has_stacking_loop(inner); });
-    return found;
-  });
+/// Loops and scans shape their scan outputs by what follows from the declarations. A node that does not fit
+/// those is passed over, since it may fit what is fed.
+void complete_bodies(Graph& graph) {
+  for (const auto& node : graph.nodes) {
+    if (!node->op) continue;
+    for_each_subgraph(*node, [&](Graph& body) {
+      for (size_t back = 1; back <= node->capture_count; ++back)
+        body.inputs[body.inputs.size() - back]->facts = node->inputs[node->inputs.size() - back]->facts;
+      describe_body_inputs(*node, body);
+      complete_bodies(body);
+      if (has_scan_outputs(*node)) complete_declared_outputs(body);
+    });
+    try {
+      infer(*node);
+    } catch (const Error&) {
+      continue;
+    }
+  }
 }
 
 }  // namespace
 
-void open_scalar_inputs(Graph& graph, const Options& options) {
+void open_scalar_inputs(Graph& graph) {
   std::vector<Edge*> opened;
   for (Edge* input : graph.inputs) {
     if (input->facts.dims && input->facts.dims->empty() && !has_many_dependents(graph, *input))
       opened.push_back(input);
   }
   if (opened.empty()) return;
-  // A loop of no trips gives its scan outputs the shapes that follow from the declarations.
-  if (has_stacking_loop(graph)) infer_facts(graph, options);
+  const auto has_subgraphs = [](const auto& node) { return node->has_subgraphs(); };
+  if (std::ranges::any_of(graph.nodes, has_subgraphs)) complete_bodies(graph);
   for (Edge* input : opened) input->facts.dims.reset();
 }
 

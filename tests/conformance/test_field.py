@@ -408,6 +408,7 @@ test_odd_nodes_that_onnxruntime_runs = table(
     Case("Pow", [[-np.inf, -0.0, 4.0], 0.5], expected=f32([np.inf, 0, 2])),
     Case("Pow", [[-np.inf, -0.0, 4.0], -0.5], expected=f32([0, np.inf, 0.5])),
     Case("Gemm", [[1.0, 2.0], ramp(2, 3)], opset=13, expected=f32([[6, 9, 12]])),
+    Case("Cast", [np.array([np.nan, 4], ml_dtypes.float8_e8m0fnu)], {"to": 7}, expected=[[0, 4]]),
     Case("Softmax", [f32([])], opset=10, expected=f32([])),
     Case("Cast", [[".5", "-1.5", "9"]], {"to": 22}, expected=np.array([1, -2, -7], ml_dtypes.int4)),
 )

@@ -88,6 +88,8 @@ def _leaves_a_gap(case):
     pieces = _pieces(case)
     axis, stacks = case.attributes["axis"], case.attributes.get("new_axis")
     empty = [piece for piece in pieces if not piece.size]
+    if axis < 0 and len(empty) < len(pieces):
+        axis += next(piece.ndim for piece in pieces if piece.size)
     if len(empty) == len(pieces) and (stacks or np.prod(np.delete(pieces[0].shape, axis)) == 0):
         return False
     return any(stacks or piece.shape[axis:][:1] != (0,) for piece in empty)
@@ -100,10 +102,25 @@ def _has_other_bins(case):
     return half_inverse and case.input(1) is not None and bins != case.input(1).item() // 2 + 1
 
 
+def _target_type(case):
+    return case.input(1).dtype if case.op == "CastLike" else tensor_dtype_to_np_dtype(case.attributes["to"])
+
+
+def _rounds_twice_to_a_power(case):
+    if _target_type(case).name != "float8_e8m0fnu" or "int" not in case.input(0).dtype.name:
+        return False
+    return np.any(np.abs(_reals(case)) > 2**24)
+
+
 def _casts_floats_to(case, *names):
     """The target type, if it is one of these."""
-    target = case.input(1).dtype if case.op == "CastLike" else tensor_dtype_to_np_dtype(case.attributes["to"])
+    target = _target_type(case)
     return target if target.name in names and "float" in case.input(0).dtype.name else None
+
+
+def _casts_minus_zero_to_bool(case):
+    is_small = case.input(0).itemsize == 1 and _casts_floats_to(case, "bool") is not None
+    return is_small and np.any((_reals(case) == 0) & np.signbit(_reals(case)))
 
 
 def _overflows_a_nibble(case):
@@ -116,8 +133,6 @@ def _overflows_a_nibble(case):
 def _overflows_a_uint32(case):
     if case.op.endswith("Window"):  # whose one element, if it is symmetric, is NaN
         return case.attributes.get("output_datatype") == TensorProto.UINT32 and case.input(0).item() == 1
-    if _is_of(case, "float8_e8m0fnu") and _casts_floats_to(case, "uint64") is not None:
-        return np.isnan(_reals(case)).any()
     inside = (_reals(case) >= -(2**31)) & (_reals(case) < 2**32) if not _is_of(case, "object") else True
     return _casts_floats_to(case, "uint32") is not None and not np.all(inside)
 
@@ -136,9 +151,11 @@ TENSOR_BUGS = [
     ),
     Bug(
         "extremes with NaN",
-        "ReduceMax ReduceMin Hardmax",
-        "A NaN is kept or dropped by its place in a vector register.",
-        lambda case: np.isnan(_reals(case)).any(),
+        "ReduceMax ReduceMin Hardmax ReduceLogSumExp",
+        "A NaN is kept or dropped by its place in a vector register, or in a sum beside infinity.",
+        lambda case: (
+            np.isnan(_reals(case)).any() and (case.op != "ReduceLogSumExp" or np.inf in _reals(case))
+        ),
         Case("ReduceMax", 13, [[1, np.nan, 2]]),
         [[np.nan]],
     ),
@@ -254,6 +271,22 @@ TENSOR_BUGS = [
         [np.array([-np.inf], ml_dtypes.float8_e5m2)],
     ),
     Bug(
+        "minus zero as true",
+        "Cast CastLike",
+        "The minus zero of an 8-bit float becomes true.",
+        _casts_minus_zero_to_bool,
+        Case("Cast", 21, [np.array([-0.0], ml_dtypes.float8_e5m2)], {"to": TensorProto.BOOL}),
+        [[False]],
+    ),
+    Bug(
+        "powers of two by way of float",
+        "Cast CastLike",
+        "An integer is first rounded to the nearest float, so that rounding down may give a greater one.",
+        _rounds_twice_to_a_power,
+        Case("Cast", 24, [np.uint32([2**32 - 1])], {"to": TensorProto.FLOAT8E8M0, "round_mode": "down"}),
+        [np.array([2**31], ml_dtypes.float8_e8m0fnu)],
+    ),
+    Bug(
         "forgotten round_mode",
         "CastLike",
         "It always rounds up to a power of two.",
@@ -328,10 +361,11 @@ def _crops_an_axis_of_equal_size(case):
     return any((sizes == shape) & ((starts != 0) | (ends != 1) | keeps_ratio))
 
 
-def _extrapolates_cubic_pixels(case):
+def _extrapolates_filtered_pixels(case):
     """With the channels last, so that the second axis is resized."""
-    settings = [case.attributes.get(name) for name in ("mode", "coordinate_transformation_mode")]
-    if settings != ["cubic", "tf_crop_and_resize"] or case.input(0).ndim != 4:
+    filters = case.attributes.get("mode") == "cubic" or case.attributes.get("antialias")
+    crops = case.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    if not filters or not crops or case.input(0).ndim != 4:
         return False
     axes = [axis % 4 for axis in case.attributes.get("axes", range(4))]
     by_sizes = case.input(3) is not None and case.input(3).size
@@ -414,8 +448,8 @@ NETWORK_BUGS = [
     Bug(
         "extrapolation with the channels last",
         "Resize",
-        "In cubic mode, the extrapolation_value is placed as if the channels came first.",
-        _extrapolates_cubic_pixels,
+        "With antialiasing or cubic mode, the extrapolation_value is placed as if the channels came first.",
+        _extrapolates_filtered_pixels,
         Case(
             "Resize",
             13,

@@ -119,6 +119,7 @@ test_scan = table(
     Case("Scan", [X, X], PAIRS | {"scan_input_axes": [0]}, error="only 1 entries"),
     Case("Scan", [X, X], PAIRS | {"scan_input_axes": [0, 2]}, error="axis 2"),
     Case("Scan", [X], PAIRS, error="num_scan_inputs is 2"),
+    Case("Scan", [1.0, ramp(3, 1)], RUNNING, outputs=2, expected=[[4.0], [[1.0], [2], [4]]]),
     Case("Scan", [[0.0], X], RUNNING, outputs=2, error="state 0 changes"),
 )
 

@@ -106,6 +106,7 @@ def resize_integers(shape, sizes, dtype, **attributes):
 
 
 test_integers_are_onnxruntime_s = table(
+    OrtCase("Resize", [random(1, 5, 3, 2, dtype=np.uint8), None, [1, 2, 1.1, 1]], {"mode": "cubic"}),
     (
         resize_integers(shape, sizes, dtype, mode="linear")
         for shape, sizes in [

@@ -68,6 +68,12 @@ test_roi_pooling = table(
     Case(
         "RoiAlign", [IMAGE, [[-1e30, -1e30, 1e30, np.nan]], [0]], expected=np.zeros((1, 3, 1, 1), np.float32)
     ),
+    OrtCase(  # a sample on the image's edge
+        "RoiAlign",
+        [random(1, 3, 4, 3), [[5, -1.5, 6.5, -2.5]], [0]],
+        {"output_height": 3, "sampling_ratio": 3, "spatial_scale": 0.3},
+        opset=18,
+    ),
     Case("RoiAlign", [IMAGE, BOXES[:1], [2]], error=r"batch index 2 .*\[0, 1\]"),
     Case(
         "MaxRoiPool",

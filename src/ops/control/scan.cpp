@@ -56,7 +56,8 @@ void infer_scan(Inference& op) {
   for (size_t i = 0; i < op.output_count(); ++i) {
     if (i < roles.states) {
       op.set_type(i, op.type(roles.batched + i));
-      op.set_dims(i, op.dims(roles.batched + i));
+      const std::optional<Dims>& next = body.outputs[i]->facts.dims;
+      if (roles.batched || (next && next->size() == op.rank(i))) op.set_dims(i, op.dims(roles.batched + i));
     } else if (!roles.batched) {
       describe_stack(op, i, body.outputs[i]->facts, roles.setting("scan_output_axes", i - roles.states),
                      length);
@@ -141,9 +142,13 @@ class Scanner {
       calls_.call();
       for (size_t i = 0; i < roles_.states; ++i) {
         const Tensor& next = calls_.results[i].tensor();
-        check(next.type() == inputs[i].type() && next.shape() == inputs[i].shape(),
+        // As in ONNX Runtime, the body may give a state another rank, which only the final one keeps.
+        const bool is_reshaped = next.rank() != inputs[i].rank() && next.size() == inputs[i].size();
+        check(next.type() == inputs[i].type() && (is_reshaped || next.shape() == inputs[i].shape()),
               "state {} changes from {}{} to {}{}", i, inputs[i].type(), inputs[i].shape(), next.type(),
               next.shape());
+        if (is_reshaped && (roles_.batched || trip + 1 < length))
+          calls_.results[i] = next.reshaped(inputs[i].shape());
         calls_.arguments[i] = std::move(calls_.results[i]);
       }
       for (size_t i = roles_.states; i < stacks_.size(); ++i) stacks_[i].push(run_, calls_.results[i]);

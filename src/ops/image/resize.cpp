@@ -104,6 +104,17 @@ Geometry read_geometry(Inference& op, const ResizeSettings& settings) {
     geometry.axes[i].input_size = op.dims(0)[i].value();
     geometry.axes[i].output_size = geometry.dims[i].value();
   }
+  // With the channels last, ONNX Runtime's cubic mode passes over an axis whose size stays, as its filters
+  // do.
+  const auto is_scaled = [](const ResizeAxis& axis) {
+    return axis.scale_numerator != axis.scale_denominator;
+  };
+  if (settings.interpolation == Interpolation::cubic && rank == 4 && is_scaled(geometry.axes[1]) &&
+      !is_scaled(geometry.axes[3])) {
+    for (ResizeAxis& axis : geometry.axes) {
+      if (axis.input_size == axis.output_size) axis.scale_numerator = axis.scale_denominator;
+    }
+  }
   return geometry;
 }
 

@@ -57,21 +57,26 @@ struct Alignment {
                 int64_t size) const;
   double samples_in_bin(double start, double end, int64_t bins) const;
 
+  // In the regions' own precision, where a bin of a whole number of pixels may come out just above it, and a
+  // sample on the image's edge may fall to either side.
+  double rounded(double x) const {
+    return single_precision ? double{static_cast<float>(limited(x, -0x1p100, 0x1p100))} : x;
+  }
+  double rounded_corner(double x) const { return rounded(rounded(x) - (half_pixel ? 0.5 : 0)); }
+  double rounded_bin_length(double start, double end, int64_t bins) const {
+    const double length = rounded(rounded_corner(end) - rounded_corner(start));
+    return rounded((half_pixel ? length : std::max(length, 1.0)) / static_cast<double>(bins));
+  }
+
   bool averages;
   bool half_pixel;
   int64_t sampling_ratio;
   bool single_precision;
 };
 
-/// In the regions' own precision, where a bin of a whole number of pixels may come out just above it.
 double Alignment::samples_in_bin(double start, double end, int64_t bins) const {
   if (sampling_ratio > 0) return static_cast<double>(sampling_ratio);
-  const auto rounded = [&](double x) {
-    return single_precision ? double{static_cast<float>(limited(x, -0x1p100, 0x1p100))} : x;
-  };
-  const auto corner = [&](double x) { return rounded(rounded(x) - (half_pixel ? 0.5 : 0)); };
-  const double length = std::max(rounded(corner(end) - corner(start)), half_pixel ? 0.0 : 1.0);
-  return std::ceil(limited(rounded(length / static_cast<double>(bins)), 0, 0x1p50));
+  return std::ceil(limited(rounded_bin_length(start, end, bins), 0, 0x1p50));
 }
 
 void Alignment::bin_taps(std::vector<Sample>& taps, double start, double end, int64_t bin, int64_t bins,
@@ -98,7 +103,13 @@ void Alignment::bin_taps(std::vector<Sample>& taps, double start, double end, in
   };
   double inside = 0;
   for (int64_t i = 0; i < static_cast<int64_t>(visited); ++i) {
-    const double x = origin + (skipped + static_cast<double>(i) + 0.5) * spacing;
+    const double place = skipped + static_cast<double>(i) + 0.5;
+    double x = origin + place * spacing;
+    if (std::abs(x + 1) < 1e-4 || std::abs(x - extent) < 1e-4) {
+      const double step = rounded_bin_length(start, end, bins);
+      x = rounded(rounded(rounded_corner(start) + rounded(static_cast<double>(bin) * step)) +
+                  rounded(rounded(place * step) / samples));
+    }
     if (!(x >= -1 && x <= extent)) continue;
     const double clamped = limited(x, 0, extent - 1), below = std::floor(clamped);
     add(static_cast<int64_t>(below), 1 - (clamped - below));

@@ -40,7 +40,7 @@ def resize(d):
     by_scales = d.chance()
     return d.case(
         [x, roi, scales] if by_scales else [x, roi, omitted, sizes],
-        settings={"atol": 1e-5} if mode == "cubic" else {},  # ORT rounds cubic weights to float
+        settings={"atol": 1e-5} if mode == "cubic" or antialias else {},  # ORT rounds these weights to float
         mode=mode,
         coordinate_transformation_mode=transform,
         nearest_mode=d.pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
