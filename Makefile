@@ -151,11 +151,12 @@ define build-sanitized
 	@$(CMAKE) --build $1 -j $(JOBS) --target $3
 endef
 
-# $(call pytest-sanitized,FOLDER,RUNTIME). Python is not instrumented, so it needs the runtime preloaded, and
+# $(call python-sanitized,FOLDER,RUNTIME). Python is not instrumented, so it needs the runtime preloaded, and
 # with it the C++ library, whose throwing the runtime intercepts.
-pytest-sanitized = LD_PRELOAD="$$($(CXX) -print-file-name=$2) $$($(CXX) -print-file-name=libstdc++.so)" \
+python-sanitized = LD_PRELOAD="$$($(CXX) -print-file-name=$2) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 OPENBLAS_NUM_THREADS=1 \
-	$(BIN)/python -m pytest -q --capture=sys -o pythonpath="$1/python tests ."
+	PYTHONPATH=$1/python:tests $(BIN)/python
+pytest-sanitized = $(python-sanitized) -m pytest -q --capture=sys -o pythonpath="$1/python tests ."
 
 ADDRESS := address -fsanitize=undefined -fsanitize=float-cast-overflow
 sanitize-address sanitize-quick sanitize-graphs: export ASAN_OPTIONS := allocator_may_return_null=1
@@ -164,12 +165,15 @@ sanitize-address: .venv/test.txt
 	$(call build-sanitized,build/asan,$(ADDRESS),all)
 	$(BIN)/ctest --test-dir build/asan -j $(JOBS) --output-on-failure
 	$(call pytest-sanitized,build/asan,libasan.so) $(ARGS) \
-		--ignore tests/docs --ignore tests/models --ignore tests/clients --ignore tests/python/test_stand_in.py
+		--ignore tests/docs --ignore tests/models --ignore tests/clients --ignore tests/python/test_stand_in.py \
+		--ignore tests/differential
+	$(call python-sanitized,build/asan,libasan.so) -m differential.crashes --cases 1000
 
 sanitize-quick: .venv/test.txt ## run the runtime's tests and the generated ones under ASan with UBSan (GCC)
 	$(call build-sanitized,build/asan,$(ADDRESS),_engine core_test)
 	build/asan/tests/core_test --gtest_brief=1
-	$(call pytest-sanitized,build/asan,libasan.so) tests/runtime tests/graphs tests/differential $(ARGS)
+	$(call pytest-sanitized,build/asan,libasan.so) tests/runtime tests/graphs $(ARGS)
+	$(call python-sanitized,build/asan,libasan.so) -m differential.crashes
 
 sanitize-graphs: .venv/test.txt ## check random graphs under ASan with UBSan [MINUTES=60 SEED=1]
 	$(call build-sanitized,build/asan,$(ADDRESS),_engine)
