@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support import Case, assert_model, model, ramp, random, table
+from support import Case, assert_model, load, model, ramp, random, table
 
 INT32_MAX, INT64_MAX, INT64_MIN = 2**31 - 1, 2**63 - 1, -(2**63)
 SIGNED = [np.int8, np.int16, np.int32, np.int64]
@@ -412,6 +412,12 @@ test_odd_nodes_that_onnxruntime_runs = table(
     Case("Softmax", [f32([])], opset=10, expected=f32([])),
     Case("Cast", [[".5", "-1.5", "9"]], {"to": 22}, expected=np.array([1, -2, -7], ml_dtypes.int4)),
 )
+
+
+def test_empty_constants_of_other_sizes_may_join_a_free_input():
+    text = """(float[?,?,?] x) => (float[] y) <float[3,0,1] a = {}, float[0,2,1] b = {}> {
+        y = Concat<axis = -1>(a, x, b) }"""
+    assert load(model(text)).run(None, {"x": np.zeros((0, 2, 2), np.float32)})[0].shape == (3, 0, 4)
 
 
 def test_empty_pieces_leave_no_unwritten_room_in_a_concat():

@@ -264,7 +264,7 @@ TENSOR_BUGS = [
         "Without saturation, a number just below 65536 becomes NaN in float8e5m2, and not infinity.",
         lambda case: (
             case.attributes.get("saturate") == 0
-            and _casts_floats_to(case, "float8_e5m2") is not None
+            and _target_type(case).name == "float8_e5m2"
             and np.any((np.abs(_reals(case)) >= 61440) & (np.abs(_reals(case)) < 65536))
         ),
         Case("Cast", 21, [[-64934.5]], {"to": TensorProto.FLOAT8E5M2, "saturate": 0}),
@@ -381,6 +381,11 @@ def _lacks_a_parameter(case):
     return (alphas and {"Affine", "ThresholdedRelu", "ScaledTanh"} & {*names}) or (
         betas and "ScaledTanh" in names
     )
+
+
+def _scales_the_bias(case):
+    scale, bias = map(case.input, (2, 4) if "Dynamic" in case.op else (3, 6))
+    return bias is not None and scale.ndim > 1 and scale.shape[-1] != case.input(1).shape[-1]
 
 
 def _tokens(*values):
@@ -522,6 +527,18 @@ NETWORK_BUGS = [
             ],
         ),
         [np.full((4, 4), 7, np.uint8)],
+    ),
+    Bug(
+        "scaled bias",
+        "com.microsoft::DynamicQuantizeMatMul com.microsoft::MatMulIntegerToFloat",
+        "If the weights' scale is a matrix that stretches over the columns, the bias is scaled too.",
+        _scales_the_bias,
+        Case(
+            "com.microsoft::DynamicQuantizeMatMul",
+            1,
+            [[[0.0]], np.uint8([[1, 1]]), [[0.5]], _ZERO, [2.0, 4.0]],
+        ),
+        [np.float32([[2, 4]])],
     ),
     Bug(
         "zero points of regrouped weights",
@@ -683,10 +700,13 @@ def _class_count(case):
 
 def _leaves_out_a_target(case):
     nodes = zip(*(_numbers(case, f"nodes_{name}") for name in ("treeids", "nodeids", "modes")), strict=True)
+    if "Classifier" in case.op:
+        prefix, targets = "class", [0] * (_class_count(case) == 2 and set(_numbers(case, "class_ids")) == {0})
+    else:
+        prefix, targets = "target", range(case.attributes["n_targets"])
     votes = set(
-        zip(*(_numbers(case, f"target_{name}") for name in ("treeids", "nodeids", "ids")), strict=True)
+        zip(*(_numbers(case, f"{prefix}_{name}") for name in ("treeids", "nodeids", "ids")), strict=True)
     )
-    targets = range(case.attributes["n_targets"])
     return any((*node, target) not in votes for *node, mode in nodes if mode == "LEAF" for target in targets)
 
 
@@ -704,9 +724,10 @@ CLASSICAL_BUGS = [
     Bug(
         "labels of one or two classes",
         ML + "TreeEnsembleClassifier",
-        "With one class, or votes for both of two, the label is 1 or 0 by the sign of one score.",
+        "With one class, or votes for both or neither of two, the label is 1 or 0 by the sign of one score.",
         lambda case: (
-            _class_count(case) == 1 or _class_count(case) == len(set(_numbers(case, "class_ids"))) == 2
+            _class_count(case) == 1
+            or (_class_count(case) == 2 and len(set(_numbers(case, "class_ids"))) != 1)
         ),
         _leaf("class", [0, 1], [0.75, 0.25], classlabels_int64s=[7, 9]),
         [[7], [[0.75, 0.25]]],
@@ -721,8 +742,8 @@ CLASSICAL_BUGS = [
     ),
     Bug(
         "base value without a vote",
-        ML + "TreeEnsembleRegressor",
-        "A target for which no leaf votes loses its base value.",
+        f"{ML}TreeEnsembleRegressor {ML}TreeEnsembleClassifier",
+        "A target for which no leaf votes loses its base value, and so does the one score of two classes.",
         lambda case: _numbers(case, "base_values") and _leaves_out_a_target(case),
         _leaf("target", [1], [0.5], n_targets=2, base_values=[1.0, 2.0]),
         [[[1, 2.5]]],

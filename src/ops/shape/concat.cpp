@@ -39,6 +39,7 @@ std::optional<Dims> joined_dims(std::span<const Dims> pieces, int64_t given_axis
     }
     length = length + piece[axis];
     if (piece[axis] == 0 || holds_nothing) continue;
+    if (is_empty(piece) && !product(leader).known()) return std::nullopt;  // valid only if all are empty
     const bool counts = piece[axis].known();
     if (counts && !certain) certain = piece;
     for (size_t j = 0; j < rank; ++j) {

@@ -38,9 +38,13 @@ def resize(d):
     antialias = int(d.has("antialias") and mode != "nearest" and d.chance(0.4))
     policies = ["stretch"] + ["not_larger", "not_smaller"] * isinstance(listed, list)
     by_scales = d.chance()
+    # ORT rounds these weights to float. Beyond the last pixel, those left inside sum to almost nothing.
+    settings = {"atol": 1e-5} if mode == "cubic" or antialias else {}
+    if mode == "cubic" and transform == "tf_half_pixel_for_nn":
+        settings = {"atol": 1e-4}
     return d.case(
         [x, roi, scales] if by_scales else [x, roi, omitted, sizes],
-        settings={"atol": 1e-5} if mode == "cubic" or antialias else {},  # ORT rounds these weights to float
+        settings=settings,
         mode=mode,
         coordinate_transformation_mode=transform,
         nearest_mode=d.pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
