@@ -271,6 +271,18 @@ TENSOR_BUGS = [
         [np.array([-np.inf], ml_dtypes.float8_e5m2)],
     ),
     Bug(
+        "no NaN for an overflow",
+        "Cast CastLike",
+        "Without saturation, a number from 480 up to 496 becomes 448 in float8e4m3fn, and not NaN.",
+        lambda case: (
+            case.attributes.get("saturate") == 0
+            and _target_type(case).name == "float8_e4m3fn"
+            and np.any((np.abs(_reals(case)) >= 480) & (np.abs(_reals(case)) < 496))
+        ),
+        Case("Cast", 21, [[490.0]], {"to": TensorProto.FLOAT8E4M3FN, "saturate": 0}),
+        [np.array([np.nan], ml_dtypes.float8_e4m3fn)],
+    ),
+    Bug(
         "minus zero as true",
         "Cast CastLike",
         "The minus zero of an 8-bit float becomes true.",
