@@ -645,6 +645,32 @@ NETWORK_BUGS = [
         [_tokens(1)],
     ),
     Bug(
+        "first sequence's bias",
+        "com.microsoft::MultiHeadAttention",
+        "With cache_indirection, a bias for each sequence but not each head is read from the first sequence.",
+        lambda case: (
+            all(case.input(i) is not None for i in (5, 9))
+            and case.input(5).shape[0] > case.input(5).shape[1] == 1
+        ),
+        Case(
+            "com.microsoft::MultiHeadAttention",
+            1,
+            [
+                *[np.ones((2, 1, 1), np.float32)] * 3,
+                None,
+                None,
+                np.float32([0, -200, -200, 0]).reshape(2, 1, 1, 2),
+                *[np.zeros((2, 1, 2, 1), np.float32)] * 2,
+                np.int32([1]),
+                np.int32([[[0, 0], [1, 1]]]),
+            ],
+            {"num_heads": 1},
+            3,
+            output_types=dict.fromkeys(range(3), onnx.helper.make_tensor_type_proto(TensorProto.FLOAT, None)),
+        ),
+        [np.float32([[[0]], [[1]]]), *[np.float32([0, 1, 0, 1]).reshape(2, 1, 2, 1)] * 2],
+    ),
+    Bug(
         "windows of padding",
         "com.microsoft::GroupQueryAttention",
         "The local window of a prompt's padding moves on in one of its kernels, and stops in the other.",
