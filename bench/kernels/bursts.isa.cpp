@@ -1,7 +1,7 @@
 #include "bursts.h"
 
-#include "kernels/dispatch.h"
-#include "kernels/simd_dots.h"
+#include "kernels/simd/byte_dots.h"
+#include "kernels/simd/dispatch.h"
 
 namespace lissom::LISSOM_ISA {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "base/arithmetic.h"
-#include "base/memory.h"
+#include "base/memory/allocation.h"
 #include "bursts.h"
-#include "kernels/dispatch.h"
+#include "kernels/simd/dispatch.h"
 #include "lissom/system.h"
 
 namespace lissom {

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "base/function.h"
-#include "kernels/window.h"
+#include "kernels/conv/window.h"
 
 namespace lissom {
 

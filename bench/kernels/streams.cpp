@@ -1,13 +1,13 @@
 // The kernels that do little to each element, by the bytes that they read and write in the second cache.
 #include "harness.h"
-#include "kernels/code_pool.h"
-#include "kernels/codes.h"
-#include "kernels/normalization.h"
-#include "kernels/quantize.h"
-#include "kernels/reduction.h"
-#include "kernels/softmax.h"
-#include "kernels/strided_copy.h"
-#include "kernels/unary.h"
+#include "kernels/conv/int8_pool.h"
+#include "kernels/copy/strided_copy.h"
+#include "kernels/elementwise/unary.h"
+#include "kernels/quantize/int8_elementwise.h"
+#include "kernels/quantize/quantize.h"
+#include "kernels/reduce/normalization.h"
+#include "kernels/reduce/reduction.h"
+#include "kernels/reduce/softmax.h"
 
 namespace lissom {
 namespace {
@@ -75,21 +75,21 @@ void int8_quantize(benchmark::State& state) {
 BENCHMARK(int8_quantize)->UseManualTime();
 
 void int8_add(benchmark::State& state) {
-  const BinaryCodings codings;
-  measure_block(state, 3, kernels<CodeKernels>().add, {.data = &codings});
+  const BinaryQuantParams quants;
+  measure_block(state, 3, kernels<Int8ElementwiseKernels>().add, {.data = &quants});
 }
 BENCHMARK(int8_add)->UseManualTime();
 
 void int8_table(benchmark::State& state) {
   const Memory table(256);
-  measure_block(state, 2, kernels<CodeKernels>().look_up, {.data = table.data()});
+  measure_block(state, 2, kernels<Int8ElementwiseKernels>().look_up, {.data = table.data()});
 }
 BENCHMARK(int8_table)->UseManualTime();
 
 /// An Image.
 void int8_max_pool(benchmark::State& state) {
   const Image image(state);
-  const CodePool pool(active_isa(), {StencilKind::maximum, 1, image.channels, image.window, image.strides},
+  const Int8Pool pool(active_isa(), {DepthwiseKind::maximum, 1, image.channels, image.window, image.strides},
                       {});
   const Memory a(image.inputs()), out(image.pixels() * image.channels);
   measure(state, Peak::copy, static_cast<double>(image.inputs() + image.pixels() * image.channels), [&] {

@@ -9,7 +9,7 @@
 #include "graph/model.h"
 #include "lissom/insight.h"
 #include "ops/core/schema.h"
-#include "runtime/step_profile.h"
+#include "runtime/profile/step_profile.h"
 
 namespace lissom::python {
 namespace {

@@ -1,7 +1,7 @@
 #include "options.h"
 
-#include "base/memory_limit.h"
-#include "base/os.h"
+#include "base/memory/limit.h"
+#include "base/os/os.h"
 #include "convert.h"
 #include "lissom/extensions.h"
 #include "ort/config.h"

@@ -1,7 +1,7 @@
 #include "providers.h"
 
-#include "base/cpu.h"
-#include "base/element_traits.h"
+#include "base/os/cpu.h"
+#include "base/types/element_traits.h"
 #include "convert.h"
 #include "descriptions.h"
 #include "gil.h"

@@ -5,7 +5,7 @@
 
 #include "base/check.h"
 #include "convert.h"
-#include "format/onnx_reader.h"
+#include "format/onnx/reader.h"
 #include "gil.h"
 #include "passes/resolve.h"
 #include "passes/save.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/check.h"
-#include "base/mutex.h"
+#include "base/threads/mutex.h"
 
 namespace lissom {
 namespace {

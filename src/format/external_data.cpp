@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "base/os.h"
+#include "base/os/os.h"
 
 namespace lissom {
 namespace {

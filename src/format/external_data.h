@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/mapped_file.h"
+#include "base/memory/mapped_file.h"
 
 namespace lissom {
 

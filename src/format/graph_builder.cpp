@@ -180,9 +180,9 @@ class GraphBuilder {
       if (!edge->constant) continue;
       add(edge, input);
       if (ValueType& type = graph.declared_inputs.back().type; type.kind == ValueKind::none)
-        type = {.kind = ValueKind::tensor, .element = edge->facts.type};
+        type = {.kind = ValueKind::tensor, .element = edge->inferred.type};
       model_.input_defaults.push_back(std::move(edge->constant));
-      edge->facts = {};
+      edge->inferred = {};
     }
   }
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/check.h"
-#include "base/convert.h"
-#include "base/element_traits.h"
+#include "base/types/convert.h"
+#include "base/types/element_traits.h"
 
 namespace lissom {
 namespace {

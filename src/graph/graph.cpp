@@ -103,7 +103,7 @@ void Constant::release_pages() const {
 
 void make_constant(Edge& edge, std::shared_ptr<Constant> constant) {
   const Tensor& tensor = constant->tensor;
-  edge.facts = {.kind = ValueKind::tensor, .type = tensor.type(), .dims = to_dims(tensor.shape())};
+  edge.inferred = {.kind = ValueKind::tensor, .type = tensor.type(), .dims = to_dims(tensor.shape())};
   edge.producer = nullptr;
   edge.constant = std::move(constant);
 }

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/mapped_file.h"
+#include "base/memory/mapped_file.h"
 #include "graph/attribute.h"
 #include "graph/dim.h"
 
@@ -20,7 +20,7 @@ struct Operator;
 struct Schema;
 
 /// What is proven about a value. A model's annotations prove nothing, and never end up here.
-struct Facts {
+struct Inferred {
   ValueKind kind = ValueKind::none;           // `none` if unknown
   ElementType type = ElementType::undefined;  // of a tensor
   std::optional<Dims> dims;                   // of a tensor whose rank is known
@@ -56,7 +56,7 @@ struct Edge {
   uint32_t uses = 0;         // as a node's input or as the graph's output
   Node* producer = nullptr;  // null for inputs and constants
   std::shared_ptr<Constant> constant;
-  Facts facts;
+  Inferred inferred;
 };
 
 using Edges = SmallVector<Edge*, 4>;

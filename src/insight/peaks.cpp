@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/check.h"
-#include "base/memory.h"
-#include "base/thread_pool.h"
-#include "kernels/peak.h"
+#include "base/memory/allocation.h"
+#include "base/threads/thread_pool.h"
+#include "kernels/simd/peak.h"
 #include "lissom/insight.h"
 
 namespace lissom {

@@ -65,7 +65,7 @@ void insert_taps(Graph& graph, const std::shared_ptr<const Watch>& watch,
     for (Edge*& output : node.outputs) {
       if (!output || !wanted(*output)) continue;
       Edge* result = std::exchange(output, graph.add_edge(output->name));
-      output->facts = result->facts;
+      output->inferred = result->inferred;
       output->producer = &node;
       Node tap{.type = tap_operator.name,
                .domain = internal_domain,

@@ -3,7 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/exports\\.cpp$")
 if(LISSOM_PROVIDERS)
-  file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp ${PROJECT_SOURCE_DIR}/src/placement/*.cpp)
+  file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp ${PROJECT_SOURCE_DIR}/src/partition/*.cpp)
   list(APPEND sources ${host_sources})
   list(FILTER sources EXCLUDE REGEX "/without_host\\.cpp$")
 endif()

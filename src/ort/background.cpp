@@ -11,7 +11,7 @@
 #include <system_error>
 #include <thread>
 
-#include "base/os.h"
+#include "base/os/os.h"
 #include "lissom/system.h"
 
 namespace lissom::ort {

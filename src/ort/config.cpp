@@ -1,7 +1,7 @@
 #include "ort/config.h"
 
 #include "base/check.h"
-#include "base/memory_limit.h"
+#include "base/memory/limit.h"
 
 namespace lissom::ort {
 namespace {

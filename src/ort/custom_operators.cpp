@@ -4,7 +4,7 @@
 #include <climits>
 #include <mutex>
 
-#include "base/thread_count.h"
+#include "base/threads/thread_count.h"
 #include "lissom/extensions.h"
 #include "lissom/system.h"
 #include "ops/core/binding.h"
@@ -92,7 +92,7 @@ void call_out(FunctionRef<OrtStatus*()> call) {
 
 /// What is proven of a value, completed with what the model declares.
 ValueType described(const Edge* edge, ElementType element, const ValueType& declared) {
-  ValueType type = proven_type(edge ? edge->facts : Facts());
+  ValueType type = proven_type(edge ? edge->inferred : Inferred());
   if (declared.kind != ValueKind::none && declared.kind != ValueKind::tensor) return declared;
   type.element = element == ElementType::undefined ? declared.element : element;
   if (!type.shape) type.shape = declared.shape;
@@ -264,7 +264,7 @@ std::shared_ptr<const void> prepare_custom(Preparation& op) {
   const Definition& definition = Definition::of(op.node);
   Types given;
   for (const Edge* input : op.node.inputs) {
-    given.push_back(input ? input->facts.type : ElementType::undefined);
+    given.push_back(input ? input->inferred.type : ElementType::undefined);
     if (input && given.back() == ElementType::undefined) return op.node.prepared;
   }
   definition.choose(given).create(op.node, given, definition.settings);

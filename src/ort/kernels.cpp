@@ -1,7 +1,7 @@
 // What a custom operator's kernel may ask, when it is made and when it runs.
 #include <algorithm>
 
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "ort/custom_operators.h"
 #include "ort/types.h"
 
@@ -28,7 +28,7 @@ const Edge& edge_at(const Edges& edges, size_t index) {
 }
 
 OrtTypeInfo* new_type_of(const OrtKernelInfo& info, const Edge& edge, size_t position) {
-  return new_type_info(info.types.empty() ? proven_type(edge.facts) : info.types[position]);
+  return new_type_info(info.types.empty() ? proven_type(edge.inferred) : info.types[position]);
 }
 
 OrtAllocator* kernel_allocator(const KernelSettings& settings, const OrtMemoryInfo& memory) {

@@ -4,8 +4,8 @@
 #include <forward_list>
 #include <mutex>
 
-#include "base/memory.h"
-#include "base/memory_statistics.h"
+#include "base/memory/allocation.h"
+#include "base/memory/statistics.h"
 #include "lissom/system.h"
 #include "ort/hosting.h"
 #include "ort/key_values.h"

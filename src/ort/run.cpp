@@ -7,7 +7,7 @@
 #include "ort/options.h"
 #include "ort/session.h"
 #include "ort/values.h"
-#include "runtime/trace.h"
+#include "runtime/profile/trace.h"
 
 using namespace lissom;
 using namespace lissom::ort;

@@ -1,5 +1,5 @@
 // Attributes as objects, and the engine's own operators for a custom kernel to call.
-#include "format/onnx_writer.h"
+#include "format/onnx/writer.h"
 #include "ort/custom_operators.h"
 #include "ort/session.h"
 

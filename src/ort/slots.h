@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "base/check.h"
-#include "base/os.h"
+#include "base/os/os.h"
 #include "lissom/options.h"
 #include "lissom/ort_ep_api.h"
 

@@ -1,5 +1,5 @@
 // The slots for tensors, of numbers and of strings.
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "format/tensor_storage.h"
 #include "ort/hosting.h"
 #include "ort/types.h"

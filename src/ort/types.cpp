@@ -64,11 +64,12 @@ ValueType tensor_type(ElementType element, std::span<const int64_t> shape) {
   return type;
 }
 
-ValueType proven_type(const Facts& facts) {
-  if (!facts.dims) return {facts.kind == ValueKind::none ? ValueKind::tensor : facts.kind, facts.type};
+ValueType proven_type(const Inferred& inferred) {
+  if (!inferred.dims)
+    return {inferred.kind == ValueKind::none ? ValueKind::tensor : inferred.kind, inferred.type};
   Shape shape;
-  for (const Dim dim : *facts.dims) shape.push_back(dim.known() ? dim.value() : -1);
-  return tensor_type(facts.type, shape);
+  for (const Dim dim : *inferred.dims) shape.push_back(dim.known() ? dim.value() : -1);
+  return tensor_type(inferred.type, shape);
 }
 
 OrtTypeInfo* new_type_info(ValueType type) { return new OrtTypeInfo{std::move(type)}; }

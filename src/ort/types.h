@@ -18,7 +18,7 @@ ONNXType number_of(ValueKind kind);
 ValueType tensor_type(ElementType element, std::span<const int64_t> shape);
 
 /// A value of unknown kind is taken for a tensor.
-ValueType proven_type(const Facts& facts);
+ValueType proven_type(const Inferred& inferred);
 
 OrtTypeInfo* new_type_info(ValueType type);
 OrtTensorTypeAndShapeInfo* new_tensor_info(ValueType type);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "format/tensor_storage.h"
 #include "ort/hosting.h"
 #include "ort/types.h"

@@ -23,7 +23,7 @@ std::shared_ptr<const Offload> compile(Model& model, const Options& options) {
   if (options.rewrite) {
     simplify(model.graph, options);
   } else {
-    infer_facts(model.graph, options);
+    infer_values(model.graph, options);
   }
   finish("simplify");
   if (!options.optimized_model_path.empty()) linked<save_model>()(model, options.optimized_model_path, false);

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "ops/core/preparation.h"
-#include "ops/core/step_list.h"
-#include "ops/core/weight_packer.h"
+#include "ops/core/steps/step_list.h"
+#include "weights/weight_packer.h"
 
 namespace lissom {
 namespace {

@@ -6,7 +6,7 @@
 #include "ops/core/operator_source.h"
 #include "ops/core/registry.h"
 #include "ops/core/schema.h"
-#include "ops/core/step_list.h"
+#include "ops/core/steps/step_list.h"
 
 namespace lissom {
 namespace {

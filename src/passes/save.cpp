@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "format/onnx_writer.h"
+#include "format/onnx/writer.h"
 #include "ops/core/schema.h"
 
 namespace lissom {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/control/body.h"
-#include "passes/rewriting/node_facts.h"
+#include "passes/rewriting/node_inference.h"
 
 namespace lissom {
 namespace {
@@ -36,7 +36,7 @@ void complete_bodies(Graph& graph) {
     if (!node->op) continue;
     for_each_subgraph(*node, [&](Graph& body) {
       for (size_t back = 1; back <= node->capture_count; ++back)
-        body.inputs[body.inputs.size() - back]->facts = node->inputs[node->inputs.size() - back]->facts;
+        body.inputs[body.inputs.size() - back]->inferred = node->inputs[node->inputs.size() - back]->inferred;
       describe_body_inputs(*node, body);
       complete_bodies(body);
       if (has_scan_outputs(*node)) complete_declared_outputs(body);
@@ -54,13 +54,13 @@ void complete_bodies(Graph& graph) {
 void open_scalar_inputs(Graph& graph) {
   std::vector<Edge*> opened;
   for (Edge* input : graph.inputs) {
-    if (input->facts.dims && input->facts.dims->empty() && !has_many_dependents(graph, *input))
+    if (input->inferred.dims && input->inferred.dims->empty() && !has_many_dependents(graph, *input))
       opened.push_back(input);
   }
   if (opened.empty()) return;
   const auto has_subgraphs = [](const auto& node) { return node->has_subgraphs(); };
   if (std::ranges::any_of(graph.nodes, has_subgraphs)) complete_bodies(graph);
-  for (Edge* input : opened) input->facts.dims.reset();
+  for (Edge* input : opened) input->inferred.dims.reset();
 }
 
 }  // namespace lissom

@@ -5,20 +5,20 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/cpu.h"
-#include "base/float_mode.h"
-#include "base/memory_limit.h"
-#include "base/mutex.h"
-#include "base/os.h"
-#include "base/polling.h"
-#include "base/thread_count.h"
-#include "format/onnx_reader.h"
+#include "base/memory/limit.h"
+#include "base/os/cpu.h"
+#include "base/os/os.h"
+#include "base/threads/float_mode.h"
+#include "base/threads/mutex.h"
+#include "base/threads/polling.h"
+#include "base/threads/thread_count.h"
+#include "format/onnx/reader.h"
 #include "lissom/device.h"
 #include "lissom/system.h"
 #include "passes/pipeline.h"
-#include "runtime/executor.h"
+#include "runtime/execute/executor.h"
+#include "runtime/profile/trace.h"
 #include "runtime/signature.h"
-#include "runtime/trace.h"
 
 namespace lissom {
 namespace {

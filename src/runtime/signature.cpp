@@ -66,18 +66,18 @@ void check_value(std::string_view name, const ValueType& type, const Value& valu
 void declare_inputs(Graph& graph, const Options& options) {
   for (size_t i = 0; i < graph.declared_inputs.size(); ++i) {
     ValueType& type = graph.declared_inputs[i].type;
-    Facts& facts = graph.inputs[i]->facts;
+    Inferred& inferred = graph.inputs[i]->inferred;
     if (type.kind != ValueKind::tensor) continue;
-    facts = {.kind = ValueKind::tensor, .type = type.element};
+    inferred = {.kind = ValueKind::tensor, .type = type.element};
     if (!type.shape) continue;
-    facts.dims.emplace();
+    inferred.dims.emplace();
     for (Dimension& dimension : *type.shape) {
       for (const auto& [name, size] : options.dimensions) {
         check(size >= 0, "the dimension '{}' cannot be fixed at {}", name, size);
         if (dimension.size < 0 && dimension.name == name) dimension = {.size = size};
       }
       // Equal names prove nothing: models run with a mask and ids that declare one batch and have two.
-      facts.dims->push_back(dimension.size >= 0 ? Dim(dimension.size) : Dim::unknown());
+      inferred.dims->push_back(dimension.size >= 0 ? Dim(dimension.size) : Dim::unknown());
     }
   }
 }
@@ -85,26 +85,27 @@ void declare_inputs(Graph& graph, const Options& options) {
 void complete_outputs(Graph& graph) {
   for (size_t i = 0; i < graph.declared_outputs.size(); ++i) {
     ValueType& type = graph.declared_outputs[i].type;
-    const Facts& facts = graph.outputs[i]->facts;
-    if (facts.kind != ValueKind::tensor || (type.kind != ValueKind::tensor && type.kind != ValueKind::none))
+    const Inferred& inferred = graph.outputs[i]->inferred;
+    if (inferred.kind != ValueKind::tensor ||
+        (type.kind != ValueKind::tensor && type.kind != ValueKind::none))
       continue;
     type.kind = ValueKind::tensor;
-    if (facts.type != ElementType::undefined) type.element = facts.type;
-    if (!facts.dims) continue;
-    if (!type.shape || type.shape->size() != facts.dims->size()) type.shape.emplace(facts.dims->size());
-    for (size_t axis = 0; axis < facts.dims->size(); ++axis) {
-      if ((*facts.dims)[axis].known()) (*type.shape)[axis] = {.size = (*facts.dims)[axis].value()};
+    if (inferred.type != ElementType::undefined) type.element = inferred.type;
+    if (!inferred.dims) continue;
+    if (!type.shape || type.shape->size() != inferred.dims->size()) type.shape.emplace(inferred.dims->size());
+    for (size_t axis = 0; axis < inferred.dims->size(); ++axis) {
+      if ((*inferred.dims)[axis].known()) (*type.shape)[axis] = {.size = (*inferred.dims)[axis].value()};
     }
   }
 }
 
 bool stands_for_scalar(const Value& value, const Edge& input) {
-  return input.facts.dims && input.facts.dims->empty() && value.kind() == ValueKind::tensor &&
+  return input.inferred.dims && input.inferred.dims->empty() && value.kind() == ValueKind::tensor &&
          value.tensor().rank() > 0 && value.tensor().size() == 1;
 }
 
 void check_input(const ValueInfo& declared, const Edge& input, const Value& value) {
-  check_value(declared.name, declared.type, value, true, input.facts.dims.has_value());
+  check_value(declared.name, declared.type, value, true, input.inferred.dims.has_value());
 }
 
 NameIndex::NameIndex(std::span<const ValueInfo> declared, const char* role)

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "passes/rewriting/rewriter.h"
 
 namespace lissom::slim {

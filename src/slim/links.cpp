@@ -2,16 +2,16 @@
 // with its selection, and the linker drops the rest.
 #include "base/features.h"
 #include "base/text.h"
-#include "format/ort_reader.h"
+#include "format/ort/reader.h"
 #include "ops/bands/bands.h"
 #include "ops/core/registry.h"
 #include "ops/elementwise/number_text.h"
-#include "ops/product/plain_loops.h"
-#include "ops/product/steps.h"
+#include "ops/gemm/plain_loops.h"
+#include "ops/gemm/steps.h"
 #include "passes/lower/rewrites.h"
 #include "passes/lower/widen_halves.h"
 #include "passes/save.h"
-#include "runtime/nvtx.h"
+#include "runtime/profile/nvtx.h"
 
 #if defined(LISSOM_SLIM)
 #include "selected/features.h"

@@ -7,8 +7,8 @@
 #include <set>
 #include <string>
 
-#include "base/element_traits.h"
 #include "base/features.h"
+#include "base/types/element_traits.h"
 
 namespace lissom::slim {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "format/onnx_reader.h"
+#include "format/onnx/reader.h"
 #include "lissom/session.h"
 #include "ops/core/schema.h"
 #include "passes/resolve.h"
@@ -27,7 +27,7 @@ TypesByPosition types_of(std::span<Edge* const> edges, size_t parameters) {
   for (size_t i = 0; i < edges.size(); ++i) {
     if (!edges[i]) continue;
     TypeSet& set = types[std::min(i, parameters - 1)];
-    set = set | TypeSet{edges[i]->facts.type};
+    set = set | TypeSet{edges[i]->inferred.type};
   }
   types.try_emplace(0);
   return types;
@@ -78,7 +78,7 @@ Requirements survey(const std::string& model_path, bool allow_custom_operators) 
   if (!allow_custom_operators || !has_custom_operators(model.graph)) {
     declare_inputs(model.graph, options);
     resolve_operators(model, options);
-    infer_facts(model.graph, options);
+    infer_values(model.graph, options);
     found.needs = needs_of_loading(model_path, options);
   }
   for_each_node(model.graph,

@@ -1,11 +1,11 @@
-#include "base/float_mode.h"
+#include "base/threads/float_mode.h"
 
 #include <gtest/gtest.h>
 
 #include <atomic>
 #include <thread>
 
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 
 namespace lissom {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/polling.h"
+#include "base/threads/polling.h"
 
 #include <gtest/gtest.h>
 

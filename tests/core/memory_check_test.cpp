@@ -1,13 +1,13 @@
-#include "ops/core/memory_check.h"
+#include "ops/core/steps/memory_check.h"
 
 #include <gtest/gtest.h>
 
 #include <cstring>
 #include <vector>
 
-#include "base/memory.h"
-#include "ops/core/arena_poison.h"
-#include "ops/core/memory_plan.h"
+#include "base/memory/allocation.h"
+#include "ops/core/steps/arena_poison.h"
+#include "ops/core/steps/memory_plan.h"
 
 namespace lissom {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "base/convert.h"
-#include "format/onnx_reader.h"
-#include "format/onnx_writer.h"
+#include "base/types/convert.h"
+#include "format/onnx/reader.h"
+#include "format/onnx/writer.h"
 #include "odd_values.h"
 #include "ops/core/registry.h"
 #include "ops/core/schema.h"

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/check.h"
-#include "base/convert.h"
+#include "base/types/convert.h"
 
 namespace lissom::fuzz {
 namespace {

@@ -5,7 +5,7 @@
 #include <random>
 #include <string>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "lissom/tensor.h"
 
 namespace lissom::fuzz {

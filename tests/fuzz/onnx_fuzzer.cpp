@@ -1,5 +1,5 @@
-#include "format/onnx_reader.h"
-#include "format/onnx_writer.h"
+#include "format/onnx/reader.h"
+#include "format/onnx/writer.h"
 #include "target.h"
 
 namespace lissom::fuzz {

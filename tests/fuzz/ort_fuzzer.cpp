@@ -1,5 +1,5 @@
-#include "format/onnx_writer.h"
-#include "format/ort_reader.h"
+#include "format/onnx/writer.h"
+#include "format/ort/reader.h"
 #include "target.h"
 
 namespace lissom::fuzz {

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/function.h"
-#include "base/memory_limit.h"
+#include "base/memory/limit.h"
 #include "lissom/error.h"
 
 namespace lissom::fuzz {

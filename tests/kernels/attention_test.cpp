@@ -1,11 +1,11 @@
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <cstring>
 
-#include "kernels/product_support.h"
+#include "kernels/gemm_support.h"
 
 namespace lissom {
 namespace {

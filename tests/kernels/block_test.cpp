@@ -1,4 +1,4 @@
-#include "kernels/block.h"
+#include "kernels/elementwise/block.h"
 
 #include <cstring>
 

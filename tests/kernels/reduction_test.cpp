@@ -1,11 +1,11 @@
 // Reductions, softmax and normalisation.
-#include "kernels/reduction.h"
+#include "kernels/reduce/reduction.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/normalization.h"
-#include "kernels/softmax.h"
+#include "kernels/reduce/normalization.h"
+#include "kernels/reduce/softmax.h"
 #include "kernels/vector_test_support.h"
 
 namespace lissom {

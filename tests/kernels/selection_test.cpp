@@ -6,10 +6,10 @@
 #include <random>
 #include <vector>
 
-#include "kernels/blend.h"
-#include "kernels/dispatch.h"
-#include "kernels/indexed_copy.h"
-#include "kernels/top_k.h"
+#include "kernels/copy/indexed_copy.h"
+#include "kernels/misc/blend.h"
+#include "kernels/reduce/top_k.h"
+#include "kernels/simd/dispatch.h"
 
 namespace lissom {
 namespace {

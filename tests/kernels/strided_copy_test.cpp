@@ -1,4 +1,4 @@
-#include "kernels/strided_copy.h"
+#include "kernels/copy/strided_copy.h"
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "kernels/dispatch.h"
+#include "kernels/simd/dispatch.h"
 
 namespace lissom {
 namespace {

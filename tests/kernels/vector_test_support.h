@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 
 namespace lissom {
 

@@ -1,4 +1,4 @@
-#include "kernels/winograd.h"
+#include "kernels/winograd/winograd.h"
 
 #include <gtest/gtest.h>
 
@@ -7,8 +7,8 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/product_support.h"
-#include "kernels/winograd_line.h"
+#include "kernels/gemm_support.h"
+#include "kernels/winograd/line.h"
 
 namespace lissom {
 namespace {
@@ -83,9 +83,8 @@ void expect_direct_result(Dice& dice, const GridWindow& window, bool is_spoilt) 
                                               : pack_winograd(isa, filters, w.data(), inputs, outputs);
     const auto convolve = [&](int threads) {
       std::vector<float> out(expected.size(), 12345);
-      run_tasks(
-          Plan(isa, shape, lost.data(), threads),
-          ProductData{x.data(), filters, out.data(), Ending::or_null(ending.residual), ending.epilogue()});
+      run_tasks(Plan(isa, shape, lost.data(), threads),
+                GemmData{x.data(), filters, out.data(), Ending::or_null(ending.residual), ending.epilogue()});
       return out;
     };
     const std::vector<float> out = convolve(1);

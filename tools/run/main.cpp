@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "arguments.h"
-#include "base/os.h"
+#include "base/os/os.h"
 #include "lissom/lissom.h"
 #include "npy.h"
 

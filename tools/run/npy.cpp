@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "arguments.h"
-#include "base/atomic_file.h"
-#include "base/os.h"
+#include "base/os/atomic_file.h"
+#include "base/os/os.h"
 
 namespace lissom::tool {
 namespace {

@@ -2,9 +2,9 @@
 #include <cstdio>
 #include <string>
 
-#include "base/atomic_file.h"
 #include "base/check.h"
-#include "base/mapped_file.h"
+#include "base/memory/mapped_file.h"
+#include "base/os/atomic_file.h"
 #include "slim/config.h"
 #include "slim/selected_files.h"
 

@@ -35,7 +35,7 @@
 #include <memory>
 
 #include "base/check.h"
-#include "base/os.h"
+#include "base/os/os.h"
 
 namespace lissom::os {
 namespace {

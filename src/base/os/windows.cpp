@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/check.h"
-#include "base/os.h"
+#include "base/os/os.h"
 
 namespace lissom::os {
 namespace {

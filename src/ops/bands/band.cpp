@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "ops/core/arena_poison.h"
-#include "ops/core/memory_check.h"
-#include "ops/core/memory_plan.h"
+#include "ops/core/steps/arena_poison.h"
+#include "ops/core/steps/memory_check.h"
+#include "ops/core/steps/memory_plan.h"
 
 namespace lissom {
 namespace {

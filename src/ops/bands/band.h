@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ops/bands/cut.h"
-#include "ops/core/step_list.h"
+#include "ops/core/steps/step_list.h"
 
 namespace lissom {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/graph.h"
-#include "kernels/vector_operation.h"
+#include "kernels/elementwise/vector_operation.h"
 #include "ops/elementwise/program.h"
 
 namespace lissom {
@@ -144,7 +144,7 @@ class ChainFinder {
     for (Edge* edge : link.node->outputs) {
       if (!edge) return false;
       if (splits) {
-        const std::optional<Dims>& dims = edge->facts.dims;
+        const std::optional<Dims>& dims = edge->inferred.dims;
         if (!dims || dims->size() < 2 || !(*dims)[1].known() || (*dims)[1].value() == 0) return false;
         shape[1] = (*dims)[1].value();
       }

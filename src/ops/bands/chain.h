@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "ops/product/geometry.h"
+#include "ops/conv/geometry.h"
 
 namespace lissom {
 

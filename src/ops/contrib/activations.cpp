@@ -1,7 +1,7 @@
 // The spellings of GELU.
 
+#include "ops/attention/heads.h"
 #include "ops/elementwise/formula.h"
-#include "ops/transformer/heads.h"
 
 namespace lissom {
 namespace {

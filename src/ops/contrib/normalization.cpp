@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
+#include "ops/attention/heads.h"
 #include "ops/elementwise/formula.h"
-#include "ops/product/steps.h"
+#include "ops/gemm/steps.h"
 #include "ops/reduction/reduce.h"
-#include "ops/transformer/heads.h"
 
 namespace lissom {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/strided_copy.h"
+#include "kernels/copy/strided_copy.h"
 
 namespace lissom {
 namespace {
@@ -11,15 +11,15 @@ namespace {
 void describe_loop_inputs(const Node& node, Graph& body) {
   for (size_t i = 0; i < body.declared_inputs.size(); ++i) {
     const ValueType& declared = body.declared_inputs[i].type;
-    Facts& facts = body.inputs[i]->facts;
+    Inferred& inferred = body.inputs[i]->inferred;
     if (i < 2) {
       // Some exporters declare the counter and the condition as lists of one element.
       const bool list = declared.shape && !declared.shape->empty();
-      facts = {ValueKind::tensor, i == 0 ? ElementType::i64 : ElementType::boolean, Dims(list ? 1 : 0, 1)};
+      inferred = {ValueKind::tensor, i == 0 ? ElementType::i64 : ElementType::boolean, Dims(list ? 1 : 0, 1)};
     } else if (i < own_input_count(node) && node.inputs[i]) {
-      const Facts& initial = node.inputs[i]->facts;
+      const Inferred& initial = node.inputs[i]->inferred;
       if ((declared.kind == ValueKind::none ? initial.kind : declared.kind) == ValueKind::tensor)
-        facts = {ValueKind::tensor, initial.type};
+        inferred = {ValueKind::tensor, initial.type};
     }
   }
 }
@@ -32,8 +32,8 @@ void describe_scan_inputs(const Node& node, Graph& body) {
     return;
   const std::span<const int64_t> axes = node.integers("scan_input_axes");
   for (int64_t i = 0; i < count; ++i) {
-    const Facts& outer = node.inputs[i + batched]->facts;
-    Facts& facts = body.inputs[i]->facts = {ValueKind::tensor, outer.type};
+    const Inferred& outer = node.inputs[i + batched]->inferred;
+    Inferred& inferred = body.inputs[i]->inferred = {ValueKind::tensor, outer.type};
     if (!outer.dims || std::ssize(*outer.dims) < batched) continue;
     Dims dims = outer.dims->from(batched);
     if (const int64_t position = i - (count - scanned); position >= 0) {
@@ -41,7 +41,7 @@ void describe_scan_inputs(const Node& node, Graph& body) {
       if (axis < -std::ssize(dims) || axis >= std::ssize(dims)) continue;
       dims.erase(normalize_axis(axis, dims.size()));
     }
-    facts.dims = std::move(dims);
+    inferred.dims = std::move(dims);
   }
 }
 
@@ -62,7 +62,7 @@ const Graph& checked_body(const Node& node, size_t inputs, size_t own_outputs) {
   return body;
 }
 
-void describe_stack(Inference& op, size_t output, const Facts& item, int64_t axis, Dim length) {
+void describe_stack(Inference& op, size_t output, const Inferred& item, int64_t axis, Dim length) {
   if (item.type == ElementType::undefined) return;
   op.set_type(output, item.type);
   if (!item.dims) return;
@@ -94,11 +94,11 @@ BodyCalls::~BodyCalls() = default;
 
 void BodyCalls::call() {
   for (size_t i = 0; i < body.declared_inputs.size(); ++i) {
-    const Facts& facts = body.inputs[i]->facts;
-    if (facts.kind != ValueKind::tensor) continue;
+    const Inferred& inferred = body.inputs[i]->inferred;
+    if (inferred.kind != ValueKind::tensor) continue;
     const ElementType type = arguments[i].tensor().type();
-    check(facts.type == ElementType::undefined || facts.type == type,
-          "the body's input '{}' changes its type from {} to {}", body.declared_inputs[i].name, facts.type,
+    check(inferred.type == ElementType::undefined || inferred.type == type,
+          "the body's input '{}' changes its type from {} to {}", body.declared_inputs[i].name, inferred.type,
           type);
   }
   for (Value& result : results) result = {};
@@ -143,7 +143,7 @@ void Stack::reverse_last(int64_t count) {
 
 void Stack::take_declared_shape() {
   const auto& declared = body_->declared_outputs[output_].type.shape;
-  if (!declared || body_->outputs[output_]->facts.dims || type_ == ElementType::undefined) return;
+  if (!declared || body_->outputs[output_]->inferred.dims || type_ == ElementType::undefined) return;
   Shape shape;
   double count = 1;
   for (const Dimension& dimension : *declared) {
@@ -155,19 +155,19 @@ void Stack::take_declared_shape() {
 }
 
 void Stack::assume_item() {
-  const Facts& facts = body_->outputs[output_]->facts;
+  const Inferred& inferred = body_->outputs[output_]->inferred;
   const ValueInfo& declared = body_->declared_outputs[output_];
-  type_ = facts.type == ElementType::undefined ? declared.type.element : facts.type;
+  type_ = inferred.type == ElementType::undefined ? declared.type.element : inferred.type;
   check(type_ != ElementType::undefined, "the body never ran, and declares no type for its output '{}'",
         declared.name);
   if (declared.type.shape) {
     for (const Dimension& dimension : *declared.type.shape)
       shape_.push_back(std::max<int64_t>(dimension.size, 0));
   }
-  if (facts.dims) {
-    if (shape_.size() != facts.dims->size()) shape_ = Shape(facts.dims->size(), 0);
+  if (inferred.dims) {
+    if (shape_.size() != inferred.dims->size()) shape_ = Shape(inferred.dims->size(), 0);
     for (size_t axis = 0; axis < shape_.size(); ++axis) {
-      if ((*facts.dims)[axis].known()) shape_[axis] = (*facts.dims)[axis].value();
+      if ((*inferred.dims)[axis].known()) shape_[axis] = (*inferred.dims)[axis].value();
     }
   }
   item_bytes_ = static_cast<size_t>(element_count(shape_)) * size_of(type_);

@@ -28,7 +28,7 @@ inline bool has_scan_outputs(const Node& node) {
 const Graph& checked_body(const Node& node, size_t inputs, size_t own_outputs);
 
 /// Says of an output that it stacks the body's results of the given facts along a new axis.
-void describe_stack(Inference& op, size_t output, const Facts& item, int64_t axis, Dim length);
+void describe_stack(Inference& op, size_t output, const Inferred& item, int64_t axis, Dim length);
 
 /// The operands of a node whose outputs are all dynamic.
 struct BodyBinding {

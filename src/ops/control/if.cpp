@@ -6,7 +6,7 @@ namespace lissom {
 namespace {
 
 /// Says of an output what holds in both branches.
-void join(Inference& op, size_t output, const Facts& a, const Facts& b) {
+void join(Inference& op, size_t output, const Inferred& a, const Inferred& b) {
   if (a.type != b.type || a.type == ElementType::undefined) return;
   op.set_type(output, a.type);
   if (!a.dims || !b.dims || a.dims->size() != b.dims->size()) return;
@@ -27,7 +27,7 @@ void infer_if(Inference& op) {
   }
   if (op.read_integer(0)) return;  // the branch will speak for itself
   for (size_t i = 0; i < op.output_count(); ++i)
-    join(op, i, then_branch.outputs[i]->facts, else_branch.outputs[i]->facts);
+    join(op, i, then_branch.outputs[i]->inferred, else_branch.outputs[i]->inferred);
 }
 
 void bind_if(Binding& op) {

@@ -18,7 +18,7 @@ void infer_loop(Inference& op) {
   check(body.outputs.size() > carried, "the body has {} outputs, but needs a condition and {} carried values",
         body.outputs.size(), carried);
   for (size_t i = 0; i < op.output_count(); ++i) {
-    const Facts& result = body.outputs[1 + i]->facts;
+    const Inferred& result = body.outputs[1 + i]->inferred;
     if (i >= carried) {
       describe_stack(op, i, result, 0, Dim::unknown());
       continue;
@@ -52,7 +52,9 @@ void run_loop(Run& run, const BodyBinding& loop) {
 
   BodyCalls calls(run, loop);
   int64_t trip = 0;
-  const auto shape_of = [&](size_t input) { return Shape(calls.body.inputs[input]->facts.dims->size(), 1); };
+  const auto shape_of = [&](size_t input) {
+    return Shape(calls.body.inputs[input]->inferred.dims->size(), 1);
+  };
   calls.arguments[0] = Tensor::view(ElementType::i64, shape_of(0), &trip);
   calls.arguments[1] = Tensor::view(ElementType::boolean, shape_of(1), &condition);
   const size_t carried = carried_count(*loop.node);

@@ -1,5 +1,5 @@
 // Scan. In opset 8 every tensor has a batch axis first, and each sequence of the batch has its own length.
-#include "kernels/strided_copy.h"
+#include "kernels/copy/strided_copy.h"
 #include "ops/control/body.h"
 
 namespace lissom {
@@ -56,10 +56,10 @@ void infer_scan(Inference& op) {
   for (size_t i = 0; i < op.output_count(); ++i) {
     if (i < roles.states) {
       op.set_type(i, op.type(roles.batched + i));
-      const std::optional<Dims>& next = body.outputs[i]->facts.dims;
+      const std::optional<Dims>& next = body.outputs[i]->inferred.dims;
       if (roles.batched || (next && next->size() == op.rank(i))) op.set_dims(i, op.dims(roles.batched + i));
     } else if (!roles.batched) {
-      describe_stack(op, i, body.outputs[i]->facts, roles.setting("scan_output_axes", i - roles.states),
+      describe_stack(op, i, body.outputs[i]->inferred, roles.setting("scan_output_axes", i - roles.states),
                      length);
     }
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/convert.h"
+#include "base/types/convert.h"
 #include "ops/core/registry.h"
 #include "ops/core/schema.h"
-#include "ops/core/step_list.h"
+#include "ops/core/steps/step_list.h"
 
 namespace lissom {
 namespace {
@@ -46,10 +46,10 @@ void Binding::bind() {
 /// Succeeds if the rule has given every output's elements, or shown that it has none.
 bool Binding::settle_without_steps() {
   for (size_t i = 0; i < output_count(); ++i) {
-    const Facts& facts = outputs_[i];
+    const Inferred& inferred = outputs_[i];
     if (!has_output(i)) continue;
-    if (!facts.dims || !std::ranges::all_of(*facts.dims, &Dim::known)) return false;
-    if (!facts.values && std::ranges::count(*facts.dims, Dim(0)) == 0) return false;
+    if (!inferred.dims || !std::ranges::all_of(*inferred.dims, &Dim::known)) return false;
+    if (!inferred.values && std::ranges::count(*inferred.dims, Dim(0)) == 0) return false;
   }
   for (size_t i = 0; i < output_count(); ++i) {
     if (!has_output(i)) continue;

@@ -1,6 +1,6 @@
 #include "ops/core/inference.h"
 
-#include "base/convert.h"
+#include "base/types/convert.h"
 #include "ops/core/schema.h"
 
 namespace lissom {
@@ -62,9 +62,9 @@ std::optional<Shape> Inference::read_list(std::string_view attribute, size_t inp
 }
 
 std::optional<Dims> Inference::peek_dims(size_t input) {
-  const Facts& facts = inputs_[input];
-  if (facts.values || facts.type != ElementType::i64 || !facts.dims) return facts.values;
-  const Dim count = product(*facts.dims);
+  const Inferred& inferred = inputs_[input];
+  if (inferred.values || inferred.type != ElementType::i64 || !inferred.dims) return inferred.values;
+  const Dim count = product(*inferred.dims);
   if (!count.known() || count.value() > max_tracked_values) return std::nullopt;
   const std::optional<Tensor> tensor = peek_tensor(input);
   if (!tensor) return std::nullopt;

@@ -71,7 +71,7 @@ class Inference {
   /// For a fused node: returns the condition, and if it is false the unfused nodes run instead.
   bool guard(bool condition);
 
-  const Facts& output_facts(size_t output) const { return outputs_[output]; }
+  const Inferred& inferred_outputs(size_t output) const { return outputs_[output]; }
   bool declined() const { return declined_; }
 
  protected:
@@ -83,8 +83,8 @@ class Inference {
   /// Notes that the rule needs the elements of an input.
   virtual void demand(size_t input) = 0;
 
-  std::vector<Facts> inputs_;
-  std::vector<Facts> outputs_;
+  std::vector<Inferred> inputs_;
+  std::vector<Inferred> outputs_;
 
  private:
   bool declined_ = false;

@@ -1,6 +1,6 @@
 #include "ops/core/preparation.h"
 
-#include "ops/core/weight_packer.h"
+#include "weights/weight_packer.h"
 
 namespace lissom {
 

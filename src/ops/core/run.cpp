@@ -4,7 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/check.h"
-#include "base/polling.h"
+#include "base/threads/polling.h"
 
 namespace lissom {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "ops/core/operand.h"
 
 namespace lissom {

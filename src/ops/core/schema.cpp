@@ -44,11 +44,11 @@ void complete_attributes(Node& node, const Schema& schema) {
   }
 }
 
-bool admits(const TypeConstraint& constraint, const Facts& facts) {
-  switch (facts.kind) {
+bool admits(const TypeConstraint& constraint, const Inferred& inferred) {
+  switch (inferred.kind) {
     case ValueKind::tensor:
-      return facts.type == ElementType::undefined ? !constraint.tensors.empty()
-                                                  : constraint.tensors.contains(facts.type);
+      return inferred.type == ElementType::undefined ? !constraint.tensors.empty()
+                                                     : constraint.tensors.contains(inferred.type);
     case ValueKind::sequence: return constraint.sequences;
     case ValueKind::map: return constraint.maps;
     default: return true;
@@ -90,11 +90,11 @@ Node make_node(std::string_view type, Edges inputs, Edges outputs, Attributes at
   return node;
 }
 
-void apply_type_constraints(const Node& node, std::span<const Facts> inputs, std::span<Facts> outputs) {
+void apply_type_constraints(const Node& node, std::span<const Inferred> inputs, std::span<Inferred> outputs) {
   const Schema& schema = *node.schema;
   SmallVector<ElementType, 16> bound(schema.constraints.size(), ElementType::undefined);
   for (size_t i = 0; i < inputs.size() - node.capture_count; ++i) {
-    const Facts& input = inputs[i];
+    const Inferred& input = inputs[i];
     const Parameter& parameter = schema.input(i);
     const TypeConstraint& constraint = schema.constraints[parameter.constraint];
     check(admits(constraint, input), "the input '{}' cannot be of type {}", parameter.name,

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "graph/node.h"
 #include "ops/core/operator.h"
 
@@ -61,6 +61,6 @@ void resolve(Node& node, const Operator& op);
 Node make_node(std::string_view type, Edges inputs, Edges outputs, Attributes attributes);
 
 /// Checks the inputs' types as far as they are known, and fills in those that follow for the outputs.
-void apply_type_constraints(const Node& node, std::span<const Facts> inputs, std::span<Facts> outputs);
+void apply_type_constraints(const Node& node, std::span<const Inferred> inputs, std::span<Inferred> outputs);
 
 }  // namespace lissom

@@ -4,7 +4,7 @@
 
 #include "base/check.h"
 #include "base/function.h"
-#include "base/mutex.h"
+#include "base/threads/mutex.h"
 #include "ops/core/schema.h"
 
 namespace lissom {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/formula.h"
 
@@ -63,7 +63,7 @@ bool pow_as_vector_operation(const Node& node, VectorOperation& operation) {
   const std::optional<double> exponent = constant_number(node, 1);
   if (exponent != 2 && exponent != -1) return false;
   operation = {.unary = {exponent == 2 ? Unary::square : Unary::reciprocal}};
-  const std::optional<Dims>& base = node.inputs[0]->facts.dims;
+  const std::optional<Dims>& base = node.inputs[0]->inferred.dims;
   return node.inputs[1]->constant->tensor.rank() <= (base ? base->size() : 0);
 }
 

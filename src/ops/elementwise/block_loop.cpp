@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "base/arithmetic.h"
-#include "base/memory.h"
+#include "base/memory/allocation.h"
 
 namespace lissom {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/block.h"
+#include "kernels/elementwise/block.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

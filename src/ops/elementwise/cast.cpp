@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
-#include "base/element_traits.h"
 #include "base/features.h"
+#include "base/types/element_traits.h"
 #include "ops/elementwise/formula.h"
 #include "ops/elementwise/number_text.h"
 

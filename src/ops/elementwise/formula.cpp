@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/element_traits.h"
 #include "base/reciprocal.h"
+#include "base/types/element_traits.h"
 
 namespace lissom {
 namespace {

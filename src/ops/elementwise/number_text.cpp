@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "base/check.h"
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/elementwise/program.h"
 
 namespace lissom {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/convert.h"
+#include "base/types/convert.h"
 
 namespace lissom {
 

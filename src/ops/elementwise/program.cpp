@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 
 namespace lissom {
 namespace {

@@ -7,8 +7,8 @@
 #include <random>
 
 #include "base/arithmetic.h"
-#include "base/element_traits.h"
-#include "base/mutex.h"
+#include "base/threads/mutex.h"
+#include "base/types/element_traits.h"
 #include "ops/core/preparation.h"
 #include "ops/elementwise/formula.h"
 

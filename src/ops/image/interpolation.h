@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/blend.h"
+#include "kernels/misc/blend.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/core/choice.h"
 #include "ops/image/resize_integers.h"
 #include "ops/indexing/lookup.h"

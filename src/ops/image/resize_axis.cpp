@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "base/memory.h"
+#include "base/memory/allocation.h"
 #include "ops/core/choice.h"
 
 namespace lissom {

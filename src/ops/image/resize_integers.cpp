@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "base/element_traits.h"
-#include "base/memory.h"
-#include "kernels/multilinear.h"
+#include "base/memory/allocation.h"
+#include "base/types/element_traits.h"
+#include "kernels/misc/multilinear.h"
 #include "ops/shape/axes.h"
 
 namespace lissom {

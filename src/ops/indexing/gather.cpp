@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "base/convert.h"
+#include "base/types/convert.h"
 #include "ops/indexing/lookup.h"
 
 namespace lissom {

@@ -1,7 +1,7 @@
 // What the operators that read by index share. Indices are int64 here; a negative one counts from the end.
 #pragma once
 
-#include "kernels/indexed_copy.h"
+#include "kernels/copy/indexed_copy.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

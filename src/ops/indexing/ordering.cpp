@@ -3,10 +3,10 @@
 #include <compare>
 #include <numeric>
 
-#include "base/convert.h"
-#include "base/element_traits.h"
-#include "base/memory.h"
-#include "kernels/top_k.h"
+#include "base/memory/allocation.h"
+#include "base/types/convert.h"
+#include "base/types/element_traits.h"
+#include "kernels/reduce/top_k.h"
 #include "ops/core/work_meter.h"
 #include "ops/indexing/lookup.h"
 #include "ops/shape/axes.h"

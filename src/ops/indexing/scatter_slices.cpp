@@ -3,8 +3,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/element_traits.h"
-#include "kernels/strided_copy.h"
+#include "base/types/element_traits.h"
+#include "kernels/copy/strided_copy.h"
 #include "ops/indexing/lookup.h"
 
 namespace lissom {

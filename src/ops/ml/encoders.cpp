@@ -3,8 +3,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "base/convert.h"
-#include "base/element_traits.h"
+#include "base/types/convert.h"
+#include "base/types/element_traits.h"
 #include "ops/core/attribute_lists.h"
 #include "ops/text/dictionary.h"
 

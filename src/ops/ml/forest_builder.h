@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/forest.h"
+#include "kernels/misc/forest.h"
 
 namespace lissom {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
-#include "base/memory.h"
+#include "base/memory/allocation.h"
 #include "ops/core/choice.h"
 #include "ops/elementwise/number_text.h"
 #include "ops/ml/scores.h"

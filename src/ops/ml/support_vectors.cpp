@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "kernels/dispatch.h"
-#include "kernels/row_products.h"
+#include "kernels/misc/row_products.h"
+#include "kernels/simd/dispatch.h"
 #include "ops/core/choice.h"
 #include "ops/ml/scores.h"
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <utility>
 
-#include "base/convert.h"
-#include "base/element_traits.h"
+#include "base/types/convert.h"
+#include "base/types/element_traits.h"
 #include "ops/core/attribute_lists.h"
 #include "ops/text/dictionary.h"
 

@@ -4,11 +4,11 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "kernels/codes.h"
-#include "kernels/integer_stencil.h"
-#include "kernels/strided_copy.h"
-#include "ops/product/geometry.h"
-#include "ops/product/steps.h"
+#include "kernels/conv/int8_depthwise.h"
+#include "kernels/copy/strided_copy.h"
+#include "kernels/quantize/int8_elementwise.h"
+#include "ops/conv/geometry.h"
+#include "ops/gemm/steps.h"
 #include "ops/quantized/channel_layout.h"
 #include "ops/quantized/fused_form.h"
 #include "ops/quantized/terms.h"
@@ -60,7 +60,7 @@ void infer_convolution(Inference& op, std::initializer_list<size_t> by_filter) {
 }
 
 /// Whether the stencil takes these weights. It keeps all that a line of pixels reads, so that must be short.
-bool suits_stencil(const Node& node, const Shape& w) {
+bool suits_depthwise(const Node& node, const Shape& w) {
   const auto is_short = [](int64_t step) { return step <= 256; };
   return (w.size() == 3 || w.size() == 4) && w[0] > 1 && w[0] == node.integer("group") && w[1] == 1 &&
          element_count(w) > 0 && std::ranges::all_of(node.integers("strides"), is_short) &&
@@ -72,19 +72,19 @@ bool suits_stencil(const Node& node, const Shape& w) {
 bool suits_product(const Node& node, const Shape& w) {
   const int64_t groups = node.integer("group");
   if (w.size() < 3 || w.size() > 2 + max_grid_axes || element_count(w) == 0 || groups < 1 ||
-      w[0] % groups != 0 || suits_stencil(node, w))
+      w[0] % groups != 0 || suits_depthwise(node, w))
     return false;
   return groups == 1 || w[1] > 1 || element_count(w.from(2)) > exact_in_f32 || node.domain == internal_domain;
 }
 
-std::shared_ptr<const void> prepare_stencil(Preparation& op, size_t input, const Tensor& w) {
+std::shared_ptr<const void> prepare_depthwise(Preparation& op, size_t input, const Tensor& w) {
   const IntegerUnit unit;
   const Shape& shape = w.shape();
   const ByteFilters filters{static_cast<const uint8_t*>(w.data()), w.type() == i8, shape[0],
                             shape.size() == 4 ? shape[2] : 1, shape.back()};
   return op.pack(input, format_text("stencil quads {}", name_of(unit.isa, unit.dot)),
-                 packed_stencil_bytes(unit, filters),
-                 [&](void* packed) { pack_stencil(unit, static_cast<std::byte*>(packed), filters); });
+                 packed_depthwise_bytes(unit, filters),
+                 [&](void* packed) { pack_depthwise(unit, static_cast<std::byte*>(packed), filters); });
 }
 
 /// For the product, packs a matrix [taps * inputs, outputs] for each group.
@@ -92,7 +92,7 @@ std::shared_ptr<const void> prepare_filters(Preparation& op) {
   const size_t input = weights_input(op.node);
   const Tensor* w = op.constant(input);
   if (!w || !is_byte(w->type())) return nullptr;
-  if (suits_stencil(op.node, w->shape())) return prepare_stencil(op, input, *w);
+  if (suits_depthwise(op.node, w->shape())) return prepare_depthwise(op, input, *w);
   if (!suits_product(op.node, w->shape())) return nullptr;
   const int64_t groups = op.node.integer("group"), outputs = w->shape()[0] / groups, inputs = w->shape()[1];
   const int64_t taps = element_count(w->shape().from(2)), depth = taps * inputs;
@@ -117,7 +117,7 @@ Operand as_pixels(Binding& op, const Operand& image) {
   Operand pixels = op.temporary(image.type, image.shape, order);
   op.step([target = pixels.ref, source = image.ref, size = image.size(),
            plane = element_count(image.shape.from(2)),
-           interleave = kernels<IntegerStencilKernels>().interleave_colours](Run& run) {
+           interleave = kernels<Int8DepthwiseKernels>().interleave_colours](Run& run) {
     for (int64_t at = 0; at < size; at += 3 * plane)
       interleave(run.data<uint8_t>(target) + at, run.data<uint8_t>(source) + at, plane, plane);
   });
@@ -132,36 +132,36 @@ void convolve_by_product(Binding& op, Operand x, const Operand& w, IntegerTerms 
   const GridWindow grid = axes.select(window);
   const int64_t groups = op.node.integer("group"), outputs = w.shape[0] / groups;
   const int64_t residual_stride = arrange_residual(op, terms.residual, y, order);
-  IntegerProductShape shape{.grid = {y.shape[0], grid[0].output, grid[1].output, grid[2].output},
-                            .depth = w.shape[1],
-                            .columns = outputs,
-                            .taps = window_taps(grid, axes.strides(x)),
-                            .a_steps = window_steps(grid, axes.strides(x)),
-                            .out_stride = w.shape[0],
-                            .residual_stride = residual_stride,
-                            .repeats = groups,
-                            .a_repeat = w.shape[1],
-                            .out_repeat = outputs,
-                            .residual_repeat = outputs,
-                            .repeats_b = true};
+  Int8GemmShape shape{.grid = {y.shape[0], grid[0].output, grid[1].output, grid[2].output},
+                      .depth = w.shape[1],
+                      .columns = outputs,
+                      .taps = window_taps(grid, axes.strides(x)),
+                      .a_steps = window_steps(grid, axes.strides(x)),
+                      .out_stride = w.shape[0],
+                      .residual_stride = residual_stride,
+                      .repeats = groups,
+                      .a_repeat = w.shape[1],
+                      .out_repeat = outputs,
+                      .residual_repeat = outputs,
+                      .repeats_b = true};
   IntegerWeights weights{op.prepared<std::byte>(), {}, w.type == i8};
   if (!weights.prepared) {
     const Operand filters = op.reshaped(w.transposed(order), {groups, outputs, shape.terms()});
     weights = pack_matrices(op, filters.transposed(Shape{0, 2, 1}));
   }
-  emit_integer_product(op, std::move(shape), x, weights, terms, y);
+  emit_int8_gemm(op, std::move(shape), x, weights, terms, y);
 }
 
-void convolve_by_stencil(Binding& op, Operand x, const Operand& w, IntegerTerms terms, const Operand& y) {
+void convolve_depthwise(Binding& op, Operand x, const Operand& w, IntegerTerms terms, const Operand& y) {
   const Shape order = channels_last_order(x.rank());
   const Window window = window_of(op.node, WindowUse::convolution, x.shape, w.shape.from(2));
   const GridAxes axes(window);
   const size_t line = axes.line_axis() + 2;
   if (x.strides[1] != 1 || (x.shape[line] > 1 && x.strides[line] != x.shape[1])) x = op.arranged(x, order);
-  IntegerStencilShape shape{y.shape[0], y.shape[1], axes.select(window), axes.strides(x),
-                            arrange_residual(op, terms.residual, y, order)};
+  Int8DepthwiseShape shape{y.shape[0], y.shape[1], axes.select(window), axes.strides(x),
+                           arrange_residual(op, terms.residual, y, order)};
   shape.input_strides[3] = shape.channels;  // even if a line has one pixel
-  emit_integer_plan(op, IntegerStencil({}, shape), op.threads_for(shape.nanoseconds()),
+  emit_integer_plan(op, Int8Depthwise({}, shape), op.threads_for(shape.nanoseconds()),
                     {x, {op.prepared<std::byte>(), {}, w.type == i8}, terms, y}, shape.operations());
 }
 
@@ -199,9 +199,9 @@ void convolve(Binding& op, const IntegerTerms& terms) {
   const Shape axes = image_axes(op.node, op.rank(0)), order = channels_last_order(axes.size());
   const Operand x = op.strided_input(0).transposed(axes), &w = op.strided_input(weights_input(op.node));
   const bool channels_last = is_set(op.node, "channels_last");
-  const bool by_stencil = op.prepared<std::byte>() && suits_stencil(op.node, w.shape);
-  if (by_stencil || suits_product(op.node, w.shape)) {
-    return (by_stencil ? convolve_by_stencil : convolve_by_product)(
+  const bool by_depthwise = op.prepared<std::byte>() && suits_depthwise(op.node, w.shape);
+  if (by_depthwise || suits_product(op.node, w.shape)) {
+    return (by_depthwise ? convolve_depthwise : convolve_by_product)(
         op, x, w, terms, channels_last ? op.output(0).transposed(axes) : op.output(0, order));
   }
   const Operand y = convolve_as_reals(op, x, w, terms, op.output_type(0));
@@ -232,7 +232,7 @@ void bind_qlinear_conv(Binding& op) {
                 .y_zero = op.input(7),
                 .y_scale = op.input(6),
                 .bias = op.input(8),
-                .fixed = {.requantize = kernels<CodeKernels>().requantize}});
+                .fixed = {.requantize = kernels<Int8ElementwiseKernels>().requantize}});
 }
 
 // FusedConvInteger and QuantizedConv, whose filters, scales and biases are constants: one value, or a list.
@@ -250,7 +250,7 @@ void bind_fused_convolution(Binding& op) {
   IntegerTerms terms = terms_of(op);
   for (Operand* values : {&terms.b_zero, &terms.b_scale, &terms.bias}) *values = op.arranged(*values);
   const Operand& w = op.strided_input(fused_input::b);
-  (suits_stencil(op.node, w.shape) ? convolve_by_stencil : convolve_by_product)(
+  (suits_depthwise(op.node, w.shape) ? convolve_depthwise : convolve_by_product)(
       op, op.strided_input(0), w, std::move(terms), op.output(0, channels_last_order(w.rank())));
 }
 

@@ -1,8 +1,8 @@
 #include "ops/quantized/fused_form.h"
 
-#include "kernels/codes.h"
-#include "ops/product/steps.h"
-#include "ops/quantized/codings.h"
+#include "kernels/quantize/int8_elementwise.h"
+#include "ops/gemm/steps.h"
+#include "ops/quantized/quant_params.h"
 
 namespace lissom {
 namespace {
@@ -20,7 +20,7 @@ IntegerTerms fused_terms(Binding& op) {
 
 void guard_fused_integers(Inference& op) {
   if (op.node.has("to")) op.set_type(0, static_cast<ElementType>(op.node.integer("to")));
-  const Dims& result = *op.output_facts(0).dims;
+  const Dims& result = *op.inferred_outputs(0).dims;
   op.guard(
       (!op.has_input(fused_input::a_scale) ||
        may_broadcast_to(op.dims(fused_input::a_scale), Dims(result.size(), 1))) &&
@@ -37,9 +37,9 @@ IntegerTerms real_result_terms(Binding& op) {
 IntegerTerms code_result_terms(Binding& op) {
   const Node& node = op.node;
   IntegerTerms terms = fused_terms(op);
-  terms.fixed.requantize = kernels<CodeKernels>().requantize;
+  terms.fixed.requantize = kernels<Int8ElementwiseKernels>().requantize;
   terms.fixed.codes = {
-      coding_in(node, "product"), coding_in(node, "residual"), coding_in(node, "sum"),
+      quant_params_in(node, "product"), quant_params_in(node, "residual"), quant_params_in(node, "sum"),
       node.has("table") ? reinterpret_cast<const uint8_t*>(node.text("table").data()) : nullptr};
   return terms;
 }

@@ -1,10 +1,10 @@
 // What the four fused 8-bit products share: their inputs, their attributes, and how they are bound.
 //
 // FusedMatMulInteger and FusedConvInteger give f32. QuantizedMatMul and QuantizedConv give codes, and take
-// a Requantization in their attributes. IntegerFinish says what all of them compute.
+// a Requantization in their attributes. Int8Epilogue says what all of them compute.
 #pragma once
 
-#include "ops/quantized/integer_steps.h"
+#include "ops/quantized/steps.h"
 
 namespace lissom {
 

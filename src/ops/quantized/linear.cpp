@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "base/element_traits.h"
-#include "kernels/dispatch.h"
-#include "kernels/quantize.h"
+#include "base/types/element_traits.h"
+#include "kernels/quantize/quantize.h"
+#include "kernels/simd/dispatch.h"
 #include "ops/quantized/terms.h"
 
 namespace lissom {

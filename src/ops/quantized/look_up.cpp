@@ -1,6 +1,6 @@
 // LookUp: any function from one 8-bit code to another, as a table from each stored byte.
 
-#include "kernels/codes.h"
+#include "kernels/quantize/int8_elementwise.h"
 #include "ops/elementwise/program.h"
 
 namespace lissom {
@@ -14,8 +14,8 @@ void infer_look_up(Inference& op) {
 void bind_look_up(Binding& op) {
   Program program(op);
   program.write_output(
-      0, program.emit(kernels<CodeKernels>().look_up, op.output_type(0), {program.raw_input(0)}, cost::vector,
-                      {.data = op.node.text("table").data()}));
+      0, program.emit(kernels<Int8ElementwiseKernels>().look_up, op.output_type(0), {program.raw_input(0)},
+                      cost::vector, {.data = op.node.text("table").data()}));
 }
 
 }  // namespace

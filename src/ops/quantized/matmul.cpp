@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/codes.h"
-#include "ops/product/steps.h"
+#include "kernels/quantize/int8_elementwise.h"
+#include "ops/gemm/steps.h"
 #include "ops/quantized/fused_form.h"
 #include "ops/quantized/terms.h"
 
@@ -83,7 +83,7 @@ void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Opera
     return values && element_count(batch_of(values.shape)) > 1;
   };
 
-  IntegerProductShape shape{.depth = depth, .columns = columns, .out_stride = columns};
+  Int8GemmShape shape{.depth = depth, .columns = columns, .out_stride = columns};
   shape.repeats_b = varies(b);
   if (shape.repeats_b || varies(terms.b_zero) || varies(terms.b_scale)) shape.repeats = batch;
   shape.grid[3] = batch / shape.repeats * stack[last - 1];
@@ -111,7 +111,7 @@ void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Opera
     if (shape.repeats_b) b = b.expanded(with_matrix(depth, columns));
     weights = pack_matrices(op, op.reshaped(b, {shape.repeats_b ? batch : 1, depth, columns}));
   }
-  emit_integer_product(op, std::move(shape), a, weights, terms, out);
+  emit_int8_gemm(op, std::move(shape), a, weights, terms, out);
 }
 
 template <size_t input>
@@ -137,7 +137,8 @@ IntegerTerms qlinear_terms(Binding& op, size_t y_scale) {
           .b_scale = op.strided_input(4),
           .y_zero = op.strided_input(y_scale + 1),
           .y_scale = op.strided_input(y_scale),
-          .fixed = {.requantize = op.has_input(y_scale) ? kernels<CodeKernels>().requantize : nullptr}};
+          .fixed = {.requantize =
+                        op.has_input(y_scale) ? kernels<Int8ElementwiseKernels>().requantize : nullptr}};
 }
 
 void infer_qlinear_matmul(Inference& op) {
@@ -147,7 +148,8 @@ void infer_qlinear_matmul(Inference& op) {
 
 std::shared_ptr<const void> prepare_qlinear_matmul(Preparation& op) {
   const Edges& inputs = op.node.inputs;
-  return is_byte(inputs[0]->facts.type) && is_byte(inputs[7]->facts.type) ? prepare_matrix<3>(op) : nullptr;
+  return is_byte(inputs[0]->inferred.type) && is_byte(inputs[7]->inferred.type) ? prepare_matrix<3>(op)
+                                                                                : nullptr;
 }
 
 void bind_qlinear_matmul(Binding& op) {
@@ -239,7 +241,7 @@ void infer_fused(Inference& op) {
   check(op.rank(fused_input::b) > 1, "B must have rank 2 or more");
   infer_product(op, fused_input::b, {fused_input::a_zero}, {fused_input::b_zero});
   guard_fused_integers(op);
-  const Dims& result = *op.output_facts(0).dims;
+  const Dims& result = *op.inferred_outputs(0).dims;
   Dims row(result.size(), 1);
   row.back() = result.back();
   for (const size_t input : {fused_input::b_scale, fused_input::bias})

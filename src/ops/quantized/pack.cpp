@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

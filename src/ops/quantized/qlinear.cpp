@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/element_traits.h"
-#include "kernels/codes.h"
+#include "base/types/element_traits.h"
+#include "kernels/quantize/int8_elementwise.h"
 #include "ops/core/preparation.h"
-#include "ops/product/steps.h"
+#include "ops/gemm/steps.h"
 #include "ops/quantized/channel_layout.h"
-#include "ops/quantized/code_pool_step.h"
+#include "ops/quantized/pool_step.h"
 #include "ops/quantized/terms.h"
 
 namespace lissom {
@@ -52,20 +52,20 @@ void infer_binary(Inference& op) {
 }
 
 std::shared_ptr<const void> prepare_binary(Preparation& op) {
-  const ElementType type = op.node.inputs[0]->facts.type;
-  const auto a = constant_coding(op.node, 1, type), b = constant_coding(op.node, 4, type),
-             result = constant_coding(op.node, 6, type);
-  return a && b && result ? std::make_shared<BinaryCodings>(BinaryCodings{*a, *b, *result}) : nullptr;
+  const ElementType type = op.node.inputs[0]->inferred.type;
+  const auto a = constant_quant_params(op.node, 1, type), b = constant_quant_params(op.node, 4, type),
+             result = constant_quant_params(op.node, 6, type);
+  return a && b && result ? std::make_shared<BinaryQuantParams>(BinaryQuantParams{*a, *b, *result}) : nullptr;
 }
 
 void bind_binary(Binding& op) {
   const bool adds = op.node.type == "QLinearAdd";
   Program program(op);
-  if (const auto* codings = op.prepared<BinaryCodings>()) {
-    const CodeKernels& table = kernels<CodeKernels>();
+  if (const auto* quants = op.prepared<BinaryQuantParams>()) {
+    const Int8ElementwiseKernels& table = kernels<Int8ElementwiseKernels>();
     return program.write_output(
         0, program.emit(adds ? table.add : table.multiply, op.type(0),
-                        {program.raw_input(0), program.raw_input(3)}, cost::vector, {.data = codings}));
+                        {program.raw_input(0), program.raw_input(3)}, cost::vector, {.data = quants}));
   }
   const Term a = real_term(op, program, 0), b = real_term(op, program, 3);
   write_codes(op, adds ? a + b : a * b, 6);
@@ -174,11 +174,11 @@ Operand average_codes(Binding& op, const Operand& image) {
   } else {
     for (const int64_t size : shape.from(2)) window.push_back({.input = size, .kernel = size});
   }
-  const std::optional<Coding> coding = per_tensor(op, 1, image.type).known;
-  if (!coding || !suits_code_pool(image, window)) return {};
+  const std::optional<QuantParams> quant = per_tensor(op, 1, image.type).known;
+  if (!quant || !suits_int8_pool(image, window)) return {};
   for (size_t i = 0; i < window.size(); ++i) shape[i + 2] = window[i].output;
   Operand averages = op.temporary(f32, shape, channels_last_order(shape.size()));
-  emit_code_pool(op, StencilKind::average, image, *coding, window, averages);
+  emit_int8_pool(op, DepthwiseKind::average, image, *quant, window, averages);
   return averages;
 }
 

@@ -1,8 +1,8 @@
 #include "ops/quantized/terms.h"
 
-#include "base/element_traits.h"
-#include "kernels/dispatch.h"
-#include "kernels/quantize.h"
+#include "base/types/element_traits.h"
+#include "kernels/quantize/quantize.h"
+#include "kernels/simd/dispatch.h"
 #include "ops/core/schema.h"
 
 namespace lissom {
@@ -15,9 +15,9 @@ Term parameter(Binding& op, Program& program, const Operand& operand) {
   return operand ? program.read(op.converted(operand, f32)) : program.constant(0, f32);
 }
 
-BlockSettings evenly(const Coding& coding) {
-  return {.unary = {.alpha = coding.scale,
-                    .beta = static_cast<float>(coding.zero - (coding.is_signed ? 128 : 0))}};
+BlockSettings evenly(const QuantParams& quant) {
+  return {
+      .unary = {.alpha = quant.scale, .beta = static_cast<float>(quant.zero - (quant.is_signed ? 128 : 0))}};
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ Quantization per_tensor(Binding& op, size_t scale, ElementType codes) {
   Quantization by{scalar(scale), scalar(scale + 1)};
   const std::optional<Tensor> step = op.peek_tensor(scale),
                               zero = by.zero ? op.peek_tensor(scale + 1) : std::nullopt;
-  if (step && (zero || !by.zero)) by.known = single_coding(codes, *step, zero ? &*zero : nullptr);
+  if (step && (zero || !by.zero)) by.known = single_quant_params(codes, *step, zero ? &*zero : nullptr);
   return by;
 }
 

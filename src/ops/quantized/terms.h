@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/elementwise/formula.h"
-#include "ops/quantized/codings.h"
+#include "ops/quantized/quant_params.h"
 
 namespace lissom {
 
@@ -10,7 +10,7 @@ namespace lissom {
 struct Quantization {
   Operand scale;
   Operand zero;
-  std::optional<Coding> known;  // if the codes are bytes, and both are known while binding
+  std::optional<QuantParams> known;  // if the codes are bytes, and both are known while binding
 };
 
 /// The node's inputs `scale` and `scale + 1`, which hold one element each, as scalars.

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "ops/attention/heads.h"
 #include "ops/core/choice.h"
 #include "ops/core/part.h"
 #include "ops/elementwise/formula.h"
 #include "ops/shape/copy_batch.h"
-#include "ops/transformer/heads.h"
 
 namespace lissom {
 namespace {

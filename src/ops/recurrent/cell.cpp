@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/block.h"
-#include "kernels/dispatch.h"
+#include "kernels/elementwise/block.h"
+#include "kernels/simd/dispatch.h"
 
 namespace lissom {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/check.h"
-#include "kernels/unary.h"
+#include "kernels/elementwise/unary.h"
 #include "ops/recurrent/cell.h"
 
 namespace lissom {

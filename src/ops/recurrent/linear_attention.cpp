@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/vector_product.h"
+#include "kernels/gemm/gemv.h"
+#include "ops/attention/heads.h"
 #include "ops/core/choice.h"
 #include "ops/core/work_meter.h"
-#include "ops/product/steps.h"
-#include "ops/transformer/heads.h"
+#include "ops/gemm/steps.h"
 
 namespace lissom {
 namespace {
@@ -67,7 +67,7 @@ struct Scan {
   Ref q, k, v, decays, betas, y, states, history;
 
   void run_head(const Run& run, int64_t index, float* update) const {
-    const VectorProductKernels& products = kernels<VectorProductKernels>();
+    const GemvKernels& products = kernels<GemvKernels>();
     const int64_t head = index % heads.states, readers = heads.outputs / heads.states;
     float* const state = run.data<float>(states) + index * depth * size;
     const MatrixRows matrix{state, depth, size, size};

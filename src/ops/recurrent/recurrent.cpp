@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "ops/attention/heads.h"
 #include "ops/core/choice.h"
 #include "ops/elementwise/formula.h"
 #include "ops/recurrent/weights.h"
-#include "ops/transformer/heads.h"
 
 namespace lissom {
 namespace {
@@ -83,15 +83,15 @@ Operand project_inputs(Binding& op, ElementType type, const Operand& bias, int64
     });
   }
   ProductPart part;
-  ProductShape& shape = part.shape;
+  GemmShape& shape = part.shape;
   shape.grid[3] = rows;
   shape.depth = shape.a_steps[3] = depth;
   shape.columns = width;
   shape.out_steps[3] = directions * width;
   shape.repeats.push_back(
       {directions, 0, MatrixStack(op.node, recurrent::w, op.shape(recurrent::w)).offset(1, 0), width, width});
-  emit_product(op, {&part, 1}, x.ref, packed_weights(op, recurrent::w), out.ref,
-               {.scale = weight_scales(op, recurrent::w), .bias = w_bias});
+  emit_gemm(op, {&part, 1}, x.ref, packed_weights(op, recurrent::w), out.ref,
+            {.scale = weight_scales(op, recurrent::w), .bias = w_bias});
   return out;
 }
 
@@ -127,7 +127,7 @@ class Walk {
 
   Weights r_;
   Ref scales_, rounded_, scratch_;
-  std::vector<Product> products_;  // by part
+  std::vector<Gemm> products_;  // by part
   int64_t scratch_bytes_ = 0;
   int direction_threads_ = 1, product_threads_ = 1;
 };
@@ -191,7 +191,7 @@ void Walk::plan_products(Binding& op) {
   scales_ = weight_scales(op, recurrent::r).ref;
   if (scales_) rounded_ = op.temporary(f32, {directions_, shape_.batch, shape_.hidden}).ref;
   for (int part = 0; part < (shape_.cell == Cell::gru ? 2 : 1); ++part) {
-    ProductShape shape;
+    GemmShape shape;
     shape.grid[3] = shape_.batch;
     shape.depth = shape.a_steps[3] = shape_.hidden;
     shape.columns = stack_.part_columns(part);
@@ -248,7 +248,7 @@ void Walk::walk(const Run& run, int64_t direction) const {
 
 void Walk::multiply(const Run& run, int64_t direction, int64_t step, int part, const float* rows,
                     float* gates) const {
-  ProductData data{rows, r_.data(run) + stack_.offset(direction, part), gates};
+  GemmData data{rows, r_.data(run) + stack_.offset(direction, part), gates};
   data.backward = step % 2 == 1;
   if (scales_) {
     const int64_t count = shape_.batch * shape_.hidden;
@@ -257,7 +257,7 @@ void Walk::multiply(const Run& run, int64_t direction, int64_t step, int part, c
     data.a = rounded;
     data.epilogue.scale = run.data<float>(scales_) + direction * width_;
   }
-  const Product& product = products_[part];
+  const Gemm& product = products_[part];
   std::byte* const scratch = run.data(scratch_) + direction * product_threads_ * scratch_bytes_;
   if (product_threads_ == 1) return product.run(data, 0, product.task_count(), scratch);
   run.parallel_ranges(product_threads_, product.task_count(), 1, [&](int64_t begin, int64_t end, int worker) {

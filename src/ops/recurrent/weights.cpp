@@ -1,7 +1,7 @@
 #include "ops/recurrent/weights.h"
 
 #include "base/arithmetic.h"
-#include "base/convert.h"
+#include "base/types/convert.h"
 #include "ops/elementwise/formula.h"
 
 namespace lissom {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/core/preparation.h"
-#include "ops/product/steps.h"
+#include "ops/gemm/steps.h"
 #include "ops/recurrent/cell.h"
 
 namespace lissom {

@@ -1,8 +1,8 @@
 // Normalisation over the trailing axes.
 #include <algorithm>
 
-#include "base/element_traits.h"
-#include "kernels/normalization.h"
+#include "base/types/element_traits.h"
+#include "kernels/reduce/normalization.h"
 #include "ops/elementwise/formula.h"
 #include "ops/reduction/reduce.h"
 

@@ -1,7 +1,7 @@
 // Reducing any axes of a strided tensor: the building block of reductions, softmax and normalisation.
 #pragma once
 
-#include "kernels/reduction.h"
+#include "kernels/reduce/reduction.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

@@ -1,7 +1,7 @@
 // The Reduce operators, and global pooling.
 #include <cmath>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/formula.h"
 #include "ops/reduction/reduce.h"

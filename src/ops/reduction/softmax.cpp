@@ -1,4 +1,4 @@
-#include "kernels/softmax.h"
+#include "kernels/reduce/softmax.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,5 @@
 // Making, editing and reading sequences. Their items are shared, and never written.
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

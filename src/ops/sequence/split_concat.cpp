@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "kernels/strided_copy.h"
+#include "kernels/copy/strided_copy.h"
 #include "ops/core/binding.h"
 #include "ops/shape/concat.h"
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "kernels/strided_copy.h"
+#include "kernels/copy/strided_copy.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

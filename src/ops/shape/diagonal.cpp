@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/shape/copy_batch.h"
 
 namespace lissom {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <optional>
 
-#include "base/memory.h"
-#include "kernels/fourier.h"
-#include "kernels/fourier_phases.h"
+#include "base/memory/allocation.h"
+#include "kernels/misc/fourier.h"
+#include "kernels/misc/fourier_phases.h"
 #include "ops/core/binding.h"
 #include "ops/core/work_meter.h"
 

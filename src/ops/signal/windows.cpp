@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "ops/elementwise/cast.h"
 
 namespace lissom {

@@ -8,7 +8,7 @@
 #include "ort/host/registry.h"
 #include "ort/hosting.h"
 #include "ort/options.h"
-#include "placement/place.h"
+#include "partition/place.h"
 
 namespace lissom {
 namespace ort {

@@ -2,8 +2,8 @@
 #include "ort/host/compiled_part.h"
 
 #include "ort/host/graph_view.h"
-#include "placement/graph_copy.h"
-#include "placement/run_log.h"
+#include "partition/graph_copy.h"
+#include "partition/run_log.h"
 
 struct OrtNodeComputeContext {
   const std::string& name;
@@ -44,7 +44,7 @@ class CompiledPart final : public ProviderPart {
     for (const OrtValueInfo* output : view.outputs) {
       fused.outputs.push_back(copy(&output->edge));
       outside_.add_output(fused.outputs.back());
-      output_types_.push_back(output->edge.facts.type);
+      output_types_.push_back(output->edge.inferred.type);
     }
     outside_.inputs.assign(fused.inputs.begin(), fused.inputs.begin() + residences.size());
     info_.node = outside_.add_node(std::move(fused));

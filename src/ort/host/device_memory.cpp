@@ -1,6 +1,6 @@
 #include "ort/host/device_memory.h"
 
-#include "base/element_traits.h"
+#include "base/types/element_traits.h"
 #include "format/tensor_storage.h"
 #include "ort/host/registry.h"
 #include "ort/hosting.h"

@@ -5,7 +5,7 @@
 #include "ops/core/schema.h"
 #include "ort/host/machine.h"
 #include "ort/session.h"
-#include "placement/placed_nodes.h"
+#include "partition/placed_nodes.h"
 
 using namespace lissom;
 using namespace lissom::ort;
@@ -86,7 +86,7 @@ OrtValueInfo* OrtGraph::value_of(const Edge* edge) {
   if (!edge) return nullptr;
   auto found = values_.find(edge);
   if (found != values_.end()) return &found->second;
-  found = values_.emplace(edge, OrtValueInfo{*edge, {proven_type(edge->facts)}}).first;
+  found = values_.emplace(edge, OrtValueInfo{*edge, {proven_type(edge->inferred)}}).first;
   if (edge->constant) initializers.push_back(&found->second);
   return &found->second;
 }

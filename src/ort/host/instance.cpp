@@ -4,7 +4,7 @@
 
 #include "lissom/system.h"
 #include "ort/options.h"
-#include "placement/run_log.h"
+#include "partition/run_log.h"
 
 namespace lissom::ort {
 

@@ -7,7 +7,7 @@
 #include "ort/custom_operators.h"
 #include "ort/host/device_memory.h"
 #include "ort/host/profiler.h"
-#include "placement/provider.h"
+#include "partition/provider.h"
 
 namespace lissom::ort {
 

@@ -6,7 +6,7 @@
 #include <deque>
 
 #include "ops/core/schema.h"
-#include "placement/run_log.h"
+#include "partition/run_log.h"
 
 namespace lissom::ort {
 namespace {
@@ -71,7 +71,7 @@ class KernelPart final : public ProviderPart {
                                           : OrtValue());
     }
     for (const Edge* output : node.outputs)
-      call.output_types.push_back(output ? output->facts.type : ElementType());
+      call.output_types.push_back(output ? output->inferred.type : ElementType());
 
     const std::string what = format_text("to make the kernel of '{}' ({})", node.name, node.type);
     OrtKernelImpl* made = nullptr;

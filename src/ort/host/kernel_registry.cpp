@@ -50,16 +50,16 @@ std::optional<ElementType> refused_type(const OrtKernelDef& kernel, const Node& 
       if (constraint.name != schema.constraints[parameter.constraint].name &&
           constraint.name != parameter.name)
         continue;
-      if (std::ranges::count(constraint.types, edge->facts.type) == 0) return edge->facts.type;
+      if (std::ranges::count(constraint.types, edge->inferred.type) == 0) return edge->inferred.type;
       is_judged = true;
     }
   }
   // Where the two sides name their constraints differently, the main type must at least be in one.
   const auto admits_first = [&](const auto& constraint) {
-    return std::ranges::count(constraint.types, first->facts.type) > 0;
+    return std::ranges::count(constraint.types, first->inferred.type) > 0;
   };
   if (is_judged || std::ranges::any_of(kernel.constraints, admits_first)) return std::nullopt;
-  return first->facts.type;
+  return first->inferred.type;
 }
 
 }  // namespace

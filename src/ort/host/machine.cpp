@@ -71,15 +71,15 @@ void find_display_adapters(std::vector<OrtHardwareDevice>& devices) {
   for (UINT index = 0; SUCCEEDED(factory->EnumAdapters1(index, &adapter)); ++index) {
     DXGI_ADAPTER_DESC1 about{};
     if (SUCCEEDED(adapter->GetDesc1(&about)) && !(about.Flags & DXGI_ADAPTER_FLAG_SOFTWARE)) {
-      OrtKeyValuePairs& facts =
+      OrtKeyValuePairs& inferred =
           devices.emplace_back(OrtHardwareDeviceType_GPU, about.VendorId, about.DeviceId).metadata;
       const int64_t luid = int64_t{about.AdapterLuid.HighPart} << 32 | about.AdapterLuid.LowPart;
       const size_t megabytes = about.DedicatedVideoMemory >> 20;
-      facts.set("Description", os::to_utf8(about.Description).c_str());
-      facts.set("DxgiAdapterNumber", format_text("{}", index).c_str());
-      facts.set("DxgiVideoMemory", format_text("{} MB", megabytes).c_str());
-      facts.set("LUID", format_text("{}", luid).c_str());
-      facts.set("Discrete", megabytes > 1024 ? "1" : "0");
+      inferred.set("Description", os::to_utf8(about.Description).c_str());
+      inferred.set("DxgiAdapterNumber", format_text("{}", index).c_str());
+      inferred.set("DxgiVideoMemory", format_text("{} MB", megabytes).c_str());
+      inferred.set("LUID", format_text("{}", luid).c_str());
+      inferred.set("Discrete", megabytes > 1024 ? "1" : "0");
     }
     adapter->Release();
   }
@@ -180,9 +180,9 @@ void find_pci_devices(const std::string& root, std::vector<OrtHardwareDevice>& d
         kind >> 16 == accelerator || (kind >> 8 == amd_signal_processor && vendor == vendor_amd_cpu);
     if (!gpu && !npu) continue;
     const OrtHardwareDeviceType type = gpu ? OrtHardwareDeviceType_GPU : OrtHardwareDeviceType_NPU;
-    OrtKeyValuePairs& facts = devices.emplace_back(type, vendor, property("device")).metadata;
-    facts.set("pci_bus_id", address.c_str());
-    if (gpu && vendor == vendor_nvidia) facts.set("Discrete", "1");
+    OrtKeyValuePairs& inferred = devices.emplace_back(type, vendor, property("device")).metadata;
+    inferred.set("pci_bus_id", address.c_str());
+    if (gpu && vendor == vendor_nvidia) inferred.set("Discrete", "1");
   }
 }
 

@@ -1,5 +1,5 @@
 // Activation functions that exporters spell out, each recognised as one vector operation.
-#include "kernels/vector_operation.h"
+#include "kernels/elementwise/vector_operation.h"
 #include "passes/lower/rewrites.h"
 
 namespace lissom {
@@ -36,7 +36,7 @@ Declined broadcast_the_fill(const Match& match, Rewriter& graph) {
   const Node* shape = match["shape"]->producer;
   const bool shape_of_x = shape && shape->type == "Shape" && shape->domain.empty() && shape->inputs[0] == x &&
                           !shape->has("end") && (!shape->has("start") || shape->integer("start") == 0);
-  if (!shape_of_x && !(x->facts.dims && x->facts.dims == match["fill"]->facts.dims))
+  if (!shape_of_x && !(x->inferred.dims && x->inferred.dims == match["fill"]->inferred.dims))
     return "the shapes may differ";
   const Node& fill = match.node("fill");
   const Tensor value = fill.has("value") ? fill.tensor("value") : Tensor::scalar(0.0F);

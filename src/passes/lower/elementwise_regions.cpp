@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/vector_operation.h"
+#include "kernels/elementwise/vector_operation.h"
 #include "ops/core/schema.h"
 #include "passes/rewriting/extract.h"
 
@@ -17,7 +17,7 @@ using Region = SmallVector<Node*, 4>;
 
 bool is_vector_operation(const Node& node) {
   VectorOperation operation;
-  const auto is_f32 = [](const Edge* edge) { return edge && edge->facts.type == ElementType::f32; };
+  const auto is_f32 = [](const Edge* edge) { return edge && edge->inferred.type == ElementType::f32; };
   if (!node.op->as_vector_operation || node.outputs.size() != 1 || !is_f32(node.outputs[0])) return false;
   if (!node.op->as_vector_operation(node, operation)) return false;
   return std::ranges::all_of(node.inputs.slice(0, operation.binary == Binary::none ? 1 : 2), is_f32);

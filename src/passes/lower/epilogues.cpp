@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/convert.h"
 #include "base/reciprocal.h"
-#include "kernels/vector_operation.h"
+#include "base/types/convert.h"
+#include "kernels/elementwise/vector_operation.h"
 #include "ops/core/operator.h"
 #include "passes/lower/channel_affine.h"
 #include "passes/lower/rewrites.h"
@@ -14,7 +14,7 @@ namespace lissom {
 namespace {
 
 /// A matrix product or a convolution, fused already or not, in the terms of the fused operators.
-struct Product {
+struct Producer {
   const char* fused_type = nullptr;
   Edges inputs;  // data, weights, bias, scale, residual, shift
   Attributes attributes;
@@ -30,7 +30,7 @@ struct Product {
 
 /// A constant with one value for each channel, or one for all, as a value for each.
 std::optional<Column> per_channel(const Edge* edge, int64_t channels, size_t axes_after, size_t result_rank) {
-  if (!edge->constant || edge->facts.type != ElementType::f32) return std::nullopt;
+  if (!edge->constant || edge->inferred.type != ElementType::f32) return std::nullopt;
   const Tensor& tensor = edge->constant->tensor;
   const size_t rank = tensor.rank();
   const bool along_channels =
@@ -42,11 +42,11 @@ std::optional<Column> per_channel(const Edge* edge, int64_t channels, size_t axe
   return values;
 }
 
-std::optional<Column> per_channel(const Edge* edge, const Product& product) {
+std::optional<Column> per_channel(const Edge* edge, const Producer& product) {
   return per_channel(edge, product.channels, product.axes_after_channels, product.least_rank);
 }
 
-Declined describe_matrix_product(const Node& node, const Shape& weights, Product& product) {
+Declined describe_matrix_product(const Node& node, const Shape& weights, Producer& product) {
   if (weights.size() != 2) return "the weights are not a matrix";
   const bool transposed = node.has("transB") && node.integer("transB") != 0;
   product.fused_type = "lissom::FusedMatMul";
@@ -61,7 +61,7 @@ Declined describe_matrix_product(const Node& node, const Shape& weights, Product
   return plain && c_is_bias ? applied : "the Gemm is not a plain product with a bias";
 }
 
-Declined describe_convolution(const Node& node, const Shape& weights, Product& product) {
+Declined describe_convolution(const Node& node, const Shape& weights, Producer& product) {
   const bool transposed = node.type.ends_with("Transpose");
   const int64_t groups = node.integer("group");
   if (weights.size() < 3 || groups < 1 || (transposed && groups > weights[0]))
@@ -77,10 +77,10 @@ Declined describe_convolution(const Node& node, const Shape& weights, Product& p
   return applied;
 }
 
-Declined describe(const Node& node, Product& product) {
+Declined describe(const Node& node, Producer& product) {
   const Edge* weights = node.inputs[1];
   if (!weights->constant || weights->constant->tensor.size() == 0) return "the weights are not constant";
-  if (weights->facts.type != ElementType::f32) return not_f32;
+  if (weights->inferred.type != ElementType::f32) return not_f32;
   if (node.has("activation") && node.integer("activation") != 0)
     return "the product has an activation already";
   product.inputs = node.inputs;
@@ -90,12 +90,12 @@ Declined describe(const Node& node, Product& product) {
                                                                       product);
 }
 
-Declined fuse(const Match& match, Rewriter& graph, Product& product) {
+Declined fuse(const Match& match, Rewriter& graph, Producer& product) {
   return graph.fuse(match, product.fused_type, std::move(product.inputs), std::move(product.attributes));
 }
 
 /// Extends the product's arithmetic on each channel. `extend` returns false if it cannot.
-Declined fuse_affine(const Match& match, Rewriter& graph, Product& product,
+Declined fuse_affine(const Match& match, Rewriter& graph, Producer& product,
                      FunctionRef<bool(ChannelAffine&)> extend) {
   if (product.residual()) return "it would have to come before the residual";
   ChannelAffine affine;
@@ -117,7 +117,7 @@ Declined fuse_affine(const Match& match, Rewriter& graph, Product& product,
 }
 
 Declined fuse_arithmetic(const Match& match, Rewriter& graph) {
-  Product product;
+  Producer product;
   if (const Declined reason = describe(match.node("p"), product)) return reason;
   const std::string& op = match.root().type;
   Edge* other = match["other"];
@@ -131,7 +131,7 @@ Declined fuse_arithmetic(const Match& match, Rewriter& graph) {
   }
   if (op != "Add") return "the other operand is not a constant for each channel";
   if (product.residual()) return "the product has a residual already";
-  const std::optional<Dims>&own = match["p"]->facts.dims, &added = other->facts.dims;
+  const std::optional<Dims>&own = match["p"]->inferred.dims, &added = other->inferred.dims;
   if (other == match["p"] || (own && added && !may_equal(*own, *added)))
     return "the addend is no residual of the same shape";
   product.residual() = other;
@@ -162,7 +162,7 @@ std::optional<Standardization> standardization_of(const Node& node, int64_t chan
 }
 
 Declined fuse_batch_normalization(const Match& match, Rewriter& graph) {
-  Product product;
+  Producer product;
   if (const Declined reason = describe(match.node("p"), product)) return reason;
   const bool rank_known = product.axes_after_channels > 0 || least_rank(match["p"]) > 0;
   if (is_training(match.root()) || !rank_known || product.least_rank != product.axes_after_channels + 2) {
@@ -179,8 +179,8 @@ Declined fuse_batch_normalization(const Match& match, Rewriter& graph) {
 /// A normalisation that no product has taken becomes arithmetic, which shares a pass with its activation.
 Declined spell_out_normalization(const Match& match, Rewriter& graph) {
   const Node& node = match.node("normalized");
-  const std::optional<Dims>& dims = match["x"]->facts.dims;
-  if (match["x"]->facts.type != ElementType::f32) return not_f32;
+  const std::optional<Dims>& dims = match["x"]->inferred.dims;
+  if (match["x"]->inferred.type != ElementType::f32) return not_f32;
   if (is_training(node) || match["normalized"]->uses > 1) return "it has other results or readers";
   if (!dims || dims->size() < 2 || !(*dims)[1].known()) return "the channels are not known";
   Shape shape(dims->size() - 1, 1);
@@ -201,7 +201,7 @@ Declined spell_out_normalization(const Match& match, Rewriter& graph) {
 }
 
 Declined fuse_activation(const Match& match, Rewriter& graph) {
-  Product product;
+  Producer product;
   if (const Declined reason = describe(match.node("p"), product)) return reason;
   const Node& node = match.root();
   VectorOperation operation;

@@ -2,7 +2,7 @@
 // recognised first, and then takes in the scale and the bias that follow it.
 #include <algorithm>
 
-#include "base/convert.h"
+#include "base/types/convert.h"
 #include "passes/lower/rewrites.h"
 
 namespace lissom {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/convert.h"
+#include "base/types/convert.h"
 #include "passes/lower/rewrites.h"
 
 namespace lissom {
@@ -11,8 +11,9 @@ namespace {
 Declined pick_rows(const Match& match, Rewriter& graph) {
   const Edge *range = match["range"], *matrix = match["matrix"];
   if (!range->constant || !matrix->constant) return "the classes or the matrix are not constant";
-  if (matrix->facts.type != ElementType::f32 || least_rank(matrix) != 2) return "it is no matrix of floats";
-  if (range->facts.type != ElementType::i32 && range->facts.type != ElementType::i64)
+  if (matrix->inferred.type != ElementType::f32 || least_rank(matrix) != 2)
+    return "it is no matrix of floats";
+  if (range->inferred.type != ElementType::i32 && range->inferred.type != ElementType::i64)
     return "the classes are not integers";
   const Tensor numbers = converted(range->constant->tensor, ElementType::i64);
   const int64_t rows = matrix->constant->tensor.shape()[0];

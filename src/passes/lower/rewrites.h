@@ -15,7 +15,7 @@ std::span<const Rewrite> one_hot_rewrites();
 std::span<const Rewrite> epilogue_rewrites();
 std::span<const Rewrite> quantized_rewrites();
 std::span<const Rewrite> qdq_product_rewrites();
-std::span<const Rewrite> qdq_code_rewrites();
+std::span<const Rewrite> qdq_elementwise_rewrites();
 std::span<const Rewrite> quantized_weight_rewrites();
 std::span<const Rewrite> requantizing_rewrites();
 
@@ -28,13 +28,13 @@ std::span<const Rewrite> rewrites_of() {
 
 /// Fused operators compute in f32. If the type is not known, their guards settle it at bind.
 inline bool may_be_f32(const Edge* edge) {
-  return edge->facts.type == ElementType::f32 || edge->facts.type == ElementType::undefined;
+  return edge->inferred.type == ElementType::f32 || edge->inferred.type == ElementType::undefined;
 }
 
 inline constexpr Declined not_f32 = "the type is not float";
 
 /// The rank, or 0 if it is not known.
-inline size_t least_rank(const Edge* edge) { return edge->facts.dims ? edge->facts.dims->size() : 0; }
+inline size_t least_rank(const Edge* edge) { return edge->inferred.dims ? edge->inferred.dims->size() : 0; }
 
 /// The value of a constant with one element, if broadcasting it against `other` cannot raise the rank.
 inline std::optional<double> scalar_beside(const Edge* constant, const Edge* other) {

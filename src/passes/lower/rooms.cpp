@@ -12,8 +12,8 @@ bool works_along_channels(const Node& node, std::string_view type) {
 }
 
 std::optional<int64_t> channels_of(const Edge* edge) {
-  const std::optional<Dims>& dims = edge->facts.dims;
-  if (edge->facts.type != ElementType::f32 || !dims || dims->size() < 3 || !(*dims)[1].known()) return {};
+  const std::optional<Dims>& dims = edge->inferred.dims;
+  if (edge->inferred.type != ElementType::f32 || !dims || dims->size() < 3 || !(*dims)[1].known()) return {};
   return (*dims)[1].value();
 }
 

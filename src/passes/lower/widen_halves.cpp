@@ -12,7 +12,7 @@ namespace {
 
 using enum ElementType;
 
-bool is_half(const Edge* edge) { return edge && (edge->facts.type == f16 || edge->facts.type == bf16); }
+bool is_half(const Edge* edge) { return edge && (edge->inferred.type == f16 || edge->inferred.type == bf16); }
 
 class Widener {
  public:
@@ -60,14 +60,14 @@ class Widener {
       if (!node.inputs[i]) continue;
       const size_t index = schema.input(i).constraint;
       const TypeConstraint& constraint = schema.constraints[index];
-      if (node.inputs[i]->facts.type == undefined) return false;
+      if (node.inputs[i]->inferred.type == undefined) return false;
       if (is_half(node.inputs[i]) && !constraint.tensors.contains(f32)) return false;
       bound[index] = constraint.uniform;
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const size_t index = schema.output(i).constraint;
       const bool fixed = schema.constraints[index].tensors.only() != undefined && !is_half(node.outputs[i]);
-      if (node.outputs[i] && ((!bound[index] && !fixed) || node.outputs[i]->facts.type == undefined))
+      if (node.outputs[i] && ((!bound[index] && !fixed) || node.outputs[i]->inferred.type == undefined))
         return false;
     }
     return true;
@@ -93,18 +93,18 @@ class Widener {
     const Edge& output = *cast.outputs[0];
     const Forms& from = forms_[input->id];
     Forms& to = forms_[output.id];
-    if (input->facts.type == f16 && output.facts.type == f16) {
+    if (input->inferred.type == f16 && output.inferred.type == f16) {
       to = {from.wide, from.computed_wide, from.unrounded, nullptr, to.is_output};
-    } else if (output.facts.type == f16) {
+    } else if (output.inferred.type == f16) {
       to.unrounded = input;
     } else if (from.computed_wide && from.unrounded && !from.is_output) {
       input = from.unrounded;
-      if (output.facts.type == f32) to.replacement = input;
+      if (output.inferred.type == f32) to.replacement = input;
     }
   }
 
   Edge* in_f32(Edge* edge, std::string_view name) {
-    if (edge->facts.type == f32) return edge;
+    if (edge->inferred.type == f32) return edge;
     Edge*& wide = forms_[edge->id].wide;
     if (!wide) add_cast(edge, wide = graph_.add_edge(), f32, name);
     return wide;
@@ -113,7 +113,7 @@ class Widener {
   Edge* widened_result(const Edge& narrow, bool skips_rounding) {
     Forms& forms = forms_[narrow.id];
     forms.wide = graph_.add_edge();
-    forms.wide->facts.type = f32;
+    forms.wide->inferred.type = f32;
     forms.computed_wide = true;
     if (skips_rounding) forms.unrounded = forms.wide;
     forms_.resize(graph_.edges.size());
@@ -122,7 +122,7 @@ class Widener {
 
   /// An omitted bound is the largest number of the narrow type.
   void spell_bounds(Node& clip) {
-    const float largest = clip.outputs[0]->facts.type == f16 ? 0x1.ffcp15F : 0x1.fep127F;
+    const float largest = clip.outputs[0]->inferred.type == f16 ? 0x1.ffcp15F : 0x1.fep127F;
     clip.inputs.resize(3, nullptr);
     for (const size_t bound : {1, 2}) {
       if (!clip.inputs[bound])
@@ -146,7 +146,7 @@ class Widener {
     const Node& added = *graph_.add_node(std::move(node));
     // Pruning removes those that nothing narrow reads.
     for (Edge* output : narrow) {
-      if (is_half(output)) add_cast(forms_[output->id].wide, output, output->facts.type, added.name);
+      if (is_half(output)) add_cast(forms_[output->id].wide, output, output->inferred.type, added.name);
     }
   }
 

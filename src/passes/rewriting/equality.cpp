@@ -33,9 +33,9 @@ std::optional<std::string_view> bytes_of(const Node& node, const Attribute& attr
 }
 
 /// The facts of a node whose one result is a list of sizes, known as symbols. How it gets them is irrelevant.
-const Facts* sizes_of(const Node& node) {
+const Inferred* sizes_of(const Node& node) {
   const Edge* output = node.outputs.size() == 1 ? node.outputs[0] : nullptr;
-  return output && output->facts.values && output->facts.dims ? &output->facts : nullptr;
+  return output && output->inferred.values && output->inferred.dims ? &output->inferred : nullptr;
 }
 
 bool has_equal(const Node& other, const Node& node, const Attribute& attribute) {
@@ -63,7 +63,7 @@ bool equal(const Tensor& a, const Tensor& b) {
 }
 
 uint64_t hash_of(const Node& node) {
-  if (const Facts* sizes = sizes_of(node)) {
+  if (const Inferred* sizes = sizes_of(node)) {
     return mix(std::hash<std::string_view>()(bytes_of(sizes->values->data(), sizes->values->size())),
                sizes->dims->size());
   }
@@ -90,7 +90,7 @@ bool applies_the_same(const Node& a, const Node& b) {
 }
 
 bool computes_the_same(const Node& a, const Node& b) {
-  if (const Facts *x = sizes_of(a), *y = sizes_of(b); x && y)
+  if (const Inferred *x = sizes_of(a), *y = sizes_of(b); x && y)
     return x->dims == y->dims && x->values == y->values;
   return a.inputs == b.inputs && applies_the_same(a, b);
 }

@@ -23,7 +23,7 @@ class Extractor {
 
  private:
   Edge* pair(Edge* outer, Edge* inner) {
-    inner->facts = outer->facts;
+    inner->inferred = outer->inferred;
     outer_.push_back(outer);
     inner_.push_back(inner);
     return inner;

@@ -4,9 +4,9 @@
 #include <bit>
 #include <cmath>
 
-#include "base/convert.h"
-#include "base/element_traits.h"
 #include "base/text.h"
+#include "base/types/convert.h"
+#include "base/types/element_traits.h"
 #include "ops/core/operator.h"
 
 namespace lissom {
@@ -122,9 +122,9 @@ bool Match::numbers_keep_rank() const {
   size_t number_rank = 0;
   size_t variable_rank = 0;
   for (size_t i = 0; i < terms_.size(); ++i) {
-    if (!edges_[i] || !edges_[i]->facts.dims || !terms_[i].operators.empty()) continue;
+    if (!edges_[i] || !edges_[i]->inferred.dims || !terms_[i].operators.empty()) continue;
     size_t& rank = terms_[i].is_number ? number_rank : variable_rank;
-    if (terms_[i].is_number || terms_[i].name == "x") rank = std::max(rank, edges_[i]->facts.dims->size());
+    if (terms_[i].is_number || terms_[i].name == "x") rank = std::max(rank, edges_[i]->inferred.dims->size());
   }
   return number_rank <= variable_rank;
 }

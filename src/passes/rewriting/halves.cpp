@@ -6,7 +6,7 @@
 namespace lissom {
 namespace {
 
-bool is_float16(const Edge* edge) { return edge && edge->facts.type == ElementType::f16; }
+bool is_float16(const Edge* edge) { return edge && edge->inferred.type == ElementType::f16; }
 
 /// ONNX Runtime has float16 kernels for these, and for most operators that take strings.
 constexpr const char* float16_kernels =

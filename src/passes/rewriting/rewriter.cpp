@@ -63,7 +63,7 @@ struct Rewriter::Context {
     return found->second;
   }
 
-  const Sweep& work;
+  const RewritePass& work;
   const Options& options;
   /// What folding may still make. Each fold is small, but a chain of them could grow without bound.
   mutable int64_t folding_budget;
@@ -71,7 +71,7 @@ struct Rewriter::Context {
   mutable std::unordered_map<const Operator*, std::vector<const Entry*>> by_operator;
 };
 
-void sweep(Graph& graph, const Sweep& work, const Options& options) {
+void sweep(Graph& graph, const RewritePass& work, const Options& options) {
   Rewriter::Context context{
       .work = work, .options = options, .folding_budget = folding_slack + 8 * constant_bytes(graph)};
   for (const std::span<const Rewrite> family : work.rewrites) {
@@ -97,7 +97,7 @@ void Rewriter::visit(std::unique_ptr<Node> owned) {
   if (node.op) {
     for (Edge*& input : node.inputs) input = canonical(input);
     visit_subgraphs(node);
-    if (context_.work.keeps_facts || learn(node, context_.work.folds)) {
+    if (context_.work.keeps_inferred || learn(node, context_.work.folds)) {
       while (node.op && rewrite(node)) {
       }
       if (node.op && context_.work.merges_equal_nodes) merge_with_equal(node);
@@ -111,12 +111,12 @@ void Rewriter::visit_subgraphs(Node& node) {
     for (size_t back = 1; back <= node.capture_count; ++back) {
       const Edge& outer = *node.inputs[node.inputs.size() - back];
       Edge& inner = *subgraph.inputs[subgraph.inputs.size() - back];
-      inner.facts = outer.facts;
+      inner.inferred = outer.inferred;
       inner.constant = outer.constant;
     }
     describe_body_inputs(node, subgraph);
     Rewriter(subgraph, context_, true).run();
-    if (has_scan_outputs(node) && !context_.work.keeps_facts) complete_declared_outputs(subgraph);
+    if (has_scan_outputs(node) && !context_.work.keeps_inferred) complete_declared_outputs(subgraph);
   });
 }
 
@@ -148,7 +148,7 @@ bool Rewriter::rewrite(Node& node) {
     const bool done = entry->formula.match(node, [&](const Match& match) {
       current_ = entry->rewrite;
       const size_t first_added = graph_.nodes.size();
-      const std::string origin(context_.work.keeps_facts ? node.label() : "");
+      const std::string origin(context_.work.keeps_inferred ? node.label() : "");
       declined = try_rewrite(*entry->rewrite, match, *this);
       // For profiles and errors. Before lowering a graph may be saved, and so must not repeat a name.
       for (size_t i = first_added; i < graph_.nodes.size(); ++i) {
@@ -245,7 +245,8 @@ Declined Rewriter::replace(const Match& match, Edge* edge) {
   for (const Edge* other : root.outputs.from(1)) {
     if (other && other->uses) return "another output of the node is used";
   }
-  if (context_.work.keeps_facts && edge->name.empty()) edge->name = root.outputs[0]->name;  // to be watched
+  if (context_.work.keeps_inferred && edge->name.empty())
+    edge->name = root.outputs[0]->name;  // to be watched
   forward(root.outputs[0], edge);
   remove(root);
   return applied;

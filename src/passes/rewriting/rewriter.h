@@ -10,7 +10,7 @@
 #include "graph/graph.h"
 #include "lissom/options.h"
 #include "passes/rewriting/formula.h"
-#include "passes/rewriting/node_facts.h"
+#include "passes/rewriting/node_inference.h"
 
 namespace lissom {
 
@@ -32,7 +32,7 @@ struct Rewrite {
 };
 
 /// What a sweep does at each node, besides inferring its facts.
-struct Sweep {
+struct RewritePass {
   std::vector<std::span<const Rewrite>> rewrites;
   bool folds = false;
   FoldLimits fold_limits = {};
@@ -41,11 +41,11 @@ struct Sweep {
   bool defers_float16 = false;
   bool merges_equal_nodes = false;
   /// For a sweep that only fuses: the facts of an earlier one still hold.
-  bool keeps_facts = false;
+  bool keeps_inferred = false;
 };
 
 /// Visits the nodes of the graph and of its subgraphs in order, then prunes them.
-void sweep(Graph& graph, const Sweep& work, const Options& options);
+void sweep(Graph& graph, const RewritePass& work, const Options& options);
 
 /// What a rewrite may do to the graph. Operators are named as for make_node.
 class Rewriter {
@@ -77,7 +77,7 @@ class Rewriter {
   Declined fuse(const Match& match, std::string_view type, Edges inputs, Attributes attributes = {});
 
  private:
-  friend void sweep(Graph& graph, const Sweep& work, const Options& options);
+  friend void sweep(Graph& graph, const RewritePass& work, const Options& options);
   struct Context;
 
   Rewriter(Graph& graph, const Context& context, bool conditional)

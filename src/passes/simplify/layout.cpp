@@ -1,8 +1,8 @@
 // Chains of nodes that only move or retype elements, and more of those that turn out to do nothing.
 #include <algorithm>
 
-#include "base/convert.h"
-#include "base/element_traits.h"
+#include "base/types/convert.h"
+#include "base/types/element_traits.h"
 #include "ops/core/inference.h"
 #include "passes/simplify/rules.h"
 
@@ -31,7 +31,7 @@ bool all_are(const std::optional<Shape>& numbers, int64_t value) {
 }
 
 Declined drop_zero_term(const Match& match, Rewriter& graph) {
-  if (match["x"]->facts.type == ElementType::undefined) return "the type is not known";
+  if (match["x"]->inferred.type == ElementType::undefined) return "the type is not known";
   return graph.replace(match, match["x"]);
 }
 
@@ -47,8 +47,9 @@ Declined drop_empty_padding(const Match& match, Rewriter& graph) {
 }
 
 Declined drop_whole_slice(const Match& match, Rewriter& graph) {
-  const std::optional<Dims>& dims = match["x"]->facts.dims;
-  if (!dims || dims != match.root().outputs[0]->facts.dims || !all_are(constant_list(match.root(), "", 4), 1))
+  const std::optional<Dims>& dims = match["x"]->inferred.dims;
+  if (!dims || dims != match.root().outputs[0]->inferred.dims ||
+      !all_are(constant_list(match.root(), "", 4), 1))
     return "it may leave something out";
   return graph.replace(match, match["x"]);
 }
@@ -64,8 +65,8 @@ bool holds_all(ElementType wide, ElementType narrow) {
 }
 
 Declined skip_exact_cast(const Match& match, Rewriter& graph) {
-  const ElementType first = match["x"]->facts.type, middle = match["inner"]->facts.type;
-  const ElementType last = match.root().outputs[0]->facts.type;
+  const ElementType first = match["x"]->inferred.type, middle = match["inner"]->inferred.type;
+  const ElementType last = match.root().outputs[0]->inferred.type;
   // A float that an integer type cannot hold does not wrap around as an integer does.
   const bool same_rounding = types::floats.contains(first) == types::floats.contains(middle);
   if (!holds_all(middle, first) || (last != first && !(same_rounding && types::numbers.contains(last))))
@@ -81,7 +82,7 @@ Shape permutation_of(const Node& transpose, size_t rank) {
 }
 
 Declined compose_transposes(const Match& match, Rewriter& graph) {
-  const std::optional<Dims>& dims = match["x"]->facts.dims;
+  const std::optional<Dims>& dims = match["x"]->inferred.dims;
   if (!dims) return unknown_rank;
   Shape order = permutation_of(match.root(), dims->size());
   if (match["inner"]) {
@@ -112,7 +113,7 @@ Declined reshape_to(const Match& match, Rewriter& graph, const Shape& target) {
 }
 
 Declined leave_one_size_open(const Match& match, Rewriter& graph) {
-  const std::optional<Dims>& sizes = match["shape"]->facts.values;
+  const std::optional<Dims>& sizes = match["shape"]->inferred.values;
   if (match["shape"]->constant || !sizes) return "the target is not computed from known sizes";
   const std::optional<Shape> target = reshape_target({}, *sizes);
   return target ? reshape_to(match, graph, *target) : "more than one size is open";
@@ -120,7 +121,7 @@ Declined leave_one_size_open(const Match& match, Rewriter& graph) {
 
 Declined compose_reshapes(const Match& match, Rewriter& graph) {
   const Node& root = match.root();
-  const std::optional<Dims>&from = match["x"]->facts.dims, &to = root.outputs[0]->facts.dims;
+  const std::optional<Dims>&from = match["x"]->inferred.dims, &to = root.outputs[0]->inferred.dims;
   if (from && from == to) return graph.replace(match, match["x"]);
   if (match["inner"]->uses > 1) return shared_inner;
   if (root.type == "Reshape") {
@@ -135,7 +136,7 @@ Declined compose_reshapes(const Match& match, Rewriter& graph) {
 
 Declined compose_unsqueezes(const Match& match, Rewriter& graph) {
   const Node& root = match.root();
-  const std::optional<Dims>& dims = root.outputs[0]->facts.dims;
+  const std::optional<Dims>& dims = root.outputs[0]->inferred.dims;
   const auto first = constant_list(match.node("inner"), "axes", 1), second = constant_list(root, "axes", 1);
   if (!dims || !first || !second) return unknown_rank;
   const auto inner = axis_flags(*first, dims->size() - second->size()),
@@ -150,7 +151,7 @@ Declined compose_unsqueezes(const Match& match, Rewriter& graph) {
 
 Declined compose_slices(const Match& match, Rewriter& graph) {
   const Node& root = match.root();
-  const std::optional<Dims>& dims = match["x"]->facts.dims;
+  const std::optional<Dims>& dims = match["x"]->inferred.dims;
   if (!dims || root.has("starts")) return unknown_rank;
   if (match["inner"]->uses > 1) return shared_inner;
   constexpr const char* roles[] = {"starts", "ends", "axes", "steps"};

@@ -12,26 +12,26 @@ Declined keep_x(const Match& match, Rewriter& graph) { return graph.replace(matc
 
 /// For arithmetic with a neutral number, whose types are checked only while the node is there.
 Declined keep_typed_x(const Match& match, Rewriter& graph) {
-  if (match["x"]->facts.type == ElementType::undefined) return "the type is not known";
+  if (match["x"]->inferred.type == ElementType::undefined) return "the type is not known";
   return keep_x(match, graph);
 }
 
 Declined keep_x_of_same_type(const Match& match, Rewriter& graph) {
-  if (match["x"]->facts.type != match.root().outputs[0]->facts.type) return "the type may change";
+  if (match["x"]->inferred.type != match.root().outputs[0]->inferred.type) return "the type may change";
   return keep_typed_x(match, graph);
 }
 
 Declined keep_x_of_same_shape(const Match& match, Rewriter& graph) {
-  const std::optional<Dims>& dims = match["x"]->facts.dims;
-  if (!dims || dims != match.root().outputs[0]->facts.dims) return "the shape may change";
+  const std::optional<Dims>& dims = match["x"]->inferred.dims;
+  if (!dims || dims != match.root().outputs[0]->inferred.dims) return "the shape may change";
   return keep_x(match, graph);
 }
 
 /// Expand's rule takes sizes that it does not know to fit, so the node must stay to check them.
 Declined keep_x_unexpanded(const Match& match, Rewriter& graph) {
   const Edge& sizes = *match["sizes"];
-  const std::optional<Dims>& dims = match["x"]->facts.dims;
-  const std::optional<Dims>& values = sizes.facts.values;
+  const std::optional<Dims>& dims = match["x"]->inferred.dims;
+  const std::optional<Dims>& values = sizes.inferred.values;
   bool proven = sizes.constant || (dims && values && values->size() <= dims->size());
   for (size_t i = 1; proven && dims && values && i <= std::min(values->size(), dims->size()); ++i) {
     proven = *(values->end() - i) == 1 || *(values->end() - i) == *(dims->end() - i);
@@ -41,7 +41,7 @@ Declined keep_x_unexpanded(const Match& match, Rewriter& graph) {
 
 /// Exporters compute a target such as [batch, length, 12, 32] from the input's own shape, with a dozen nodes.
 Declined copy_own_sizes(const Match& match, Rewriter& graph) {
-  const std::optional<Dims>&dims = match["x"]->facts.dims, &target = match["shape"]->facts.values;
+  const std::optional<Dims>&dims = match["x"]->inferred.dims, &target = match["shape"]->inferred.values;
   const Node& node = match.root();
   if (!dims || !target || match["shape"]->constant) return "the target is not computed from known sizes";
   if (node.has("allowzero") && node.integer("allowzero") != 0) return "0 would not copy a size";
@@ -68,7 +68,7 @@ constexpr Rewrite rewrites[] = {
 
 }  // namespace
 
-void infer_facts(Graph& graph, const Options& options) { sweep(graph, {}, options); }
+void infer_values(Graph& graph, const Options& options) { sweep(graph, {}, options); }
 
 void simplify(Graph& graph, const Options& options) {
   // Providers need their weights as constants.
@@ -85,7 +85,7 @@ void simplify_for_file(Model& model, const Options& options, bool expands_weight
   const FoldLimits limits = expands_weights
                                 ? FoldLimits{.broadcast = small}
                                 : FoldLimits{.slack = small, .growth = 1, .broadcast = small, .copy = small};
-  Sweep work{.rewrites = {rewrites}, .folds = true, .fold_limits = limits, .merges_equal_nodes = true};
+  RewritePass work{.rewrites = {rewrites}, .folds = true, .fold_limits = limits, .merges_equal_nodes = true};
   const auto opset = std::ranges::find(model.opsets, "", &OpsetImport::domain);
   if (opset != model.opsets.end() && opset->version >= 7) {  // before, broadcasting had other rules
     work.rewrites = {rewrites, layout_rewrites(), weight_rewrites()};

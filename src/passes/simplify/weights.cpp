@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/convert.h"
 #include "base/reciprocal.h"
+#include "base/types/convert.h"
 #include "passes/rewriting/equality.h"
 #include "passes/simplify/rules.h"
 
 namespace lissom {
 namespace {
 
-bool is_float_constant(const Edge* edge) { return edge->constant && edge->facts.type == ElementType::f32; }
+bool is_float_constant(const Edge* edge) { return edge->constant && edge->inferred.type == ElementType::f32; }
 
 /// A Conv, ConvTranspose, Gemm or MatMul with constant parameters, whose result has one reader.
 struct Layer {
@@ -20,9 +20,9 @@ struct Layer {
     if (result->uses != 1 || !is_float_constant(node.inputs[1]) || (bias && !is_float_constant(bias)))
       return std::nullopt;
     const Tensor& weights = node.inputs[1]->constant->tensor;
-    if (weights.rank() < 2 || weights.size() == 0 || !result->facts.dims) return std::nullopt;
+    if (weights.rank() < 2 || weights.size() == 0 || !result->inferred.dims) return std::nullopt;
     const Shape& shape = weights.shape();
-    Layer layer{.node = &node, .bias = bias, .rank = result->facts.dims->size(), .axis = 1};
+    Layer layer{.node = &node, .bias = bias, .rank = result->inferred.dims->size(), .axis = 1};
     if (node.type == "ConvTranspose") {
       layer.groups = node.integer("group");
       layer.channels = shape[1] * layer.groups;

@@ -1,0 +1,110 @@
+#include "base/memory/allocation.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/check.h"
+#include "base/memory/limit.h"
+#include "base/memory/statistics.h"
+#include "base/os/os.h"
+#include "base/sanitizer.h"
+#include "lissom/system.h"
+
+namespace lissom {
+namespace {
+
+std::atomic<size_t> bytes_in_use{0};
+std::atomic<size_t> peak_bytes, total_bytes, largest_block, blocks, mappings, unmappings;
+
+void raise_to(std::atomic<size_t>& record, size_t value) {
+  size_t known = record.load(std::memory_order_relaxed);
+  while (known < value && !record.compare_exchange_weak(known, value, std::memory_order_relaxed)) {
+  }
+}
+
+void count_block(size_t bytes) {
+  raise_to(peak_bytes, bytes_in_use.fetch_add(bytes, std::memory_order_relaxed) + bytes);
+  raise_to(largest_block, bytes);
+  total_bytes.fetch_add(bytes, std::memory_order_relaxed);
+  blocks.fetch_add(1, std::memory_order_relaxed);
+}
+
+[[noreturn]] void out_of_memory(size_t bytes) {
+  fail(ErrorCode::runtime_exception, "out of memory: cannot allocate {} bytes", bytes);
+}
+
+void* align_up(void* address, size_t alignment) {
+  return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
+}
+
+/// Holds `bytes` after its first aligned address. AddressSanitizer sees a step past a block only if the block
+/// is on the heap, and no larger than asked for.
+void* heap_block(size_t bytes) {
+#if defined(LISSOM_ADDRESS_SANITIZER)
+  void* block = nullptr;
+  return posix_memalign(&block, memory_alignment, bytes) == 0 ? block : nullptr;
+#else
+  // Aligning by hand is several times quicker than glibc's aligned_alloc, and fragments less.
+  return std::malloc(bytes + memory_alignment - 1);
+#endif
+}
+
+}  // namespace
+
+size_t allocated_bytes() { return bytes_in_use.load(std::memory_order_relaxed); }
+
+MemoryStatistics memory_statistics() {
+  return {peak_bytes, total_bytes, largest_block, blocks, mappings, unmappings};
+}
+
+std::shared_ptr<void> allocate(size_t bytes) {
+  std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
+  void* block = bytes <= PTRDIFF_MAX ? heap_block(bytes) : nullptr;
+  if (!block) out_of_memory(bytes);
+  count_block(bytes);
+  return {align_up(block, memory_alignment), [block, bytes, charged = std::move(charged)](void*) {
+            std::free(block);
+            bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+          }};
+}
+
+std::shared_ptr<void> allocate_pages(size_t bytes) {
+#if defined(LISSOM_ADDRESS_SANITIZER)
+  if (bytes < huge_page_size) {
+    std::shared_ptr<void> block = allocate(bytes);
+    std::memset(block.get(), 0, bytes);
+    return block;
+  }
+#endif
+  std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
+  const bool huge = bytes >= huge_page_size;
+  const size_t mapped = bytes + (huge ? huge_page_size : 1);
+  if (mapped < bytes) out_of_memory(bytes);
+  void* block = os::map_pages(mapped);
+  if (!block) out_of_memory(bytes);
+  void* start = huge ? align_up(block, huge_page_size) : block;
+  if (huge) os::prefer_huge_pages(start, bytes / huge_page_size * huge_page_size);
+  count_block(bytes);
+  ++mappings;
+  return {start, [block, mapped, bytes, charged = std::move(charged)](void*) {
+            os::unmap_pages(block, mapped);
+            ++unmappings;
+            bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+          }};
+}
+
+void require_memory(int64_t bytes) {
+  constexpr int64_t surely_small = 1 << 20, worth_asking = 256 << 20;
+  if (bytes <= surely_small) return;
+  const auto size = static_cast<size_t>(std::min<int64_t>(bytes, PTRDIFF_MAX));
+  MemoryLimit::check_fits(size);
+  if (bytes < worth_asking) return;
+  void* untouched = os::map_pages(size);
+  if (!untouched) out_of_memory(size);
+  os::unmap_pages(untouched, size);
+}
+
+}  // namespace lissom

@@ -1,0 +1,288 @@
+// The numbers are the field numbers of onnx.proto.
+#include "format/onnx/writer.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/check.h"
+#include "base/os/atomic_file.h"
+#include "format/onnx/proto_writer.h"
+#include "format/tensor_storage.h"
+
+namespace lissom {
+namespace {
+
+constexpr uint64_t max_message_size = INT32_MAX;
+
+ProtoWriter encode_entry(std::string_view key, std::string_view value) {
+  ProtoWriter entry;
+  entry.text(1, key);
+  entry.text(2, value);
+  return entry;
+}
+
+ProtoWriter encode_shape(const std::vector<Dimension>& shape) {
+  ProtoWriter list;
+  for (const Dimension& dimension : shape) {
+    ProtoWriter dim;
+    if (dimension.size >= 0) {
+      dim.integer(1, dimension.size);
+    } else if (!dimension.name.empty()) {
+      dim.text(2, dimension.name);
+    }
+    list.message(1, dim);
+  }
+  return list;
+}
+
+ProtoWriter encode_type(const ValueType& type) {
+  static constexpr uint8_t field_of_kind[] = {0, 1, 4, 5, 9};
+  const bool has_element = type.kind == ValueKind::tensor || type.kind == ValueKind::map;
+  ProtoWriter details;
+  if (has_element) details.integer(1, static_cast<int64_t>(type.element));
+  if (type.shape) details.message(2, encode_shape(*type.shape));
+  if (type.contained) details.message(has_element ? 2 : 1, encode_type(*type.contained));
+  ProtoWriter choice;
+  if (type.kind != ValueKind::none) choice.message(field_of_kind[static_cast<int>(type.kind)], details);
+  return choice;
+}
+
+ProtoWriter encode_value_info(std::string_view name, const ValueType& type) {
+  ProtoWriter info;
+  info.text(1, name);
+  const bool untyped_tensor = type.kind == ValueKind::tensor && type.element == ElementType::undefined;
+  if (type.kind != ValueKind::none && !untyped_tensor) info.message(2, encode_type(type));
+  return info;
+}
+
+ValueType proven_type(const Inferred& inferred) {
+  ValueType type{.kind = inferred.kind, .element = inferred.type};
+  if (!inferred.dims) return type;
+  type.shape.emplace();
+  for (const Dim dim : *inferred.dims) type.shape->push_back({.size = dim.known() ? dim.value() : -1});
+  return type;
+}
+
+/// Every name in the file is unique, and all constants are initializers of the main graph.
+class ModelEncoder {
+ public:
+  /// With `data`, large tensors go to that file, which the model refers to as `location`.
+  ModelEncoder(const Model& model, bool annotates, AtomicFile* data = nullptr, std::string_view location = {})
+      : model_(model), annotates_(annotates), data_(data), location_(location) {}
+
+  ProtoWriter encode() {
+    const Metadata& metadata = model_.metadata;
+    ProtoWriter out;
+    out.integer(1, std::max<int64_t>(model_.ir_version, 4));  // before 4, initializers had to be inputs
+    out.text(2, metadata.producer_name);
+    out.text(3, metadata.producer_version);
+    out.text(4, metadata.domain);
+    out.integer(5, metadata.version);
+    out.text(6, metadata.description);
+    out.message(7, encode_main_graph());
+    for (const OpsetImport& opset : model_.opsets) {
+      ProtoWriter import;
+      import.text(1, opset.domain);
+      import.integer(2, opset.version);
+      out.message(8, import);
+    }
+    for (const auto& [key, value] : metadata.custom) out.message(14, encode_entry(key, value));
+    return out;
+  }
+
+ private:
+  /// The names of one graph's edges, by their ids. Empty where there is none yet.
+  using Names = std::vector<std::string_view>;
+
+  ProtoWriter encode_main_graph() {
+    const Graph& graph = model_.graph;
+    for (const auto* list : {&graph.declared_inputs, &graph.declared_outputs}) {
+      for (const ValueInfo& info : *list) taken_.insert(info.name);
+    }
+    ProtoWriter out = encode_graph(graph, {});
+    const auto overridable = std::span(graph.declared_inputs).last(model_.input_defaults.size());
+    for (size_t i = 0; i < overridable.size(); ++i) {
+      out.message(5, encode_tensor(overridable[i].name, model_.input_defaults[i]->tensor));
+    }
+    for (const Constant* constant : constants_) {
+      out.message(5, encode_tensor(constant_names_[constant], constant->tensor));
+    }
+    out.text(10, model_.metadata.graph_description);
+    return out;
+  }
+
+  ProtoWriter encode_graph(const Graph& graph, std::span<const std::string_view> captures) {
+    const bool main = &graph == &model_.graph;
+    ProtoWriter out;
+    out.text(2, graph.name.empty() ? "graph" : std::string_view(graph.name));
+    Names names(graph.edges.size());
+    for (size_t i = 0; i < graph.declared_inputs.size(); ++i) {
+      const auto& [declared, type] = graph.declared_inputs[i];
+      out.message(11,
+                  encode_value_info(names[graph.inputs[i]->id] = main ? declared : unique(declared), type));
+    }
+    for (size_t i = 0; i < captures.size(); ++i) {
+      names[graph.inputs[graph.declared_inputs.size() + i]->id] = captures[i];
+    }
+
+    // An output takes its declared name if it can, and otherwise an Identity gives it that.
+    std::map<std::string_view, const Edge*> renamed;
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      const Edge* edge = graph.outputs[i];
+      const auto& [declared, type] = graph.declared_outputs[i];
+      const std::string_view name = main ? declared : unique(declared);
+      if (edge->producer && names[edge->id].empty()) names[edge->id] = name;
+      if (names[edge->id] != name) renamed[name] = edge;
+      out.message(12, encode_value_info(name, type));
+    }
+    for (const auto& node : graph.nodes) out.message(1, encode_node(*node, names));
+    for (const auto& [name, edge] : renamed) {
+      ProtoWriter identity;
+      identity.text(1, name_of(edge, names));
+      identity.text(2, name);
+      identity.text(4, "Identity");
+      out.message(1, identity);
+    }
+    for (const auto& edge : graph.edges) {
+      const auto declared = graph.declared_types.find(edge->name);
+      const bool is_proven = annotates_ && edge->inferred.kind == ValueKind::tensor &&
+                             edge->inferred.type != ElementType::undefined;
+      if (!edge->producer || (!is_proven && declared == graph.declared_types.end())) continue;
+      if (std::ranges::find(graph.outputs, edge.get()) == graph.outputs.end())
+        out.message(13, encode_value_info(names[edge->id],
+                                          is_proven ? proven_type(edge->inferred) : declared->second));
+    }
+    return out;
+  }
+
+  ProtoWriter encode_node(const Node& node, Names& names) {
+    ProtoWriter out;
+    const size_t own = node.inputs.size() - node.capture_count;
+    SmallVector<std::string_view, 4> captures;
+    for (const Edge* input : node.inputs.slice(0, own)) out.text(1, name_of(input, names));
+    for (const Edge* input : node.inputs.from(own)) captures.push_back(name_of(input, names));
+    for (const Edge* output : node.outputs) out.text(2, name_of(output, names));
+    if (!node.name.empty()) out.text(3, node.name);
+    out.text(4, node.type);
+    for (const Attribute& attribute : node.attributes) {
+      if (!attribute.is_default) out.message(5, encode_attribute(node, attribute, captures));
+    }
+    if (!node.domain.empty()) out.text(7, node.domain);
+    return out;
+  }
+
+  ProtoWriter encode_attribute(const Node& node, const Attribute& attribute,
+                               std::span<const std::string_view> captures) {
+    static constexpr uint8_t type_of_kind[] = {2, 1, 3, 7, 6, 8, 4, 5, 13};
+    const std::string& name = attribute.name;
+    ProtoWriter out;
+    out.text(1, name);
+    switch (attribute.kind()) {
+      case AttributeKind::integer: out.integer(3, node.integer(name)); break;
+      case AttributeKind::real: out.real(2, node.real(name)); break;
+      case AttributeKind::text: out.text(4, node.text(name)); break;
+      case AttributeKind::tensor: out.message(5, encode_tensor({}, node.tensor(name))); break;
+      case AttributeKind::graph: out.message(6, encode_graph(node.graph(name), captures)); break;
+      case AttributeKind::type:
+        out.message(14, encode_type(*std::get_if<ValueType>(&attribute.content)));
+        break;
+      case AttributeKind::reals:
+        for (const float value : node.reals(name)) out.real(7, value);
+        break;
+      case AttributeKind::integers:
+        for (const int64_t value : node.integers(name)) out.integer(8, value);
+        break;
+      case AttributeKind::texts:
+        for (const std::string& value : node.texts(name)) out.text(9, value);
+        break;
+    }
+    out.integer(20, type_of_kind[static_cast<int>(attribute.kind())]);
+    return out;
+  }
+
+  ProtoWriter encode_tensor(std::string_view name, const Tensor& tensor) {
+    ProtoWriter out;
+    for (const int64_t size : tensor.shape()) out.integer(1, size);
+    out.integer(2, static_cast<int64_t>(tensor.type()));
+    out.text(8, name);
+    if (tensor.type() == ElementType::string) {
+      for (const std::string_view text : tensor.values<std::string_view>()) out.text(6, text);
+      return out;
+    }
+    static constexpr char padding[64] = {};  // so that the tensors can be read where they are mapped
+    const Tensor stored = stored_form(tensor);
+    if (!data_ || stored.byte_size() < 1024) {
+      out.bytes(9, stored);
+      return out;
+    }
+    out.message(13, encode_entry("location", location_));
+    out.message(13, encode_entry("offset", format_text("{}", data_size_)));
+    out.message(13, encode_entry("length", format_text("{}", stored.byte_size())));
+    out.integer(14, 1);
+    const size_t gap = -stored.byte_size() % sizeof padding;
+    data_->write({static_cast<const char*>(stored.data()), stored.byte_size()});
+    data_->write({padding, gap});
+    data_size_ += stored.byte_size() + gap;
+    return out;
+  }
+
+  std::string_view name_of(const Edge* edge, Names& names) {
+    if (!edge) return {};
+    std::string_view& name = names[edge->id];
+    if (!name.empty()) return name;
+    if (!edge->constant) return name = unique(edge->name);
+    std::string_view& shared = constant_names_[edge->constant.get()];
+    if (shared.empty()) {
+      shared = unique(edge->name);
+      constants_.push_back(edge->constant.get());
+    }
+    return name = shared;
+  }
+
+  std::string_view unique(const std::string& wanted) {
+    std::string name = wanted;
+    while (name.empty() || taken_.contains(name)) name = format_text("{}_{}", wanted, ++suffix_);
+    return *taken_.insert(std::move(name)).first;
+  }
+
+  const Model& model_;
+  bool annotates_;
+  AtomicFile* data_;
+  std::string_view location_;
+  uint64_t data_size_ = 0;
+  std::set<std::string> taken_;
+  int64_t suffix_ = 0;
+  std::map<const Constant*, std::string_view> constant_names_;
+  std::vector<const Constant*> constants_;  // in the order of first use
+};
+
+void write(const ProtoWriter& message, AtomicFile& file) {
+  check(message.size() <= max_message_size, "the model is too large for an ONNX file");
+  message.emit([&](std::string_view piece) { file.write(piece); });
+}
+
+}  // namespace
+
+void write_onnx_file(const Model& model, const std::string& path, bool annotates) {
+  AtomicFile file(path);
+  if (const ProtoWriter whole = ModelEncoder(model, annotates).encode(); whole.size() <= max_message_size) {
+    write(whole, file);
+  } else {
+    const std::string data_path = path + ".data";
+    AtomicFile data(data_path, path);
+    write(ModelEncoder(model, annotates, &data, std::string_view(data_path).substr(path.rfind('/') + 1))
+              .encode(),
+          file);
+    data.commit();
+  }
+  file.commit();
+}
+
+std::string write_onnx_bytes(const Model& model) {
+  std::string bytes;
+  ModelEncoder(model, false).encode().emit([&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+}  // namespace lissom

@@ -1,0 +1,46 @@
+// Attention's softmax, taken over one block of keys at a time.
+#pragma once
+
+#include <cstdint>
+
+namespace lissom {
+
+/// What a query remembers of the blocks so far.
+struct SoftmaxState {
+  float maximum;  // of its scores
+  float sum;      // of exp(score - maximum)
+};
+
+/// Some queries and one block of keys.
+struct ScoreBlock {
+  int64_t queries;
+  int64_t keys;
+  float* scores;  // rows have room for a whole number of vectors
+  int64_t score_stride;
+  float scale;
+  const float* mask;  // may be null
+  int64_t mask_stride;
+
+  bool is_first;  // so that `states` and `out` hold nothing yet
+  SoftmaxState* states;
+  float* out;  // the weighted sums of values so far
+  int64_t out_stride;
+  int64_t out_columns;
+
+  // Query i sees the keys from `first_seen + i * seen_step` up to `end_seen + i * seen_step`.
+  int64_t first_seen;
+  int64_t end_seen;
+  int64_t seen_step;
+};
+
+/// Which of the queries whose softmax is NaN give zeros instead.
+enum class ZeroRows : uint8_t { none, masked_out, all };
+
+struct OnlineSoftmaxKernels {
+  /// Turns products into weights, exp(scale * product + mask - maximum), and rescales `out` to match.
+  void (*weigh)(const ScoreBlock&);
+  /// Divides `out` by the sums of the weights, after the last block.
+  void (*normalize)(const ScoreBlock&, ZeroRows zero_rows);
+};
+
+}  // namespace lissom

@@ -1,0 +1,74 @@
+// The 8-bit product's inner loops, which multiply rows of bytes by one panel of signed bytes.
+//
+// A panel is `panel_width` columns. It starts with a header, and then holds a quad (four consecutive
+// bytes of a column) for each column in turn, quad after quad. Zeros pad both directions.
+//
+// Without VNNI, x86 is quickest when it sums products in 16 bits first, which may overflow. So a panel
+// then ends with a list that sorts its rows of quads by how many products are sure to fit, whatever A holds.
+#pragma once
+
+#include <cstddef>
+
+#include "base/os/cpu.h"
+#include "kernels/gemm/requantization.h"
+
+namespace lissom {
+
+struct ByteMatrix {
+  const uint8_t* data;
+  int64_t row_stride;
+  int64_t column_stride;
+  bool is_signed;
+};
+
+/// What a row adds to the terms of the columns.
+struct RowTerms {
+  uint32_t zero;         // beyond the one in ColumnTerms::start
+  uint32_t centred_sum;  // of a - its zero; it matters only where B's zero is not the middle of its range
+};
+
+/// Makes the sums of some rows, [rows][panel_width], from those in `start`.
+struct IntegerPanelProduct {
+  int64_t rows;
+  int64_t columns;
+  int64_t quads;
+  const uint8_t* a;  // rows of whole quads
+  int64_t a_stride;
+  const std::byte* panel;
+  const uint32_t* start;
+  uint32_t* sums;
+  /// Prefetching goes on from this address, and moves by `step` bytes for each quad of each tile.
+  uintptr_t ahead;
+  uintptr_t step;
+};
+
+/// The loops that depend on the ByteDot.
+struct IntegerDotKernels {
+  bool takes_signed_rows;
+  int tile_rows;
+  int list_bytes;  // for each row of quads
+  /// Makes a panel of up to `panel_width` columns. Unsigned values lose 128.
+  void (*pack)(std::byte* panel, const ByteMatrix& source, int64_t depth, int64_t columns);
+  void (*multiply)(IntegerPanelProduct&);
+};
+
+struct IntegerPanelKernels {
+  int panel_width;
+  int header_bytes;
+  IntegerDotKernels by_dot[2];
+
+  /// For a panel that holds `columns` of the finish's from `first` on.
+  void (*describe_columns)(ColumnTerms&, const std::byte* panel, const Int8Epilogue&, int32_t a_zero,
+                           int64_t first, int64_t columns);
+  void (*subtract_row_terms)(uint32_t* sums, const ColumnTerms&, const RowTerms*, int64_t rows);
+  /// For results in i32 and f32, but for an activation other than a clamp.
+  void (*write)(const IntegerTile&);
+
+  /// If `flips`, bytes change between signed and unsigned.
+  void (*copy_rows)(uint8_t* target, int64_t target_stride, const uint8_t* source, int64_t source_stride,
+                    int64_t rows, int64_t length, bool flips);
+  /// Adds the first `length` bytes of each row of whole quads, one or more, to its `centred_sum`.
+  void (*sum_rows)(RowTerms*, const uint8_t* a, int64_t stride, int64_t rows, int64_t length, bool is_signed);
+};
+
+}  // namespace lissom

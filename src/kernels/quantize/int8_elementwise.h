@@ -1,0 +1,26 @@
+// The loops that keep a statically quantised network in 8-bit codes from one product to the next.
+#pragma once
+
+#include "kernels/elementwise/block.h"
+#include "kernels/gemm/requantization.h"
+
+namespace lissom {
+
+/// For the sum or the product of two tensors of codes.
+struct BinaryQuantParams {
+  QuantParams a, b, result;
+};
+
+struct Int8ElementwiseKernels {
+  /// Writes a tile whose result is bytes.
+  void (*requantize)(const IntegerTile&);
+
+  /// The settings' `data` is a table of 256 bytes.
+  BlockFunction look_up;
+  /// To the bit as DequantizeLinear, the operation and QuantizeLinear. The settings' `data` is
+  /// BinaryQuantParams.
+  BlockFunction add;
+  BlockFunction multiply;
+};
+
+}  // namespace lissom

@@ -1,0 +1,149 @@
+#include "ops/attention/rotary.h"
+
+#include <algorithm>
+
+#include "base/types/convert.h"
+#include "kernels/gemm/gemv.h"
+#include "ops/gemm/steps.h"
+
+namespace lissom {
+namespace {
+
+using enum ElementType;
+
+void rotate_neighbours(float* out, const float* x, const float* cosines, const float* sines, int64_t pairs) {
+  for (int64_t i = 0; i < pairs; ++i) {
+    const float real = x[2 * i], imaginary = x[2 * i + 1];
+    out[2 * i] = cosines[i] * real - sines[i] * imaginary;
+    out[2 * i + 1] = sines[i] * real + cosines[i] * imaginary;
+  }
+}
+
+/// A table of [positions, pairs] whose rows are converted as they are needed: it may be very long.
+struct Table {
+  Table(Binding& op, const Operand& table) : ref(op.arranged(table).ref), type(table.type) {}
+
+  const float* row(const Run& run, int64_t position, int64_t pairs, float* space) const {
+    const std::byte* start = run.data(ref) + position * pairs * static_cast<int64_t>(size_of(type));
+    if (type == f32) return reinterpret_cast<const float*>(start);
+    convert(space, f32, start, type, pairs);
+    return space;
+  }
+
+  Ref ref;
+  ElementType type;
+};
+
+// The operators. ONNX's has the positions last, and Microsoft's second.
+
+bool is_contrib(const Node& node) { return !node.domain.empty(); }
+size_t positions_input(const Node& node) { return is_contrib(node) ? 1 : 3; }
+size_t cosines_input(const Node& node) { return is_contrib(node) ? 2 : 1; }
+
+void infer_rotary(Inference& op) {
+  const Node& node = op.node;
+  const size_t positions = positions_input(node), cosines = cosines_input(node);
+  const Dims& table = dims_of_rank(op, cosines, op.has_input(positions) ? 2 : 3);
+  check_dims(op, cosines + 1, table);
+  const Dim turned = table.back() * 2;
+  const bool counts_heads = op.rank(0) == 3 && (!is_contrib(node) || is_set(node, "num_heads"));
+  Dims x = head_dims(op, 0, counts_heads ? positive_attribute(node, "num_heads") : 1);
+  if (op.rank(0) == 3 && !counts_heads) {
+    head_size(x[3], turned);
+    x[3] = turned;
+  }
+  const int64_t declared = node.integer("rotary_embedding_dim");
+  const Dim width = declared == 0 ? x[3] : Dim(declared);
+  check(may_be_at_most(width, x[3]), "rotary_embedding_dim is {}, but a head has {} elements", width, x[3]);
+  check(may_equal(width, turned), "the caches have {} columns, which is not half of {}", table.back(), width);
+  const Dims tokens = op.has_input(positions) ? op.dims(positions) : Dims(table.slice(0, 2));
+  check(may_broadcast_to(tokens, {x[0], x[2]}), "positions of shape {} do not fit {} sequences of {} tokens",
+        tokens, x[0], x[2]);
+  same_shape(op);
+}
+
+void bind_rotary(Binding& op) {
+  const Node& node = op.node;
+  const Operand& x = op.strided_input(0);
+  Rotation rotation{.cosines = op.strided_input(cosines_input(node)),
+                    .sines = op.strided_input(cosines_input(node) + 1),
+                    .positions = op.strided_input(positions_input(node)),
+                    .interleaved = is_set(node, "interleaved")};
+  const Shape table = rotation.cosines.shape;
+  if (rotation.positions) {
+    rotation.consecutive =
+        is_contrib(node) && rotation.positions.rank() < 2 && rotation.positions.size() == 1;
+  } else {
+    Tensor rows(i64, {table[0], table[1]});
+    std::ranges::generate(rows.values<int64_t>(), [next = int64_t{0}]() mutable { return next++; });
+    for (Operand* angles : {&rotation.cosines, &rotation.sines})
+      *angles = op.reshaped(*angles, {rows.size(), table[2]});
+    rotation.positions = op.constant(std::move(rows));
+  }
+  const int64_t heads = x.rank() == 4               ? 0
+                        : is_set(node, "num_heads") ? node.integer("num_heads")
+                                                    : x.shape[2] / (2 * table.back());
+  set_heads_output(op, 0, rotated(op, split_heads(op, x, heads), rotation));
+}
+
+}  // namespace
+
+Operand rotated(Binding& op, const Operand& heads, const Rotation& rotation) {
+  const Operand x = f32_rows(op, heads, 3);
+  Shape order = x.axis_order();
+  if (order.back() != 3) order.clear();
+  const Operand y = op.temporary(f32, x.shape, order);
+  if (y.size() == 0) return y;
+  const int64_t length = x.shape[2], pairs = rotation.cosines.shape[1];
+  const int threads = op.threads_for(0.2 * static_cast<double>(y.size()));
+  op.step([=, cosines = Table(op, rotation.cosines), sines = Table(op, rotation.sines),
+           positions = rotation.positions.expanded({x.shape[0], length}), limit = rotation.cosines.shape[0],
+           consecutive = rotation.consecutive, scratch = op.temporary(f32, {threads, 2, pairs}).ref,
+           rotate = rotation.interleaved ? rotate_neighbours : kernels<GemvKernels>().rotate](Run& run) {
+    run.parallel_ranges(threads, x.shape[0] * length, 1, [&](int64_t begin, int64_t end, int worker) {
+      float* const space = run.data<float>(scratch) + worker * 2 * pairs;
+      for (int64_t token = begin; token < end; ++token) {
+        const int64_t b = token / length, t = token % length, added = consecutive ? t : 0;
+        const int64_t given =
+            run.data<int64_t>(positions)[b * positions.strides[0] + t * positions.strides[1]];
+        check(given >= 0 && given < limit - added, "position {} + {} is outside the {} rows of the caches",
+              given, added, limit);
+        const float* cosine = cosines.row(run, given + added, pairs, space);
+        const float* sine = sines.row(run, given + added, pairs, space + pairs);
+        for (int64_t head = 0; head < x.shape[1]; ++head) {
+          const float* from = run.data<float>(x) + b * x.strides[0] + head * x.strides[1] + t * x.strides[2];
+          float* to = run.data<float>(y) + b * y.strides[0] + head * y.strides[1] + t * y.strides[2];
+          rotate(to, from, cosine, sine, pairs);
+          std::copy(from + 2 * pairs, from + x.shape[3], to + 2 * pairs);
+        }
+      }
+    });
+  });
+  return y;
+}
+
+extern const Operator op_RotaryEmbedding = {
+    .name = "RotaryEmbedding",
+    .versions = "23",
+    .inputs = "X:T cos_cache:T sin_cache:T position_ids:M?",
+    .outputs = "Y:T",
+    .types = "T=float|float16|bfloat16 M=int64",
+    .attributes = "interleaved:int=0 num_heads:int? rotary_embedding_dim:int=0",
+    .infer = infer_rotary,
+    .bind = bind_rotary,
+};
+
+/// ONNX Runtime does nothing with `scale`, and `is_packed_batching` only lifts its limit on the length.
+extern const Operator op_ms_RotaryEmbedding = {
+    .name = "RotaryEmbedding",
+    .domain = microsoft_domain,
+    .inputs = "input:T position_ids:M cos_cache:T sin_cache:T",
+    .outputs = "output:T",
+    .types = "T=float|float16|bfloat16 M=int64",
+    .attributes =
+        "interleaved:int=0 is_packed_batching:int=0 num_heads:int? rotary_embedding_dim:int=0 scale:float?",
+    .infer = infer_rotary,
+    .bind = bind_rotary,
+};
+
+}  // namespace lissom

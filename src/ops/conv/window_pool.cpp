@@ -1,0 +1,186 @@
+// MaxPool, AveragePool and LpPool.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ops/conv/geometry.h"
+#include "ops/gemm/steps.h"
+#include "ops/quantized/pool_step.h"
+
+namespace lissom {
+namespace {
+
+using enum ElementType;
+
+enum class Pooling { maximum, average, norm };
+
+void infer_pool(Inference& op) {
+  const Dims& x = op.dims(0);
+  check(x.size() >= 3, "the input must have rank 3 or more, not {}", x.size());
+  const Dims result =
+      windowed_dims(op.node, WindowUse::pooling, x, x[1], to_dims(op.node.integers("kernel_shape")));
+  op.set_dims(0, result);
+  if (op.has_output(1)) op.set_dims(1, result);
+}
+
+void infer_norm_pool(Inference& op) {
+  check(op.node.integer("p") > 0, "p must be positive, not {}", op.node.integer("p"));
+  infer_pool(op);
+}
+
+/// Pools one channel of one image at a time, in f64.
+struct PlainPool {
+  Pooling kind;
+  Window window;
+  bool counts_padding;
+  bool column_major;
+  double power;
+  double lowest;  // the maximum of a window that holds no element
+
+  /// For a window that holds no element, ONNX Runtime takes -1 as each coordinate.
+  int64_t offset_of_nothing() const {
+    int64_t offset = 0;
+    for (size_t i = 0; i < window.size(); ++i)
+      offset = offset * window[column_major ? window.size() - 1 - i : i].input - 1;
+    return offset;
+  }
+
+  /// `indices` may be null. They count from `first_index`.
+  void pool_plane(const Run& run, double* out, int64_t* indices, const double* plane,
+                  int64_t first_index) const {
+    const size_t rank = window.size();
+    const Shape zeros(rank);
+    Shape position(rank), positions, begin(rank), end(rank);
+    for (const WindowAxis& axis : window) positions.push_back(axis.output);
+    do {
+      run.check_cancelled();
+      double divisor = 1;
+      bool has_taps = true;
+      for (size_t i = 0; i < rank; ++i) {
+        const WindowAxis::Range taps = window[i].taps_within(position[i], 0, window[i].input);
+        begin[i] = taps.begin;
+        end[i] = taps.end;
+        has_taps &= taps.begin < taps.end;
+        divisor *= static_cast<double>(window[i].divisor(position[i], counts_padding));
+      }
+      double result = kind == Pooling::maximum ? lowest : 0;
+      int64_t chosen = -1;
+      for (Shape tap = begin; has_taps; has_taps = advance_index(tap, begin, end)) {
+        int64_t offset = 0, column_offset = 0, column_stride = 1;
+        for (size_t i = 0; i < rank; column_stride *= window[i++].input) {
+          const int64_t at =
+              position[i] * window[i].stride - window[i].pad_begin + tap[i] * window[i].dilation;
+          offset = offset * window[i].input + at;
+          column_offset += at * column_stride;
+        }
+        const double value = plane[offset];
+        if (kind != Pooling::maximum) {
+          result += kind == Pooling::average ? value : std::pow(std::abs(value), power);
+        } else if (chosen < 0 || (!(value <= result) && !std::isnan(result))) {
+          result = value;
+          chosen = first_index + (column_major ? column_offset : offset);
+        }
+      }
+      *out++ = kind == Pooling::maximum   ? result
+               : kind == Pooling::average ? result / std::max(divisor, 1.0)
+                                          : std::pow(result, 1 / power);
+      if (indices) *indices++ = chosen < 0 ? first_index + offset_of_nothing() : chosen;
+    } while (advance_index(position, zeros, positions));
+  }
+};
+
+void bind_plain_pool(Binding& op, const PlainPool& pool, double taps) {
+  const Operand x = op.input_as(0, f64), y = op.output_as(0, f64);
+  const Ref indices = op.has_output(1) ? op.output(1).ref : Ref{};
+  const int64_t planes = y.shape[0] * y.shape[1], x_plane = x.size() / planes, y_plane = y.size() / planes;
+  const int threads = op.threads_for(5 * taps * static_cast<double>(y.size()));
+  op.step([=, x = x.ref, y = y.ref](Run& run) {
+    run.parallel_for(threads, planes, [&](int64_t plane, int) {
+      pool.pool_plane(run, run.data<double>(y) + plane * y_plane,
+                      indices ? run.data<int64_t>(indices) + plane * y_plane : nullptr,
+                      run.data<double>(x) + plane * x_plane, plane * x_plane);
+    });
+  });
+}
+
+bool may_miss_the_input(const WindowAxis& axis) {
+  const auto misses = [&](int64_t position) { return axis.divisor(position, false) <= 0; };
+  return (axis.kernel > 1 && axis.dilation > axis.input) || misses(0) || misses(axis.output - 1);
+}
+
+double lowest_of(ElementType type) {
+  if (type == i8 || type == u8) return type == i8 ? INT8_MIN : 0;
+  return type == f64 ? std::numeric_limits<double>::lowest() : double{std::numeric_limits<float>::lowest()};
+}
+
+void bind_pool(Binding& op, Pooling kind) {
+  // The vector kernels list every tap of a window, also those in the padding.
+  constexpr double max_listed_taps = 1 << 14;
+  const Node& node = op.node;
+  const Window window = window_of(node, WindowUse::pooling, op.shape(0), node.integers("kernel_shape"));
+  const bool counts_padding = is_set(node, "count_include_pad");
+  double taps = 1;
+  for (const WindowAxis& axis : window) taps *= static_cast<double>(axis.kernel);
+  if (kind == Pooling::norm || op.type(0) == f64 || op.has_output(1) || window.size() > max_grid_axes ||
+      taps > max_listed_taps || std::ranges::any_of(window, may_miss_the_input)) {
+    const double power = kind == Pooling::norm ? static_cast<double>(node.integer("p")) : 1;
+    return bind_plain_pool(
+        op, {kind, window, counts_padding, is_set(node, "storage_order"), power, lowest_of(op.type(0))},
+        taps);
+  }
+  if (suits_int8_pool(op.strided_input(0), window)) {
+    return emit_int8_pool(op, DepthwiseKind::maximum, op.strided_input(0), {.is_signed = op.type(0) == i8},
+                          window, op.output(0, channels_last_order(op.rank(0))));
+  }
+  const Operand x = f32_pixels(op, op.strided_input(0));
+  const Operand y = op.output_as(0, f32, channels_last_order(x.rank()));
+  const GridAxes axes(window);
+  const DepthwiseShape shape{
+      .kind = kind == Pooling::maximum ? DepthwiseKind::maximum : DepthwiseKind::average,
+      .batch = y.shape[0],
+      .channels = y.shape[1],
+      .window = axes.select(window),
+      .input_strides = axes.strides(x),
+      .counts_padding = counts_padding};
+  emit_depthwise(op, shape, x.ref, {}, y.ref, {});
+}
+
+}  // namespace
+
+#define POOL_ATTRIBUTES "auto_pad:string=NOTSET kernel_shape:ints pads:ints? strides:ints?"
+
+extern const Operator op_MaxPool = {
+    .name = "MaxPool",
+    .versions = "1 8 10 11 12 22",
+    .inputs = "X:T",
+    .outputs = "Y:T Indices:I?@8..",
+    .types = "T=floats|int8|uint8 I=int64",
+    .attributes = POOL_ATTRIBUTES " storage_order:int=0@8.. ceil_mode:int=0@10.. dilations:ints?@10..",
+    .infer = infer_pool,
+    .bind = [](Binding& op) { bind_pool(op, Pooling::maximum); },
+};
+
+extern const Operator op_AveragePool = {
+    .name = "AveragePool",
+    .versions = "1 7 10 11 19 22",
+    .inputs = "X:T",
+    .outputs = "Y:T",
+    .types = "T=floats",
+    .attributes = POOL_ATTRIBUTES " count_include_pad:int=0@7.. ceil_mode:int=0@10.. dilations:ints?@19..",
+    .infer = infer_pool,
+    .bind = [](Binding& op) { bind_pool(op, Pooling::average); },
+};
+
+extern const Operator op_LpPool = {
+    .name = "LpPool",
+    .versions = "2 11 18 22",
+    .inputs = "X:T",
+    .outputs = "Y:T",
+    .types = "T=floats",
+    .attributes = POOL_ATTRIBUTES " p:int=2 ceil_mode:int=0@18.. dilations:ints?@18..",
+    .infer = infer_norm_pool,
+    .bind = [](Binding& op) { bind_pool(op, Pooling::norm); },
+};
+
+}  // namespace lissom

@@ -1,0 +1,76 @@
+// Emitting the steps that run the product and stencil kernels.
+#pragma once
+
+#include <vector>
+
+#include "kernels/conv/depthwise.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/winograd/line.h"
+#include "ops/core/binding.h"
+
+namespace lissom {
+
+/// Whether a type is computed in f32. The others take plain loops.
+inline bool computes_in_f32(ElementType type) {
+  return type == ElementType::f32 || type == ElementType::f16 || type == ElementType::bf16;
+}
+
+/// Whether the node has an integer attribute that is not 0.
+bool is_set(const Node& node, const char* flag);
+
+/// False only if the shape is known not to broadcast to the target.
+bool may_broadcast_to(const Dims& shape, const Dims& target);
+
+/// The shape of a MatMul. Throws if the operands do not fit together.
+Dims matmul_dims(const Dims& a, const Dims& b);
+
+/// The operand in f32 and with consecutive elements along an axis: copied into `order` if they are not.
+Operand f32_rows(Binding& op, const Operand& operand, size_t axis, std::span<const int64_t> order = {});
+/// The same for the channels of an image.
+Operand f32_pixels(Binding& op, const Operand& image);
+
+/// What follows the sums: see Epilogue. Each operand may be absent.
+struct Finish {
+  Operand scale;  // row-major, like the bias
+  Operand bias;
+  Operand residual;
+  UnaryOperation activation;
+  Operand shift;
+};
+
+/// The guards of a fused product, whose inputs are two operands, a bias, a scale, a residual and a shift.
+bool guard_fused(Inference& op, const Dims& output, Dim channels);
+Finish fused_finish(Binding& op);
+
+/// Floats that `prepare` has packed, or else that lie in a buffer.
+struct Weights {
+  const float* prepared = nullptr;
+  Ref ref;
+  const LostTap* lost_taps = nullptr;  // of filters for Winograd's method
+
+  const float* data(const Run& run) const { return prepared ? prepared : run.data<float>(ref); }
+};
+
+/// A product that makes a part of a result. Offsets are in floats.
+struct ProductPart {
+  GemmShape shape;
+  int64_t b_offset = 0;
+  int64_t out_offset = 0;
+  int64_t residual_offset = 0;
+};
+
+/// Runs the parts side by side, so that they find their common rows in cache. None may be empty.
+void emit_gemm(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, Ref out, const Finish& finish);
+
+/// `Plan` is Winograd or WinogradLine.
+template <class Plan>
+void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights weights, Ref out,
+                   const Finish& finish);
+
+void emit_depthwise(Binding& op, const DepthwiseShape& shape, Ref input, Weights weights, Ref out,
+                    const Finish& finish);
+
+/// In place, on a dense operand. The activation is not a clamp.
+void emit_activation(Binding& op, const UnaryOperation& activation, const Operand& values);
+
+}  // namespace lissom

@@ -1,0 +1,155 @@
+// MatMulBnb4, whose blocks run through a matrix [N, K] without regard to its rows.
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/types/convert.h"
+#include "base/types/element_traits.h"
+#include "graph/graph.h"
+#include "ops/core/preparation.h"
+#include "ops/core/schema.h"
+#include "ops/weight_only/steps.h"
+#include "ops/weight_only/sub_byte.h"
+
+namespace lissom {
+namespace {
+
+using enum ElementType;
+
+/// What the codes stand for in FP4, and in NF4 (Dettmers et al., "QLoRA", 2023).
+constexpr float bnb4_values[2][16] = {
+    {0.0f, 1 / 192.0f, 2 / 3.0f, 1.0f, 1 / 3.0f, 0.5f, 1 / 6.0f, 0.25f, -0.0f, -1 / 192.0f, -2 / 3.0f, -1.0f,
+     -1 / 3.0f, -0.5f, -1 / 6.0f, -0.25f},
+    {-1.0f, -0.69619280f, -0.52507305f, -0.39491749f, -0.28444138f, -0.18477343f, -0.091050036f, 0.0f,
+     0.079580300f, 0.16093020f, 0.24611230f, 0.33791524f, 0.44070983f, 0.56261700f, 0.72295684f, 1.0f}};
+
+void infer_bnb4(Inference& op) {
+  const int64_t n = size_attribute(op.node, "N"), k = size_attribute(op.node, "K");
+  const int64_t kind = op.node.integer("quant_type");
+  check(kind == 0 || kind == 1, "quant_type must be 0 (FP4) or 1 (NF4), not {}", kind);
+  check_size(op, 1, ceil_div(n * k, 2));
+  check_size(op, 2, ceil_div(n * k, block_size_attribute(op.node)));
+  op.node.integer("transB") ? infer_weight_product(op, k, n) : infer_weight_product(op, n, k);
+}
+
+struct Bnb4Matrix {
+  explicit Bnb4Matrix(const Node& node)
+      : rows(size_attribute(node, "N")),
+        length(size_attribute(node, "K")),
+        block(block_size_attribute(node)),
+        values(bnb4_values[node.integer("quant_type") != 0]) {}
+
+  int64_t size() const { return rows * length; }
+
+  /// The weights from `begin`, where a block starts, up to `end`.
+  void decode(float* weights, const uint8_t* codes, const float* scales, int64_t begin, int64_t end) const {
+    for (int64_t start = begin; start < end; start += block) {
+      const float scale = scales[start / block];
+      // Here the first code of a byte is in its high bits.
+      for (int64_t i = start, stop = std::min(start + block, end); i < stop; ++i)
+        weights[i] = values[code_at(codes, i ^ 1, 4)] * scale;
+    }
+  }
+
+  /// In blocks that end where the rows do. The few-bit product takes those of 16 or more.
+  WeightOnlyFormat format() const {
+    const int64_t common = std::min(block, length & -length);
+    return {4, common, length / common, values};
+  }
+
+  int64_t rows, length, block;
+  const float* values;
+};
+
+/// The codes and the scales for the few-bit product, or else a MatMul by the decoded weights.
+struct PreparedBnb4 {
+  std::shared_ptr<const void> codes, scales;
+  Edge decoded;
+  Node product;
+};
+
+void pack_bnb4(PreparedBnb4& prepared, Preparation& op, const Bnb4Matrix& matrix, const Tensor& scales) {
+  const Isa isa = active_isa();
+  const WeightOnlyFormat format = matrix.format();
+  const std::string layout = format_text("bnb4 {} {} {}", name_of(isa), matrix.length, matrix.block);
+  const int64_t code_bytes = packed_items_bytes(isa, matrix.rows, format.words());
+  prepared.codes = op.pack(1, layout, code_bytes, [&](void* packed) {
+    pack_items(isa, packed, op.constant(1)->data(), matrix.rows, format.words());
+    for (uint32_t& word : std::span(static_cast<uint32_t*>(packed), code_bytes / 4))
+      word = (word & 0x0f0f0f0f) << 4 | (word >> 4 & 0x0f0f0f0f);
+  });
+  const std::string scale_layout = format_text("{} {}", layout, matrix.rows);
+  prepared.scales =
+      op.pack(2, scale_layout, packed_items_bytes(isa, matrix.rows, format.blocks), [&](void* packed) {
+        const std::span<const float> given = scales.values<float>();
+        std::vector<float> repeated(matrix.rows * format.blocks);
+        for (int64_t i = 0; i < std::ssize(repeated); ++i)
+          repeated[i] = given[i * format.block_size / matrix.block];
+        pack_items(isa, packed, repeated.data(), matrix.rows, format.blocks);
+      });
+}
+
+void decode_bnb4(PreparedBnb4& prepared, Preparation& op, const Bnb4Matrix& matrix, const Tensor& scales) {
+  Tensor weights(f32, {matrix.rows, matrix.length});
+  matrix.decode(weights.values<float>().data(), static_cast<const uint8_t*>(op.constant(1)->data()),
+                scales.values<float>().data(), 0, matrix.size());
+  op.packed_inputs = {1, 2};
+  make_constant(prepared.decoded, Constant::of(std::move(weights)));
+  Node& product = prepared.product =
+      make_node("lissom::FusedMatMul", {op.node.inputs[0], &prepared.decoded}, {op.node.outputs[0]},
+                {{"transB", op.node.integer("transB") != 0}});
+  Preparation part = op.of_part(product);
+  product.prepared = product.op->prepare(part);
+  if (!part.packed_inputs.empty())
+    prepared.decoded.constant->tensor = Tensor::view(f32, {matrix.rows, matrix.length}, nullptr);
+}
+
+std::shared_ptr<const void> prepare_bnb4(Preparation& op) {
+  const Bnb4Matrix matrix(op.node);
+  const Tensor *codes = op.constant(1), *scales = op.constant(2);
+  if (!codes || !scales || matrix.size() == 0 || codes->type() != u8 ||
+      codes->size() != ceil_div(matrix.size(), 2) ||
+      scales->size() != ceil_div(matrix.size(), matrix.block) || !types::floats.contains(scales->type()))
+    return nullptr;
+  auto prepared = std::make_shared<PreparedBnb4>();
+  const bool stays_narrow = op.node.integer("transB") && matrix.format().block_size >= 16;
+  (stays_narrow ? pack_bnb4 : decode_bnb4)(*prepared, op, matrix, converted(*scales, f32));
+  return prepared;
+}
+
+void bind_bnb4(Binding& op) {
+  const Bnb4Matrix matrix(op.node);
+  if (const auto* prepared = op.prepared<PreparedBnb4>()) {
+    if (prepared->codes)
+      return emit_weight_only_gemm(op, matrix.format(), false,
+                                   {{prepared->codes.get()}, {prepared->scales.get()}}, {});
+    const Operand factors[] = {op.converted(op.strided_input(0), f32),
+                               op.constant(prepared->decoded.constant->tensor)};
+    return op.set_output(0, op.converted(op.call(prepared->product, factors)[0], op.output_type(0)));
+  }
+  const Operand weights = op.temporary(f32, {matrix.rows, matrix.length});
+  op.step([matrix, target = weights.ref, codes = op.input(1).ref, scales = op.input_as(2, f32).ref,
+           threads = op.threads_for(static_cast<double>(matrix.size()))](Run& run) {
+    run.parallel_ranges(threads, matrix.size(), matrix.block, [&](int64_t begin, int64_t end, int) {
+      matrix.decode(run.data<float>(target), run.data<uint8_t>(codes), run.data<float>(scales), begin, end);
+    });
+  });
+  multiply_by_decoded(op, op.node.integer("transB") ? weights.transposed(Shape{1, 0}) : weights, {});
+}
+
+}  // namespace
+
+extern const Operator op_ms_MatMulBnb4 = {
+    .name = "MatMulBnb4",
+    .domain = microsoft_domain,
+    .inputs = "A:T1 B:T2 absmax:T1",
+    .outputs = "Y:T1",
+    .types = "T1=float|float16|bfloat16 T2=uint8",
+    .attributes = "K:int N:int block_size:int quant_type:int training_mode:int=0 transB:int=1",
+    .infer = infer_bnb4,
+    .bind = bind_bnb4,
+    .prepare = prepare_bnb4,
+    .calls = "MatMul lissom::FusedMatMul",
+};
+
+}  // namespace lissom

@@ -1,0 +1,178 @@
+// MatMulNBits.
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/types/convert.h"
+#include "ops/core/preparation.h"
+#include "ops/weight_only/steps.h"
+#include "ops/weight_only/sub_byte.h"
+
+namespace lissom {
+namespace {
+
+using enum ElementType;
+
+constexpr size_t codes_input = 1, scales_input = 2, zeros_input = 3, groups_input = 4, bias_input = 5;
+
+/// How the codes, the scales and the zeros lie in the inputs, and how each is packed.
+struct Layout {
+  explicit Layout(const Node& node) : columns(size_attribute(node, "N")), depth(size_attribute(node, "K")) {
+    const int64_t block_size = block_size_attribute(node);
+    format = {bits_attribute(node), block_size, ceil_div(depth, block_size)};
+  }
+
+  int64_t zero_bytes() const { return ceil_div(format.blocks * format.bits, 8); }
+
+  int64_t elements(size_t input, ElementType type) const {
+    return checked_multiply(columns, input == codes_input ? 4 * format.words()
+                                     : type == u8         ? zero_bytes()
+                                                          : format.blocks);
+  }
+
+  int64_t packed_bytes(size_t input) const {
+    return packed_items_bytes(active_isa(), columns, input == codes_input ? format.words() : format.blocks);
+  }
+
+  /// The scales or the zeros as [columns][blocks] in f32.
+  Tensor reals(const void* source, ElementType type) const {
+    Tensor result(f32, {columns, format.blocks});
+    auto* next = static_cast<float*>(result.data());
+    if (type != u8) convert(next, f32, source, type, result.size());
+    for (int64_t j = 0; j < columns && type == u8; ++j) {
+      const uint8_t* bytes = static_cast<const uint8_t*>(source) + j * zero_bytes();
+      for (int64_t i = 0; i < format.blocks; ++i)
+        *next++ = static_cast<float>(code_at(bytes, i, format.bits));
+    }
+    return result;
+  }
+
+  void pack(size_t input, void* packed, const void* source, ElementType type) const {
+    if (input == codes_input) return pack_items(active_isa(), packed, source, columns, format.words());
+    Tensor values = reals(source, type);
+    if (input == zeros_input) {
+      for (float& zero : values.values<float>()) zero -= static_cast<float>(1 << (format.bits - 1));
+    }
+    pack_items(active_isa(), packed, values.data(), columns, format.blocks);
+  }
+
+  int64_t columns, depth;
+  WeightOnlyFormat format;
+};
+
+/// By input; null where it is no constant.
+using PackedInputs = std::array<std::shared_ptr<const void>, zeros_input + 1>;
+
+void infer_nbits(Inference& op) {
+  const Layout layout(op.node);
+  check(op.node.integer("weight_prepacked") == 0, "the weights are prepacked for a GPU");
+  infer_weight_product(op, layout.depth, layout.columns);
+  check_size(op, bias_input, layout.columns);
+  const Dims& codes = op.dims(codes_input);
+  if (may_equal(product(codes), 0)) return;  // an omitted projection, or not known yet
+  const Dims expected = {layout.columns, layout.format.blocks,
+                         layout.format.block_size * layout.format.bits / 8};
+  check(codes.size() != 3 || may_equal(codes, expected), "B must have the shape {}, not {}", expected, codes);
+  for (const size_t input : {codes_input, scales_input, zeros_input}) {
+    if (op.has_input(input)) check_size(op, input, layout.elements(input, op.type(input)));
+  }
+  if (op.has_input(groups_input) && !may_equal(product(op.dims(groups_input)), layout.format.depth()))
+    check_size(op, groups_input, layout.depth);
+}
+
+/// Whether g_idx may give a weight another block's scale than its own.
+bool regroups(const Preparation& op, const Layout& layout) {
+  if (op.node.inputs.size() <= groups_input || !op.node.inputs[groups_input]) return false;
+  const Tensor* given = op.constant(groups_input);
+  if (!given) return true;
+  const Tensor groups = converted(*given, i32);
+  int64_t k = 0;
+  return std::ranges::any_of(groups.values<int32_t>(),
+                             [&](int32_t group) { return group != k++ / layout.format.block_size; });
+}
+
+std::shared_ptr<const void> prepare_nbits(Preparation& op) {
+  const Layout layout(op.node);
+  if (regroups(op, layout)) return nullptr;
+  auto packed = std::make_shared<PackedInputs>();
+  for (const size_t input : {codes_input, scales_input, zeros_input}) {
+    const Tensor* tensor = op.constant(input);
+    if (!tensor || tensor->size() == 0 || tensor->size() != layout.elements(input, tensor->type())) continue;
+    const std::string name =
+        format_text("few bits {} {} {} {}", name_of(active_isa()), input, layout.columns, layout.format.bits);
+    (*packed)[input] = op.pack(input, name, layout.packed_bytes(input), [&](void* target) {
+      layout.pack(input, target, tensor->data(), tensor->type());
+    });
+  }
+  return packed;
+}
+
+/// The packed form of an input: the prepared one, or else one that a step makes.
+PackedItems packed_input(Binding& op, const Layout& layout, size_t input) {
+  const auto* packed = op.prepared<PackedInputs>();
+  if (packed && (*packed)[input]) return {(*packed)[input].get()};
+  if (!op.has_input(input)) return {};
+  const Ref target = op.scratch(layout.packed_bytes(input));
+  op.step([=, source = op.input(input).ref, type = op.type(input)](Run& run) {
+    layout.pack(input, run.data(target), run.data(source), type);
+  });
+  return {nullptr, target};
+}
+
+/// Decodes to [depth, columns], with the scale and the zero that g_idx names for each row.
+Operand decode_regrouped(Binding& op, const Layout& layout) {
+  const Operand weights = op.temporary(f32, {layout.columns, layout.depth});
+  op.step([layout, target = weights.ref, codes = op.input(codes_input).ref,
+           scales = op.input_as(scales_input, f32).ref, zeros = op.input(zeros_input),
+           groups = op.input(groups_input).ref](Run& run) {
+    const WeightOnlyFormat& format = layout.format;
+    const Tensor given = zeros ? layout.reals(run.data(zeros), zeros.type) : Tensor();
+    float* next = run.data<float>(target);
+    for (int64_t j = 0; j < layout.columns; ++j) {
+      for (int64_t k = 0; k < layout.depth; ++k) {
+        const int64_t group = run.data<int32_t>(groups)[k], at = j * format.blocks + group;
+        check(group >= 0 && group < format.blocks, "g_idx holds {}, but there are {} blocks", group,
+              format.blocks);
+        const float zero =
+            zeros ? static_cast<const float*>(given.data())[at] : static_cast<float>(1 << (format.bits - 1));
+        const unsigned code = code_at(run.data<uint8_t>(codes), j * format.depth() + k, format.bits);
+        *next++ = (static_cast<float>(code) - zero) * run.data<float>(scales)[at];
+      }
+    }
+  });
+  return weights.transposed(Shape{1, 0});
+}
+
+void bind_nbits(Binding& op) {
+  const Layout layout(op.node);
+  const Operand bias = op.input_as(bias_input, f32);
+  if (op.strided_input(codes_input).size() == 0) {
+    const Operand row = bias ? op.reshaped(bias, {layout.columns}) : op.scalar(0, f32);
+    return op.set_output(0, op.converted(row, op.output_type(0)).expanded(op.output_shape(0)));
+  }
+  if (op.has_input(groups_input) && !op.prepared<PackedInputs>())
+    return multiply_by_decoded(op, decode_regrouped(op, layout), bias);
+
+  constexpr int64_t int8_accuracy = 4;
+  emit_weight_only_gemm(op, layout.format, op.node.integer("accuracy_level") == int8_accuracy,
+                        {packed_input(op, layout, codes_input), packed_input(op, layout, scales_input),
+                         packed_input(op, layout, zeros_input)},
+                        bias);
+}
+
+}  // namespace
+
+extern const Operator op_ms_MatMulNBits = {
+    .name = "MatMulNBits",
+    .domain = microsoft_domain,
+    .inputs = "A:T1 B:T2 scales:T1 zero_points:T3? g_idx:T4? bias:T1?",
+    .outputs = "Y:T1",
+    .types = "T1=float|float16|bfloat16 T2=uint8 T3=uint8|float|float16|bfloat16 T4=int32",
+    .attributes = "K:int N:int accuracy_level:int=0 bits:int=4 block_size:int weight_prepacked:int=0",
+    .infer = infer_nbits,
+    .bind = bind_nbits,
+    .prepare = prepare_nbits,
+    .calls = "MatMul Add",
+};
+
+}  // namespace lissom

@@ -1,0 +1,198 @@
+#include "partition/offer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/check.h"
+#include "ops/core/operator.h"
+#include "partition/channels_last.h"
+#include "partition/graph_copy.h"
+#include "partition/holding_back.h"
+#include "partition/partition.h"
+#include "partition/placed_nodes.h"
+#include "partition/provider_fusion.h"
+
+namespace lissom {
+namespace {
+
+/// An attribute, so that it follows its node through copies. ONNX leaves such names to tools.
+constexpr const char* reason_note = "__declined";
+
+void note_reason(Node& node, const std::string& reason) {
+  const std::string earlier(node.has(reason_note) ? node.text(reason_note) : "");
+  node.set({reason_note, earlier.empty() || earlier == reason ? reason : earlier + "; " + reason});
+}
+
+Placement::Node describe_node(const Node& node) {
+  return {std::string(node.label()), node.domain, node.type};
+}
+
+/// Why a value cannot pass to or from a provider, or null.
+const char* obstacle_to(const Edge* edge) {
+  if (edge && edge->inferred.type == ElementType::undefined)
+    return "a value is not known to be a tensor of one type";
+  return edge && edge->inferred.type == ElementType::string ? "strings stay on the CPU" : nullptr;
+}
+
+/// Declines what no provider can have, whatever it says.
+void overrule(const Graph& graph, std::span<Claim> claims) {
+  std::vector<Claim*> producers(graph.edges.size());
+  for (size_t i = 0; i < claims.size(); ++i) {
+    const Node& node = *graph.nodes[i];
+    if (node.domain == internal_domain) claims[i] = {.reason = "it is another provider's part"};
+    if (node.has_subgraphs() && claims[i].group <= Claim::kernel)
+      claims[i] = {.reason = "control flow, which the CPU steers; its bodies are placed like the model"};
+    for (const Edge* output : node.outputs) {
+      if (output) producers[output->id] = &claims[i];
+    }
+  }
+  // Inside a compiled group any value will do. Each node that leaves one exposes others.
+  for (bool changed = true; std::exchange(changed, false);) {
+    const auto check_passage = [&](const Edge* edge, Claim* reader) {
+      const char* obstacle = obstacle_to(edge);
+      Claim* producer = obstacle ? producers[edge->id] : nullptr;
+      if (!obstacle ||
+          (producer && reader && producer->group == reader->group && reader->group > Claim::kernel))
+        return;
+      for (Claim* claim : {producer, reader}) {
+        if (!claim || !claim->taken()) continue;
+        *claim = {.reason = obstacle};
+        changed = true;
+      }
+    };
+    for (size_t i = 0; i < claims.size(); ++i) {
+      for (const Edge* input : graph.nodes[i]->inputs) check_passage(input, &claims[i]);
+    }
+    for (const Edge* output : graph.outputs) check_passage(output, nullptr);
+  }
+}
+
+class Offer {
+ public:
+  Offer(const Model& model, Provider& provider, const PlacementRules& rules, Placement& report)
+      : model_(model), provider_(provider), rules_(rules), report_(report) {}
+
+  void place(Graph& graph) {
+    std::vector<Claim> claims = ask(graph);
+    if (!settle_layout(graph, claims)) hold_back(graph, claims);
+    replace(graph, claims);
+    for (const auto& node : graph.nodes) for_each_subgraph(*node, [&](Graph& body) { place(body); });
+  }
+
+ private:
+  std::vector<Claim> ask(Graph& graph) {
+    if (graph.nodes.empty()) return {};
+    if (!provider_.has_kernels()) unshare_dequantization(graph);
+    name_as_in_a_file(graph);
+    std::vector<Claim> claims = provider_.claim(model_, graph);
+    overrule(graph, claims);
+    return claims;
+  }
+
+  void hold_back(const Graph& graph, std::span<Claim> claims) const {
+    if (rules_.forbids_cpu) return;
+    hold_back_shape_arithmetic(graph, claims);
+    if (!rules_.keeps_small_parts) hold_back_small_islands(graph, claims);
+  }
+
+  /// The CPU has no channels-last operators, so this converts fewer nodes until the provider keeps them all.
+  /// Returns false if none was to be converted.
+  bool settle_layout(Graph& graph, std::vector<Claim>& claims) {
+    std::vector<bool> chosen(claims.size()), refused(claims.size());
+    for (size_t i = 0; i < claims.size(); ++i)
+      chosen[i] = claims[i].taken() && needs_channels_last(*graph.nodes[i], provider_);
+    if (std::ranges::count(chosen, true) == 0) return false;
+    for (;;) {
+      ChannelsLastGraph trial = with_channels_last(model_, graph, claims, chosen);
+      std::vector<Claim> answers = ask(trial.graph);
+      const auto for_each_origin = [&](FunctionRef<void(size_t position, size_t origin)> visit) {
+        for (size_t i = 0; i < answers.size(); ++i) {
+          const auto found = trial.origins.find(trial.graph.nodes[i].get());
+          if (found != trial.origins.end()) visit(i, found->second);
+        }
+      };
+      for_each_origin([&](size_t i, size_t origin) {
+        if (refused[origin]) answers[i] = claims[origin];
+      });
+      hold_back(trial.graph, answers);
+      bool settled = true;
+      for_each_origin([&](size_t i, size_t origin) {
+        if (!chosen[origin] || answers[i].taken()) return;
+        settled = chosen[origin] = false;
+        // A compiler claims channels-first nodes only in order to have them converted.
+        refused[origin] = claims[origin].group != Claim::kernel;
+        if (refused[origin]) claims[origin] = answers[i];
+      });
+      if (!settled) continue;
+      graph = std::move(trial.graph);
+      claims = std::move(answers);
+      return true;
+    }
+  }
+
+  void replace(Graph& graph, std::span<const Claim> claims) {
+    const std::vector<Stage> stages = partition(graph, claims);
+    const size_t first_part = report_.parts.size();
+    std::vector<PartSource> sources;
+    std::vector<Cutout> cutouts;
+    for (const Stage& stage : stages) {
+      if (stage.group == Claim::declined) continue;
+      Graph& inner = cutouts.emplace_back(cut_out(graph, stage)).graph;
+      Placement::Part& entry =
+          report_.parts.emplace_back(Placement::Part{provider_.name(), stage.group != Claim::kernel});
+      for (const auto& node : inner.nodes) entry.nodes.push_back(describe_node(*node));
+      inner.name = format_text("{}_{}", provider_.name(), report_.parts.size());
+      sources.push_back({std::move(inner), stage.group});
+    }
+    std::vector<std::unique_ptr<ProviderPart>> parts = provider_.build(model_, std::move(sources));
+
+    const std::vector<std::unique_ptr<Node>> nodes = std::exchange(graph.nodes, {});
+    size_t next = 0;
+    for (const Stage& stage : stages) {
+      if (stage.group == Claim::declined) {
+        for (const size_t i : stage.nodes) leave_to_cpu(graph, std::move(*nodes[i]), claims[i].reason);
+      } else {
+        graph.add_node(part_node(provider_, std::move(parts[next]), first_part + next, cutouts[next].inputs,
+                                 cutouts[next].outputs));
+        ++next;
+      }
+    }
+    graph.prune();
+  }
+
+  /// What was fused for the provider is spelt out again, for the CPU's own fusions to see.
+  static void leave_to_cpu(Graph& graph, Node node, const std::string& reason) {
+    if (!node.unfused) return note_reason(*graph.add_node(std::move(node)), reason);
+    const Graph& parts = *node.unfused;
+    GraphCopy copy(graph);
+    for (size_t i = 0; i < parts.inputs.size(); ++i) copy.identify(parts.inputs[i], node.inputs[i]);
+    copy.identify(parts.outputs[0], node.outputs[0]);
+    for (const auto& part : parts.nodes) leave_to_cpu(graph, copy.translated(*part), reason);
+  }
+
+  const Model& model_;
+  Provider& provider_;
+  const PlacementRules& rules_;
+  Placement& report_;
+};
+
+}  // namespace
+
+void offer(const Model& model, Graph& graph, Provider& provider, const PlacementRules& rules,
+           const Options& options, Placement& report) {
+  complete_types(graph);
+  if (options.rewrite && provider.has_kernels()) fuse_for_kernels(graph, provider, options);
+  Offer(model, provider, rules, report).place(graph);
+}
+
+void list_cpu_nodes(Graph& graph, Placement& report) {
+  for (const auto& node : graph.nodes) {
+    if (provider_of(*node)) continue;
+    report.cpu_nodes.push_back(describe_node(*node));
+    report.cpu_nodes.back().reason = node->has(reason_note) ? node->text(reason_note) : "no provider runs";
+    std::erase_if(node->attributes, [](const Attribute& attribute) { return attribute.name == reason_note; });
+    for_each_subgraph(*node, [&](Graph& body) { list_cpu_nodes(body, report); });
+  }
+}
+
+}  // namespace lissom

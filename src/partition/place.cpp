@@ -1,0 +1,153 @@
+#include "partition/place.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <map>
+#include <mutex>
+
+#include "base/check.h"
+#include "partition/graph_copy.h"
+#include "partition/offer.h"
+#include "partition/placed_nodes.h"
+#include "partition/run_log.h"
+
+namespace lissom {
+namespace {
+
+class PlacedModel final : public Offload {
+ public:
+  void run(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options,
+           Execute execute) const override {
+    std::vector<Value> on_host;
+    if (!has_devices()) {
+      for (const Value& input : inputs) on_host.push_back(to_host(input));
+      inputs = on_host;
+    }
+    RunLog log(options, outputs, report.parts.size());
+    with_providers(0, options, [&] { execute(inputs, outputs); });
+    log.refine_profile();
+    const std::lock_guard lock(mutex_);
+    last_parts_ = std::move(log.parts);
+    last_transfers_ = std::move(log.transfers);
+  }
+
+  Placement placement() const override {
+    Placement result = report;
+    const std::lock_guard lock(mutex_);
+    for (size_t i = 0; i < last_parts_.size(); ++i) {
+      result.parts[i].bytes_in = last_parts_[i].bytes_in;
+      result.parts[i].bytes_out = last_parts_[i].bytes_out;
+      result.parts[i].seconds = last_parts_[i].seconds;
+    }
+    result.transfers = last_transfers_;
+    return result;
+  }
+
+  void start_trace(double elapsed) const override {
+    for (const auto& provider : providers) provider->start_trace(elapsed);
+  }
+
+  std::vector<ProviderEvent> end_trace() const override {
+    std::vector<ProviderEvent> events;
+    for (const auto& provider : providers) provider->end_trace(events);
+    return events;
+  }
+
+  bool has_devices() const {
+    return std::ranges::any_of(providers, [](const auto& provider) { return provider->device() != nullptr; });
+  }
+
+  std::vector<std::shared_ptr<Provider>> providers;
+  Placement report;
+
+ private:
+  void with_providers(size_t first, const RunOptions& options, FunctionRef<void()> work) const {
+    if (first == providers.size()) return work();
+    const std::unique_ptr<ProviderRun> share = providers[first]->start_run(options);
+    with_providers(first + 1, options, work);
+    share->finish();
+  }
+
+  mutable std::mutex mutex_;
+  mutable std::vector<Placement::Part> last_parts_;
+  mutable std::vector<Placement::Transfer> last_transfers_;
+};
+
+/// The most frequent few, as "2 Gather (the reason), ...".
+std::string summarize(std::span<const Placement::Node> nodes) {
+  constexpr size_t most_kinds = 6;
+  std::map<std::pair<std::string_view, std::string_view>, size_t> counts;
+  for (const Placement::Node& node : nodes) ++counts[{node.op, node.reason}];
+  std::string list;
+  for (size_t kinds = 0; !counts.empty(); ++kinds) {
+    if (kinds == most_kinds) return list + " and others";
+    const auto most = std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
+    append_item(list, format_text("{} {} ({})", most->second, most->first.first, most->first.second));
+    counts.erase(most);
+  }
+  return list;
+}
+
+void refuse_cpu_nodes(std::vector<Placement::Node> nodes) {
+  std::erase_if(nodes, [](const Placement::Node& node) { return node.domain.empty() && node.op == "If"; });
+  if (nodes.empty()) return;
+  fail(ErrorCode::fail, "session.disable_cpu_ep_fallback is set, but {} would run on the CPU: {}",
+       nodes.size() == 1 ? std::string("1 node") : format_text("{} nodes", nodes.size()), summarize(nodes));
+}
+
+/// Works on copies, so that a provider that fails leaves no trace. Returns why it took nothing, if it did
+/// not.
+std::string try_provider(Model& model, const ProviderCandidate& candidate, const PlacementRules& rules,
+                         const Options& options, PlacedModel& placed) {
+  const std::shared_ptr<Provider> provider = candidate();
+  Graph graph = copy_of(model.graph);
+  Placement report = placed.report;
+  offer(model, graph, *provider, rules, options, report);
+  if (report.parts.size() == placed.report.parts.size() && !rules.forbids_cpu) {
+    list_cpu_nodes(graph, report);
+    if (report.cpu_nodes.empty()) return {};  // nothing was left for it
+    if (placed.providers.empty()) placed.report.cpu_nodes = report.cpu_nodes;
+    return format_text("{} takes no node of this model: {}", provider->name(), summarize(report.cpu_nodes));
+  }
+  provider->finish_loading();
+  report.providers.emplace_back(provider->name(), provider->options());
+  report.cpu_nodes.clear();
+  placed.providers.push_back(provider);
+  placed.report = std::move(report);
+  model.graph = std::move(graph);
+  return {};
+}
+
+void warn_of(const std::vector<std::string>& troubles, const Placement& report, const Options& options) {
+  if (troubles.empty()) return;
+  std::string message, users;
+  for (const std::string& trouble : troubles) message += trouble + (trouble.ends_with('.') ? " " : ". ");
+  for (const auto& provider : report.providers) append_item(users, provider.first);
+  message += format_text("The model runs on {}the CPU.", users.empty() ? "" : users + " and ");
+  if (options.on_warning) return options.on_warning(message);
+  std::fprintf(stderr, "lissom: warning: %s\n", message.c_str());
+}
+
+}  // namespace
+
+std::shared_ptr<const Offload> place(Model& model, const std::vector<ProviderCandidate>& candidates,
+                                     const PlacementRules& rules, const Options& options) {
+  auto placed = std::make_shared<PlacedModel>();
+  std::vector<std::string> troubles;
+  for (const ProviderCandidate& candidate : candidates) {
+    try {
+      std::string trouble = try_provider(model, candidate, rules, options, *placed);
+      if (!trouble.empty()) troubles.push_back(std::move(trouble));
+    } catch (const Error& error) {
+      if (!rules.may_skip_providers || (rules.forbids_cpu && candidates.size() == 1)) throw;
+      troubles.emplace_back(error.what());
+    }
+  }
+  if (placed->report.cpu_nodes.empty()) list_cpu_nodes(model.graph, placed->report);
+  if (rules.forbids_cpu) refuse_cpu_nodes(placed->report.cpu_nodes);
+  warn_of(troubles, placed->report, options);
+  if (placed->has_devices()) insert_transfers(model.graph);
+  return placed;
+}
+
+}  // namespace lissom

@@ -1,0 +1,28 @@
+// Placement: offering a model's nodes to providers, in order. The CPU takes the rest.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "partition/provider.h"
+
+namespace lissom {
+
+struct PlacementRules {
+  /// Whether a provider that fails before the first run is left out with a warning, or is an error.
+  bool may_skip_providers = false;
+  /// Refuses a model with any node on the CPU. Nothing is then held back for it.
+  bool forbids_cpu = false;
+  bool keeps_small_parts = false;
+};
+
+/// Starts a provider. Throws the cause and the remedy if it cannot be had.
+using ProviderCandidate = std::function<std::shared_ptr<Provider>()>;
+
+/// All that goes wrong and is forgiven makes one warning.
+std::shared_ptr<const Offload> place(Model& model, const std::vector<ProviderCandidate>& candidates,
+                                     const PlacementRules& rules, const Options& options);
+
+}  // namespace lissom

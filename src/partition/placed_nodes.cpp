@@ -1,0 +1,235 @@
+#include "partition/placed_nodes.h"
+
+#include <map>
+#include <utility>
+
+#include "ops/core/binding.h"
+#include "ops/core/schema.h"
+#include "partition/graph_copy.h"
+#include "partition/holding_back.h"
+#include "partition/run_log.h"
+
+namespace lissom {
+namespace {
+
+struct PlacedPart {
+  const Provider& provider;
+  std::unique_ptr<ProviderPart> part;
+  size_t index;
+};
+
+struct Destination {
+  const Device* device = nullptr;  // null for the host
+  std::string value;
+  std::optional<size_t> output;  // of the model, which may stay where it is
+};
+
+/// What was proven of the nodes that these replace still holds.
+void keep_inferred(Inference& op) {
+  for (size_t i = 0; i < op.output_count(); ++i) {
+    const Inferred& inferred = op.node.outputs[i]->inferred;
+    if (inferred.type == ElementType::undefined) continue;
+    op.set_type(i, inferred.type);
+    if (inferred.dims) op.set_dims(i, *inferred.dims);
+  }
+}
+
+int64_t bytes_in(std::span<const Value> values) {
+  size_t bytes = 0;
+  for (const Value& value : values) bytes += value.any_tensor().byte_size();
+  return static_cast<int64_t>(bytes);
+}
+
+void bind_part(Binding& op) {
+  std::vector<Operand> arguments;
+  for (size_t i = 0; i < op.input_count(); ++i) arguments.push_back(op.input(i));
+  std::vector<Ref> results;
+  for (size_t i = 0; i < op.output_count(); ++i) results.push_back(op.dynamic_output(i));
+  op.step([node = &op.node, placed = op.prepared<PlacedPart>(), arguments, results](Run& run) {
+    std::vector<Value> inputs, outputs(results.size());
+    for (const Operand& argument : arguments) inputs.push_back(run.value(argument));
+    RunLog& log = RunLog::current();
+    Placement::Part& figures = log.parts[placed->index];
+    figures.seconds += log.step(node->name, [&] { placed->part->run(inputs, outputs, log); });
+    figures.bytes_in += bytes_in(inputs);
+    figures.bytes_out += bytes_in(outputs);
+    for (size_t i = 0; i < results.size(); ++i) run.set_value(results[i], std::move(outputs[i]));
+  });
+}
+
+void bind_transfer(Binding& op) {
+  const Destination* to = op.prepared<Destination>();
+  if (!to->device && op.kind(0) != ValueKind::device) return op.set_output(0, op.strided_input(0));
+  // What follows from shapes alone, such as positions, is copied once for the plan.
+  const bool repeats = op.peek_tensor(0).has_value();
+  op.step([node = &op.node, to, from = op.input(0), result = op.dynamic_output(0),
+           kept = repeats ? std::make_shared<Value>() : nullptr](Run& run) {
+    RunLog& log = RunLog::current();
+    Value value = kept && kept->device() ? *kept : run.value(from);
+    log.step(node->name, [&] {
+      if (!to->output || !log.stays_on_device(*to->output)) value = log.move(value, to->device, to->value);
+    });
+    if (kept) *kept = value;
+    run.set_value(result, std::move(value));
+  });
+}
+
+/// Gives Shape and Size a tensor without elements in place of one on a device.
+void bind_outline(Binding& op) {
+  if (op.kind(0) != ValueKind::device) return op.set_output(0, op.strided_input(0));
+  op.step([node = &op.node, from = op.input(0), result = op.dynamic_output(0)](Run& run) {
+    RunLog::current().step(node->name, [&] {
+      const Tensor handle = run.value(from).any_tensor();
+      run.set_value(result, Tensor::view(handle.type(), handle.shape(), nullptr));
+    });
+  });
+}
+
+constexpr Operator placed_operator(const char* name, void (*bind)(Binding&)) {
+  return {.name = name,
+          .domain = internal_domain,
+          .inputs = "inputs:any*",
+          .outputs = "outputs:any*",
+          .infer = keep_inferred,
+          .bind = bind,
+          .traits = {.random = true}};  // never evaluated at bind, where there is no run to log
+}
+
+constexpr Operator part_operator = placed_operator("ProviderPart", bind_part);
+constexpr Operator transfer_operator = placed_operator("Transfer", bind_transfer);
+constexpr Operator outline_operator = placed_operator("Outline", bind_outline);
+
+Node placed_node(const Operator& op, std::string name, Edges inputs, Edges outputs) {
+  return {.type = op.name,
+          .domain = op.domain,
+          .name = std::move(name),
+          .opset = 1,
+          .inputs = std::move(inputs),
+          .outputs = std::move(outputs),
+          .op = &op,
+          .schema = &schema_of(op, 1)};
+}
+
+const PlacedPart* placed_part(const Node& node) {
+  return node.op == &part_operator ? static_cast<const PlacedPart*>(node.prepared.get()) : nullptr;
+}
+
+class TransferInserter {
+ public:
+  TransferInserter(Graph& graph, size_t& count) : graph_(graph), count_(count), roams_(graph.edges.size()) {}
+
+  void let_roam(const Edge* edge) { roams_[edge->id] = !edge->constant; }
+
+  void connect_nodes() {
+    for (auto& node : std::exchange(graph_.nodes, {})) {
+      if (const PlacedPart* placed = placed_part(*node)) {
+        connect_part(*node, *placed);
+      } else if (is_one_of(*node, "If")) {
+        connect_branches(*node);
+      } else {
+        for (Edge*& input : node->inputs) input = reads_only_shape(*node) ? outline(input) : on_host(input);
+        for_each_subgraph(*node, [&](Graph& body) {
+          TransferInserter inserter(body, count_);
+          inserter.connect_nodes();
+          inserter.connect_outputs(false);
+        });
+      }
+      graph_.nodes.push_back(std::move(node));
+    }
+  }
+
+  void connect_outputs(bool of_model) {
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      Edge*& output = graph_.outputs[i];
+      const bool own_transfer = of_model && roams(output) && !moved_.contains({output, nullptr});
+      output =
+          own_transfer ? transfer(output, {nullptr, graph_.declared_outputs[i].name, i}) : on_host(output);
+    }
+    graph_.prune();
+  }
+
+ private:
+  bool roams(const Edge* edge) const { return edge && edge->id < roams_.size() && roams_[edge->id]; }
+
+  void connect_part(Node& node, const PlacedPart& placed) {
+    const Device* device = placed.provider.device();
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Edge*& input = node.inputs[i];
+      const Residence wanted = placed.part->residences[i];
+      const bool is_neighbour = input->producer && provider_of(*input->producer) == &placed.provider;
+      if (wanted == Residence::host) input = on_host(input);
+      if (wanted == Residence::device && !is_neighbour) input = moved(input, device);
+    }
+    for (const Edge* output : node.outputs) roams_[output->id] = device != nullptr;
+  }
+
+  /// A branch is spliced into the plan, so its captures and its results can stay where they are.
+  void connect_branches(Node& node) {
+    node.inputs[0] = on_host(node.inputs[0]);
+    for_each_subgraph(node, [&](Graph& branch) {
+      TransferInserter inserter(branch, count_);
+      for (size_t i = 0; i < branch.inputs.size(); ++i) {
+        if (i + 1 < node.inputs.size() && roams(node.inputs[i + 1])) inserter.let_roam(branch.inputs[i]);
+      }
+      inserter.connect_nodes();
+      for (size_t i = 0; i < std::min(node.outputs.size(), branch.outputs.size()); ++i) {
+        if (node.outputs[i] && inserter.roams(branch.outputs[i])) let_roam(node.outputs[i]);
+      }
+      branch.prune();
+    });
+  }
+
+  Edge* on_host(Edge* edge) { return roams(edge) ? moved(edge, nullptr) : edge; }
+
+  Edge* moved(Edge* edge, const Device* device) {
+    Edge*& result = moved_[{edge, device}];
+    if (!result) result = transfer(edge, {device, edge->name});
+    return result;
+  }
+
+  Edge* outline(Edge* edge) { return roams(edge) ? add(outline_operator, edge)->outputs[0] : edge; }
+
+  Edge* transfer(Edge* edge, Destination destination) {
+    Node* node = add(transfer_operator, edge);
+    node->prepared = std::make_shared<Destination>(std::move(destination));
+    return node->outputs[0];
+  }
+
+  Node* add(const Operator& op, Edge* input) {
+    Edge* result = graph_.add_edge(input->name);
+    result->inferred = input->inferred;
+    const std::string name = format_text("{} {} of {}", op.name, ++count_, input->name);
+    return graph_.add_node(placed_node(op, name, {input}, {result}));
+  }
+
+  Graph& graph_;
+  size_t& count_;            // of the nodes added to the whole model, whose names must differ
+  std::vector<bool> roams_;  // by Edge::id: whether it may be on a device
+  std::map<std::pair<const Edge*, const Device*>, Edge*> moved_;
+};
+
+}  // namespace
+
+Node part_node(const Provider& provider, std::unique_ptr<ProviderPart> part, size_t index, Edges inputs,
+               Edges outputs) {
+  Node node =
+      placed_node(part_operator, format_text("part {}", index + 1), std::move(inputs), std::move(outputs));
+  node.type = provider.name();
+  node.prepared = std::make_shared<PlacedPart>(PlacedPart{provider, std::move(part), index});
+  return node;
+}
+
+const Provider* provider_of(const Node& node) {
+  const PlacedPart* placed = placed_part(node);
+  return placed ? &placed->provider : nullptr;
+}
+
+void insert_transfers(Graph& graph) {
+  size_t count = 0;
+  TransferInserter inserter(graph, count);
+  for (const Edge* input : graph.inputs) inserter.let_roam(input);
+  inserter.connect_nodes();
+  inserter.connect_outputs(true);
+}
+
+}  // namespace lissom

@@ -1,0 +1,22 @@
+// The nodes through which providers enter a plan. Each is a dynamic step, and a tensor on a device passes
+// between them as a value that the engine does not look into.
+#pragma once
+
+#include <memory>
+
+#include "partition/provider.h"
+
+namespace lissom {
+
+/// A node that runs a part. `index` is its place in Placement::parts.
+Node part_node(const Provider& provider, std::unique_ptr<ProviderPart> part, size_t index, Edges inputs,
+               Edges outputs);
+
+/// Null unless the node is a part.
+const Provider* provider_of(const Node& node);
+
+/// Adds a transfer wherever a value may lie elsewhere than its reader needs it. The model's inputs may be
+/// on a device, and its outputs stay on one if the run asks for that.
+void insert_transfers(Graph& graph);
+
+}  // namespace lissom

@@ -1,0 +1,112 @@
+#include "passes/lower/quantized/lookup_table.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/types/convert.h"
+#include "ops/core/operator.h"
+#include "passes/lower/quantized/forms.h"
+#include "passes/rewriting/node_inference.h"
+
+namespace lissom {
+namespace {
+
+constexpr int64_t code_count = 256;
+constexpr size_t most_tabulated_nodes = 32;
+
+bool is_pointwise(const Node* node) {
+  if (!node || !node->op || node->outputs.size() != 1) return false;
+  return node->op->as_vector_operation ||
+         is_operator(
+             node,
+             "QuantizeLinear DequantizeLinear LookUp QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu "
+             "Pow Elu Selu Celu Mish Softsign ThresholdedRelu QuickGelu");
+}
+
+/// The nodes between a source and a result.
+class Chain {
+ public:
+  /// Without a source, takes the first codes that it meets.
+  explicit Chain(Edge* from) : source(from) {}
+
+  /// Lists the node after those that it needs, unless one of them reads something else than the source.
+  bool reach(const Node& node) {
+    if (std::ranges::count(nodes_, &node) > 0) return true;
+    if (!is_pointwise(&node) || ++visits_ > most_tabulated_nodes) return false;
+    if (!std::ranges::all_of(node.inputs, [&](Edge* input) { return reach(input); })) return false;
+    nodes_.push_back(&node);
+    return true;
+  }
+
+  /// The last node's result for each code.
+  std::optional<Tensor> tabulate() const {
+    Graph graph;
+    Tensor codes(source->inferred.type, {code_count});
+    std::iota(static_cast<uint8_t*>(codes.data()), static_cast<uint8_t*>(codes.data()) + code_count, 0);
+    Edge* const all_codes = graph.add_constant(std::move(codes));
+    SmallVector<Edge*, 16> results;
+    for (const Node* node : nodes_) {
+      Node copy = *node;
+      for (Edge*& input : copy.inputs) {
+        if (!input) continue;
+        const Tensor* value = input->constant ? &input->constant->tensor : nullptr;
+        input = value             ? graph.add_constant(converted(*value, value->type()).reshaped({}))
+                : input == source ? all_codes
+                                  : results[std::ranges::find(nodes_, input->producer) - nodes_.begin()];
+      }
+      const std::vector<std::shared_ptr<Constant>> outputs = evaluate(copy);
+      if (outputs.empty()) return std::nullopt;
+      results.push_back(graph.add_constant(outputs[0]));
+    }
+    return results.back()->constant->tensor;
+  }
+
+  Edge* source;
+
+ private:
+  bool reach(Edge* edge) {
+    if (!edge || edge == source) return true;
+    if (!edge->inferred.dims) return false;
+    if (edge->constant) return edge->constant->tensor.size() == 1;
+    if (holds_bytes(edge) && !source && product(*edge->inferred.dims) != Dim(1)) {
+      source = edge;
+      return true;
+    }
+    // Other codes than a table's are likely to be kept anyway.
+    if (!edge->producer || (holds_bytes(edge) && !is_operator(edge->producer, "LookUp"))) return false;
+    return reach(*edge->producer);
+  }
+
+  SmallVector<const Node*, 16> nodes_;
+  size_t visits_ = 0;
+};
+
+}  // namespace
+
+std::optional<LookupTable> LookupTable::of(const Node& node) {
+  if (!holds_bytes(node.outputs[0]) || !node.outputs[0]->inferred.dims) return std::nullopt;
+  // The nearest source that serves: the first codes on the way, or those that a table has made them from.
+  for (Edge* source = nullptr;;) {
+    Chain chain(source);
+    if (chain.reach(node)) {
+      // A constant must not raise the rank.
+      if (!chain.source || least_rank(node.outputs[0]) > least_rank(chain.source)) return std::nullopt;
+      const std::optional<Tensor> table = chain.tabulate();
+      if (!table || table->size() != code_count) return std::nullopt;
+      return LookupTable{chain.source, table->type(),
+                         std::string(static_cast<const char*>(table->data()), code_count)};
+    }
+    if (!chain.source || !is_operator(chain.source->producer, "LookUp")) return std::nullopt;
+    source = chain.source->producer->inputs[0];
+  }
+}
+
+bool LookupTable::is_identity() const {
+  uint8_t code = 0;
+  return type == source->inferred.type &&
+         std::ranges::all_of(entries, [&](char entry) { return static_cast<uint8_t>(entry) == code++; });
+}
+
+Attributes LookupTable::attributes() const { return {{"table", entries}, {"to", static_cast<int>(type)}}; }
+
+}  // namespace lissom

@@ -1,0 +1,63 @@
+#include "runtime/profile/step_profile.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "graph/graph.h"
+#include "ops/core/schema.h"
+
+namespace lissom {
+namespace {
+
+double bytes_of(const Operand& operand) {
+  if (operand.kind != ValueKind::tensor) return 0;
+  return static_cast<double>(operand.size()) * static_cast<double>(size_of(operand.type));
+}
+
+/// Whether the node picks from this input no more than it writes.
+bool is_table(const Node& node, size_t input) {
+  if (node.type.starts_with("Gather")) return input != 1;  // all but the indices
+  if (node.type == "Slice") return input == 0;
+  return node.schema && input < node.schema->inputs.size() &&
+         has_word("cos_cache sin_cache word_embedding position_embedding", node.schema->input(input).name);
+}
+
+void count_bytes(const Node& node, std::span<const Operand> signature, StepProfile& entry) {
+  const size_t inputs = std::min(signature.size(), node.inputs.size() - node.capture_count);
+  for (const Operand& output : signature.subspan(inputs)) entry.bytes += bytes_of(output);
+  for (size_t i = 0; i < inputs; ++i) {
+    double bytes = bytes_of(signature[i]);
+    if (is_table(node, i) && inputs < signature.size()) bytes = std::min(bytes, bytes_of(signature[inputs]));
+    entry.bytes += bytes;
+    if (node.inputs[i] && node.inputs[i]->constant) entry.weight_bytes += bytes;
+  }
+}
+
+bool multiplies_bytes(const Node& node, std::span<const Operand> signature) {
+  constexpr int64_t int8_accuracy = 4;
+  if (node.has("block_size"))
+    return node.has("accuracy_level") && node.integer("accuracy_level") == int8_accuracy;
+  return std::ranges::any_of(signature, [](const Operand& operand) {
+    return operand.type == ElementType::u8 || operand.type == ElementType::i8;
+  });
+}
+
+}  // namespace
+
+void describe_step(const StepList& list, const Step& step, StepProfile& entry) {
+  entry.op = operator_of(step);
+  entry.shapes = list.describe_shapes(step);
+  entry.flops = step.flops;
+  if (!step.node) return;
+  list_origins(*step.node, entry.nodes);
+  const std::vector<Operand> signature = list.signature_of(step);
+  entry.integer = step.flops > 0 && multiplies_bytes(*step.node, signature);
+  if (&step == list.steps.data() || (&step - 1)->node != step.node) count_bytes(*step.node, signature, entry);
+}
+
+void list_origins(const Node& node, std::vector<std::string>& labels) {
+  if (!node.unfused) return labels.push_back(std::string(node.label()));
+  for (const auto& part : node.unfused->nodes) list_origins(*part, labels);
+}
+
+}  // namespace lissom

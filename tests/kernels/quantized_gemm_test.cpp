@@ -1,0 +1,336 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <functional>
+
+#include "gemm_support.h"
+#include "kernels/conv/int8_depthwise.h"
+#include "kernels/conv/int8_pool.h"
+#include "kernels/gemm/weight_only_gemm.h"
+#include "kernels/quantize/int8_elementwise.h"
+
+namespace lissom {
+namespace {
+
+void for_each_way(const std::function<void(Isa, ByteDot)>& test) {
+  for (const Isa isa : available_isas()) {
+    for (int dot = 0; dot <= static_cast<int>(best_byte_dot(isa)); ++dot) {
+      SCOPED_TRACE(testing::Message() << name_of(isa, static_cast<ByteDot>(dot)));
+      test(isa, static_cast<ByteDot>(dot));
+    }
+  }
+}
+
+/// Aligned bytes that hold no zeros by chance.
+class Memory {
+ public:
+  explicit Memory(int64_t bytes) : owner_(allocate(bytes + 1)) {
+    std::fill_n(data(), bytes, std::byte{0x55});
+  }
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(owner_.get());
+  }
+
+ private:
+  std::shared_ptr<void> owner_;
+};
+
+/// Codes within `reach` of the middle of their type's range, many of them at its ends.
+std::vector<uint8_t> codes(Dice& dice, int64_t count, bool is_signed, int reach = 128) {
+  std::vector<uint8_t> bytes(count);
+  for (uint8_t& byte : bytes) {
+    const int64_t value = dice.toss() ? dice.between(-reach, reach) : dice.one_of({-reach, reach});
+    byte = static_cast<uint8_t>(std::min<int64_t>(value, 127) + (is_signed ? 0 : 128));
+  }
+  return bytes;
+}
+
+int value_of(uint8_t byte, bool is_signed) { return is_signed ? static_cast<int8_t>(byte) : byte; }
+
+TEST(Int8Gemm, IsExactForAllShapesSignsAndZeros) {
+  for_each_way([](Isa isa, ByteDot dot) {
+    Dice dice;
+    for (int trial = 0; trial < 300; ++trial) {
+      const int64_t rows = trial % 50 ? dice.between(1, 40) : 300, depth = dice.between(0, 70);
+      const int64_t columns = dice.between(1, 140);
+      const bool a_signed = dice.toss(), b_signed = dice.toss(), transposed = dice.toss();
+      const auto a = codes(dice, rows * depth, a_signed), a_zeros = codes(dice, rows, a_signed);
+      // A few outliers among weights at the limits of 16-bit sums mix all kinds of steps in a panel.
+      auto b = codes(dice, depth * columns, b_signed, static_cast<int>(dice.one_of({32, 33, 64, 65, 128})));
+      for (int64_t i = depth ? dice.one_of({0, 3, 20, depth * columns / 8}) : 0; i > 0; --i)
+        b[dice.between(0, depth * columns - 1)] = static_cast<uint8_t>(dice.between(0, 255));
+      const auto b_zeros = codes(dice, columns, b_signed, dice.toss() ? 0 : 128);
+      const int64_t a_step = dice.toss(), b_step = dice.toss();
+      const ByteMatrix matrix{b.data(), transposed ? 1 : columns, transposed ? depth : 1, b_signed};
+      const IntegerUnit unit(isa, dot);
+      const Memory packed(unit.packed_bytes(depth, columns));
+      unit.pack(packed.data(), matrix, depth, columns);
+
+      const Int8Gemm product(unit,
+                             {.grid = {1, 1, 1, rows},
+                              .depth = depth,
+                              .columns = columns,
+                              .a_steps = {0, 0, 0, depth},
+                              .out_stride = columns},
+                             static_cast<int>(dice.between(1, 3)));
+      std::vector<int32_t> out(rows * columns), expected(out.size());
+      const Int8GemmData data{.a = a.data(),
+                              .a_is_signed = a_signed,
+                              .row_zeros = {a_zeros.data(), a_step},
+                              .b = packed.data(),
+                              .finish = {.b_is_signed = b_signed, .column_zeros = {b_zeros.data(), b_step}},
+                              .out = out.data()};
+      run_tasks(product, data);
+
+      for (int64_t at = 0; at < rows * columns; ++at) {
+        const int64_t i = at / columns, j = at % columns;
+        for (int64_t k = 0; k < depth; ++k) {
+          expected[at] += (value_of(a[i * depth + k], a_signed) - value_of(a_zeros[i * a_step], a_signed)) *
+                          (value_of(b[k * matrix.row_stride + j * matrix.column_stride], b_signed) -
+                           value_of(b_zeros[j * b_step], b_signed));
+        }
+      }
+      ASSERT_EQ(out, expected) << "trial " << trial;
+    }
+  });
+}
+
+int32_t counted(uint8_t stored, const QuantParams& quant) { return stored ^ (quant.is_signed ? 128 : 0); }
+float decoded(uint8_t stored, const QuantParams& quant) {
+  return static_cast<float>(counted(stored, quant) - quant.zero) * quant.scale;
+}
+uint8_t encoded(float value, const QuantParams& quant) {
+  const float code = std::nearbyint(value / quant.scale) + static_cast<float>(quant.zero);
+  const float inside = std::clamp(code, static_cast<float>(quant.low), static_cast<float>(quant.high));
+  return static_cast<uint8_t>(counted(static_cast<uint8_t>(inside), quant));
+}
+
+/// Its scale is a power of two, which keeps all arithmetic exact.
+QuantParams some_quant_params(Dice& dice) {
+  return {static_cast<float>(dice.one_of({1, 2, 4})), static_cast<int32_t>(dice.between(0, 255)), dice.toss(),
+          static_cast<int32_t>(dice.one_of({0, 0, 40})), static_cast<int32_t>(dice.one_of({255, 255, 200}))};
+}
+
+/// A convolution of random codes that is requantised in a random way, and what it should give.
+struct QuantizedConv {
+  QuantizedConv(Dice& dice, Isa isa, bool depthwise)
+      : window{WindowAxis{}, dice.window_axis(4, dice.one_of({1, 1, 3, 5})),
+               dice.window_axis(40, dice.between(1, 7))},
+        channels(depthwise ? dice.between(1, 140) : dice.one_of({1, 3, 8, 33})),
+        filters(depthwise ? channels : dice.between(1, 70)),
+        depth(depthwise ? 1 : channels),
+        taps(window[1].kernel * window[2].kernel),
+        pixels(2 * window[1].output * window[2].output),
+        strides(pixel_strides(window, &WindowAxis::input, channels)),
+        residual_stride(dice.toss() ? filters : 0),
+        x(codes(dice, 2 * strides[0], false)),
+        w(codes(dice, filters * taps * depth, false)),
+        zeros(codes(dice, filters + 1, false)),
+        residual(codes(dice, pixels * filters, false)),
+        table(codes(dice, 256, false)),
+        out(pixels * filters),
+        data{.a = x.data(),
+             .a_is_signed = dice.toss(),
+             .row_zeros = {&zeros.back()},
+             .out = out.data(),
+             .residual = dice.toss() ? residual.data() : nullptr} {
+    data.finish = {.type = ElementType::u8,
+                   .b_is_signed = dice.toss(),
+                   .column_zeros = {dice.toss() ? zeros.data() : nullptr, 1},
+                   .factor = 1.0f / 256,
+                   .codes = {some_quant_params(dice), some_quant_params(dice), some_quant_params(dice),
+                             dice.toss() ? table.data() : nullptr},
+                   .requantize = kernels<Int8ElementwiseKernels>(isa).requantize};
+  }
+
+  /// The filters are [filter][tap][depth].
+  std::vector<uint8_t> expected() const {
+    const Int8Epilogue& finish = data.finish;
+    std::vector<uint8_t> result;
+    for (int64_t at = 0; at < pixels * filters; ++at) {
+      const int64_t j = at % filters, first_channel = depth == channels ? 0 : j;
+      const int zero = value_of(finish.column_zeros.data ? zeros[j] : 0, finish.b_is_signed);
+      int32_t sum = 0;
+      for_each_tap(window, at / filters, [&](int64_t tap, int64_t pixel) {
+        for (int64_t k = 0; k < depth; ++k) {
+          sum += (value_of(x[pixel * channels + first_channel + k], data.a_is_signed) -
+                  value_of(zeros.back(), data.a_is_signed)) *
+                 (value_of(w[(j * taps + tap) * depth + k], finish.b_is_signed) - zero);
+        }
+      });
+      uint8_t code = encoded(static_cast<float>(sum) * finish.factor, finish.codes.product);
+      if (data.residual) {
+        const float other = decoded(residual[at / filters * residual_stride + j], finish.codes.residual);
+        code = encoded(decoded(code, finish.codes.product) + other, finish.codes.sum);
+      }
+      result.push_back(finish.codes.table ? table[code] : code);
+    }
+    return result;
+  }
+
+  GridWindow window;
+  int64_t channels, filters, depth, taps, pixels;
+  GridVector strides;
+  int64_t residual_stride;
+  std::vector<uint8_t> x, w, zeros, residual, table, out;
+  Int8GemmData data;
+};
+
+TEST(Int8Gemm, ConvolvesAndRequantises) {
+  for_each_way([](Isa isa, ByteDot dot) {
+    Dice dice;
+    const IntegerUnit unit(isa, dot);
+    for (int trial = 0; trial < 60; ++trial) {
+      QuantizedConv conv(dice, isa, false);
+      const int64_t terms = conv.taps * conv.depth;
+      const Memory packed(unit.packed_bytes(terms, conv.filters));
+      unit.pack(packed.data(), {conv.w.data(), 1, terms, conv.data.finish.b_is_signed}, terms, conv.filters);
+      conv.data.b = packed.data();
+      run_tasks(Int8Gemm(unit,
+                         {.grid = {2, 1, conv.window[1].output, conv.window[2].output},
+                          .depth = conv.depth,
+                          .columns = conv.filters,
+                          .taps = window_taps(conv.window, conv.strides),
+                          .a_steps = window_steps(conv.window, conv.strides),
+                          .out_stride = conv.filters,
+                          .residual_stride = conv.residual_stride},
+                         static_cast<int>(dice.between(1, 3))),
+                conv.data);
+      ASSERT_EQ(conv.out, conv.expected()) << "trial " << trial;
+    }
+  });
+}
+
+TEST(Int8Depthwise, ConvolvesAndRequantises) {
+  for_each_way([](Isa isa, ByteDot dot) {
+    Dice dice;
+    const IntegerUnit unit(isa, dot);
+    for (int trial = 0; trial < 50; ++trial) {
+      QuantizedConv conv(dice, isa, true);
+      const ByteFilters filters{conv.w.data(), conv.data.finish.b_is_signed, conv.channels,
+                                conv.window[1].kernel, conv.window[2].kernel};
+      const Memory packed(packed_depthwise_bytes(unit, filters));
+      pack_depthwise(unit, packed.data(), filters);
+      conv.data.b = packed.data();
+      run_tasks(Int8Depthwise(unit, {2, conv.channels, conv.window, conv.strides, conv.residual_stride}),
+                conv.data);
+      ASSERT_EQ(conv.out, conv.expected()) << "trial " << trial;
+    }
+  });
+}
+
+TEST(Codes, AreAddedMultipliedAndLookedUp) {
+  for (const Isa isa : available_isas()) {
+    Dice dice;
+    const Int8ElementwiseKernels& loops = kernels<Int8ElementwiseKernels>(isa);
+    for (int64_t count = 1; count < 300; count += 7) {
+      const auto a = codes(dice, count, false), b = codes(dice, count, false),
+                 table = codes(dice, 256, false);
+      BinaryQuantParams quants{some_quant_params(dice), some_quant_params(dice), some_quant_params(dice)};
+      quants.a.scale = 0.0123f;
+      std::vector<uint8_t> sums(count), products(count), entries(count);
+      loops.add({sums.data(), {a.data(), b.data()}, count, {.data = &quants}});
+      loops.multiply({products.data(), {a.data(), b.data()}, count, {.data = &quants}});
+      loops.look_up({entries.data(), {a.data()}, count, {.data = table.data()}});
+      for (int64_t i = 0; i < count; ++i) {
+        const volatile float x = decoded(a[i], quants.a), y = decoded(b[i], quants.b);  // so never contracted
+        ASSERT_EQ(sums[i], encoded(x + y, quants.result)) << name_of(isa);
+        ASSERT_EQ(products[i], encoded(x * y, quants.result)) << name_of(isa);
+        ASSERT_EQ(entries[i], table[a[i]]) << name_of(isa);
+      }
+    }
+  }
+}
+
+TEST(Int8Pool, GivesMaximaAndAverages) {
+  for (const Isa isa : available_isas()) {
+    Dice dice;
+    for (int trial = 0; trial < 40; ++trial) {
+      const GridWindow window = {dice.window_axis(2, 2), dice.window_axis(3, 3), dice.window_axis(5, 2)};
+      const int64_t channels = dice.between(1, 140),
+                    size = 2 * pixel_strides(window, &WindowAxis::output, channels)[0];
+      DepthwiseShape shape{DepthwiseKind::maximum, 2, channels, window,
+                           pixel_strides(window, &WindowAxis::input, channels)};
+      const QuantParams quant = some_quant_params(dice);
+      const auto x = codes(dice, 2 * shape.input_strides[0], false);
+      std::vector<uint8_t> maxima(size);
+      std::vector<float> averages(size);
+      for (void* out : {static_cast<void*>(maxima.data()), static_cast<void*>(averages.data())}) {
+        const Int8Pool pool(isa, shape, quant);
+        for (int64_t task = 0; task < pool.task_count(); ++task) pool.run(out, x.data(), task);
+        shape.kind = DepthwiseKind::average;
+      }
+      for (int64_t at = 0; at < size; ++at) {
+        int32_t greatest = 0;
+        float sum = 0, count = 0;
+        for_each_tap(window, at / channels, [&](int64_t, int64_t pixel) {
+          const uint8_t code = x[pixel * channels + at % channels];
+          greatest = std::max(greatest, counted(code, quant));
+          sum += decoded(code, quant);
+          ++count;
+        });
+        ASSERT_EQ(counted(maxima[at], quant), greatest) << name_of(isa) << ", trial " << trial;
+        ASSERT_TRUE(count == 0 || averages[at] == sum / count) << name_of(isa) << ", trial " << trial;
+      }
+    }
+  }
+}
+
+TEST(WeightOnlyGemm, IsExactOnWholeNumbers) {
+  for_each_way([](Isa isa, ByteDot dot) {
+    Dice dice;
+    for (int trial = 0; trial < 150; ++trial) {
+      WeightOnlyFormat format{static_cast<int>(dice.one_of({2, 4, 8})), dice.one_of({16, 32, 128}),
+                              dice.between(1, 3)};
+      const std::vector<float> codebook = dice.whole_numbers(16);
+      if (format.bits == 4 && trial % 3 == 0) format.codebook = codebook.data();
+      const int64_t rows = trial % 50 ? dice.between(1, 15) : 270, columns = dice.between(1, 140),
+                    depth = format.depth();
+      // Each block reaches 127, so rounding it to 8 bits changes nothing.
+      std::vector<float> a(rows * depth), scales(columns * format.blocks);
+      for (size_t i = 0; i < a.size(); ++i)
+        a[i] = static_cast<float>(i % 16 < 3 ? dice.one_of({-127, 127}) : dice.between(-20, 20));
+      for (float& scale : scales) scale = static_cast<float>(dice.one_of({-1, 1, 2}));
+      const bool has_zeros = !format.codebook && dice.toss();
+      const std::vector<float> zeros = dice.whole_numbers(columns * format.blocks),
+                               bias = dice.whole_numbers(columns);
+      const auto b = codes(dice, 4 * columns * format.words(), false);
+      const auto pack = [&](const void* source, int64_t length) {
+        const Memory packed(packed_items_bytes(isa, columns, length));
+        pack_items(isa, packed.data(), source, columns, length);
+        return packed;
+      };
+      const Memory packed[] = {pack(b.data(), format.words()), pack(scales.data(), format.blocks),
+                               pack(zeros.data(), format.blocks)};
+
+      const WeightOnlyGemm product(isa, dot, {format, rows, columns, !format.codebook && dice.toss()},
+                                   static_cast<int>(dice.between(1, 3)));
+      std::vector<float> out(rows * columns), expected(out.size());
+      const Memory rounded(product.rounded_bytes()), scratch(product.scratch_bytes());
+      const WeightOnlyData data{a.data(),
+                                {packed[0].data<uint32_t>(), packed[1].data<float>(),
+                                 has_zeros ? packed[2].data<float>() : nullptr},
+                                bias.data(),
+                                out.data(),
+                                rounded.data()};
+      product.round(data, 0, product.rows_to_round());
+      for (int64_t task = 0; task < product.task_count(); ++task) product.run(data, task, scratch.data());
+
+      for (int64_t at = 0; at < rows * columns; ++at) {
+        const int64_t i = at / columns, j = at % columns;
+        expected[at] = bias[j];
+        for (int64_t k = 0; k < depth; ++k) {
+          const int64_t bit = (j * depth + k) * format.bits, block = (j * depth + k) / format.block_size;
+          const int code = (b[bit / 8] >> bit % 8 & ((1 << format.bits) - 1)) - (1 << (format.bits - 1));
+          const float value = format.codebook ? codebook[code + 8] : static_cast<float>(code);
+          expected[at] += a[i * depth + k] * (value - (has_zeros ? zeros[block] : 0)) * scales[block];
+        }
+      }
+      ASSERT_EQ(out, expected) << "trial " << trial;
+    }
+  });
+}
+
+}  // namespace
+}  // namespace lissom
