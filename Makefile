@@ -66,7 +66,7 @@ test-differential: build .venv/test.txt ## hunt for differences from ONNX Runtim
 	PYTHONPATH=python:tests $(BIN)/python -m differential --minutes $(or $(MINUTES),10) --seed $(or $(SEED),1000) \
 		$(if $(OPERATORS),--operators "$$OPERATORS") $(ARGS)
 
-test-clients: build .venv/test.txt ## run real clients of ONNX Runtime on Lissom (see docs/testing.md)
+test-clients: build .venv/test.txt ## run real clients of ONNX Runtime on Lissom (see docs/contributing.md)
 	$(BIN)/python -m pytest -q tests/clients -m "" $(ARGS)
 
 test-workbench: build .venv/test.txt .venv/browser.txt ## the workbench on all real models, and its page in Chromium

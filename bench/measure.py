@@ -1,4 +1,4 @@
-"""The method: docs/benchmarks.md says why it is this one."""
+"""The method: docs/performance.md says why it is this one."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing

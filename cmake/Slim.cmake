@@ -1,4 +1,4 @@
-# Slim builds: docs/slim.md. All the engine is compiled as for the full build, but for one unit, which
+# Slim builds: docs/deployment.md. All the engine is compiled as for the full build, but for one unit, which
 # refers only to the selected operators and features. The linker drops the rest.
 #
 # Defines lissom::lissom, and adds that unit to lissom_objects.

@@ -1,4 +1,4 @@
-/* Runs a model that takes float[1,4] x, and prints the floats of its output y. See docs/c-abi.md. */
+/* Runs a model that takes float[1,4] x, and prints the floats of its output y. See docs/c-and-cpp.md. */
 #include <lissom/ort_c_api.h>
 #include <stdio.h>
 #include <stdlib.h>

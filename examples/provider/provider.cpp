@@ -1,4 +1,4 @@
-// An execution provider's plug-in, for Lissom or ONNX Runtime. docs/writing-a-provider.md walks through it.
+// An execution provider's plug-in, for Lissom or ONNX Runtime. docs/providers.md walks through it.
 #include <cctype>
 #include <cstdlib>
 

@@ -2,7 +2,7 @@
  *
  *     const OrtApi* ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
  *
- * The functions are listed in ort_api.def. docs/c-abi.md is the manual. */
+ * The functions are listed in ort_api.def. docs/c-and-cpp.md is the manual. */
 #pragma once
 
 #include <stdbool.h>

@@ -2,7 +2,7 @@
  *
  * A plug-in exports CreateEpFactories and ReleaseEpFactory, and fills in the structures below. Each begins
  * with the API version that it was built for, which says which members exist. A member that is marked
- * optional may be null. docs/writing-a-provider.md is the manual. */
+ * optional may be null. docs/providers.md is the manual. */
 #pragma once
 
 #include "lissom/ort_c_api.h"

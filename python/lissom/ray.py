@@ -1,4 +1,4 @@
-"""Lissom on Ray Data. See docs/batch.md."""
+"""Lissom on Ray Data. See docs/tools.md."""
 
 import os
 import site

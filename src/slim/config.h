@@ -1,4 +1,4 @@
-// ONNX Runtime's required_operators.config. docs/slim.md describes the format.
+// ONNX Runtime's required_operators.config. docs/deployment.md describes the format.
 #pragma once
 
 #include <string>

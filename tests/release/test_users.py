@@ -1,4 +1,4 @@
-"""The artifacts, used as docs/platforms.md says."""
+"""The artifacts, used as docs/deployment.md says."""
 
 import hashlib
 import os

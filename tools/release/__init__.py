@@ -1,4 +1,4 @@
-"""`make dist`: cross-builds the archives, wheels and jar, and checks them. See docs/platforms.md."""
+"""`make dist`: cross-builds the archives, wheels and jar, and checks them. See docs/deployment.md."""
 
 import importlib.machinery
 import importlib.util

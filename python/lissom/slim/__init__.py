@@ -1,4 +1,4 @@
-"""Builds of Lissom that hold only what some models need. See docs/slim.md."""
+"""Builds of Lissom that hold only what some models need. See docs/deployment.md."""
 
 from lissom.slim.checks import Check as Check
 from lissom.slim.package import Report as Report

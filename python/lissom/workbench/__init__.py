@@ -1,4 +1,4 @@
-"""Tools to see inside a model, to find what is slow or wrong, and to change it. See docs/workbench.md.
+"""Tools to see inside a model, to find what is slow or wrong, and to change it. See docs/tools.md.
 
 Each is a function that returns a report, a dataclass of plain values, and prints nothing. A tool's
 module is imported when it is first used, as some need packages that Lissom itself does not.

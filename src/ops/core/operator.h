@@ -1,4 +1,4 @@
-// What defines an operator. docs/adding-an-operator.md walks through an example.
+// What defines an operator. docs/contributing.md walks through an example.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-"""Running a model over the rows of a data set. See docs/batch.md."""
+"""Running a model over the rows of a data set. See docs/tools.md."""
 
 from lissom.workbench.errors import needs_extra
 

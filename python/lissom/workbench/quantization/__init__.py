@@ -1,4 +1,4 @@
-"""Making a model's numbers smaller. See docs/quantize.md."""
+"""Making a model's numbers smaller. See docs/quantization.md."""
 
 from lissom.workbench.errors import needs_extra
 

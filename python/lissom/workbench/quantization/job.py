@@ -27,7 +27,7 @@ from lissom.workbench.staging import staging, stored_files
 Method: TypeAlias = Literal["dynamic", "static", "int4", "float16"]
 
 _LEAST_OPSET = {"dynamic": 11, "static": 13, "int4": 7, "float16": 7}
-# Sound results stay under these: see the table in docs/quantize.md.
+# Sound results stay under these: see the table in docs/performance.md.
 _MAX_ERRORS = {"dynamic": 0.25, "static": 0.25, "int4": 0.35, "float16": 0.05}
 _BLOCK_SIZES = (16, 32, 64, 128, 256)
 _LARGEST_MESSAGE = 2_000_000_000
