@@ -9,7 +9,7 @@
 #include "insight.h"
 #include "lissom/lissom.h"
 #include "options.h"
-#include "ort/config.h"
+#include "ort/core/config.h"
 #include "providers.h"
 #include "simplify.h"
 #include "slim.h"

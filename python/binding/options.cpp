@@ -4,7 +4,7 @@
 #include "base/os/os.h"
 #include "convert.h"
 #include "lissom/extensions.h"
-#include "ort/config.h"
+#include "ort/core/config.h"
 
 namespace lissom::python {
 namespace {

@@ -6,7 +6,7 @@
 #include "descriptions.h"
 #include "gil.h"
 #include "lissom/providers.h"
-#include "ort/hosting.h"
+#include "ort/c_api/hosting.h"
 
 namespace lissom::python {
 namespace {

@@ -1,12 +1,15 @@
 # ONNX Runtime's C ABI: lissom_ort holds the table, and the shared library libonnxruntime exports it.
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/exports\\.cpp$")
+# Each folder includes only those before it.
+lissom_sources_in(sources ort/core ort/c_api ort/custom_ops)
+set(without_host ${CMAKE_CURRENT_SOURCE_DIR}/host/without_host.cpp)
 if(LISSOM_PROVIDERS)
-  file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp ${PROJECT_SOURCE_DIR}/src/partition/*.cpp)
-  list(APPEND sources ${host_sources})
-  list(FILTER sources EXCLUDE REGEX "/without_host\\.cpp$")
+  lissom_sources_in(host_sources partition ort/host)
+  list(REMOVE_ITEM host_sources ${without_host})
+else()
+  set(host_sources ${without_host})
 endif()
+list(APPEND sources ${host_sources})
 add_library(lissom_ort STATIC ${sources})
 add_library(lissom::ort ALIAS lissom_ort)
 set_target_properties(lissom_ort PROPERTIES EXPORT_NAME ort)

@@ -1,7 +1,7 @@
 // The shared library's symbols.
 #include <optional>
 
-#include "ort/hosting.h"
+#include "ort/c_api/hosting.h"
 
 const OrtApiBase* OrtGetApiBase() { return &lissom::ort::api_base; }
 

@@ -17,7 +17,7 @@
 #include <utility>
 
 #include "lissom/ort_c_api.h"
-#include "ort/slots.h"
+#include "ort/c_api/slots.h"
 
 namespace {
 

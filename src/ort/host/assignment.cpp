@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "lissom/placement.h"
-#include "ort/session.h"
+#include "ort/c_api/session.h"
 
 struct OrtEpAssignedNode : lissom::Placement::Node {};
 

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ort/config.h"
-#include "ort/host/catalog.h"
+#include "ort/c_api/hosting.h"
+#include "ort/c_api/options.h"
+#include "ort/core/config.h"
+#include "ort/host/loader/catalog.h"
+#include "ort/host/loader/registry.h"
 #include "ort/host/plugin_provider.h"
-#include "ort/host/registry.h"
-#include "ort/hosting.h"
-#include "ort/options.h"
 #include "partition/place.h"
 
 namespace lissom {

@@ -2,9 +2,9 @@
 
 #include "base/types/element_traits.h"
 #include "format/tensor_storage.h"
-#include "ort/host/registry.h"
-#include "ort/hosting.h"
-#include "ort/options.h"
+#include "ort/c_api/hosting.h"
+#include "ort/c_api/options.h"
+#include "ort/host/loader/registry.h"
 
 using namespace lissom;
 using namespace lissom::ort;

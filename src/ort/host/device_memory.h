@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "ort/host/factory.h"
-#include "ort/values.h"
+#include "ort/c_api/values.h"
+#include "ort/host/loader/factory.h"
 
 struct OrtSyncStream {
   OrtSyncStream(std::shared_ptr<lissom::ort::Factory> maker, OrtSyncStreamImpl* made,

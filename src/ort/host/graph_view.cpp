@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ops/core/schema.h"
-#include "ort/host/machine.h"
-#include "ort/session.h"
+#include "ort/c_api/session.h"
+#include "ort/host/loader/machine.h"
 #include "partition/placed_nodes.h"
 
 using namespace lissom;

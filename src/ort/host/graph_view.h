@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "graph/model.h"
-#include "ort/custom_operators.h"
-#include "ort/types.h"
+#include "ort/c_api/types.h"
+#include "ort/custom_ops/custom_operators.h"
 
 struct OrtValueInfo {
   const lissom::Edge& edge;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lissom/system.h"
-#include "ort/options.h"
+#include "ort/c_api/options.h"
 #include "partition/run_log.h"
 
 namespace lissom::ort {

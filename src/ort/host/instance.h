@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "ort/custom_operators.h"
+#include "ort/custom_ops/custom_operators.h"
 #include "ort/host/device_memory.h"
 #include "ort/host/profiler.h"
 #include "partition/provider.h"

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "ops/core/schema.h"
-#include "ort/types.h"
+#include "ort/c_api/types.h"
 
 using namespace lissom;
 using namespace lissom::ort;

@@ -2,9 +2,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "ort/hosting.h"
-#include "ort/memory.h"
-#include "ort/options.h"
+#include "ort/c_api/hosting.h"
+#include "ort/c_api/memory.h"
+#include "ort/c_api/options.h"
 
 // Handles, which hold text under keys.
 struct OrtCUDAProviderOptionsV2 : OrtKeyValuePairs {};

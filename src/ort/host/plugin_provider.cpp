@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "ort/c_api/options.h"
 #include "ort/host/compiled_part.h"
 #include "ort/host/graph_view.h"
 #include "ort/host/kernel_part.h"
-#include "ort/options.h"
 
 struct OrtEpGraphSupportInfo {
   /// The first claim on a node holds.

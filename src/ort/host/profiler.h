@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "ort/host/factory.h"
+#include "ort/host/loader/factory.h"
 #include "passes/offload.h"
 
 namespace lissom::ort {

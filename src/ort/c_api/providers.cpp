@@ -1,0 +1,87 @@
+// Asking for execution providers.
+#include <algorithm>
+
+#include "ort/c_api/hosting.h"
+#include "ort/c_api/options.h"
+#include "ort/c_api/session.h"
+
+std::shared_ptr<const lissom::Providers> lissom::choose_providers(const ProviderChoice& choice) {
+  OrtSessionOptions options;
+  options.providers = choice.providers;
+  for (const auto& [key, value] : choice.config) options.config.set(key.c_str(), value.c_str());
+  return ort::providers_for(options, {.level = ort::logging_level(choice.log_severity)});
+}
+
+namespace lissom::ort {
+namespace {
+
+template <class T>
+void fill(T* out, size_t room, size_t count, T value) {
+  check_room(array(out, room, "the array").size(), count, "the array");
+  std::fill_n(out, count, value);
+}
+
+}  // namespace
+
+void GetAvailableProviders(char*** out, int* count) {
+  const std::vector<std::string> names = available_providers();
+  *out = duplicate(default_allocator(), names);
+  *count = static_cast<int>(names.size());
+}
+
+void ReleaseAvailableProviders(char** names, int count) {
+  for (int i = 0; names && i < count; ++i) AllocatorFree(default_allocator(), names[i]);
+  AllocatorFree(default_allocator(), names);
+}
+
+void SessionOptionsAppendExecutionProvider(OrtSessionOptions* options, const char* name,
+                                           const char* const* keys, const char* const* values, size_t count) {
+  request_provider(*options, {name, named_texts(keys, values, count)});
+}
+
+void SessionOptionsAppendExecutionProvider_V2(OrtSessionOptions* options, OrtEnv*,
+                                              const OrtEpDevice* const* devices, size_t device_count,
+                                              const char* const* keys, const char* const* values,
+                                              size_t count) {
+  check(!pointers(devices, device_count, "devices").empty(), "no device is given");
+  const std::string& name = devices[0]->name;
+  for (size_t i = 1; i < device_count; ++i)
+    check(devices[i]->name == name, "the devices belong to both {} and {}", name, devices[i]->name);
+  request_provider(*options, {name, named_texts(keys, values, count), {devices, devices + device_count}});
+}
+
+void SessionOptionsSetEpSelectionPolicy(OrtSessionOptions* options, OrtExecutionProviderDevicePolicy policy) {
+  options->policy = policy;
+  options->selector = nullptr;
+}
+
+void SessionOptionsSetEpSelectionPolicyDelegate(OrtSessionOptions* options, EpSelectionDelegate selector,
+                                                void* state) {
+  options->selector = selector;
+  options->selector_state = state;
+}
+
+void SetEpDynamicOptions(OrtSession* session, const char* const* keys, const char* const* values,
+                         size_t count) {
+  if (session->providers) set_dynamic_options(*session->providers, named_texts(keys, values, count));
+}
+
+// Any session takes and gives tensors on the host, wherever it works.
+
+void SessionGetMemoryInfoForInputs(const OrtSession* session, const OrtMemoryInfo** out, size_t room) {
+  fill(out, room, session->engine.inputs().size(), cpu_memory());
+}
+
+void SessionGetMemoryInfoForOutputs(const OrtSession* session, const OrtMemoryInfo** out, size_t room) {
+  fill(out, room, session->engine.outputs().size(), cpu_memory());
+}
+
+void SessionGetEpDeviceForInputs(const OrtSession* session, const OrtEpDevice** out, size_t room) {
+  fill(out, room, session->engine.inputs().size(), &cpu_device());
+}
+
+void SessionGetEpDeviceForOutputs(const OrtSession* session, const OrtEpDevice** out, size_t room) {
+  fill(out, room, session->engine.outputs().size(), &cpu_device());
+}
+
+}  // namespace lissom::ort
