@@ -16,7 +16,7 @@ CXX_FILES = $(shell find bench include src python tools tests examples -name '*.
 # What the compiler is given: mostly a unit for each folder. A shell expression, since CMake runs first.
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
-.PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs bench bench-kernels lint tidy format \
+.PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs figures bench bench-kernels lint tidy format \
 	test-differential dist test-dist test-cross test-arm-kernels \
 	test-providers bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
 	test-isas sanitize-address sanitize-quick sanitize-graphs sanitize-thread clean
@@ -115,17 +115,22 @@ soak: build .venv/test.txt ## measure memory, threads and scaling beside ONNX Ru
 bench-tools: build .venv/peers.txt ## compare `simplify` and `quantize` with other tools (installs PyTorch)
 	@$(BIN)/python -m bench.simplifiers
 	@$(BIN)/python -m bench.quantizers
-bench-kernels: .venv/run.txt ## time each kernel family against this machine's peaks (needs Google Benchmark)
+
+bench-kernels: build ## time each kernel family against this machine's peaks (needs Google Benchmark)
 	@$(CONFIGURE) -B build/dev -DLISSOM_BUILD_BENCHMARKS=ON
 	@$(CMAKE) --build build/dev -j $(JOBS) --target bench_kernels
-	@build/dev/bench/kernels/bench_kernels --benchmark_min_time=0.1 --benchmark_counters_tabular $(ARGS)
+	@build/dev/bench/kernels/bench_kernels --benchmark_min_time=0.1 --benchmark_counters_tabular \
+		--benchmark_out=build/kernels.json $(ARGS)
+	@$(if $(ARGS),,$(BIN)/python -m bench.kernel_table build/kernels.json)
+
+figures: build .venv/test.txt .venv/plot.txt ## publish the benchmarks' last results in the manual and the README
+	@$(BIN)/python -m bench.figures
 
 docs: build ## write docs/operators.md from the operators' declarations
 	$(BIN)/python -m lissom.operators > build/operators.md && mv build/operators.md docs/operators.md
 
 size: build ## check the stripped sizes against their budgets
-	@bash tools/check_size.sh build/dev/lissom-run 2200000
-	@bash tools/check_size.sh python/lissom/lib/libonnxruntime.so.1 3000000
+	@$(BIN)/python -m bench.size build/dev/lissom-run=2200000 python/lissom/lib/libonnxruntime.so.1=3000000
 
 lint: .venv/lint.txt ## check formatting, lint and types
 	@$(BIN)/clang-format --dry-run -Werror $(CXX_FILES)

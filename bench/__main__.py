@@ -7,14 +7,16 @@ from typing import Annotated
 
 import typer
 
-from bench import answers, applications, plot, report
-from bench.corpus import ALL_CASES, CASES, FURTHER_CASES
+from bench import answers, applications, plot, report, tables
+from bench.corpus import ALL_CASES, CASES, FURTHER_CASES, Case
 from bench.engines import ENGINES
 from bench.floors import floor
 from bench.measure import measure
 
 _GROUPS = {"corpus": list(CASES), "further": list(FURTHER_CASES)}
 _PARTS = ["corpus", "applications", "further", *CASES, *FURTHER_CASES]
+_PACKAGES = {"ort": "onnxruntime", "openvino": "openvino"}
+_THREADS, _TURNS = [1, 2], 9
 
 
 def _pick(text: str, known: Collection[str]) -> list[str]:
@@ -22,6 +24,17 @@ def _pick(text: str, known: Collection[str]) -> list[str]:
     if unknown := [name for name in names if name not in known]:
         raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(known)}")
     return names or list(known)
+
+
+def _tables(cases: list[Case], results: report.ByThreads) -> dict[str, tables.Rows]:
+    """By topic. Only latency is shown for more than the first thread count."""
+    count, first = next(iter(results.items()))
+    runs = [case for case in cases if (result := first[case.name].get("lissom")) and not result.problem]
+    return {
+        "latency": report.latency(results, {case.name: floor(case, count) for case in runs}),
+        "first-result": report.first_result({count: first}),
+        "memory": report.memory({count: first}),
+    }
 
 
 def main(
@@ -34,7 +47,7 @@ def main(
     threads: Annotated[
         list[int] | None, typer.Option("--threads", "-t", min=1, show_default="1 and 2")
     ] = None,
-    turns: Annotated[int, typer.Option(min=1, help="Turns of 120 ms for each engine.")] = 9,
+    turns: Annotated[int, typer.Option(min=1, help="Turns of 120 ms for each engine.")] = _TURNS,
     check: Annotated[bool, typer.Option(help="Compare the answers first.")] = True,
     picture: Annotated[
         Path | None, typer.Option("--plot", help="Draw the ratios into this .svg or .png.")
@@ -42,31 +55,43 @@ def main(
 ) -> None:
     """Compare Lissom with ONNX Runtime and OpenVINO on the corpus."""
     chosen = _pick(engines, ENGINES)
-    if picture and (picture.suffix not in (".svg", ".png") or not {"lissom", "ort"} <= set(chosen)):
-        raise typer.BadParameter("--plot needs an .svg or .png file, and the engines lissom and ort")
+    if picture and (picture.suffix not in (".svg", ".png") or chosen[0] != "lissom" or "ort" not in chosen):
+        raise typer.BadParameter("--plot needs an .svg or .png file, and the engines lissom and then ort")
     parts = _pick(" ".join(cases or _PARTS[:2]), _PARTS)
     names = [name for part in parts if part != "applications" for name in _GROUPS.get(part, [part])]
     built = [ALL_CASES[name].build() for name in dict.fromkeys(names)]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that no stopped worker is left behind
 
-    results: dict[int, report.Results] = {count: {} for count in threads or (1, 2)}
+    results: dict[int, report.Results] = {count: {} for count in threads or _THREADS}
     for case in built:
         judge = answers.judge(case) if check else None
         for count, by_case in results.items():
             by_case[case.name] = measure(case, chosen, count, turns, judge)
             print(report.progress(case.name, count, by_case[case.name]), file=sys.stderr)
 
-    print(f"\n# {report.machine()}{'' if check else ' (answers not checked)'}")
-    for count, by_case in results.items() if built else ():
-        runs = [case for case in built if (r := by_case[case.name].get("lissom")) and not r.problem]
-        print(f"\n{report.tables(by_case, chosen, count, {case.name: floor(case, count) for case in runs})}")
+    peers = [_PACKAGES[engine] for engine in chosen if engine in _PACKAGES]
+    standard = chosen[:2] == ["lissom", "ort"] and list(results) == _THREADS and turns == _TURNS and check
+    print(f"\n# {tables.machine()}{'' if check else ' (answers not checked)'}")
+    print("\nA ratio is a peer's figure over the first engine's. * marks random weights.")
+    if built:
+        shown = _tables(built, results)
+        for topic, rows in shown.items():
+            print(f"\n## {topic}\n\n{tables.markdown(rows)}")
+        print("", *report.problems(results), sep="\n")
+        if picture:
+            plot.draw(tables.measured_here(shown["latency"]), picture)
+        if standard and [case.name for case in built] == _GROUPS["corpus"]:
+            for topic, rows in shown.items():
+                tables.save(topic, tables.measured_here(rows, peers))
+        if standard and [case.name for case in built] == _GROUPS["further"]:
+            tables.save("further", tables.measured_here(shown["latency"], peers))
     if "applications" in parts:
-        times = [
-            (each, *applications.measure(each, max(turns // 3, 1))) for each in applications.APPLICATIONS
-        ]
-        print(f"\n{report.applications(times)}")
-    if picture and built:
-        plot.draw(results, picture)
+        rows = report.applications(
+            [(each, *applications.measure(each, max(turns // 3, 1))) for each in applications.APPLICATIONS]
+        )
+        print(f"\n## applications, on one thread\n\n{tables.markdown(rows)}")
+        if turns == _TURNS:
+            tables.save("applications", tables.measured_here(rows, ["onnxruntime"]))
     ours = [by_engine.get("lissom") for by_case in results.values() for by_engine in by_case.values()]
     if any(result and result.problem in ("wrong", "fails") for result in ours):
         sys.exit(1)

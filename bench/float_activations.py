@@ -13,21 +13,21 @@ from onnx.helper import make_node
 
 def _unrounded(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
     if node.op_type == "DynamicQuantizeLinear":
-        codes, scale, zero = node.output
-        yield make_node("Identity", node.input, [codes])
-        for name, value in ((scale, 1), (zero, 0)):
+        quantized, scale, zero_point = node.output
+        yield make_node("Identity", node.input, [quantized])
+        for name, value in ((scale, 1), (zero_point, 0)):
             yield make_node(
                 "Constant", [], [name], value=onnx.helper.make_tensor("", onnx.TensorProto.FLOAT, [], [value])
             )
     elif node.op_type == "MatMulInteger":
-        codes, weights, _, zero = node.input
+        quantized, weights, _, zero_point = node.input
         wide_weights, wide_zero, centred = (
             f"{node.output[0]}/{part}" for part in ("weights", "zero", "centred")
         )
         yield make_node("Cast", [weights], [wide_weights], to=onnx.TensorProto.FLOAT)
-        yield make_node("Cast", [zero], [wide_zero], to=onnx.TensorProto.FLOAT)
+        yield make_node("Cast", [zero_point], [wide_zero], to=onnx.TensorProto.FLOAT)
         yield make_node("Sub", [wide_weights, wide_zero], [centred])
-        yield make_node("MatMul", [codes, centred], node.output)
+        yield make_node("MatMul", [quantized, centred], node.output)
     else:
         for attribute in node.attribute:
             if attribute.name == "accuracy_level":  # of MatMulNBits

@@ -6,9 +6,9 @@ from lissom.workbench import peaks
 
 
 def floor(case: Case, threads: int) -> float | None:
-    """In seconds: the larger of its products at the peak rate, and of reading its weights once.
+    """In seconds: the larger of its multiply-adds at the peak rate, and of reading its weights once.
 
-    Products count as if computed directly, so Winograd's method can go below. None if there are none.
+    Convolutions count as direct, so Winograd's method can go below. None if there are none.
     """
     options = lissom.SessionOptions()
     options.intra_op_num_threads = threads

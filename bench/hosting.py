@@ -12,7 +12,7 @@ import sys
 import time
 from multiprocessing.connection import Connection
 
-from bench import plugins
+from bench import plugins, tables
 from bench.corpus import CASES
 from bench.engines import ENGINES, Run
 
@@ -69,13 +69,17 @@ def _compare(name: str) -> tuple[float, float]:
 
 def main(names: list[str]) -> None:
     os.environ |= plugins.OPENVINO_ON_ANY_CPU | {"LISSOM_PROVIDER_PATH": str(plugins.packages())}
-    print("| case | hosted, ms | own API, ms | ratio |\n|---|--:|--:|--:|")
+    rows = [["case", "in Lissom, ms", "OpenVINO's API, ms", "ratio"]]
     worst = 0.0
     for name in names or _DEFAULT_CASES:
         CASES[name].build()
         hosted, own = _compare(name)
         worst = max(worst, hosted / own)
-        print(f"| {name} | {hosted * 1e3:.2f} | {own * 1e3:.2f} | {hosted / own:.2f} |", flush=True)
+        rows.append([name, f"{hosted * 1e3:.2f}", f"{own * 1e3:.2f}", f"{hosted / own:.2f}"])
+        print(*rows[-1], sep="  ", file=sys.stderr)
+    print(tables.markdown(rows))
+    if not names:
+        tables.save("hosting", tables.measured_here(rows, ["openvino"]))
     sys.exit(f"hosting costs more than {_MOST_RATIO - 1:.0%}" if worst > _MOST_RATIO else 0)
 
 

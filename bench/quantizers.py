@@ -18,6 +18,7 @@ import numpy as np
 import onnx
 
 import lissom
+from bench import tables
 from bench.cache import CACHE
 from bench.corpus import CASES
 from bench.engines import ENGINES, import_onnxruntime
@@ -156,7 +157,7 @@ def speed_up(case: str, quantized: Path) -> float:
     return before / after
 
 
-def compare(case: str) -> None:
+def compare(case: str) -> Iterator[list[str]]:
     if case == "resnet50":
         calibration, test = crops("calibration", 6), crops("test", 16)
     else:
@@ -164,8 +165,8 @@ def compare(case: str) -> None:
         calibration, test = texts[::3], texts[1::3] + texts[2::3]
     source = CASES[case].build().model
     expected = answers(source, test)
-    print(f"\n{case}: {len(calibration)} samples to calibrate, {len(test)} to test\n")
-    print("| method | quantiser | MB | relative error | same choice | speed-up |\n|---|---|--:|--:|--:|--:|")
+    print(f"{case}: {len(calibration)} samples to calibrate, {len(test)} to test", file=sys.stderr)
+    yield [case, "float32", "", f"{source.stat().st_size / 1e6:.0f}", "", "", ""]
     for method, name, quantize in contenders(case):
         stem = re.sub(r"\W+", "-", f"{case} {method} {name} {metadata.version('onnxruntime')}")
         target = CACHE / "quantizers" / f"{stem}.onnx"
@@ -176,10 +177,20 @@ def compare(case: str) -> None:
         error = np.mean(np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1))
         same = np.mean(choices(case, actual) == choices(case, expected))
         size, gain = target.stat().st_size / 1e6, speed_up(case, target)
-        print(f"| {method} | {name} | {size:.1f} | {error:.2g} | {same:.0%} | {gain:.2f} |", flush=True)
+        yield [case, method, name, f"{size:.1f}", f"{error:.2g}", f"{same:.0%}", f"{gain:.1f}"]
+
+
+def main(chosen: list[str]) -> None:
+    import_onnxruntime()
+    rows = [["case", "method", "quantiser", "MB", "error", "same choice", "speed-up"]]
+    for case in chosen or ["minilm-16", "resnet50"]:
+        for row in compare(case):
+            rows.append(row)
+            print(*row, sep="  ", file=sys.stderr)
+    print(tables.markdown(rows))
+    if not chosen:
+        tables.save("quantizers", tables.measured_here(rows, ["onnxruntime"]))
 
 
 if __name__ == "__main__":
-    import_onnxruntime()
-    for chosen in sys.argv[1:] or ["minilm-16", "resnet50"]:
-        compare(chosen)
+    main(sys.argv[1:])

@@ -1,30 +1,19 @@
-"""The results as Markdown tables, which read well in a terminal too."""
+"""The tables of `python -m bench`. A ratio is a peer's figure over the first engine's, so more is better."""
 
-import platform
-import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from statistics import geometric_mean
 
-import lissom
 from bench.applications import Application
 from bench.corpus import ALL_CASES
 from bench.measure import Result
+from bench.tables import Rows
 from lissom.cli.terminal import printable
 
 Results = dict[str, dict[str, Result]]  # by case, then by engine
+ByThreads = Mapping[int, Results]
 
-_MEASURES: dict[str, Callable[[Result], float]] = {
-    "latency, ms": lambda result: result.latency * 1e3,
-    "first result, ms": lambda result: result.first_result * 1e3,
-    "peak memory, MB": lambda result: max(result.peak_memory, 1) / 1e6,
-}
-
-
-def machine() -> str:
-    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cpu = names[0] if names else platform.machine()
-    return f"{cpu}, {lissom.default_thread_count()} cores, {lissom.instruction_set()}"
+MEAN = "geometric mean"
+_TITLES = {"lissom": "Lissom", "ort": "ORT", "openvino": "OpenVINO"}
 
 
 def progress(case: str, threads: int, results: dict[str, Result]) -> str:
@@ -32,56 +21,74 @@ def progress(case: str, threads: int, results: dict[str, Result]) -> str:
     return f"{case}, {thread_count(threads)}: {', '.join(times)}"
 
 
-def tables(results: Results, engines: Sequence[str], threads: int, floors: Mapping[str, float | None]) -> str:
-    """A table for each measure. A ratio is a peer's figure over the first engine's, so more is better."""
-    ours, *peers = engines
-    parts = [f"## {thread_count(threads)}"]
-    for title, measure in _MEASURES.items():
-        rows = [[title, *engines, *(f"{peer} / {ours}" for peer in peers)]]
-        ratios: dict[str, list[float]] = {peer: [] for peer in peers}
-        for case, by_engine in results.items():
-            row = [label(case)]
-            row += [by_engine[engine].problem or _number(measure(by_engine[engine])) for engine in engines]
-            for peer in peers:
-                if by_engine[ours].problem or by_engine[peer].problem:
-                    row.append("")
-                else:
-                    ratios[peer].append(measure(by_engine[peer]) / measure(by_engine[ours]))
-                    row.append(f"{ratios[peer][-1]:.2f}")
-            rows.append(row)
-        if peers:
-            means = [f"{geometric_mean(r):.2f} ({len(r)} cases)" if r else "" for r in ratios.values()]
-            rows.append(["geometric mean", *[""] * len(engines), *means])
-        if title.startswith("latency"):
-            cells = ["floor", *(_number(f * 1e3) if (f := floors.get(case)) else "" for case in results), ""]
-            rows = [[row[0], cell, *row[1:]] for row, cell in zip(rows, cells, strict=False)]
-        parts.append(markdown(rows))
-    notes = ["- *: random weights"] if any(ALL_CASES[case].random_weights for case in results) else []
-    notes += [
-        f"- {case}: {engine} {result.problem}: {printable(result.detail[:200])}"
-        for case, by_engine in results.items()
+def latency(results: ByThreads, floors: Mapping[str, float | None]) -> Rows:
+    """`floors` are in seconds, for the first thread count."""
+    names, *rest = _columns(results, "ms", lambda result: result.latency * 1e3)
+    cells = [_number(f * 1e3) if (f := floors.get(case)) else "" for case in next(iter(results.values()))]
+    return _rows([names, ["floor, ms", *cells, ""], *rest])
+
+
+def first_result(results: ByThreads) -> Rows:
+    return _rows(_columns(results, "ms", lambda result: result.first_result * 1e3))
+
+
+def memory(results: ByThreads) -> Rows:
+    return _rows(_columns(results, "MB", lambda result: max(result.peak_memory, 1) / 1e6))
+
+
+def _columns(results: ByThreads, unit: str, measure: Callable[[Result], float]) -> list[list[str]]:
+    """The cases; then, for each thread count, the first engine's figures and each peer's ratios."""
+    cases = next(iter(results.values()))
+    first, *peers = next(iter(cases.values()))
+    columns = [["case", *(case + "*" * ALL_CASES[case].random_weights for case in cases), MEAN]]
+    for threads, by_case in results.items():
+        ours = [by_engine[first] for by_engine in by_case.values()]
+        figures = [result.problem or _number(measure(result)) for result in ours]
+        columns.append([f"{_TITLES[first]} {unit}, {thread_count(threads)}", *figures, ""])
+        for peer in peers:
+            theirs = [by_engine[peer] for by_engine in by_case.values()]
+            columns.append([ratio_title(peer, threads), *_ratios(ours, theirs, measure)])
+    return columns
+
+
+def _ratios(ours: list[Result], theirs: list[Result], measure: Callable[[Result], float]) -> list[str]:
+    """A cell for each case, and one for the mean of those that both engines got right."""
+    cells, ratios = [], []
+    for a, b in zip(ours, theirs, strict=True):
+        if a.problem or b.problem:
+            cells.append(b.problem)
+        else:
+            ratios.append(measure(b) / measure(a))
+            cells.append(f"{ratios[-1]:.2f}×")
+    coverage = f" ({len(ratios)} cases)" * (len(ratios) < len(cells))
+    return [*cells, f"{geometric_mean(ratios):.2f}×{coverage}" if ratios else ""]
+
+
+def _rows(columns: list[list[str]]) -> Rows:
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def problems(results: ByThreads) -> list[str]:
+    return [
+        f"- {case}, {thread_count(threads)}: {engine} {result.problem}: {printable(result.detail[:200])}"
+        for threads, by_case in results.items()
+        for case, by_engine in by_case.items()
         for engine, result in by_engine.items()
         if result.problem
     ]
-    return "\n\n".join([*parts, "\n".join(notes)]).rstrip()
 
 
-def applications(times: Sequence[tuple[Application, float, float]]) -> str:
+def applications(times: Sequence[tuple[Application, float, float]]) -> Rows:
     """From the seconds of Lissom and of ONNX Runtime."""
-    rows = [["application, 1 thread", "lissom", "ort", "times as fast"]]
+    rows = [["application", "Lissom", "ORT", "times as fast"]]
     for application, ours, theirs in times:
         figures = (_number(application.figure(seconds)) for seconds in (ours, theirs))
-        rows.append([application.title, *figures, f"{theirs / ours:.2f}"])
-    return f"## Applications\n\n{markdown(rows)}"
+        rows.append([application.title, *figures, f"{theirs / ours:.2f}×"])
+    return rows
 
 
-def speed_ratios(results: Results, ours: str, peer: str) -> dict[str, float]:
-    pairs = {case: (by_engine[ours], by_engine[peer]) for case, by_engine in results.items()}
-    return {case: b.latency / a.latency for case, (a, b) in pairs.items() if not a.problem and not b.problem}
-
-
-def label(case: str) -> str:
-    return case + "*" * ALL_CASES[case].random_weights
+def ratio_title(peer: str, threads: int) -> str:
+    return f"{_TITLES[peer]}, {thread_count(threads)}"
 
 
 def thread_count(count: int) -> str:
@@ -90,10 +97,3 @@ def thread_count(count: int) -> str:
 
 def _number(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
-
-
-def markdown(rows: list[list[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    header, *body = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows)
-    rule = ["-" * first, *("-" * (width - 1) + ":" for width in widths)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *body))

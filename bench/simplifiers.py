@@ -17,6 +17,7 @@ from typing import Any
 
 import onnx
 
+from bench import tables
 from bench.cache import CACHE, ROOT
 from bench.corpus import CASES
 from lissom.workbench import models
@@ -72,10 +73,10 @@ def measure(tool: str, case: str) -> dict[str, Any] | None:
     return dict(json.loads(record.read_text()))
 
 
-def main(cases: list[str]) -> None:
-    print(f"| case | nodes | {' | '.join(TOOLS)} |\n|---|{'--:|' * (len(TOOLS) + 1)}")
+def main(chosen: list[str]) -> None:
+    rows = [["case", "nodes", *TOOLS]]
     totals = {name: [0.0, 0.0] for name in ("", *TOOLS)}
-    for case in cases:
+    for case in chosen or [name for name in CASES if name not in REPEATED]:
         before = operators(CASES[case].build().model).total()
         totals[""][0] += before
         cells = []
@@ -84,13 +85,17 @@ def main(cases: list[str]) -> None:
             nodes, seconds = (sum(result["operators"].values()), result["seconds"]) if result else (before, 0)
             totals[tool] = [totals[tool][0] + nodes, totals[tool][1] + seconds]
             cells.append(f"{nodes} in {seconds:.2f} s" if result else "fails")
-        print(f"| {case} | {before} | {' | '.join(cells)} |", flush=True)
+        rows.append([case, str(before), *cells])
+        print(*rows[-1], sep="  ", file=sys.stderr)
     cells = [f"{totals[tool][0]:.0f} in {totals[tool][1]:.2f} s" for tool in TOOLS]
-    print(f"| all | {totals[''][0]:.0f} | {' | '.join(cells)} |")
+    rows.append(["all", f"{totals[''][0]:.0f}", *cells])
+    print(tables.markdown(rows))
+    if not chosen:
+        tables.save("simplifiers", tables.measured_here(rows, ["onnxsim", "onnxslim"]))
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--work"]:
         work(sys.argv[2], sys.argv[3], Path(sys.argv[4]))
     else:
-        main(sys.argv[1:] or [name for name in CASES if name not in REPEATED])
+        main(sys.argv[1:])

@@ -1,1 +1,1 @@
-"""The figures of docs/reliability.md: python -m bench.soak [PART...]"""
+"""The figures behind docs/reliability.md: python -m bench.soak [PART...]"""

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from bench import report
+from bench import tables
 from bench.soak import memory, mixed, scale, threads
 from bench.soak.process import Probe, take
 
@@ -26,10 +26,10 @@ def main(
     """Measure what a service counts on. Fails if a figure is over its limit."""
     if unknown := set(parts or ()) - set(_PARTS):
         raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(_PARTS)}")
-    print(f"# {report.machine()}")
+    print(f"# {tables.machine()}")
     kept = True
     for part in parts or _PARTS:
-        rows = [[part, "at most", "lissom", "ort"]]
+        rows = [[part, "at most", "Lissom", "ORT"]]
         for probe in _PARTS[part]:
             ours = take(probe, "lissom")
             theirs = [each.value for each in take(probe, "ort")] if peer and part in _WITH_PEER else None
@@ -37,7 +37,7 @@ def main(
                 limit = figure.limit if figure.limit is not None or not theirs else theirs[i]
                 over = limit is not None and bool(figure.value > limit)
                 kept &= not over
-                limits = "ort's" if figure.limit is None else f"{figure.limit:g}"
+                limits = "ORT's" if figure.limit is None else f"{figure.limit:g}"
                 rows.append(
                     [
                         figure.name,
@@ -47,7 +47,9 @@ def main(
                     ]
                 )
                 print(*rows[-1], sep="  ", file=sys.stderr)
-        print(f"\n{report.markdown(rows)}", flush=True)
+        print(f"\n{tables.markdown(rows)}", flush=True)
+        if peer:
+            tables.save(f"soak-{part}", tables.measured_here(rows, ["onnxruntime"] * (part in _WITH_PEER)))
     raise typer.Exit(not kept)
 
 

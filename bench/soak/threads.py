@@ -32,7 +32,7 @@ def _best_time(session: Any, feeds: Feeds, runs: int = 30) -> float:
 
 
 def politeness(engine: Engine) -> list[Figure]:
-    """Ten products and activations, with as many rows as take the engine a millisecond on one thread."""
+    """Ten GEMMs and activations, with as many rows as take the engine a millisecond on one thread."""
     layers = " ".join(f"p{i} = MatMul({f't{i - 1}' if i else 'x'}, w)  t{i} = Tanh(p{i})" for i in range(10))
     model = _small_model(f"{layers}  y = Identity(t9)", noise(256, 256) / 16)
     rows = round(64e-3 / _best_time(engine.load(model), {"x": noise(1, 1, 64, 256)}))
@@ -77,7 +77,7 @@ def cancelling(engine: Engine) -> list[Figure]:
         session.run(None, feeds, options)
     return [
         Figure(
-            "ms from `terminate` to the end of one long product",
+            "ms from `terminate` to the end of one long GEMM",
             (time.perf_counter() - started - delay) * 1e3,
             200,
         )
@@ -91,8 +91,8 @@ def subnormals(engine: Engine) -> list[Figure]:
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     figures = []
     for name, nodes, x, w in [
-        ("product", "y = MatMul(x, w)", noise(1, 1, 128, 512), noise(512, 512)),
-        ("product of one row", "y = MatMul(x, w)", noise(1, 1, 1, 512), noise(512, 256)),
+        ("GEMM", "y = MatMul(x, w)", noise(1, 1, 128, 512), noise(512, 512)),
+        ("GEMM of one row", "y = MatMul(x, w)", noise(1, 1, 1, 512), noise(512, 256)),
         ("convolution", "y = Conv(x, w)", noise(1, 64, 56, 56), noise(64, 64, 3, 3)),
         ("depthwise convolution", "y = Conv <group = 64> (x, w)", noise(1, 64, 56, 56), noise(64, 1, 5, 5)),
     ]:

@@ -64,7 +64,7 @@ def test_null_pointers_are_refused(ort):
 
 
 def test_the_manual_lists_exactly_the_stubs():
-    section = (ROOT / "docs/c-abi.md").read_text().partition("## Not implemented")[2]
+    section = (ROOT / "docs/c-and-cpp.md").read_text().partition("# Not implemented")[2].partition("\n#")[0]
     patterns = re.findall(
         r"`([^`]+)`", "".join(line for line in section.splitlines() if line.startswith("|"))
     )

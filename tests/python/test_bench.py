@@ -82,6 +82,11 @@ def test_mean_counts_only_right_answers():
         "piper": {"lissom": timed(1), "ort": timed(8)},
         "forest": {"lissom": Result("wrong", "output 0 differs"), "ort": timed(1)},
     }
-    text = report.tables(results, ["lissom", "ort"], 1, {"piper": 0.25})
-    assert [cell.strip() for cell in text.splitlines()[5].split("|")[1:4]] == ["piper", "250", "1000"]
-    assert "4.00 (2 cases)" in text and "forest: lissom wrong: output 0 differs" in text
+    assert report.latency({1: results}, {"piper": 0.25}) == [
+        ["case", "floor, ms", "Lissom ms, 1 thread", "ORT, 1 thread"],
+        ["magika", "", "1000", "2.00×"],
+        ["piper", "250", "1000", "8.00×"],
+        ["forest", "", "wrong", ""],
+        ["geometric mean", "", "", "4.00× (2 cases)"],
+    ]
+    assert report.problems({1: results}) == ["- forest, 1 thread: lissom wrong: output 0 differs"]

@@ -33,5 +33,5 @@ def test_the_toolchain_that_errors_name_is_the_pinned_one():
 
 
 def test_the_manual_lists_every_target():
-    manual = (ROOT / "docs/platforms.md").read_text()
+    manual = (ROOT / "docs/deployment.md").read_text()
     assert [name for name in targets.TARGETS if f"| `{name}` |" not in manual] == []

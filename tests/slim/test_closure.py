@@ -95,5 +95,5 @@ def test_a_float_transformer_needs_no_convolution_or_quantisation():
 
 
 def test_every_feature_is_documented():
-    rows = "".join(re.findall(r"^\| `.*", (ROOT / "docs/slim.md").read_text(), re.M))
+    rows = "".join(re.findall(r"^\| `.*", (ROOT / "docs/deployment.md").read_text(), re.M))
     assert not [name for name in _engine.features() if f"`{name}`" not in rows and "-rewrites" not in name]
