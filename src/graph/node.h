@@ -75,6 +75,10 @@ struct Node {
   /// takes all of them, after its own inputs, so no graph refers to another's edges.
   uint32_t capture_count = 0;
 
+  /// Whether the inputs in Operator::narrow_inputs may be narrower than the others of their type constraint.
+  /// A model's own node must have the types that ONNX demands.
+  bool mixed_precision = false;
+
   /// The definition and its schema at this opset, once the node has been checked against them.
   const Operator* op = nullptr;
   const Schema* schema = nullptr;

@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support import assert_model, model
+import lissom
+from support import assert_model, load, model, random
 from support.oracles import run_onnxruntime
 
 f16, f32 = np.float16, np.float32
@@ -84,3 +85,38 @@ def test_a_cast_to_bfloat16_rounds():
     graph = model("(float[1] f) => (float[1] y) { h = Cast<to=16>(f) n = Neg(h) y = Cast<to=1>(n) }")
     f = f32([1.001])
     assert_model(graph, {"f": f}, -f.astype(ml_dtypes.bfloat16).astype(f32))
+
+
+NARROW = {"float16": f16, "bfloat16": ml_dtypes.bfloat16}
+
+
+@pytest.mark.parametrize("kind", NARROW)
+@pytest.mark.parametrize(
+    ("nodes", "operator"),
+    [
+        ("y = MatMul(x, w)", "MatMul"),
+        ("y = Gemm<transB=1, alpha=2.0>(x, w, b)", "Gemm"),
+        ("t = Transpose(w) p = MatMul(x, t) s = Mul(p, b) a = Add(s, b) y = Relu(a)", "FusedMatMul"),
+        # The residual has other rows than the product, so the fallback graph runs.
+        ("p = MatMul(row, w) y = Add(p, x)", "FusedMatMul"),
+    ],
+)
+def test_narrow_weights_give_the_result_of_f32_ones(kind, nodes, operator):
+    def run_as(name, dtype):
+        x, row, w, b = (
+            random(*shape, seed=i).astype(NARROW[kind]).astype(dtype)
+            for i, shape in enumerate([(3, 40), (1, 40), (40, 40), (40,)])
+        )
+        session = load(
+            model(f"({name}[M,40] x, {name}[N,40] row) => ({name}[M,40] y) {{ {nodes} }}", w=w, b=b)
+        )
+        assert [name for name in session.operators() if name != "Cast"] == [operator]
+        return session.run(None, {"x": x, "row": row})[0]
+
+    np.testing.assert_array_equal(run_as(kind, NARROW[kind]), run_as("float", f32).astype(NARROW[kind]))
+
+
+def test_a_model_may_not_mix_types_itself():
+    graph = model("(float[2,2] x) => (float[2,2] y) { y = MatMul(x, w) }", w=np.eye(2, dtype=f16))
+    with pytest.raises(lissom.Error, match="an earlier input makes it float"):
+        load(graph)

@@ -51,6 +51,11 @@ struct Operator {
   /// string, ints, floats, strings, tensor, graph and type. A default list is written "1,1". A "flag" is an
   /// int that is set to 0 unless it is 1. The word "*" lets a node have other attributes, which are dropped.
   const char* attributes = "";
+  /// The inputs that kernels read in their storage type. They may stay float16 or bfloat16 when the node is
+  /// promoted to f32, each on its own, so `infer` and `bind` must take either type for each. "name:constant"
+  /// stays narrow only if it is a constant. "name>output" is state that the node may update in place, and
+  /// the output then has the type of that input: "B:constant", "K V past_key>present_key".
+  const char* narrow_inputs = "";
 
   /// The shape rule, used at load and at bind. It also rejects all that is invalid, so that `bind` and
   /// the steps need only check what depends on the elements, such as indices.

@@ -78,7 +78,8 @@ Node make_node(std::string_view type, Edges inputs, Edges outputs, Attributes at
   Node node{.opset = newest_opset,
             .inputs = std::move(inputs),
             .outputs = std::move(outputs),
-            .attributes = std::move(attributes)};
+            .attributes = std::move(attributes),
+            .mixed_precision = true};
   const size_t colons = type.find("::");
   if (colons != std::string_view::npos) node.domain = type.substr(0, colons);
   node.type = colons == std::string_view::npos ? type : type.substr(colons + 2);
@@ -93,10 +94,16 @@ Node make_node(std::string_view type, Edges inputs, Edges outputs, Attributes at
 void apply_type_constraints(const Node& node, std::span<const Inferred> inputs, std::span<Inferred> outputs) {
   const Schema& schema = *node.schema;
   SmallVector<ElementType, 16> bound(schema.constraints.size(), ElementType::undefined);
+  // Inputs that stay narrow decide a constraint's type only if no other input does.
+  SmallVector<ElementType, 16> narrow = bound;
   for (size_t i = 0; i < inputs.size() - node.capture_count; ++i) {
     const Inferred& input = inputs[i];
     const Parameter& parameter = schema.input(i);
     const TypeConstraint& constraint = schema.constraints[parameter.constraint];
+    if (node.mixed_precision && parameter.stays_narrow != StaysNarrow::never && is_fp16_or_bf16(input.type)) {
+      if (constraint.uniform) narrow[parameter.constraint] = input.type;
+      continue;
+    }
     check(admits(constraint, input), "the input '{}' cannot be of type {}", parameter.name,
           input.type == ElementType::undefined ? name_of(input.kind) : name_of(input.type));
     if (!constraint.uniform || input.type == ElementType::undefined) continue;
@@ -106,12 +113,16 @@ void apply_type_constraints(const Node& node, std::span<const Inferred> inputs, 
     type = input.type;
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const size_t index = schema.output(i).constraint;
-    const TypeConstraint& constraint = schema.constraints[index];
+    const Parameter& parameter = schema.output(i);
+    const TypeConstraint& constraint = schema.constraints[parameter.constraint];
+    const size_t state = parameter.state_input.value_or(inputs.size());
+    ElementType type = state < inputs.size() ? inputs[state].type : ElementType::undefined;
+    if (type == ElementType::undefined) type = bound[parameter.constraint];
+    if (type == ElementType::undefined) type = narrow[parameter.constraint];
     const bool always_tensor = !constraint.sequences && !constraint.maps && !constraint.optionals;
-    if (!always_tensor && bound[index] == ElementType::undefined) continue;
+    if (!always_tensor && type == ElementType::undefined) continue;
     outputs[i].kind = ValueKind::tensor;
-    outputs[i].type = bound[index] == ElementType::undefined ? constraint.tensors.only() : bound[index];
+    outputs[i].type = type == ElementType::undefined ? constraint.tensors.only() : type;
   }
 }
 

@@ -1,6 +1,7 @@
 // An operator's schema strings, parsed for one opset, and the checks that follow from them.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -21,11 +22,16 @@ struct TypeConstraint {
   bool uniform = true;     // all its values in one node have one type
 };
 
+/// When an input may stay float16 or bfloat16 in a node that computes in f32. See Operator::narrow_inputs.
+enum class StaysNarrow : uint8_t { never, if_constant, always };
+
 struct Parameter {
   std::string_view name;
   size_t constraint = 0;
   bool optional = false;
   bool variadic = false;
+  StaysNarrow stays_narrow = StaysNarrow::never;  // of an input
+  std::optional<size_t> state_input;              // of an output: the input that it is the update of
 };
 
 struct AttributeRule {
@@ -49,6 +55,10 @@ struct Schema {
   const Parameter& input(size_t i) const { return i < inputs.size() ? inputs[i] : inputs.back(); }
   const Parameter& output(size_t i) const { return i < outputs.size() ? outputs[i] : outputs.back(); }
 };
+
+inline bool is_fp16_or_bf16(ElementType type) {
+  return type == ElementType::f16 || type == ElementType::bf16;
+}
 
 /// Parsed on first use, and kept for the life of the process.
 const Schema& schema_of(const Operator& op, int opset);

@@ -116,6 +116,18 @@ AttributeRule parse_attribute(std::string_view word) {
   return rule;
 }
 
+void mark_narrow_input(std::string_view word, Schema& schema) {
+  const auto named = [](std::vector<Parameter>& parameters, std::string_view name) {
+    const auto found = std::ranges::find(parameters, name, &Parameter::name);
+    if (found == parameters.end()) fail(ErrorCode::fail, "a schema marks the unknown parameter '{}'", name);
+    return found;
+  };
+  std::string_view condition = take_until(word, '>');
+  const auto input = named(schema.inputs, take_until(condition, ':'));
+  input->stays_narrow = condition == "constant" ? StaysNarrow::if_constant : StaysNarrow::always;
+  if (!word.empty()) named(schema.outputs, word)->state_input = input - schema.inputs.begin();
+}
+
 Schema parse_schema(const Operator& op, int opset) {
   Schema schema;
   for_each_word(op.versions, opset, [&](std::string_view word) {
@@ -132,6 +144,8 @@ Schema parse_schema(const Operator& op, int opset) {
   for_each_word(op.outputs, opset, [&](std::string_view word) {
     schema.outputs.push_back(parse_parameter(word, schema.constraints));
   });
+  if (schema.since > 0)
+    for_each_word(op.narrow_inputs, opset, [&](std::string_view word) { mark_narrow_input(word, schema); });
   for_each_word(op.attributes, opset, [&](std::string_view word) {
     if (word == "*") {
       schema.ignores_other_attributes = true;

@@ -1,7 +1,8 @@
 // ClassRows: a one-hot encoding times a matrix, which only picks the matrix's rows.
 
-#include <cstring>
+#include <algorithm>
 
+#include "base/types/convert.h"
 #include "ops/core/binding.h"
 
 namespace lissom {
@@ -17,12 +18,15 @@ void infer_class_rows(Inference& op) {
 void bind_class_rows(Binding& op) {
   const Operand classes = op.input_as(0, ElementType::i64);
   op.step([classes = classes.ref, count = classes.size(), matrix = op.input(1).ref, rows = op.shape(1)[0],
-           bytes = op.shape(1)[1] * int64_t{sizeof(float)}, out = op.output(0).ref](Run& run) {
+           columns = op.shape(1)[1], type = op.type(1), out = op.output(0).ref](Run& run) {
     for (int64_t i = 0; i < count; ++i) {
       const int64_t row = run.data<int64_t>(classes)[i];
-      std::byte* const target = run.data(out) + i * bytes;
-      row >= 0 && row < rows ? std::memcpy(target, run.data(matrix) + row * bytes, bytes)
-                             : std::memset(target, 0, bytes);
+      float* const target = run.data<float>(out) + i * columns;
+      if (row < 0 || row >= rows) {
+        std::fill_n(target, columns, 0.0F);
+      } else {
+        convert(target, ElementType::f32, run.data(matrix) + row * columns * size_of(type), type, columns);
+      }
     }
   });
 }
@@ -33,7 +37,7 @@ void bind_class_rows(Binding& op) {
 extern const Operator op_ClassRows = {
     .name = "ClassRows",
     .domain = internal_domain,
-    .inputs = "classes:int32|int64 matrix:float",
+    .inputs = "classes:int32|int64 matrix:float|float16|bfloat16",
     .outputs = "Y:float",
     .infer = infer_class_rows,
     .bind = bind_class_rows,

@@ -80,7 +80,9 @@ Declined describe_convolution(const Node& node, const Shape& weights, Producer& 
 Declined describe(const Node& node, Producer& product) {
   const Edge* weights = node.inputs[1];
   if (!weights->constant || weights->constant->tensor.size() == 0) return "the weights are not constant";
-  if (weights->inferred.type != ElementType::f32) return not_f32;
+  // The weights of a promoted node may have stayed narrow.
+  if (weights->inferred.type != ElementType::f32 && node.outputs[0]->inferred.type != ElementType::f32)
+    return not_f32;
   if (node.has("activation") && node.integer("activation") != 0)
     return "the product has an activation already";
   product.inputs = node.inputs;

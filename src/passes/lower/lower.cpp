@@ -1,14 +1,14 @@
 #include "passes/lower/lower.h"
 
 #include "passes/lower/elementwise_regions.h"
+#include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
 #include "passes/lower/rooms.h"
-#include "passes/lower/widen_halves.h"
 
 namespace lissom {
 
 void lower(Graph& graph, const Options& options) {
-  if (const auto widen = if_linked<widen_halves>(); widen && widen(graph))
+  if (const auto promote = if_linked<promote_to_f32>(); promote && promote(graph))
     sweep(graph, {.folds = true}, options);
   if (!options.rewrite) return;
   // Whole functions come first, or a product would take the first node of one into its epilogue.

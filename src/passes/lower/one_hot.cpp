@@ -11,7 +11,7 @@ namespace {
 Declined pick_rows(const Match& match, Rewriter& graph) {
   const Edge *range = match["range"], *matrix = match["matrix"];
   if (!range->constant || !matrix->constant) return "the classes or the matrix are not constant";
-  if (matrix->inferred.type != ElementType::f32 || least_rank(matrix) != 2)
+  if (match.root().outputs[0]->inferred.type != ElementType::f32 || least_rank(matrix) != 2)
     return "it is no matrix of floats";
   if (range->inferred.type != ElementType::i32 && range->inferred.type != ElementType::i64)
     return "the classes are not integers";

@@ -10,7 +10,7 @@
 #include "ops/core/schema.h"
 #include "passes/rewriting/equality.h"
 #include "passes/rewriting/extract.h"
-#include "passes/rewriting/halves.h"
+#include "passes/rewriting/fp16_rounding.h"
 
 namespace lissom {
 namespace {

@@ -36,7 +36,7 @@ struct RewritePass {
   std::vector<std::span<const Rewrite>> rewrites;
   bool folds = false;
   FoldLimits fold_limits = {};
-  /// Leaves the float16 results that widen_halves may keep in f32 for it to see, and for a later sweep to
+  /// Leaves the float16 results that promote_to_f32 may keep in f32 for it to see, and for a later sweep to
   /// fold.
   bool defers_float16 = false;
   bool merges_equal_nodes = false;

@@ -1,41 +1,43 @@
-#include "passes/lower/widen_halves.h"
+#include "passes/lower/promote_to_f32.h"
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "base/text.h"
 #include "ops/core/schema.h"
-#include "passes/rewriting/halves.h"
+#include "passes/rewriting/fp16_rounding.h"
 
 namespace lissom {
 namespace {
 
 using enum ElementType;
 
-bool is_half(const Edge* edge) { return edge && (edge->inferred.type == f16 || edge->inferred.type == bf16); }
+bool is_narrow(const Edge* edge) { return edge && is_fp16_or_bf16(edge->inferred.type); }
 
-class Widener {
+class Promoter {
  public:
-  explicit Widener(Graph& graph) : graph_(graph), forms_(graph.edges.size()) {
+  explicit Promoter(Graph& graph) : graph_(graph), forms_(graph.edges.size()) {
     for (const Edge* output : graph.outputs) forms_[output->id].is_output = true;
   }
 
   bool run() {
-    bool has_halves = std::ranges::any_of(graph_.edges, [](const auto& edge) { return is_half(edge.get()); });
+    bool has_narrow =
+        std::ranges::any_of(graph_.edges, [](const auto& edge) { return is_narrow(edge.get()); });
     for (auto& node : std::exchange(graph_.nodes, {})) {
-      for_each_subgraph(*node, [&](Graph& subgraph) { has_halves |= widen_halves(subgraph); });
+      for_each_subgraph(*node, [&](Graph& subgraph) { has_narrow |= promote_to_f32(subgraph); });
       for (Edge*& input : node->inputs) {
         if (input && forms_[input->id].replacement) input = forms_[input->id].replacement;
       }
-      if (can_widen(*node) && gains(*node)) {
-        widen(std::move(*node));
+      if (can_promote(*node) && gains(*node)) {
+        promote(std::move(*node));
       } else {
         if (is_cast(*node)) bypass_rounding(*node);
         graph_.nodes.push_back(std::move(node));
       }
     }
-    if (has_halves) graph_.prune();
-    return has_halves;
+    if (has_narrow) graph_.prune();
+    return has_narrow;
   }
 
  private:
@@ -49,10 +51,10 @@ class Widener {
   };
 
   /// Whether the schema shows that the node means the same in f32: no result's type is left to its rule.
-  static bool can_widen(const Node& node) {
+  static bool can_promote(const Node& node) {
     if (node.has_subgraphs() || node.op->traits.expands_weights) return false;
-    // In the first two a half says how to round, IsInf asks whether it has overflowed, and Sign treats its
-    // NaN otherwise than a float's.
+    // In the first two the narrow type says how to round, IsInf asks whether it has overflowed, and Sign
+    // treats a float16 NaN otherwise than an f32 one.
     if (has_word("CastLike QuantizeLinear IsInf Sign", node.type)) return false;
     const Schema& schema = *node.schema;
     SmallVector<bool, 16> bound(schema.constraints.size(), false);
@@ -61,12 +63,12 @@ class Widener {
       const size_t index = schema.input(i).constraint;
       const TypeConstraint& constraint = schema.constraints[index];
       if (node.inputs[i]->inferred.type == undefined) return false;
-      if (is_half(node.inputs[i]) && !constraint.tensors.contains(f32)) return false;
+      if (is_narrow(node.inputs[i]) && !constraint.tensors.contains(f32)) return false;
       bound[index] = constraint.uniform;
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const size_t index = schema.output(i).constraint;
-      const bool fixed = schema.constraints[index].tensors.only() != undefined && !is_half(node.outputs[i]);
+      const bool fixed = schema.constraints[index].tensors.only() != undefined && !is_narrow(node.outputs[i]);
       if (node.outputs[i] && ((!bound[index] && !fixed) || node.outputs[i]->inferred.type == undefined))
         return false;
     }
@@ -78,7 +80,7 @@ class Widener {
     if (computes_float16_in_f32(node)) return true;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Edge* input = node.inputs[i];
-      if (is_half(input) && (!only_moves(node, i) || forms_[input->id].computed_wide)) return true;
+      if (is_narrow(input) && (!only_moves(node, i) || forms_[input->id].computed_wide)) return true;
     }
     return false;
   }
@@ -106,11 +108,14 @@ class Widener {
   Edge* in_f32(Edge* edge, std::string_view name) {
     if (edge->inferred.type == f32) return edge;
     Edge*& wide = forms_[edge->id].wide;
-    if (!wide) add_cast(edge, wide = graph_.add_edge(), f32, name);
+    if (wide) return wide;
+    wide = graph_.add_edge();
+    wide->inferred.type = f32;
+    add_cast(edge, wide, f32, name);
     return wide;
   }
 
-  Edge* widened_result(const Edge& narrow, bool skips_rounding) {
+  Edge* promoted_result(const Edge& narrow, bool skips_rounding) {
     Forms& forms = forms_[narrow.id];
     forms.wide = graph_.add_edge();
     forms.wide->inferred.type = f32;
@@ -130,24 +135,49 @@ class Widener {
     }
   }
 
-  void widen(Node node) {
+  /// Whether a kernel reads the input as it is stored. A value that exists in f32 is read unrounded instead.
+  bool stays_narrow(const Node& node, size_t i) const {
+    const StaysNarrow rule = node.schema->input(i).stays_narrow;
+    const Edge& input = *node.inputs[i];
+    if (rule == StaysNarrow::never || forms_[input.id].computed_wide) return false;
+    return rule == StaysNarrow::always || input.constant;
+  }
+
+  /// The types of the results, now that the node has its promoted inputs.
+  static std::vector<Inferred> result_types(const Node& node) {
+    std::vector<Inferred> inputs(node.inputs.size()), outputs(node.outputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (node.inputs[i]) inputs[i].type = node.inputs[i]->inferred.type;
+    }
+    apply_type_constraints(node, inputs, outputs);
+    return outputs;
+  }
+
+  void promote(Node node) {
     node.name = std::string(node.label());
     const bool skips_rounding = computes_float16_in_f32(node);
-    for (Edge*& input : node.inputs) {
-      if (!is_half(input)) continue;
-      Edge* unrounded = forms_[input->id].unrounded;
-      input = in_f32(skips_rounding && unrounded ? unrounded : input, node.name);
+    node.mixed_precision = true;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Edge*& input = node.inputs[i];
+      if (!is_narrow(input)) continue;
+      if (skips_rounding && forms_[input->id].unrounded) {
+        input = in_f32(forms_[input->id].unrounded, node.name);
+      } else if (!stays_narrow(node, i)) {
+        input = in_f32(input, node.name);
+      }
     }
     if (node.type == "Clip" && node.opset >= 12) spell_bounds(node);
-    const Edges narrow = node.outputs;
-    for (Edge*& output : node.outputs) {
-      if (is_half(output)) output = widened_result(*output, skips_rounding);
+    const std::vector<Inferred> results = result_types(node);
+    Edges narrow;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      Edge*& output = node.outputs[i];
+      if (!is_narrow(output) || is_fp16_or_bf16(results[i].type)) continue;
+      narrow.push_back(output);
+      output = promoted_result(*output, skips_rounding);
     }
     const Node& added = *graph_.add_node(std::move(node));
     // Pruning removes those that nothing narrow reads.
-    for (Edge* output : narrow) {
-      if (is_half(output)) add_cast(forms_[output->id].wide, output, output->inferred.type, added.name);
-    }
+    for (Edge* output : narrow) add_cast(forms_[output->id].wide, output, output->inferred.type, added.name);
   }
 
   Graph& graph_;
@@ -156,6 +186,6 @@ class Widener {
 
 }  // namespace
 
-bool widen_halves(Graph& graph) { return Widener(graph).run(); }
+bool promote_to_f32(Graph& graph) { return Promoter(graph).run(); }
 
 }  // namespace lissom

@@ -1,4 +1,4 @@
-#include "passes/rewriting/halves.h"
+#include "passes/rewriting/fp16_rounding.h"
 
 #include "base/text.h"
 #include "ops/core/schema.h"
