@@ -2,6 +2,7 @@ import re
 import signal
 import sys
 from collections.abc import Collection
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -55,6 +56,9 @@ def main(
 ) -> None:
     """Compare Lissom with ONNX Runtime and OpenVINO on the corpus."""
     chosen = _pick(engines, ENGINES)
+    peers = [_PACKAGES[engine] for engine in chosen if engine in _PACKAGES]
+    if missing := [package for package in peers if not find_spec(package)]:  # it would seem to refuse all
+        raise typer.BadParameter(f"{', '.join(missing)} is not installed: run `make bench`, or use --engines")
     if picture and (picture.suffix not in (".svg", ".png") or chosen[0] != "lissom" or "ort" not in chosen):
         raise typer.BadParameter("--plot needs an .svg or .png file, and the engines lissom and then ort")
     parts = _pick(" ".join(cases or _PARTS[:2]), _PARTS)
@@ -69,7 +73,6 @@ def main(
             by_case[case.name] = measure(case, chosen, count, turns, judge)
             print(report.progress(case.name, count, by_case[case.name]), file=sys.stderr)
 
-    peers = [_PACKAGES[engine] for engine in chosen if engine in _PACKAGES]
     standard = chosen[:2] == ["lissom", "ort"] and list(results) == _THREADS and turns == _TURNS and check
     print(f"\n# {tables.machine()}{'' if check else ' (answers not checked)'}")
     print("\nA ratio is a peer's figure over the first engine's. * marks random weights.")

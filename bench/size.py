@@ -5,7 +5,6 @@ import platform
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from bench import tables
@@ -22,9 +21,9 @@ def main(budgets: dict[Path, int]) -> None:
     rows = [["local build", "bytes", "budget"]]
     rows += [[binary.name, f"{size:,}", f"{budgets[binary]:,}"] for binary, size in sizes.items()]
     print(tables.markdown(rows))
-    compiler = subprocess.check_output(f"{os.environ.get('CXX', 'c++')} --version", shell=True, text=True)
+    compiler = subprocess.check_output([*os.environ.get("CXX", "c++").split(), "--version"], text=True)
     machine = f"Built for {platform.machine()} with {compiler.splitlines()[0]}"
-    tables.save("size", replace(tables.measured_here(rows), variant=platform.machine(), machine=machine))
+    tables.save("size", tables.Table(platform.machine(), machine, tables.software(), rows))
     if over := [binary.name for binary, size in sizes.items() if size > budgets[binary]]:
         sys.exit(f"over budget: {', '.join(over)}")
 

@@ -9,6 +9,7 @@ import platform
 import re
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -38,10 +39,7 @@ class Table:
 
 
 def measured_here(rows: Rows, peers: Sequence[str] = ()) -> Table:
-    """`peers` are the names of the installed packages that Lissom was compared with."""
-    software = [f"Lissom {lissom.__version__}{_commit()}"]
-    software += [f"{peer} {metadata.version(peer)}" for peer in peers]
-    return Table(lissom.instruction_set(), machine(), ", ".join(software), rows)
+    return Table(lissom.instruction_set(), machine(), software(peers), rows)
 
 
 def machine() -> str:
@@ -50,11 +48,15 @@ def machine() -> str:
     return f"{cpu}, {lissom.instruction_set()}, {lissom.default_thread_count()} cores"
 
 
-def _commit() -> str:
-    if not (ROOT / ".git").exists():
-        return ""
-    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True)
-    return f" at commit {commit.strip()}"
+def software(peers: Sequence[str] = ()) -> str:
+    """Lissom's version, and those of the peers' packages."""
+    found = [f"Lissom {lissom.__version__}"]
+    with suppress(OSError, subprocess.CalledProcessError):  # outside a checkout, or without git
+        command = ["git", "--git-dir", str(ROOT / ".git"), "rev-parse", "--short", "HEAD"]
+        commit = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True)
+        found[0] += f" at commit {commit.strip()}"
+    found += [f"{peer} {metadata.version(peer)}" for peer in peers]
+    return ", ".join(found)
 
 
 def save(topic: str, table: Table, folder: Path = SAVED) -> None:
@@ -74,11 +76,11 @@ def load(topic: str, folder: Path = PUBLISHED) -> list[Table]:
 
 
 def _read(path: Path) -> Table:
-    machine, software, *lines = path.read_text("utf-8").splitlines()
+    where, versions, *lines = path.read_text("utf-8").splitlines()
     return Table(
         path.stem,
-        machine.removeprefix("# machine: "),
-        software.removeprefix("# software: "),
+        where.removeprefix("# machine: "),
+        versions.removeprefix("# software: "),
         list(csv.reader(lines)),
     )
 
