@@ -13,6 +13,7 @@
 
 namespace lissom {
 
+struct CompiledModel;
 struct Placement;
 
 /// A value for the input with this name.
@@ -32,6 +33,13 @@ class Session {
   explicit Session(const std::string& path, const Options& options = {});
   /// Loads a model from memory, which may be freed afterwards.
   explicit Session(std::span<const std::byte> bytes, const Options& options = {});
+
+  // For Lissom's own front ends: both types are internal. See src/passes/pipeline.h.
+
+  /// Compiles a model that was built by calls.
+  explicit Session(Model&& model, const Options& options = {});
+  /// Takes a model after the last stage. Options::memory_limit does not count the weights that it holds.
+  explicit Session(CompiledModel&& compiled, const Options& options = {});
 
   /// The inputs that a run needs.
   std::span<const ValueInfo> inputs() const;

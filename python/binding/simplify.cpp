@@ -7,10 +7,10 @@
 #include "convert.h"
 #include "format/onnx/reader.h"
 #include "gil.h"
+#include "passes/declarations.h"
 #include "passes/resolve.h"
 #include "passes/save.h"
 #include "passes/simplify/simplify.h"
-#include "runtime/signature.h"
 
 namespace lissom::python {
 namespace {

@@ -12,18 +12,17 @@
 namespace lissom {
 namespace {
 
+/// The operators that ONNX Runtime defines in channels_last_domain, so that providers may have them.
 constexpr const char* image_operators =
     "AveragePool BatchNormalization Conv ConvTranspose DepthToSpace GlobalAveragePool GlobalMaxPool "
     "GridSample "
     "InstanceNormalization LRN MaxPool QLinearConv Resize SpaceToDepth";
 constexpr const char* contributed_image_operators = "FusedConv QLinearAveragePool QLinearGlobalAveragePool";
-/// Only the first input of these is an image.
-constexpr const char* unary_operators =
-    "Abs Cast Clip Elu Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg Reciprocal Relu Selu "
-    "Sigmoid "
-    "Softplus Sqrt Tanh";
-constexpr const char* broadcasting_operators = "Add Div Max Min Mul Pow PRelu Sub Sum";
-constexpr const char* reductions = "ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum";
+
+/// Whether the node is one of ONNX's own operators of this family.
+bool is_in(const Node& node, Family family) {
+  return node.domain.empty() && node.op->traits.family == family;
+}
 
 size_t rank_of(const Edge* edge) { return edge && edge->inferred.dims ? edge->inferred.dims->size() : 0; }
 
@@ -94,7 +93,7 @@ class LayoutConverter {
     } else if (claimed && is_one_of(node, "Transpose") && is_native_[node.inputs[0]->id] &&
                node.has("perm") && node.outputs[0]->inferred.dims) {
       added = add_transpose_of_twin(node);
-    } else if (claimed && is_one_of(node, reductions) && is_native_[node.inputs[0]->id] &&
+    } else if (claimed && is_in(node, Family::reduction) && is_native_[node.inputs[0]->id] &&
                !moved_axes(node).empty()) {
       added = add_reduction(node);
     } else if (claimed && follows_its_inputs(node)) {
@@ -119,15 +118,14 @@ class LayoutConverter {
   bool follows_its_inputs(const Node& node) const {
     const auto native = [&](const Edge* edge) { return edge && is_native_[edge->id]; };
     if (std::ranges::any_of(node.outputs, [](const Edge* edge) { return rank_of(edge) < 3; })) return false;
-    if (is_one_of(node, unary_operators) || quantizes_whole_tensor(node, "QuantizeLinear"))
+    if (is_in(node, Family::unary) || quantizes_whole_tensor(node, "QuantizeLinear"))
       return native(node.inputs[0]);
     if (is_one_of(node, "Pad"))
       return native(node.inputs[0]) && node.inputs.size() > 1 && node.inputs.size() < 4 &&
              node.inputs[1]->constant;
     if (is_one_of(node, "Split")) return native(node.inputs[0]) && node.has("axis");
     // Before opset 7, attributes say how to broadcast.
-    if (!is_one_of(node, "Concat") && (!is_one_of(node, broadcasting_operators) || node.opset < 7))
-      return false;
+    if (!is_one_of(node, "Concat") && (!is_in(node, Family::broadcasting) || node.opset < 7)) return false;
     const size_t rank = rank_of(node.outputs[0]);
     const auto fits = [&](const Edge* edge) {
       return rank_of(edge) == rank || edge->constant || is_single_value(edge);
@@ -154,7 +152,7 @@ class LayoutConverter {
     Node turned = copy_.translated(node);
     const size_t rank = rank_of(node.outputs[0]);
     const size_t images =
-        is_one_of(node, "Concat") || is_one_of(node, broadcasting_operators) ? node.inputs.size() : 1;
+        is_one_of(node, "Concat") || is_in(node, Family::broadcasting) ? node.inputs.size() : 1;
     for (size_t i = 0; i < images; ++i) {
       const Edge* input = node.inputs[i];
       if (rank_of(input) == rank || !is_single_value(input)) turned.inputs[i] = twin(input, rank);

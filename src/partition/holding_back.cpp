@@ -4,8 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "base/text.h"
-#include "partition/graph_copy.h"
+#include "ops/core/operator.h"
 #include "partition/partition.h"
 
 namespace lissom {
@@ -20,13 +19,6 @@ constexpr double per_transferred_byte = 0.1;
 /// What is assumed of a size that is free at load. A first axis is taken for a batch of one.
 constexpr double typical_size = 128;
 
-constexpr const char* products =
-    "FusedMatMul Gemm MatMul MatMulBnb4 MatMulInteger MatMulNBits QGemm QLinearMatMul";
-constexpr const char* convolutions = "Conv ConvInteger ConvTranspose FusedConv QLinearConv";
-constexpr const char* always_worthwhile =
-    "Attention Einsum GRU GroupQueryAttention LSTM MoE MultiHeadAttention QMoE RNN";
-constexpr const char* views = "Expand Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze";
-
 double assumed_size(const Dims& dims, size_t axis) {
   return dims[axis].known() ? static_cast<double>(dims[axis].value()) : axis == 0 ? 1 : typical_size;
 }
@@ -40,9 +32,9 @@ double assumed_elements(const Edge* edge) {
   return count;
 }
 
-/// The terms in each sum of a product or convolution.
+/// The terms in each sum of a GEMM or convolution.
 double assumed_depth(const Node& node) {
-  const bool convolves = has_word(convolutions, node.type);
+  const bool convolves = node.op->traits.family != Family::gemm;
   const Edge* operand = node.inputs[!convolves ? 0 : node.type == "QLinearConv" ? 3 : 1];
   const std::optional<Dims>& dims = operand->inferred.dims;
   if (!dims || dims->empty()) return typical_size;
@@ -52,10 +44,12 @@ double assumed_depth(const Node& node) {
 
 double time_on_cpu(const Node& node) {
   constexpr double long_time = 1e9;
-  if (node.has_subgraphs() || has_word(always_worthwhile, node.type)) return long_time;
-  if (has_word(views, node.type) || reads_only_shape(node)) return 0;
+  const Traits& traits = node.op->traits;
+  if (node.has_subgraphs() || traits.cost == Cost::heavy) return long_time;
+  if (traits.cost == Cost::none) return 0;
   const double results = assumed_elements(node.outputs[0]);
-  if (has_word(products, node.type) || has_word(convolutions, node.type))
+  if (traits.family == Family::gemm || traits.family == Family::convolution ||
+      traits.family == Family::transposed_convolution)
     return 2 * results * assumed_depth(node) * per_flop;
   const bool reads_all = !node.inputs.empty() && node.inputs[0] && !node.inputs[0]->constant;
   return std::max(results, reads_all ? assumed_elements(node.inputs[0]) : 0) * per_element;
@@ -71,7 +65,6 @@ bool is_short(const Edge* edge) {
 
 /// By Edge::id: whether it is a few numbers that follow from shapes and constants alone.
 std::vector<bool> find_shape_values(const Graph& graph) {
-  constexpr const char* expanding = "ConstantOfShape Expand EyeLike OneHot Pad Range Resize Tile";
   std::vector<bool> derived(graph.edges.size());
   const auto is_derived = [&](const Edge* edge) { return edge && derived[edge->id]; };
   for (const auto& node : graph.nodes) {
@@ -79,7 +72,7 @@ std::vector<bool> find_shape_values(const Graph& graph) {
     const auto is_settled = [&](const Edge* edge) {
       return !edge || derived[edge->id] || (edge->constant && (short_results || is_short(edge)));
     };
-    const bool arithmetic = !node->has_subgraphs() && (short_results || !is_one_of(*node, expanding)) &&
+    const bool arithmetic = !node->has_subgraphs() && (short_results || !node->op->traits.grows) &&
                             std::ranges::any_of(node->inputs, is_derived) &&
                             std::ranges::all_of(node->inputs, is_settled);
     for (const Edge* output : node->outputs) {
@@ -148,7 +141,7 @@ struct IslandBalance {
 
 }  // namespace
 
-bool reads_only_shape(const Node& node) { return is_one_of(node, "Shape Size"); }
+bool reads_only_shape(const Node& node) { return node.op->traits.family == Family::shape_query; }
 
 void hold_back_shape_arithmetic(const Graph& graph, std::span<Claim> claims) {
   const std::vector<bool> derived = find_shape_values(graph);

@@ -1,6 +1,7 @@
 #include "partition/offer.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "base/check.h"
@@ -10,7 +11,9 @@
 #include "partition/holding_back.h"
 #include "partition/partition.h"
 #include "partition/placed_nodes.h"
+#include "partition/provider_form.h"
 #include "partition/provider_fusion.h"
+#include "passes/rewriting/fallback.h"
 
 namespace lissom {
 namespace {
@@ -74,6 +77,7 @@ class Offer {
 
   void place(Graph& graph) {
     std::vector<Claim> claims = ask(graph);
+    while (inline_declined(graph, claims)) claims = ask(graph);
     if (!settle_layout(graph, claims)) hold_back(graph, claims);
     replace(graph, claims);
     for (const auto& node : graph.nodes) for_each_subgraph(*node, [&](Graph& body) { place(body); });
@@ -87,6 +91,18 @@ class Offer {
     std::vector<Claim> claims = provider_.claim(model_, graph);
     overrule(graph, claims);
     return claims;
+  }
+
+  /// A provider that declines a fused node may still take the nodes of its fallback.
+  static bool inline_declined(Graph& graph, std::span<const Claim> claims) {
+    std::unordered_set<const Graph*> fallbacks;
+    for (size_t i = 0; i < claims.size(); ++i) {
+      if (graph.nodes[i]->unfused && !claims[i].taken()) fallbacks.insert(graph.nodes[i]->unfused.get());
+    }
+    if (fallbacks.empty()) return false;
+    inline_fallbacks(graph, [&](const Node& fused) { return fallbacks.contains(fused.unfused.get()); });
+    complete_types(graph);
+    return true;
   }
 
   void hold_back(const Graph& graph, std::span<Claim> claims) const {
@@ -147,10 +163,12 @@ class Offer {
     std::vector<std::unique_ptr<ProviderPart>> parts = provider_.build(model_, std::move(sources));
 
     const std::vector<std::unique_ptr<Node>> nodes = std::exchange(graph.nodes, {});
+    FallbackInliner inliner(graph);
     size_t next = 0;
     for (const Stage& stage : stages) {
       if (stage.group == Claim::declined) {
-        for (const size_t i : stage.nodes) leave_to_cpu(graph, std::move(*nodes[i]), claims[i].reason);
+        for (const size_t i : stage.nodes)
+          leave_to_cpu(graph, inliner, std::move(*nodes[i]), claims[i].reason);
       } else {
         graph.add_node(part_node(provider_, std::move(parts[next]), first_part + next, cutouts[next].inputs,
                                  cutouts[next].outputs));
@@ -160,14 +178,10 @@ class Offer {
     graph.prune();
   }
 
-  /// What was fused for the provider is spelt out again, for the CPU's own fusions to see.
-  static void leave_to_cpu(Graph& graph, Node node, const std::string& reason) {
+  /// What was fused for the provider is spelt out again, so that each of the model's nodes has its reason.
+  static void leave_to_cpu(Graph& graph, FallbackInliner& inliner, Node node, const std::string& reason) {
     if (!node.unfused) return note_reason(*graph.add_node(std::move(node)), reason);
-    const Graph& parts = *node.unfused;
-    GraphCopy copy(graph);
-    for (size_t i = 0; i < parts.inputs.size(); ++i) copy.identify(parts.inputs[i], node.inputs[i]);
-    copy.identify(parts.outputs[0], node.outputs[0]);
-    for (const auto& part : parts.nodes) leave_to_cpu(graph, copy.translated(*part), reason);
+    for (Node& inner : inliner.nodes_of(node)) leave_to_cpu(graph, inliner, std::move(inner), reason);
   }
 
   const Model& model_;
@@ -181,15 +195,20 @@ class Offer {
 void offer(const Model& model, Graph& graph, Provider& provider, const PlacementRules& rules,
            const Options& options, Placement& report) {
   complete_types(graph);
-  if (options.rewrite && provider.has_kernels()) fuse_for_kernels(graph, provider, options);
+  fuse_for_provider(graph, provider, options);
+  complete_types(graph);  // of the edges that came back from fallbacks
   Offer(model, provider, rules, report).place(graph);
 }
 
 void list_cpu_nodes(Graph& graph, Placement& report) {
   for (const auto& node : graph.nodes) {
     if (provider_of(*node)) continue;
-    report.cpu_nodes.push_back(describe_node(*node));
-    report.cpu_nodes.back().reason = node->has(reason_note) ? node->text(reason_note) : "no provider runs";
+    if (node->unfused) {
+      list_cpu_nodes(*node->unfused, report);
+    } else {
+      report.cpu_nodes.push_back(describe_node(*node));
+      report.cpu_nodes.back().reason = node->has(reason_note) ? node->text(reason_note) : "no provider runs";
+    }
     std::erase_if(node->attributes, [](const Attribute& attribute) { return attribute.name == reason_note; });
     for_each_subgraph(*node, [&](Graph& body) { list_cpu_nodes(body, report); });
   }

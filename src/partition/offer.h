@@ -9,7 +9,7 @@ namespace lissom {
 void offer(const Model& model, Graph& graph, Provider& provider, const PlacementRules& rules,
            const Options& options, Placement& report);
 
-/// Moves the nodes' notes to the report's list of the CPU's nodes.
+/// Moves the nodes' notes to the report's list of the CPU's nodes, which names those that the model spells.
 void list_cpu_nodes(Graph& graph, Placement& report);
 
 }  // namespace lissom

@@ -10,6 +10,7 @@
 #include "partition/offer.h"
 #include "partition/placed_nodes.h"
 #include "partition/run_log.h"
+#include "passes/canonicalize/functions.h"
 
 namespace lissom {
 namespace {
@@ -115,6 +116,7 @@ std::string try_provider(Model& model, const ProviderCandidate& candidate, const
   placed.providers.push_back(provider);
   placed.report = std::move(report);
   model.graph = std::move(graph);
+  recognize_functions(model.graph, options);
   return {};
 }
 

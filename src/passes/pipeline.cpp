@@ -1,38 +1,66 @@
 #include "passes/pipeline.h"
 
+#include <utility>
+
 #include "base/features.h"
+#include "base/os/cpu.h"
+#include "passes/canonicalize/functions.h"
+#include "passes/declarations.h"
 #include "passes/initializers.h"
 #include "passes/lower/lower.h"
 #include "passes/prepare.h"
 #include "passes/resolve.h"
+#include "passes/rewriting/fallback.h"
 #include "passes/save.h"
 #include "passes/scalar_inputs.h"
 #include "passes/simplify/simplify.h"
 
 namespace lissom {
+namespace {
 
-std::shared_ptr<const Offload> compile(Model& model, const Options& options) {
-  const auto finish = [&](const char* stage) {
-    if (options.on_stage) options.on_stage(stage, model);
-  };
+void show(const char* stage, Model& model, const Options& options) {
+  if (options.on_stage) options.on_stage(stage, model);
+}
+
+}  // namespace
+
+Model canonicalize(Model model, const Options& options) {
+  active_isa();  // folding runs kernels: a bad LISSOM_ISA is reported here, and not as the fault of some node
+  inline_fallbacks(model.graph);
+  declare_inputs(model.graph, options);
   replace_initializers(model, options);
-  finish("read");
+  show("read", model, options);
   resolve_operators(model, options);
   open_scalar_inputs(model.graph);
-  finish("resolve");
+  show("resolve", model, options);
   if (options.rewrite) {
     simplify(model.graph, options);
   } else {
     infer_values(model.graph, options);
   }
-  finish("simplify");
+  show("simplify", model, options);
   if (!options.optimized_model_path.empty()) linked<save_model>()(model, options.optimized_model_path, false);
-  std::shared_ptr<const Offload> offload =
-      options.providers ? options.providers->place(model, options) : nullptr;
-  lower(model.graph, options);
-  finish("lower");
+  recognize_functions(model.graph, options);
+  return model;
+}
+
+PartitionedModel partition(Model model, const Options& options) {
+  PartitionedModel result{.model = std::move(model)};
+  if (options.providers) result.offload = options.providers->place(result.model, options);
+  return result;
+}
+
+CompiledModel lower(PartitionedModel partitioned, const Options& options) {
+  Model& model = partitioned.model;
+  lower_for_cpu(model.graph, options);
+  show("lower", model, options);
   prepare_constants(model, options);
-  return offload;
+  complete_outputs(model.graph);
+  return {std::move(partitioned.offload), std::move(model)};
+}
+
+CompiledModel compile(Model model, const Options& options) {
+  return lower(partition(canonicalize(std::move(model), options), options), options);
 }
 
 }  // namespace lissom

@@ -4,9 +4,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/memory/limit.h"
-#include "base/os/cpu.h"
 #include "base/os/os.h"
 #include "base/threads/float_mode.h"
 #include "base/threads/mutex.h"
@@ -78,26 +78,11 @@ void release_file_pages(const Graph& graph) {
 }  // namespace
 
 struct Session::State {
-  State(FunctionRef<Model()> read, const std::string& path, const Options& options)
+  explicit State(const Options& options)
       : memory_limit(MemoryLimit::of(options.memory_limit)),
         threads(granted_threads(options.threads)),
         flushes_subnormals(options.flush_subnormals) {
-    const MemoryLimit::Scope limited(memory_limit);
     if (!options.trace_prefix.empty()) trace.emplace(options.trace_prefix);
-    const Trace::Time start = Trace::now();
-    model = read();
-    model.path = path;
-    if (trace) trace->add_phase(path.empty() ? "model_loading_array" : "model_loading_uri", start);
-    const Trace::Time compiling = Trace::now();
-    active_isa();  // a bad LISSOM_ISA is reported here, and not as the fault of some node
-    declare_inputs(model.graph, options);
-    offload = compile(model, options);
-    complete_outputs(model.graph);
-    input_names = {model.graph.declared_inputs, "input"};
-    output_names = {model.graph.declared_outputs, "output"};
-    pool = thread_pool_for(threads);
-    if (trace) trace->add_phase("session_initialization", compiling);
-    if (trace && offload) offload->start_trace(trace->elapsed());
   }
 
   State(const State&) = delete;
@@ -108,6 +93,26 @@ struct Session::State {
     } catch (const std::exception& error) {
       std::fprintf(stderr, "lissom: warning: %s\n", error.what());
     }
+  }
+
+  /// `phase` names the reading in a trace.
+  void load(const char* phase, FunctionRef<Model()> read, const Options& options) {
+    const MemoryLimit::Scope limited(memory_limit);
+    const Trace::Time start = Trace::now();
+    Model source = read();
+    if (trace) trace->add_phase(phase, start);
+    const Trace::Time compiling = Trace::now();
+    adopt(compile(std::move(source), options));
+    if (trace) trace->add_phase("session_initialization", compiling);
+  }
+
+  void adopt(CompiledModel compiled) {
+    offload = std::move(compiled.offload);
+    model = std::move(compiled.model);
+    input_names = {model.graph.declared_inputs, "input"};
+    output_names = {model.graph.declared_outputs, "output"};
+    pool = thread_pool_for(threads);
+    if (trace && offload) offload->start_trace(trace->elapsed());
   }
 
   void collect_provider_events() {
@@ -180,7 +185,7 @@ struct Session::State {
     trace->add_run(start, std::span(*options.profile).subspan(earlier));
   }
 
-  std::shared_ptr<const Offload> offload;  // outlives the parts that the model holds
+  std::shared_ptr<const Offload> offload;  // outlives the partitions that the model holds
   Model model;
   NameIndex input_names, output_names;
   std::optional<Trace> trace;
@@ -192,14 +197,26 @@ struct Session::State {
   std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
 };
 
-Session::Session(const std::string& path, const Options& options)
-    : state_(std::make_shared<State>([&] { return read_onnx_file(path, options); }, path, options)) {
+Session::Session(const std::string& path, const Options& options) : state_(std::make_shared<State>(options)) {
+  state_->load("model_loading_uri", [&] { return read_onnx_file(path, options); }, options);
   report_session(path);
 }
 
 Session::Session(std::span<const std::byte> bytes, const Options& options)
-    : state_(std::make_shared<State>([&] { return read_onnx_bytes(bytes, options); }, "", options)) {
+    : state_(std::make_shared<State>(options)) {
+  state_->load("model_loading_array", [&] { return read_onnx_bytes(bytes, options); }, options);
   report_session(format_text("({} bytes in memory)", bytes.size()));
+}
+
+Session::Session(Model&& model, const Options& options) : state_(std::make_shared<State>(options)) {
+  state_->load("model_loading_proto", [&] { return std::move(model); }, options);
+  report_session("(a model in memory)");
+}
+
+Session::Session(CompiledModel&& compiled, const Options& options)
+    : state_(std::make_shared<State>(options)) {
+  state_->adopt(std::move(compiled));
+  report_session("(a compiled model)");
 }
 
 std::span<const ValueInfo> Session::inputs() const {

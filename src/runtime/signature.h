@@ -7,20 +7,14 @@
 #include <vector>
 
 #include "graph/model.h"
-#include "lissom/options.h"
 
 namespace lissom {
-
-/// Applies the options' dimensions to the declared inputs, and turns what check_input enforces into facts.
-void declare_inputs(Graph& graph, const Options& options);
-
-/// Fills in the types and sizes that the model left out of its outputs, where they have been proven.
-void complete_outputs(Graph& graph);
 
 /// Whether the value is one element of some rank, for an input that the graph takes for a scalar.
 bool stands_for_scalar(const Value& value, const Edge& input);
 
-/// Throws unless the value has the declared kind and type, and the rank and fixed sizes that are facts.
+/// Throws unless the value has the declared kind and type, and the rank and fixed sizes that loading relied
+/// on.
 void check_input(const ValueInfo& declared, const Edge& input, const Value& value);
 
 /// The positions of the inputs, or of the outputs, by their names.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/canonicalize/rewrites.h"
 #include "passes/lower/rewrites.h"
 
 namespace lissom::slim {

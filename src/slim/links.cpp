@@ -8,6 +8,7 @@
 #include "ops/elementwise/number_text.h"
 #include "ops/gemm/plain_loops.h"
 #include "ops/gemm/steps.h"
+#include "passes/canonicalize/rewrites.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
 #include "passes/save.h"

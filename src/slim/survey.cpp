@@ -5,9 +5,9 @@
 #include "format/onnx/reader.h"
 #include "lissom/session.h"
 #include "ops/core/schema.h"
+#include "passes/declarations.h"
 #include "passes/resolve.h"
 #include "passes/simplify/simplify.h"
-#include "runtime/signature.h"
 #include "slim/features.h"
 
 namespace lissom::slim {

@@ -14,7 +14,7 @@ EXPECTED = {
     "zipformer": {"FusedMatMul": 274, "Abs": 0, "Log": 0},
     "resnet50": {"FusedConv": 49, "Relu": 0, "Add": 0},
     "mobilenet-v2": {"FusedConv": 45, "Clip": 0, "Add": 0},
-    "yolo11n": {"FusedConv": 80, "Activation": 0, "Sigmoid": 1},
+    "yolo11n": {"FusedConv": 80, "Swish": 0, "Sigmoid": 1},
     "ocr-detect": {"FusedConv": 75, "FusedConvTranspose": 2, "Erf": 0},
     "ocr-read": {"FusedConv": 57, "FusedAttention": 2, "LayerNormalization": 5, "BatchNormalization": 0},
 }

@@ -56,23 +56,24 @@ def test_a_neutral_number_that_raises_the_rank_stays():
 GELU = "d = Div(x, root2) e = Erf(d) p = Add(e, one) "
 
 
-@pytest.mark.parametrize("nodes", [
-    GELU + "m = Mul(x, p) y = Mul(m, half)",
-    GELU + "m = Mul(half, x) y = Mul(p, m)",
-    GELU + "m = Mul(p, half) y = Mul(x, m)",
-    "c = Pow(x, three) k = Mul(c, c1) s = Add(x, k) i = Mul(c2, s) t = Tanh(i) "
-    "p = Add(t, one) h = Mul(x, half) y = Mul(h, p)",
-    "a = Mul(c1, x) b = Mul(x, a) k = Mul(x, b) s = Add(x, k) i = Mul(c2, s) "
-    "t = Tanh(i) p = Add(one, t) h = Mul(half, p) y = Mul(x, h)",
-    "s = Sigmoid(x) y = Mul(s, x)",
-    "k = Mul(x, root2) s = Sigmoid(k) y = Mul(x, s)",
-    "g = HardSigmoid<alpha=0.3, beta=0.4>(x) y = Mul(x, g)",
-    "a = Add(x, three) c = Clip(a, zero, six) m = Mul(x, c) y = Div(m, six)",
-    "s = Shape(x) z = ConstantOfShape(s) m = Max(z, x) d = Sub(z, x) a = Abs(d) "
-    "n = Neg(a) e = Exp(n) p = Add(one, e) l = Log(p) y = Add(m, l)",
+@pytest.mark.parametrize("operator, nodes", [
+    ("Gelu", GELU + "m = Mul(x, p) y = Mul(m, half)"),
+    ("Gelu", GELU + "m = Mul(half, x) y = Mul(p, m)"),
+    ("Gelu", GELU + "m = Mul(p, half) y = Mul(x, m)"),
+    ("Gelu", "c = Pow(x, three) k = Mul(c, c1) s = Add(x, k) i = Mul(c2, s) t = Tanh(i) "
+             "p = Add(t, one) h = Mul(x, half) y = Mul(h, p)"),
+    ("Gelu", "a = Mul(c1, x) b = Mul(x, a) k = Mul(x, b) s = Add(x, k) i = Mul(c2, s) "
+             "t = Tanh(i) p = Add(one, t) h = Mul(half, p) y = Mul(x, h)"),
+    ("Swish", "s = Sigmoid(x) y = Mul(s, x)"),
+    ("Swish", "k = Mul(x, root2) s = Sigmoid(k) y = Mul(x, s)"),
+    ("Activation", "g = HardSigmoid<alpha=0.3, beta=0.4>(x) y = Mul(x, g)"),
+    ("HardSwish", "g = HardSigmoid<alpha=0.16666667>(x) y = Mul(x, g)"),
+    ("HardSwish", "a = Add(x, three) c = Clip(a, zero, six) m = Mul(x, c) y = Div(m, six)"),
+    ("Softplus", "s = Shape(x) z = ConstantOfShape(s) m = Max(z, x) d = Sub(z, x) a = Abs(d) "
+                 "n = Neg(a) e = Exp(n) p = Add(one, e) l = Log(p) y = Add(m, l)"),
 ])  # fmt: skip
-def test_activations(nodes):
-    check(nodes, "Activation")
+def test_activations(operator, nodes):
+    check(nodes, operator)
 
 
 def test_near_misses_of_activations():

@@ -81,16 +81,17 @@ def test_every_declared_operator_exists():
 
 
 def test_every_family_of_rewrites_is_a_feature():
-    sources = "".join(path.read_text() for path in (ROOT / "src/passes/lower").rglob("*.h"))
+    sources = "".join(path.read_text() for path in (ROOT / "src/passes").rglob("rewrites.h"))
     families = set(re.findall(r"^std::span<const Rewrite> (\w+)\(\);", sources, re.M))
     listed = re.findall(r"^LISSOM_REWRITES\(.*, (\w+)\)", FEATURES, re.M)
     assert families == set(listed)
-    assert not re.search(r"\w+_rewrites\(\)", (ROOT / "src/passes/lower/lower.cpp").read_text())
+    for stage in "canonicalize/functions.cpp", "lower/lower.cpp":
+        assert not re.search(r"\w+_rewrites\(\)", (ROOT / "src/passes" / stage).read_text())
 
 
 def test_a_float_transformer_needs_no_convolution_or_quantisation():
     held = selected("ai.onnx;17;Add,Div,Erf,Gemm,MatMul,Mul,Relu,Reshape,Softmax,Transpose")
-    assert {"lissom::Activation", "lissom::FusedAttention", "lissom::FusedMatMul"} <= held
+    assert {"Gelu", "lissom::FusedAttention", "lissom::FusedMatMul"} <= held
     assert not [name for name in held if re.search("Conv|Integer|Q|Bits|quantized|winograd", name)]
 
 

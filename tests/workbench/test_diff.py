@@ -115,7 +115,7 @@ def test_fusion_at_fault(command):
     }"""
     save("m.onnx", text, half=np.float32(0.5), root=np.float32(2**0.5), one=np.float32(1))
     text = command("lissom diff m.onnx --tolerance 0", status=3)
-    assert "First to diverge: gelu (Activation, which stands for" in text and "run apart" in text
+    assert "First to diverge: gelu (Gelu, which stands for" in text and "run apart" in text
 
 
 def test_fault_in_a_later_trip():

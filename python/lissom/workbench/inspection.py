@@ -123,7 +123,9 @@ def inspect(
             run_error, ok = "\n".join([error.reason, *getattr(error, "__notes__", ())]), bool(made_up)
 
     read, lowered = log.outlines["read"], log.outlines.get("lower")
-    applied = (event.name for events in log.rewrites.values() for event in events if not event.declined)
+    # A function is recognised again after float16 is promoted, or after a provider has declined it.
+    events = dict.fromkeys(event for stage in log.rewrites.values() for event in stage)
+    applied = (event.name for event in events if not event.declined)
     return Inspection(
         model=str(model),
         ir_version=read.ir_version,

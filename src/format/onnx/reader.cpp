@@ -255,6 +255,7 @@ Model read(Bytes bytes, const std::shared_ptr<const MappedFile>& file, ExternalD
 Model read_onnx_file(const std::string& path, const Options& options) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path, options.copy_files);
   Model model = read(file->bytes(), file, ExternalData::beside(path), options, format_text("'{}'", path));
+  model.path = path;
   file->release(file->bytes());  // all but the large tensors has been copied
   return model;
 }

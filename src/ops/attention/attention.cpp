@@ -181,6 +181,7 @@ extern const Operator op_Attention = {
     .infer = infer_attention,
     .bind = bind_attention,
     .calls = "MatMul",
+    .traits = {.cost = Cost::heavy},
 };
 
 extern const Operator op_FlexAttention = {
@@ -193,6 +194,7 @@ extern const Operator op_FlexAttention = {
     .infer = infer_flex_attention,
     .bind = bind_flex_attention,
     .calls = "MatMul",
+    .traits = {.cost = Cost::heavy},
 };
 
 }  // namespace lissom

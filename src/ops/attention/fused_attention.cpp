@@ -95,6 +95,7 @@ extern const Operator op_FusedAttention = {
     .attributes = "scale:float=1 zero_nan:int=0",
     .infer = infer_fused_attention,
     .bind = bind_fused_attention,
+    .traits = {.cost = Cost::heavy},
 };
 
 }  // namespace lissom

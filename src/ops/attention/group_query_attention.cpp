@@ -278,6 +278,7 @@ extern const Operator op_ms_GroupQueryAttention = {
     .infer = infer_group_query_attention,
     .bind = bind_group_query_attention,
     .calls = "MatMul RMSNormalization",
+    .traits = {.cost = Cost::heavy},
 };
 
 }  // namespace lissom

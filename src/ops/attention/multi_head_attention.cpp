@@ -284,6 +284,7 @@ extern const Operator op_ms_MultiHeadAttention = {
     .infer = infer_multi_head,
     .bind = bind_multi_head,
     .calls = "GatherElements MatMul",
+    .traits = {.cost = Cost::heavy},
 };
 
 extern const Operator op_ms_Attention = {
@@ -297,6 +298,7 @@ extern const Operator op_ms_Attention = {
     .bind = [](Binding& op) { bind_projected(op, projecting_inputs, projection().bind(op)); },
     .prepare = [](Preparation& op) { return projection().prepare(op); },
     .calls = "Gemm MatMul",
+    .traits = {.cost = Cost::heavy},
 };
 
 extern const Operator op_ms_QAttention = {
@@ -312,6 +314,7 @@ extern const Operator op_ms_QAttention = {
     .bind = bind_quantized,
     .prepare = [](Preparation& op) { return integer_projection().prepare(op); },
     .calls = "MatMul MatMulInteger",
+    .traits = {.cost = Cost::heavy},
 };
 
 }  // namespace lissom

@@ -191,6 +191,7 @@ extern const Operator op_ms_FusedConv = {
     .bind = bind_conv,
     .prepare = prepare_conv,
     .calls = "Conv lissom::FusedConv",
+    .traits = {.family = Family::convolution},
 };
 
 extern const Operator op_ms_FusedGemm = {
@@ -206,6 +207,7 @@ extern const Operator op_ms_FusedGemm = {
     .bind = bind_gemm,
     .prepare = [](Preparation& op) { return gemm(op.node).prepare(op); },
     .calls = "Gemm " GEMM_ACTIVATIONS,
+    .traits = {.family = Family::gemm},
 };
 
 extern const Operator op_ms_FusedMatMul = {
@@ -219,6 +221,7 @@ extern const Operator op_ms_FusedMatMul = {
     .bind = bind_matmul,
     .prepare = prepare_matmul,
     .calls = "Gemm MatMul",
+    .traits = {.family = Family::gemm},
 };
 
 }  // namespace lissom

@@ -25,6 +25,7 @@ extern const Operator op_Identity = {
     .types = "T=any@..13 V=any@14..",
     .infer = infer_identity,
     .bind = bind_identity,
+    .traits = {.cost = Cost::none},
 };
 
 extern const Operator op_Constant = {

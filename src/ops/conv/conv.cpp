@@ -17,7 +17,7 @@ using enum ElementType;
 /// A tap of fewer channels than this is too short a loop, and worth a copy that lets taps merge.
 constexpr int64_t few_channels = 8;
 
-bool is_transposed(const Node& node) { return std::string_view(node.type).ends_with("Transpose"); }
+bool is_transposed(const Node& node) { return node.op->traits.family == Family::transposed_convolution; }
 bool is_fused(const Node& node) { return node.domain == internal_domain; }
 WindowUse use_of(const Node& node) {
   return is_transposed(node) ? WindowUse::transposed_convolution : WindowUse::convolution;
@@ -268,6 +268,7 @@ extern const Operator op_Conv = {
     .infer = infer_convolution,
     .bind = bind_convolution,
     .prepare = prepare_convolution,
+    .traits = {.family = Family::convolution},
 };
 
 extern const Operator op_FusedConv = {
@@ -280,6 +281,7 @@ extern const Operator op_FusedConv = {
     .infer = infer_convolution,
     .bind = bind_convolution,
     .prepare = prepare_convolution,
+    .traits = {.family = Family::convolution},
 };
 
 extern const Operator op_ConvTranspose = {
@@ -292,6 +294,7 @@ extern const Operator op_ConvTranspose = {
     .infer = infer_convolution,
     .bind = bind_convolution,
     .prepare = prepare_convolution,
+    .traits = {.family = Family::transposed_convolution},
 };
 
 extern const Operator op_FusedConvTranspose = {
@@ -304,6 +307,7 @@ extern const Operator op_FusedConvTranspose = {
     .infer = infer_convolution,
     .bind = bind_convolution,
     .prepare = prepare_convolution,
+    .traits = {.family = Family::transposed_convolution},
 };
 
 }  // namespace lissom

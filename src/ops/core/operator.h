@@ -21,13 +21,42 @@ inline constexpr const char* internal_domain = "lissom";
 /// The version of a node that Lissom makes itself: the newest meaning of its operator.
 inline constexpr int newest_opset = 1 << 20;
 
+/// What an operator computes, as far as passes tell operators apart.
+enum class Family : uint8_t {
+  other,
+  unary,         // element by element from the first input; any others are single values
+  broadcasting,  // element by element from inputs that broadcast together
+  quantization,  // between real and quantised values, with parameters that may run along an axis
+  reduction,     // over the list `axes`, with `keepdims`
+  gemm,          // sums over the last axis of the first input
+  convolution,
+  transposed_convolution,
+  gather,       // picks from its other inputs what the second one indexes
+  shape_query,  // reads the shape of its input, and no element
+};
+
+/// How long a node takes on the CPU, roughly and before its shapes are known.
+enum class Cost : uint8_t {
+  usual,  // a multiply-add for each term of a GEMM or convolution, and otherwise one pass over the elements
+  none,   // its result is a view, or is known at bind
+  heavy,  // longer than any copy of its operands
+};
+
+/// Passes ask these, and never guess from an operator's name.
 struct Traits {
+  Family family = Family::other;
+  Cost cost = Cost::usual;
   /// Results differ between runs, so nodes are never folded or merged.
   bool random : 1 = false;
   /// The result is much larger than the constants that it comes from, so it is not folded at load.
   bool expands_weights : 1 = false;
   /// The first input may be unaligned, so a large table can stay in its file.
   bool reads_unaligned : 1 = false;
+  /// Values or attributes give the size of the result, which may be far larger than the inputs.
+  bool grows : 1 = false;
+  /// For com.microsoft's operators: a rewrite's formula matches it by its bare name, because ONNX and Lissom
+  /// have no other operator of that name, or one that means the same.
+  bool named_in_formulas : 1 = false;
 };
 
 struct Operator {

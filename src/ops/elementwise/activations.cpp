@@ -49,7 +49,8 @@ constexpr Operator vector_activation(const char* name, const char* versions, con
                 same_shape(op);
               },
           .bind = bind_vector_operation,
-          .as_vector_operation = is_activation<describe>};
+          .as_vector_operation = is_activation<describe>,
+          .traits = {.family = Family::unary}};
 }
 
 template <UnaryOperation describe(const Node&)>
@@ -123,7 +124,8 @@ constexpr Operator formula_activation(const char* name, const char* versions, co
           .types = types,
           .attributes = attributes,
           .infer = same_shape,
-          .bind = [](Binding& binding) { bind_formula(binding, formula); }};
+          .bind = [](Binding& binding) { bind_formula(binding, formula); },
+          .traits = {.family = Family::unary}};
 }
 
 void infer_clip(Inference& op) {
@@ -214,6 +216,7 @@ extern const Operator op_Relu = {
     .infer = same_shape,
     .bind = [](Binding& binding) { bind_formula(binding, rectified); },
     .as_vector_operation = is_activation<relu>,
+    .traits = {.family = Family::unary},
 };
 
 extern const Operator op_PRelu = {
@@ -225,6 +228,7 @@ extern const Operator op_PRelu = {
     .infer = broadcast_shape,
     .bind = bind_vector_operation,
     .as_vector_operation = is_binary<Binary::prelu>,
+    .traits = {.family = Family::broadcasting},
 };
 
 extern const Operator op_Clip = {
@@ -237,6 +241,7 @@ extern const Operator op_Clip = {
     .infer = infer_clip,
     .bind = bind_clip,
     .as_vector_operation = clip_as_vector_operation,
+    .traits = {.family = Family::unary},
 };
 
 /// Any UnaryOperation. Rewrites emit it for activations that a model spells out.
@@ -250,6 +255,7 @@ extern const Operator op_Activation = {
     .infer = same_shape,
     .bind = bind_vector_operation,
     .as_vector_operation = is_activation<chosen_activation>,
+    .traits = {.family = Family::unary},
 };
 
 }  // namespace lissom

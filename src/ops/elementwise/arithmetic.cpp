@@ -146,7 +146,8 @@ constexpr Operator arithmetic(const char* name, const char* versions = "1 6 7 13
           .types = "T=numbers",
           .infer = infer_arithmetic,
           .bind = bind_vector_operation,
-          .as_vector_operation = is_binary<binary>};
+          .as_vector_operation = is_binary<binary>,
+          .traits = {.family = Family::broadcasting}};
 }
 
 }  // namespace
@@ -178,6 +179,7 @@ extern const Operator op_Neg = {
     .infer = infer_neg,
     .bind = bind_vector_operation,
     .as_vector_operation = is_unary<Unary::neg>,
+    .traits = {.family = Family::unary},
 };
 
 extern const Operator op_Pow = {
@@ -189,6 +191,7 @@ extern const Operator op_Pow = {
     .infer = broadcast_shape,
     .bind = bind_pow,
     .as_vector_operation = pow_as_vector_operation,
+    .traits = {.family = Family::broadcasting},
 };
 
 extern const Operator op_Mod = {

@@ -149,6 +149,7 @@ extern const Operator op_Cast = {
     .attributes = "to:int saturate:int=1@19.. round_mode:string=up@24..",
     .infer = infer_cast,
     .bind = bind_cast,
+    .traits = {.family = Family::unary},
 };
 
 extern const Operator op_CastLike = {

@@ -15,7 +15,8 @@ constexpr Operator vector_function(const char* name, const char* versions, const
           .types = types,
           .infer = same_shape,
           .bind = bind_vector_operation,
-          .as_vector_operation = is_unary<function>};
+          .as_vector_operation = is_unary<function>,
+          .traits = {.family = Family::unary}};
 }
 
 [[gnu::noinline]] void bind_loops(Binding& binding, BlockFunction on_floats, BlockFunction on_doubles) {
@@ -34,9 +35,11 @@ constexpr Operator library_function(const char* name, const char* versions, Func
           .outputs = "output:T",
           .types = "T=floats",
           .infer = same_shape,
-          .bind = [](Binding& binding) {
-            bind_loops(binding, scalar_loop<float, Function>, scalar_loop<double, Function>);
-          }};
+          .bind =
+              [](Binding& binding) {
+                bind_loops(binding, scalar_loop<float, Function>, scalar_loop<double, Function>);
+              },
+          .traits = {.family = Family::unary}};
 }
 
 void bind_sign(Binding& binding) {

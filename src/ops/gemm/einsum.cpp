@@ -185,6 +185,7 @@ extern const Operator op_Einsum = {
     .infer = infer_einsum,
     .bind = bind_einsum,
     .calls = "MatMul",
+    .traits = {.cost = Cost::heavy},
 };
 
 }  // namespace lissom

@@ -159,6 +159,7 @@ extern const Operator op_GroupedMatMul = {
     .infer = infer_grouped_matmul,
     .bind = bind_grouped_matmul,
     .prepare = prepare_experts,
+    .traits = {.family = Family::gemm},
 };
 
 }  // namespace lissom

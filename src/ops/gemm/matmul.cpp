@@ -242,6 +242,7 @@ extern const Operator op_MatMul = {
     .infer = infer_matmul,
     .bind = bind_matmul,
     .prepare = prepare_matrix,
+    .traits = {.family = Family::gemm},
 };
 
 extern const Operator op_Gemm = {
@@ -255,6 +256,7 @@ extern const Operator op_Gemm = {
     .infer = infer_gemm,
     .bind = bind_gemm,
     .prepare = prepare_matrix,
+    .traits = {.family = Family::gemm},
 };
 
 extern const Operator op_FusedMatMul = {
@@ -268,6 +270,7 @@ extern const Operator op_FusedMatMul = {
     .infer = infer_fused_matmul,
     .bind = bind_fused_matmul,
     .prepare = prepare_matrix,
+    .traits = {.family = Family::gemm},
 };
 
 }  // namespace lissom

@@ -279,6 +279,7 @@ extern const Operator op_Resize = {
         "antialias:int=0@18.. axes:ints?@18.. keep_aspect_ratio_policy:string=stretch@18..",
     .infer = infer_resize,
     .bind = bind_resize,
+    .traits = {.grows = true},
 };
 
 extern const Operator op_Upsample = {

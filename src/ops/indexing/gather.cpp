@@ -123,7 +123,7 @@ extern const Operator op_Gather = {
     .attributes = "axis:int=0",
     .infer = infer_gather,
     .bind = bind_gather,
-    .traits = {.reads_unaligned = true},
+    .traits = {.family = Family::gather, .reads_unaligned = true},
 };
 
 extern const Operator op_GatherElements = {
@@ -135,6 +135,7 @@ extern const Operator op_GatherElements = {
     .attributes = "axis:int=0",
     .infer = infer_gather_elements,
     .bind = bind_gather_elements,
+    .traits = {.family = Family::gather},
 };
 
 extern const Operator op_GatherND = {
@@ -146,6 +147,7 @@ extern const Operator op_GatherND = {
     .attributes = "batch_dims:int=0@12..",
     .infer = infer_gather_nd,
     .bind = bind_gather_nd,
+    .traits = {.family = Family::gather},
 };
 
 }  // namespace lissom

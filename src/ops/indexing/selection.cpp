@@ -123,6 +123,7 @@ extern const Operator op_OneHot = {
     .attributes = "axis:int=-1",
     .infer = infer_one_hot,
     .bind = bind_one_hot,
+    .traits = {.grows = true},
 };
 
 }  // namespace lissom

@@ -275,6 +275,7 @@ extern const Operator op_ConvInteger = {
     .bind = bind_conv_integer,
     .prepare = prepare_filters,
     .calls = "Conv",
+    .traits = {.family = Family::convolution},
 };
 
 extern const Operator op_QLinearConv = {
@@ -288,6 +289,7 @@ extern const Operator op_QLinearConv = {
     .bind = bind_qlinear_conv,
     .prepare = prepare_filters,
     .calls = "Conv",
+    .traits = {.family = Family::convolution},
 };
 
 extern const Operator op_ms_QLinearConv = {
@@ -301,6 +303,7 @@ extern const Operator op_ms_QLinearConv = {
     .bind = bind_qlinear_conv,
     .prepare = prepare_filters,
     .calls = "Conv",
+    .traits = {.family = Family::convolution, .named_in_formulas = true},
 };
 
 extern const Operator op_FusedConvInteger = {
@@ -313,6 +316,7 @@ extern const Operator op_FusedConvInteger = {
     .infer = infer_fused_convolution,
     .bind = bind_fused_convolution<real_result_terms>,
     .prepare = prepare_filters,
+    .traits = {.family = Family::convolution},
 };
 
 extern const Operator op_QuantizedConv = {
@@ -325,6 +329,7 @@ extern const Operator op_QuantizedConv = {
     .infer = infer_fused_convolution,
     .bind = bind_fused_convolution<code_result_terms>,
     .prepare = prepare_filters,
+    .traits = {.family = Family::convolution},
 };
 
 }  // namespace lissom

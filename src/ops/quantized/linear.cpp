@@ -194,6 +194,7 @@ extern const Operator op_QuantizeLinear = {
         "precision:int=0@23..",
     .infer = infer_quantize,
     .bind = bind_quantize,
+    .traits = {.family = Family::quantization},
 };
 
 extern const Operator op_DequantizeLinear = {
@@ -208,7 +209,7 @@ extern const Operator op_DequantizeLinear = {
     .attributes = "axis:int=1@13.. block_size:int=0@21.. output_dtype:int=0@23..",
     .infer = infer_dequantize,
     .bind = bind_dequantize,
-    .traits = {.expands_weights = true},
+    .traits = {.family = Family::quantization, .expands_weights = true},
 };
 
 extern const Operator op_ms_QuantizeLinear = {
@@ -220,6 +221,7 @@ extern const Operator op_ms_QuantizeLinear = {
     .attributes = "axis:int?",
     .infer = infer_quantize,
     .bind = bind_quantize,
+    .traits = {.family = Family::quantization, .named_in_formulas = true},
 };
 
 extern const Operator op_ms_DequantizeLinear = {
@@ -231,7 +233,7 @@ extern const Operator op_ms_DequantizeLinear = {
     .attributes = "axis:int?",
     .infer = infer_dequantize,
     .bind = bind_dequantize,
-    .traits = {.expands_weights = true},
+    .traits = {.family = Family::quantization, .expands_weights = true, .named_in_formulas = true},
 };
 
 extern const Operator op_DynamicQuantizeLinear = {

@@ -29,6 +29,7 @@ extern const Operator op_LookUp = {
     .attributes = "table:string to:int",
     .infer = infer_look_up,
     .bind = bind_look_up,
+    .traits = {.family = Family::unary},
 };
 
 }  // namespace lissom

@@ -275,6 +275,7 @@ extern const Operator op_MatMulInteger = {
     .infer = infer_matmul_integer,
     .bind = bind_matmul_integer,
     .prepare = prepare_matrix<1>,
+    .traits = {.family = Family::gemm},
 };
 
 extern const Operator op_QLinearMatMul = {
@@ -287,6 +288,7 @@ extern const Operator op_QLinearMatMul = {
     .bind = bind_qlinear_matmul,
     .prepare = prepare_qlinear_matmul,
     .calls = "MatMul",
+    .traits = {.family = Family::gemm},
 };
 
 extern const Operator op_ms_QGemm = {
@@ -300,6 +302,7 @@ extern const Operator op_ms_QGemm = {
     .infer = infer_qgemm,
     .bind = bind_qgemm,
     .prepare = prepare_matrix<3>,
+    .traits = {.family = Family::gemm},
 };
 
 extern const Operator op_ms_MatMulIntegerToFloat = {
@@ -311,6 +314,7 @@ extern const Operator op_ms_MatMulIntegerToFloat = {
     .infer = infer_to_float,
     .bind = bind_to_float,
     .prepare = prepare_matrix<1>,
+    .traits = {.family = Family::gemm},
 };
 
 extern const Operator op_ms_DynamicQuantizeMatMul = {
@@ -323,6 +327,7 @@ extern const Operator op_ms_DynamicQuantizeMatMul = {
     .bind = bind_dynamic_matmul,
     .prepare = prepare_matrix<1>,
     .calls = "DynamicQuantizeLinear",
+    .traits = {.family = Family::gemm},
 };
 
 #define MATMUL_ATTRIBUTES " may_wrap:int=1 transB:int=0"
@@ -337,6 +342,7 @@ extern const Operator op_FusedMatMulInteger = {
     .infer = infer_fused,
     .bind = bind_fused<real_result_terms>,
     .prepare = prepare_matrix<1>,
+    .traits = {.family = Family::gemm},
 };
 
 extern const Operator op_QuantizedMatMul = {
@@ -349,6 +355,7 @@ extern const Operator op_QuantizedMatMul = {
     .infer = infer_fused,
     .bind = bind_fused<code_result_terms>,
     .prepare = prepare_matrix<1>,
+    .traits = {.family = Family::gemm},
 };
 
 }  // namespace lissom

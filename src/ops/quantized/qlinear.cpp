@@ -238,6 +238,7 @@ constexpr Operator qlinear(Operator op) {
   if (!*op.inputs) op.inputs = "X:T X_scale:float X_zero_point:T? Y_scale:float Y_zero_point:T?";
   if (!*op.outputs) op.outputs = "Y:T";
   if (!*op.types) op.types = "T=int8|uint8";
+  op.traits.named_in_formulas = true;
   return op;
 }
 
@@ -250,19 +251,26 @@ extern const Operator op_ms_QLinearAdd = qlinear({.name = "QLinearAdd",
                                                   .inputs = binary_inputs,
                                                   .infer = infer_binary,
                                                   .bind = bind_binary,
-                                                  .prepare = prepare_binary});
+                                                  .prepare = prepare_binary,
+                                                  .traits = {.family = Family::broadcasting}});
 
 extern const Operator op_ms_QLinearMul = qlinear({.name = "QLinearMul",
                                                   .inputs = binary_inputs,
                                                   .infer = infer_binary,
                                                   .bind = bind_binary,
-                                                  .prepare = prepare_binary});
+                                                  .prepare = prepare_binary,
+                                                  .traits = {.family = Family::broadcasting}});
 
-extern const Operator op_ms_QLinearSigmoid =
-    qlinear({.name = "QLinearSigmoid", .infer = infer_unary, .bind = bind_unary});
+extern const Operator op_ms_QLinearSigmoid = qlinear({.name = "QLinearSigmoid",
+                                                      .infer = infer_unary,
+                                                      .bind = bind_unary,
+                                                      .traits = {.family = Family::unary}});
 
-extern const Operator op_ms_QLinearLeakyRelu = qlinear(
-    {.name = "QLinearLeakyRelu", .attributes = "alpha:float=0.01", .infer = infer_unary, .bind = bind_unary});
+extern const Operator op_ms_QLinearLeakyRelu = qlinear({.name = "QLinearLeakyRelu",
+                                                        .attributes = "alpha:float=0.01",
+                                                        .infer = infer_unary,
+                                                        .bind = bind_unary,
+                                                        .traits = {.family = Family::unary}});
 
 extern const Operator op_ms_QLinearWhere = qlinear({
     .name = "QLinearWhere",

@@ -156,6 +156,7 @@ extern const Operator op_LinearAttention = {
         "update_rule:string=gated_delta v_num_heads:int=0@29..",
     .infer = infer_linear_attention,
     .bind = bind_linear_attention,
+    .traits = {.cost = Cost::heavy},
 };
 
 }  // namespace lissom

@@ -296,7 +296,8 @@ constexpr Operator recurrent_operator(const char* name, const char* versions, co
           .infer = infer_recurrent,
           .bind = bind_recurrent,
           .prepare = prepare_recurrent,
-          .calls = "Gemm"};
+          .calls = "Gemm",
+          .traits = {.cost = Cost::heavy}};
 }
 
 }  // namespace

@@ -115,7 +115,8 @@ constexpr Operator reducing(const char* name, const char* versions = "1 11 13 18
           .types = types,
           .attributes = "axes:ints?@..17 keepdims:flag=1 noop_with_empty_axes:int=0@18..",
           .infer = infer_reduce,
-          .bind = [](Binding& binding) { bind_formula(binding, reduced_axes(binding).value(), formula); }};
+          .bind = [](Binding& binding) { bind_formula(binding, reduced_axes(binding).value(), formula); },
+          .traits = {.family = Family::reduction}};
 }
 
 void infer_global_pool(Inference& op) {
@@ -164,6 +165,7 @@ extern const Operator op_ReduceSum = {
     .attributes = "axes:ints?@..12 keepdims:flag=1 noop_with_empty_axes:int=0@13..",
     .infer = infer_reduce,
     .bind = reducing<sum>("").bind,
+    .traits = {.family = Family::reduction},
 };
 
 extern const Operator op_GlobalAveragePool = global_pool<mean>("GlobalAveragePool");

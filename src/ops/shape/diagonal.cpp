@@ -75,6 +75,7 @@ extern const Operator op_EyeLike = {
     .attributes = "dtype:int? k:int=0",
     .infer = infer_eye_like,
     .bind = bind_eye_like,
+    .traits = {.grows = true},
 };
 
 }  // namespace lissom

@@ -66,6 +66,7 @@ extern const Operator op_Expand = {
     .types = "T=tensors",
     .infer = infer_expand,
     .bind = bind_expand,
+    .traits = {.cost = Cost::none, .grows = true},
 };
 
 extern const Operator op_ConstantOfShape = {
@@ -77,6 +78,7 @@ extern const Operator op_ConstantOfShape = {
     .attributes = "value:tensor?",
     .infer = infer_constant_of_shape,
     .bind = bind_constant_of_shape,
+    .traits = {.grows = true},
 };
 
 extern const Operator op_Tile = {
@@ -87,6 +89,7 @@ extern const Operator op_Tile = {
     .types = "T=tensors T1=int64",
     .infer = infer_tile,
     .bind = bind_tile,
+    .traits = {.grows = true},
 };
 
 }  // namespace lissom

@@ -134,6 +134,7 @@ extern const Operator op_Pad = {
     .attributes = "mode:string=constant pads:ints@..10 value:float=0@..10",
     .infer = infer_pad,
     .bind = bind_pad,
+    .traits = {.grows = true},
 };
 
 extern const Operator op_CenterCropPad = {

@@ -72,6 +72,7 @@ extern const Operator op_Range = {
     .attributes = "stash_type:int=1@27..",
     .infer = infer_range,
     .bind = bind_range,
+    .traits = {.grows = true},
 };
 
 }  // namespace lissom

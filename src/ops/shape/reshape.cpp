@@ -99,6 +99,7 @@ extern const Operator op_Reshape = {
     .attributes = "shape:ints?@..4 consumed_inputs:ints?@..4 allowzero:flag=0@14..",
     .infer = infer_reshape,
     .bind = bind_reshaped,
+    .traits = {.cost = Cost::none},
 };
 
 extern const Operator op_Flatten = {
@@ -110,6 +111,7 @@ extern const Operator op_Flatten = {
     .attributes = "axis:int=1",
     .infer = infer_flatten,
     .bind = bind_reshaped,
+    .traits = {.cost = Cost::none},
 };
 
 extern const Operator op_Squeeze = {
@@ -121,6 +123,7 @@ extern const Operator op_Squeeze = {
     .attributes = "axes:ints?@..12",
     .infer = infer_squeeze,
     .bind = bind_reshaped,
+    .traits = {.cost = Cost::none},
 };
 
 extern const Operator op_Unsqueeze = {
@@ -132,6 +135,7 @@ extern const Operator op_Unsqueeze = {
     .attributes = "axes:ints@..12",
     .infer = infer_unsqueeze,
     .bind = bind_reshaped,
+    .traits = {.cost = Cost::none},
 };
 
 }  // namespace lissom

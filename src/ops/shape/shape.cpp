@@ -34,6 +34,7 @@ extern const Operator op_Shape = {
     .types = "T=tensors T1=int64",
     .attributes = "start:int=0@15.. end:int?@15..",
     .infer = infer_shape,
+    .traits = {.family = Family::shape_query, .cost = Cost::none},
 };
 
 extern const Operator op_Size = {
@@ -43,6 +44,7 @@ extern const Operator op_Size = {
     .outputs = "size:T1",
     .types = "T=tensors T1=int64",
     .infer = infer_size,
+    .traits = {.family = Family::shape_query, .cost = Cost::none},
 };
 
 }  // namespace lissom

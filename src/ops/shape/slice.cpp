@@ -165,6 +165,7 @@ extern const Operator op_Slice = {
     .attributes = "starts:ints@..9 ends:ints@..9 axes:ints?@..9",
     .infer = infer_slice,
     .bind = bind_slice,
+    .traits = {.cost = Cost::none},
 };
 
 extern const Operator op_Split = {
@@ -176,6 +177,7 @@ extern const Operator op_Split = {
     .attributes = "axis:int=0 split:ints?@..12 num_outputs:int?@18..",
     .infer = infer_split,
     .bind = bind_split,
+    .traits = {.cost = Cost::none},
 };
 
 }  // namespace lissom

@@ -34,6 +34,7 @@ extern const Operator op_Transpose = {
     .attributes = "perm:ints?",
     .infer = infer_transpose,
     .bind = bind_transpose,
+    .traits = {.cost = Cost::none},
 };
 
 }  // namespace lissom

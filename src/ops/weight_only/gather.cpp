@@ -143,7 +143,7 @@ extern const Operator op_ms_GatherBlockQuantized = {
     .attributes = "bits:int=4 block_size:int=128 gather_axis:int=0 quantize_axis:int=1",
     .infer = infer_gather,
     .bind = bind_gather,
-    .traits = {.expands_weights = true},
+    .traits = {.family = Family::gather, .expands_weights = true},
 };
 
 }  // namespace lissom

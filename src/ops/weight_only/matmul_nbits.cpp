@@ -173,6 +173,7 @@ extern const Operator op_ms_MatMulNBits = {
     .bind = bind_nbits,
     .prepare = prepare_nbits,
     .calls = "MatMul Add",
+    .traits = {.family = Family::gemm},
 };
 
 }  // namespace lissom

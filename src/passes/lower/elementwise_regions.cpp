@@ -4,7 +4,7 @@
 
 #include "kernels/elementwise/vector_operation.h"
 #include "ops/core/schema.h"
-#include "passes/rewriting/extract.h"
+#include "passes/rewriting/fallback.h"
 
 namespace lissom {
 namespace {
@@ -72,7 +72,7 @@ void fuse_elementwise_regions(Graph& graph) {
     Node& root = *region[0];
     Node fused = make_node("lissom::Elementwise", std::move(inputs), root.outputs, {});
     fused.name = root.label();
-    fused.unfused = extract(region, fused.inputs);
+    fused.unfused = extract_fallback(region, fused.inputs);
     root = std::move(fused);
   }
   graph.prune();

@@ -62,7 +62,7 @@ Declined describe_matrix_product(const Node& node, const Shape& weights, Produce
 }
 
 Declined describe_convolution(const Node& node, const Shape& weights, Producer& product) {
-  const bool transposed = node.type.ends_with("Transpose");
+  const bool transposed = family_of(node) == Family::transposed_convolution;
   const int64_t groups = node.integer("group");
   if (weights.size() < 3 || groups < 1 || (transposed && groups > weights[0]))
     return "the weights are not filters";
@@ -87,7 +87,7 @@ Declined describe(const Node& node, Producer& product) {
     return "the product has an activation already";
   product.inputs = node.inputs;
   product.inputs.resize(6, nullptr);
-  const bool convolves = node.type.find("Conv") != std::string::npos;
+  const bool convolves = family_of(node) != Family::gemm;
   return (convolves ? describe_convolution : describe_matrix_product)(node, weights->constant->tensor.shape(),
                                                                       product);
 }

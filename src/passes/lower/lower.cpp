@@ -1,28 +1,49 @@
 #include "passes/lower/lower.h"
 
+#include <algorithm>
+
+#include "passes/canonicalize/functions.h"
 #include "passes/lower/elementwise_regions.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
 #include "passes/lower/rooms.h"
+#include "passes/rewriting/fallback.h"
 
 namespace lissom {
 
-void lower(Graph& graph, const Options& options) {
-  if (const auto promote = if_linked<promote_to_f32>(); promote && promote(graph))
-    sweep(graph, {.folds = true}, options);
+namespace {
+
+bool has_fp16_or_bf16(const Graph& graph) {
+  bool found = std::ranges::any_of(graph.edges, [](const auto& edge) {
+    return edge->inferred.type == ElementType::f16 || edge->inferred.type == ElementType::bf16;
+  });
+  for (const auto& node : graph.nodes)
+    for_each_subgraph(*node, [&](const Graph& subgraph) { found = found || has_fp16_or_bf16(subgraph); });
+  return found;
+}
+
+}  // namespace
+
+void lower_for_cpu(Graph& graph, const Options& options) {
+  if (const auto promote = if_linked<promote_to_f32>(); promote && has_fp16_or_bf16(graph)) {
+    // The model's own nodes decide where values round, and dropping their casts reveals further functions.
+    inline_fallbacks(graph);
+    promote(graph);
+    run_pass(graph, {.folds = true}, options);
+    recognize_functions(graph, options);
+  }
   if (!options.rewrite) return;
-  // Whole functions come first, or a product would take the first node of one into its epilogue.
-  sweep(graph,
-        {.rewrites = {rewrites_of<qdq_product_rewrites>(), rewrites_of<qdq_elementwise_rewrites>(),
-                      rewrites_of<activation_rewrites>(), rewrites_of<normalization_rewrites>(),
-                      rewrites_of<attention_rewrites>(), rewrites_of<one_hot_rewrites>()},
-         .keeps_inferred = true},
-        options);
-  sweep(graph,
-        {.rewrites = {rewrites_of<epilogue_rewrites>(), rewrites_of<quantized_rewrites>(),
-                      rewrites_of<quantized_weight_rewrites>(), rewrites_of<requantizing_rewrites>()},
-         .keeps_inferred = true},
-        options);
+  // These span several nodes, so they come first, or a GEMM would take the first one into its epilogue.
+  run_pass(graph,
+           {.rewrites = {rewrites_of<qdq_product_rewrites>(), rewrites_of<qdq_elementwise_rewrites>(),
+                         rewrites_of<attention_rewrites>(), rewrites_of<one_hot_rewrites>()},
+            .keeps_inferred = true},
+           options);
+  run_pass(graph,
+           {.rewrites = {rewrites_of<epilogue_rewrites>(), rewrites_of<quantized_rewrites>(),
+                         rewrites_of<quantized_weight_rewrites>(), rewrites_of<requantizing_rewrites>()},
+            .keeps_inferred = true},
+           options);
   fuse_elementwise_regions(graph);
   assign_rooms(graph);
 }

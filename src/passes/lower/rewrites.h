@@ -1,15 +1,12 @@
-// The families of rewrites that lowering applies, and what they share.
+// The families of rewrites that lowering applies.
 #pragma once
 
 #include <span>
 
-#include "base/features.h"
-#include "passes/rewriting/rewriter.h"
+#include "passes/rewriting/rules.h"
 
 namespace lissom {
 
-std::span<const Rewrite> activation_rewrites();
-std::span<const Rewrite> normalization_rewrites();
 std::span<const Rewrite> attention_rewrites();
 std::span<const Rewrite> one_hot_rewrites();
 std::span<const Rewrite> epilogue_rewrites();
@@ -18,27 +15,5 @@ std::span<const Rewrite> qdq_product_rewrites();
 std::span<const Rewrite> qdq_elementwise_rewrites();
 std::span<const Rewrite> quantized_weight_rewrites();
 std::span<const Rewrite> requantizing_rewrites();
-
-/// A family as lowering takes it: empty in a slim build that leaves it out. src/slim/features.def lists them.
-template <auto family>
-std::span<const Rewrite> rewrites_of() {
-  const auto rules = if_linked<family>();
-  return rules ? rules() : std::span<const Rewrite>();
-}
-
-/// Fused operators compute in f32. If the type is not known, their guards settle it at bind.
-inline bool may_be_f32(const Edge* edge) {
-  return edge->inferred.type == ElementType::f32 || edge->inferred.type == ElementType::undefined;
-}
-
-inline constexpr Declined not_f32 = "the type is not float";
-
-/// The rank, or 0 if it is not known.
-inline size_t least_rank(const Edge* edge) { return edge->inferred.dims ? edge->inferred.dims->size() : 0; }
-
-/// The value of a constant with one element, if broadcasting it against `other` cannot raise the rank.
-inline std::optional<double> scalar_beside(const Edge* constant, const Edge* other) {
-  return least_rank(constant) <= least_rank(other) ? scalar_value(constant) : std::nullopt;
-}
 
 }  // namespace lissom

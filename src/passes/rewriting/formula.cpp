@@ -12,12 +12,11 @@
 namespace lissom {
 namespace {
 
-/// Formulas name operators of the default domain and internal ones, whose names are all different. They
-/// also name com.microsoft's linear quantisation, which agrees with the standard's where both have a name.
+/// Formulas name operators of the default domain and internal ones, whose names are all different, and the
+/// few others that ask for it.
 bool is_one_of(const Node* node, std::string_view operators) {
   if (!node || !has_word(operators, node->type, '|')) return false;
-  return node->domain.empty() || node->domain == internal_domain ||
-         (node->domain == microsoft_domain && node->type.find("Linear") != std::string::npos);
+  return node->domain.empty() || node->domain == internal_domain || node->op->traits.named_in_formulas;
 }
 
 /// Round numbers must be exact, and others right to the digits of a float.

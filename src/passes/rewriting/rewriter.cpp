@@ -9,7 +9,7 @@
 #include "ops/core/registry.h"
 #include "ops/core/schema.h"
 #include "passes/rewriting/equality.h"
-#include "passes/rewriting/extract.h"
+#include "passes/rewriting/fallback.h"
 #include "passes/rewriting/fp16_rounding.h"
 
 namespace lissom {
@@ -63,7 +63,7 @@ struct Rewriter::Context {
     return found->second;
   }
 
-  const RewritePass& work;
+  const RewritePass& pass;
   const Options& options;
   /// What folding may still make. Each fold is small, but a chain of them could grow without bound.
   mutable int64_t folding_budget;
@@ -71,10 +71,10 @@ struct Rewriter::Context {
   mutable std::unordered_map<const Operator*, std::vector<const Entry*>> by_operator;
 };
 
-void sweep(Graph& graph, const RewritePass& work, const Options& options) {
+void run_pass(Graph& graph, const RewritePass& pass, const Options& options) {
   Rewriter::Context context{
-      .work = work, .options = options, .folding_budget = folding_slack + 8 * constant_bytes(graph)};
-  for (const std::span<const Rewrite> family : work.rewrites) {
+      .pass = pass, .options = options, .folding_budget = folding_slack + 8 * constant_bytes(graph)};
+  for (const std::span<const Rewrite> family : pass.rewrites) {
     for (const Rewrite& rewrite : family) {
       for (Formula& formula : Formula::parse(rewrite.formula))
         context.entries.push_back({&rewrite, std::move(formula)});
@@ -97,10 +97,10 @@ void Rewriter::visit(std::unique_ptr<Node> owned) {
   if (node.op) {
     for (Edge*& input : node.inputs) input = canonical(input);
     visit_subgraphs(node);
-    if (context_.work.keeps_inferred || learn(node, context_.work.folds)) {
+    if (context_.pass.keeps_inferred || learn(node, context_.pass.folds)) {
       while (node.op && rewrite(node)) {
       }
-      if (node.op && context_.work.merges_equal_nodes) merge_with_equal(node);
+      if (node.op && context_.pass.merges_equal_nodes) merge_with_equal(node);
     }
   }
   graph_.nodes.push_back(std::move(owned));
@@ -116,17 +116,18 @@ void Rewriter::visit_subgraphs(Node& node) {
     }
     describe_body_inputs(node, subgraph);
     Rewriter(subgraph, context_, true).run();
-    if (has_scan_outputs(node) && !context_.work.keeps_inferred) complete_declared_outputs(subgraph);
+    if (has_scan_outputs(node) && !context_.pass.keeps_inferred) complete_declared_outputs(subgraph);
   });
 }
 
-/// Infers the node's facts, and folds it if it can. Returns whether it is still there, and valid.
+/// Infers the node's outputs, and folds it if it can. Returns whether it is still there, and valid.
 bool Rewriter::learn(Node& node, bool folds) {
+  if (node.unfused) return true;  // its own rule holds only if its guards do, so its fallback's results stay
   std::vector<std::shared_ptr<Constant>> constants;
   try {
     infer(node);
-    if (context_.work.defers_float16 && may_skip_rounding(node)) return true;
-    if (folds && context_.folding_budget > 0) constants = fold(node, context_.work.fold_limits);
+    if (context_.pass.defers_float16 && may_skip_rounding(node)) return true;
+    if (folds && context_.folding_budget > 0) constants = fold(node, context_.pass.fold_limits);
   } catch (const Error&) {
     if (!conditional_) throw;
     return false;
@@ -148,7 +149,7 @@ bool Rewriter::rewrite(Node& node) {
     const bool done = entry->formula.match(node, [&](const Match& match) {
       current_ = entry->rewrite;
       const size_t first_added = graph_.nodes.size();
-      const std::string origin(context_.work.keeps_inferred ? node.label() : "");
+      const std::string origin(context_.pass.keeps_inferred ? node.label() : "");
       declined = try_rewrite(*entry->rewrite, match, *this);
       // For profiles and errors. Before lowering a graph may be saved, and so must not repeat a name.
       for (size_t i = first_added; i < graph_.nodes.size(); ++i) {
@@ -181,7 +182,7 @@ void Rewriter::merge_with_equal(Node& node) {
 Edge* Rewriter::canonical(Edge* edge) {
   if (!edge) return nullptr;
   while (edge->id < forwards_.size() && forwards_[edge->id]) edge = forwards_[edge->id];
-  if (!edge->constant || !context_.work.merges_equal_nodes || !is_comparable(edge->constant->tensor))
+  if (!edge->constant || !context_.pass.merges_equal_nodes || !is_comparable(edge->constant->tensor))
     return edge;
   const uint64_t hash = hash_of(edge->constant->tensor);
   for (auto [seen, end] = seen_constants_.equal_range(hash); seen != end; ++seen) {
@@ -201,7 +202,7 @@ void Rewriter::forward(Edge* from, Edge* to) {
 }
 
 /// Takes back one use of each edge, and removes the nodes that this leaves unread, so that the counts of
-/// uses stay true during the sweep.
+/// uses stay true during the pass.
 void Rewriter::drop_inputs(const Edges& inputs) {
   Edges dropped = inputs;
   while (!dropped.empty()) {
@@ -245,7 +246,7 @@ Declined Rewriter::replace(const Match& match, Edge* edge) {
   for (const Edge* other : root.outputs.from(1)) {
     if (other && other->uses) return "another output of the node is used";
   }
-  if (context_.work.keeps_inferred && edge->name.empty())
+  if (context_.pass.keeps_inferred && edge->name.empty())
     edge->name = root.outputs[0]->name;  // to be watched
   forward(root.outputs[0], edge);
   remove(root);
@@ -321,7 +322,7 @@ Declined Rewriter::fuse(const Match& match, std::string_view type, Edges inputs,
   }
   if (!is_self_contained(match.nodes())) return "an intermediate result is used elsewhere";
   Node fused = make_declared(type, std::move(inputs), {match.root().outputs[0]}, std::move(attributes));
-  fused.unfused = extract(match.nodes(), fused.inputs);
+  fused.unfused = extract_fallback(match.nodes(), fused.inputs);
   if (!fused.unfused) return "the fused node would not take all that its parts read";
   become(match.root(), std::move(fused));
   return applied;

@@ -1,4 +1,4 @@
-// Applying rewrites to a graph, in one sweep whose time is linear in its nodes.
+// Applying rewrites to a graph, in one pass whose time is linear in its nodes.
 #pragma once
 
 #include <memory>
@@ -31,21 +31,21 @@ struct Rewrite {
   const char* emits = "";
 };
 
-/// What a sweep does at each node, besides inferring its facts.
+/// What a pass does at each node, besides inferring its outputs' types and shapes.
 struct RewritePass {
   std::vector<std::span<const Rewrite>> rewrites;
   bool folds = false;
   FoldLimits fold_limits = {};
-  /// Leaves the float16 results that promote_to_f32 may keep in f32 for it to see, and for a later sweep to
+  /// Leaves the float16 results that promote_to_f32 may keep in f32 for it to see, and for a later pass to
   /// fold.
   bool defers_float16 = false;
   bool merges_equal_nodes = false;
-  /// For a sweep that only fuses: the facts of an earlier one still hold.
+  /// For a pass that only fuses: the types and shapes that an earlier one inferred still hold.
   bool keeps_inferred = false;
 };
 
 /// Visits the nodes of the graph and of its subgraphs in order, then prunes them.
-void sweep(Graph& graph, const RewritePass& work, const Options& options);
+void run_pass(Graph& graph, const RewritePass& pass, const Options& options);
 
 /// What a rewrite may do to the graph. Operators are named as for make_node.
 class Rewriter {
@@ -77,7 +77,7 @@ class Rewriter {
   Declined fuse(const Match& match, std::string_view type, Edges inputs, Attributes attributes = {});
 
  private:
-  friend void sweep(Graph& graph, const RewritePass& work, const Options& options);
+  friend void run_pass(Graph& graph, const RewritePass& pass, const Options& options);
   struct Context;
 
   Rewriter(Graph& graph, const Context& context, bool conditional)

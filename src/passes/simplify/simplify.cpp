@@ -68,16 +68,16 @@ constexpr Rewrite rewrites[] = {
 
 }  // namespace
 
-void infer_values(Graph& graph, const Options& options) { sweep(graph, {}, options); }
+void infer_values(Graph& graph, const Options& options) { run_pass(graph, {}, options); }
 
 void simplify(Graph& graph, const Options& options) {
   // Providers need their weights as constants.
-  sweep(graph,
-        {.rewrites = {rewrites},
-         .folds = true,
-         .defers_float16 = !options.providers,
-         .merges_equal_nodes = true},
-        options);
+  run_pass(graph,
+           {.rewrites = {rewrites},
+            .folds = true,
+            .defers_float16 = !options.providers,
+            .merges_equal_nodes = true},
+           options);
 }
 
 void simplify_for_file(Model& model, const Options& options, bool expands_weights) {
@@ -85,15 +85,15 @@ void simplify_for_file(Model& model, const Options& options, bool expands_weight
   const FoldLimits limits = expands_weights
                                 ? FoldLimits{.broadcast = small}
                                 : FoldLimits{.slack = small, .growth = 1, .broadcast = small, .copy = small};
-  RewritePass work{.rewrites = {rewrites}, .folds = true, .fold_limits = limits, .merges_equal_nodes = true};
+  RewritePass pass{.rewrites = {rewrites}, .folds = true, .fold_limits = limits, .merges_equal_nodes = true};
   const auto opset = std::ranges::find(model.opsets, "", &OpsetImport::domain);
   if (opset != model.opsets.end() && opset->version >= 7) {  // before, broadcasting had other rules
-    work.rewrites = {rewrites, layout_rewrites(), weight_rewrites()};
+    pass.rewrites = {rewrites, layout_rewrites(), weight_rewrites()};
   }
   // A node that goes may leave another the only reader of a result, and a settled branch reveals shapes.
   for (bool again = true; again;) {
     const size_t before = model.graph.nodes.size();
-    sweep(model.graph, work, options);
+    run_pass(model.graph, pass, options);
     again = settle_branches(model.graph) || model.graph.nodes.size() < before;
   }
 }

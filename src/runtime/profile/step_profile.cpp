@@ -16,7 +16,7 @@ double bytes_of(const Operand& operand) {
 
 /// Whether the node picks from this input no more than it writes.
 bool is_table(const Node& node, size_t input) {
-  if (node.type.starts_with("Gather")) return input != 1;  // all but the indices
+  if (node.op && node.op->traits.family == Family::gather) return input != 1;  // all but the indices
   if (node.type == "Slice") return input == 0;
   return node.schema && input < node.schema->inputs.size() &&
          has_word("cos_cache sin_cache word_embedding position_embedding", node.schema->input(input).name);

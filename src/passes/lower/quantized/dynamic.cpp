@@ -7,7 +7,7 @@
 namespace lissom {
 namespace {
 
-bool convolves(const Node& product) { return product.type.ends_with("ConvInteger"); }
+bool convolves(const Node& product) { return family_of(product) == Family::convolution; }
 
 const char* fused_type_of(const Node& product) {
   return convolves(product) ? "lissom::FusedConvInteger" : "lissom::FusedMatMulInteger";
@@ -90,7 +90,7 @@ constexpr Rewrite quantized_rules[] = {
     {"integer product's scale", SUMS " * b_scale", fuse_scales, fused_integer_products},
     {"integer product's addend", REALS " + other", fuse_addend, fused_integer_products},
     {"integer product's activation",
-     "Activation|Relu|Clip|LeakyRelu|Sigmoid|HardSigmoid|HardSwish|Swish|Gelu|Tanh(" REALS ", ...)",
+     "Activation|Relu|Clip|LeakyRelu|Sigmoid|HardSigmoid|HardSwish|Swish|Gelu|Tanh|Softplus(" REALS ", ...)",
      fuse_integer_activation, fused_integer_products},
 };
 #undef SUMS

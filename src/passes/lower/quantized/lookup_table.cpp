@@ -16,11 +16,9 @@ constexpr size_t most_tabulated_nodes = 32;
 
 bool is_pointwise(const Node* node) {
   if (!node || !node->op || node->outputs.size() != 1) return false;
-  return node->op->as_vector_operation ||
-         is_operator(
-             node,
-             "QuantizeLinear DequantizeLinear LookUp QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu "
-             "Pow Elu Selu Celu Mish Softsign ThresholdedRelu QuickGelu");
+  const Family family = family_of(*node);
+  return family == Family::unary || family == Family::broadcasting || family == Family::quantization ||
+         node->op->as_vector_operation;
 }
 
 /// The nodes between a source and a result.

@@ -13,7 +13,7 @@ namespace {
 /// A product that gives codes, fused already or not, in the terms of the fused operators.
 struct QuantizedGemm {
   QuantizedGemm(const Node& node, ElementType result)
-      : convolves(node.type.find("Conv") != std::string::npos),
+      : convolves(family_of(node) == Family::convolution),
         inputs(node.inputs),
         attributes(attributes_but_finish(node)),
         type(result),

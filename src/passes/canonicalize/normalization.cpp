@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/types/convert.h"
-#include "passes/lower/rewrites.h"
+#include "passes/canonicalize/rewrites.h"
 
 namespace lissom {
 namespace {
@@ -32,10 +32,15 @@ int64_t trailing_axes(const Node& reduction, const Edge* x) {
   return std::ssize(axes);
 }
 
+/// RMSNormalization takes any type and returns that of its scale, so no guard would notice a mismatch.
+bool may_have_type(const Edge* edge, ElementType type) {
+  return edge->inferred.type == type || edge->inferred.type == ElementType::undefined;
+}
+
 Declined normalize(const Match& match, Rewriter& graph) {
   Edge* x = match["x"];
-  // RMSNormalization takes any type and returns that of its scale, so no guard would notice another one.
-  if (!may_be_f32(x) || !may_be_f32(match["epsilon"])) return not_f32;
+  const ElementType type = match["epsilon"]->inferred.type;
+  if (!may_be_f32_or_f16(type) || !may_have_type(x, type)) return not_f32_or_f16;
   const int64_t axes = trailing_axes(match.node("variance"), x);
   if (axes == 0 || (match["mean"] && trailing_axes(match.node("mean"), x) != axes)) {
     return "the means are not over the same trailing axes";
@@ -43,14 +48,16 @@ Declined normalize(const Match& match, Rewriter& graph) {
   const std::optional<double> epsilon = scalar_beside(match["epsilon"], x);
   if (!epsilon) return "epsilon is not one constant";
   return graph.fuse(match, match["mean"] ? "LayerNormalization" : "RMSNormalization",
-                    {x, graph.constant(Tensor::scalar(1.0F))},
+                    {x, graph.constant(converted(Tensor::scalar(1.0F), type))},
                     {{"axis", -axes}, {"epsilon", static_cast<float>(*epsilon)}});
 }
 
 Declined take_parameter(const Match& match, Rewriter& graph) {
   const Edge* parameter = match["bias"] ? match["bias"] : match["scale"];
-  if (!may_be_f32(match["x"]) || !may_be_f32(match["core"])) return not_f32;
   if (!parameter->constant) return "the parameter is not a constant";
+  const ElementType type = parameter->inferred.type;
+  if (!may_be_f32_or_f16(type) || !may_have_type(match["x"], type) || !may_have_type(match["core"], type))
+    return not_f32_or_f16;
   const Node& core = match.node("core");
   return graph.fuse(match, core.type, {match["x"], match["scale"], match["bias"]}, core.attributes);
 }
