@@ -52,7 +52,7 @@ endfunction()
 # Loops over elements are compiled for speed, and all else for size. tests/structure checks each file's flags.
 lissom_sources_in(sources base graph format weights ops passes runtime insight)
 lissom_sources_in(loop_sources kernels)
-foreach(file types/convert.cpp small_vector.cpp threads/thread_pool.cpp)
+foreach(file types/convert.cpp small_vector.cpp threads/parallel_loop.cpp threads/thread_pool.cpp threads/worker.cpp)
   list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/src/base/${file})
   list(APPEND loop_sources ${PROJECT_SOURCE_DIR}/src/base/${file})
 endforeach()

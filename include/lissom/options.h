@@ -83,7 +83,9 @@ struct StepProfile {
   double weight_bytes = 0;  // of those, in the model's constants
   double start = 0;         // seconds since the run began
   double seconds = 0;
-  std::string provider;  // empty for the CPU
+  double parallel_seconds = 0;  // of those, in loops that several threads may share
+  int64_t tasks = 1;            // of the longest such loop
+  std::string provider;         // empty for the CPU
 };
 
 /// How one run goes.

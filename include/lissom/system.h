@@ -12,7 +12,8 @@ std::string_view version();
 /// "dotprod". It is the best that the CPU has, unless the environment variable LISSOM_ISA names a lower one.
 std::string_view instruction_set();
 
-/// The threads that a session uses unless told otherwise.
+/// The threads that a session uses unless told otherwise: one for each physical core in the calling thread's
+/// affinity mask, but no more than the container's CPU quota.
 int default_thread_count();
 
 /// The bytes now held in tensors, arenas and packed weights, over all sessions.

@@ -16,6 +16,8 @@ using Shape = SmallVector<int64_t, 6>;
 
 /// The product of the dimensions. Throws if one is negative, or if the product is too large to address.
 int64_t element_count(std::span<const int64_t> shape);
+/// The size of a tensor in memory. Throws if that is too large to address, as 2 GB is on a 32-bit target.
+size_t byte_count(ElementType type, std::span<const int64_t> shape);
 
 /// A dense array in row-major order. Copies of a Tensor share its elements; clone() duplicates them.
 class Tensor {

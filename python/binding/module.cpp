@@ -119,7 +119,8 @@ class Runner {
     return list_of(steps, [](const StepProfile& step) {
       return nb::make_tuple(to_str(step.op), nb::tuple(list_of(step.nodes, to_str)), to_str(step.shapes),
                             step.flops, step.start, step.seconds, step.bytes, step.weight_bytes, step.integer,
-                            to_str(step.provider.empty() ? cpu_provider : step.provider));
+                            to_str(step.provider.empty() ? cpu_provider : step.provider),
+                            step.parallel_seconds, step.tasks);
     });
   }
 

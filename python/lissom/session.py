@@ -60,6 +60,10 @@ class StepProfile(NamedTuple):
     integer: bool
     """Whether its operations are products of bytes."""
     provider: str
+    parallel_seconds: float
+    """The part of `seconds` in loops that several threads may share."""
+    tasks: int
+    """Into how many pieces the longest such loop is split, or 1 if there is none."""
 
 
 class InferenceSession:

@@ -7,6 +7,7 @@
 
 #include "base/check.h"
 #include "base/memory/allocation.h"
+#include "base/threads/thread_count.h"
 #include "base/threads/thread_pool.h"
 #include "kernels/simd/peak.h"
 #include "lissom/insight.h"
@@ -32,7 +33,7 @@ double best_seconds(int threads, size_t pieces, FunctionRef<void(int64_t share, 
 
 int usable_threads(int threads) {
   check(threads > 0, "a measurement needs a thread");
-  return std::min(threads, max_threads);
+  return granted_threads(threads);
 }
 
 }  // namespace

@@ -31,6 +31,20 @@ TEST(Tensor, RefusesWrongTypesAndShapes) {
   EXPECT_THROW(Tensor(ElementType::f32, {INT64_MAX, INT64_MAX}), Error);
 }
 
+TEST(Tensor, IsLimitedInBytes) {
+  const Shape table{250'000, 1024};  // a gigabyte of floats, which a 32-bit target can hold
+  EXPECT_EQ(Tensor::view(ElementType::f32, table, nullptr).byte_size(), size_t{1'024'000'000});
+  const Shape wide{int64_t{1} << 30};
+  EXPECT_EQ(byte_count(ElementType::u8, wide), size_t{1} << 30);
+  if constexpr (sizeof(size_t) == 4) {
+    EXPECT_THROW(byte_count(ElementType::f32, wide), Error);  // it would wrap round to 0
+    EXPECT_THROW(Tensor::view(ElementType::f32, wide, nullptr), Error);
+    EXPECT_THROW(Tensor(ElementType::f32, wide), Error);
+  } else {
+    EXPECT_EQ(byte_count(ElementType::f32, wide), uint64_t{1} << 32);
+  }
+}
+
 TEST(Value, RefusesAccessorsOfAnotherKind) {
   const Value sequence = Value::sequence({Tensor::scalar(7)});
   EXPECT_EQ(sequence.items()[0].values<int>()[0], 7);

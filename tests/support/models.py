@@ -5,6 +5,8 @@ assert_model(graph, {"x": random(4, 3)})
 assert load(graph).operators() == [...]
 """
 
+import os
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -14,6 +16,7 @@ import lissom
 from support.values import as_value, assert_same
 
 NEWEST_OPSETS = {"": onnx.defs.onnx_opset_version(), "ai.onnx.ml": onnx.defs.onnx_ml_opset_version()}
+THREADS = int(os.environ.get("LISSOM_TEST_THREADS", 0))  # for the tests that name no count
 
 
 def wrap(graph, opsets=None):
@@ -36,7 +39,7 @@ def model(text, opset=None, **initializers):
     return result
 
 
-def load(model, rewrite=True, threads=0):
+def load(model, rewrite=True, threads=THREADS):
     levels = lissom.GraphOptimizationLevel
     level = levels.ORT_ENABLE_ALL if rewrite else levels.ORT_DISABLE_ALL
     options = lissom.SessionOptions(graph_optimization_level=level, intra_op_num_threads=threads)

@@ -9,7 +9,8 @@ import onnx
 import pytest
 
 from lissom import workbench
-from lissom.workbench.profile_page import render_page
+from lissom.workbench.profiling.data import Scaling
+from lissom.workbench.profiling.page import render_page
 from support import model, random
 
 pytestmark = pytest.mark.workbench
@@ -113,6 +114,11 @@ def test_roofline_places_steps_by_intensity_and_speed(show, profile):
     assert a[0] > b[0] and a[1] < b[1]
     wide.hover()
     assert "1.4 GFLOP/s" in page.inner_text("#tip")  # 2 * 64 * 128 * 256 in 3 ms
+
+
+def test_summary_gives_the_scaling(show, profile):
+    page = show(dataclasses.replace(profile, scaling=Scaling(0.25, 4, 1)))
+    assert "Serial share 25% fewest tasks: 4, in step 1" in " ".join(page.inner_text("#figures").split())
 
 
 def test_names_stay_text(show, profile):

@@ -1,6 +1,7 @@
 """lissom profile, but for its page."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 from lissom import workbench
 from lissom.workbench.peaks import Bandwidth, Peaks
+from lissom.workbench.profiling.data import Scaling
 from support import model, random
 
 TEXT = """(int64[6] ids) => (float[6,16] y) {
@@ -60,6 +62,34 @@ def test_kernels_of_one_node_are_one_step():
     onnx.save(model("(float[4] a, float[4] b) => (float[8] y) { [join] y = Concat<axis=0>(a, b) }"), "m.onnx")
     (step,) = profile().steps
     assert (step.nodes, step.bytes, step.seconds) == (["join"], 64, sum(step.parts))
+
+
+def test_scaling_names_the_long_step_that_is_not_split(command):
+    text = """(float[512,512] x) => (y) {
+        [product] a = MatMul(x, w)  flat = Reshape(a, row)  [running] y = CumSum(flat, zero) }"""
+    onnx.save(model(text, w=random(512, 512), row=np.array([-1]), zero=np.array(0)), "m.onnx")
+    report = workbench.profile("m.onnx", runs=2, threads=3)
+    product, running = report.steps
+    assert product.tasks >= 3 and product.serial_seconds < product.seconds
+    assert (running.tasks, running.serial_seconds) == (1, running.seconds)
+    serial = (product.serial_seconds + running.seconds) / (product.seconds + running.seconds)
+    assert report.scaling == Scaling(pytest.approx(serial), 1, running.index)
+    assert "fewest tasks in a long step: 1, in step 1 (CumSum)" in command("lissom profile m.onnx -n 1 -t 3")
+    assert profile().scaling is None
+
+
+def test_scaling_leaves_out_short_steps_and_providers():
+    def step(index, seconds, tasks, provider=""):
+        serial = seconds if tasks == 1 else 0
+        return replace(
+            any_step, index=index, seconds=seconds, serial_seconds=serial, tasks=tasks, provider=provider
+        )
+
+    any_step = profile().steps[0]
+    steps = [step(0, 0.005, 1), step(1, 0.1, 4), step(2, 0.2, 4), step(3, 0.695, 64), step(4, 9, 1, "GPU")]
+    assert Scaling.of(steps) == Scaling(pytest.approx(0.005), 4, 2)
+    assert Scaling.of([step(0, 1e-6, 1)]) == Scaling(1, None, None)
+    assert Scaling.of([]) == Scaling(0, None, None)
 
 
 def test_trace():

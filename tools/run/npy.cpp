@@ -67,7 +67,7 @@ Tensor parse_npy(std::string_view content) {
   if (field(header, "'fortran_order': ", ',') != "False") refuse("it is in Fortran order");
   const Shape shape = parse_sizes(field(header, "'shape': (", ')'));
   const size_t element_size = size_of(row->type);
-  if (static_cast<size_t>(element_count(shape)) * element_size > data.size()) refuse("it is cut short");
+  if (byte_count(row->type, shape) > data.size()) refuse("it is cut short");
 
   Tensor tensor = Tensor::view(row->type, shape, data.data()).clone();
   const std::span bytes(static_cast<uint8_t*>(tensor.data()), tensor.byte_size());

@@ -12,7 +12,7 @@ from lissom import workbench
 from lissom.cli import job, terminal
 
 if TYPE_CHECKING:
-    from lissom.workbench.profiling import Profile, Step
+    from lissom.workbench.profiling.data import Profile, Step
 
 _COSTS = ("time", "share", "GFLOP/s", "GB/s", "of peak")
 _NUMERIC = {*_COSTS, "steps", "step"}
@@ -102,6 +102,12 @@ def _print_summary(report: "Profile", total: float) -> None:
         f"measured peaks: {peaks.flops / 1e9:.0f} GFLOP/s{integers}; "
         f"{cache:.0f} GB/s from the first cache, {memory:.0f} from memory"
     )
+    if scaling := report.scaling:
+        line = f"serial share: {scaling.serial_share:.1%}"
+        if scaling.narrowest_step is not None:
+            step = report.steps[scaling.narrowest_step]
+            line += f"; fewest tasks in a long step: {step.tasks}, in step {step.index} ({step.label})"
+        terminal.say(line)
 
 
 def _cost(steps: Sequence["Step"], total: float) -> tuple[str, ...]:

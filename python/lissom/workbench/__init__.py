@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lissom.workbench.fetching import fetch as fetch
     from lissom.workbench.inspection import inspect as inspect
     from lissom.workbench.machine import devices as devices
-    from lissom.workbench.profiling import profile as profile
+    from lissom.workbench.profiling.job import profile as profile
     from lissom.workbench.quantization.job import quantize as quantize
     from lissom.workbench.simplification import simplify as simplify
 
@@ -30,7 +30,7 @@ _TOOLS: dict[str, str] = {
     "explain": "explanation",
     "fetch": "fetching",
     "inspect": "inspection",
-    "profile": "profiling",
+    "profile": "profiling.job",
     "quantize": "quantization.job",
     "simplify": "simplification",
 }

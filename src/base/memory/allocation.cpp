@@ -32,8 +32,13 @@ void count_block(size_t bytes) {
   blocks.fetch_add(1, std::memory_order_relaxed);
 }
 
-[[noreturn]] void out_of_memory(size_t bytes) {
+[[noreturn]] void out_of_memory(uint64_t bytes) {
   fail(ErrorCode::runtime_exception, "out of memory: cannot allocate {} bytes", bytes);
+}
+
+size_t addressable(uint64_t bytes) {
+  if (bytes > PTRDIFF_MAX) out_of_memory(bytes);
+  return static_cast<size_t>(bytes);
 }
 
 void* align_up(void* address, size_t alignment) {
@@ -60,9 +65,10 @@ MemoryStatistics memory_statistics() {
   return {peak_bytes, total_bytes, largest_block, blocks, mappings, unmappings};
 }
 
-std::shared_ptr<void> allocate(size_t bytes) {
+std::shared_ptr<void> allocate(uint64_t wanted) {
+  const size_t bytes = addressable(wanted);
   std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
-  void* block = bytes <= PTRDIFF_MAX ? heap_block(bytes) : nullptr;
+  void* block = heap_block(bytes);
   if (!block) out_of_memory(bytes);
   count_block(bytes);
   return {align_up(block, memory_alignment), [block, bytes, charged = std::move(charged)](void*) {
@@ -71,7 +77,8 @@ std::shared_ptr<void> allocate(size_t bytes) {
           }};
 }
 
-std::shared_ptr<void> allocate_pages(size_t bytes) {
+std::shared_ptr<void> allocate_pages(uint64_t wanted) {
+  const size_t bytes = addressable(wanted);
 #if defined(LISSOM_ADDRESS_SANITIZER)
   if (bytes < huge_page_size) {
     std::shared_ptr<void> block = allocate(bytes);
@@ -82,7 +89,6 @@ std::shared_ptr<void> allocate_pages(size_t bytes) {
   std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
   const bool huge = bytes >= huge_page_size;
   const size_t mapped = bytes + (huge ? huge_page_size : 1);
-  if (mapped < bytes) out_of_memory(bytes);
   void* block = os::map_pages(mapped);
   if (!block) out_of_memory(bytes);
   void* start = huge ? align_up(block, huge_page_size) : block;
@@ -99,7 +105,7 @@ std::shared_ptr<void> allocate_pages(size_t bytes) {
 void require_memory(int64_t bytes) {
   constexpr int64_t surely_small = 1 << 20, worth_asking = 256 << 20;
   if (bytes <= surely_small) return;
-  const auto size = static_cast<size_t>(std::min<int64_t>(bytes, PTRDIFF_MAX));
+  const size_t size = addressable(bytes);
   MemoryLimit::check_fits(size);
   if (bytes < worth_asking) return;
   void* untouched = os::map_pages(size);

@@ -11,12 +11,14 @@ namespace lissom {
 inline constexpr size_t memory_alignment = 64;
 inline constexpr size_t huge_page_size = size_t{2} << 20;
 
+// Sizes have 64 bits on every target, so that one that is too large is refused instead of cut short.
+
 /// Uninitialised bytes from the heap. Throws an Error that gives the size if there are not enough.
-std::shared_ptr<void> allocate(size_t bytes);
+std::shared_ptr<void> allocate(uint64_t bytes);
 
 /// Zeroed bytes straight from the system, to which they return when freed. They take room only once
 /// touched, and lie in huge pages where the system has them. For large, long-lived blocks.
-std::shared_ptr<void> allocate_pages(size_t bytes);
+std::shared_ptr<void> allocate_pages(uint64_t bytes);
 
 /// Throws now if a block of this size could never be allocated. Call it before work that grows with the
 /// block.

@@ -28,6 +28,8 @@ bool exists(const std::string& path);
 std::string resolved_path(const std::string& path);
 /// As std::fopen.
 std::FILE* open_file(const std::string& path, const char* mode);
+/// The text of a file in /proc or /sys, which gives no size and cannot be mapped. Empty if it cannot be read.
+std::string read_system_file(const std::string& path);
 /// Opens a new file for writing, which will be moved over `replaced`. If that exists, the file has its
 /// permissions, and at no time wider ones.
 std::FILE* create_replacement(const std::string& path, const std::string& replaced);

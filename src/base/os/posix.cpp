@@ -10,12 +10,10 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #if defined(__linux__)
-#include <sched.h>
 #include <sys/xattr.h>
 #endif
 
@@ -104,6 +102,15 @@ std::string resolved_path(const std::string& path) {
 }
 
 std::FILE* open_file(const std::string& path, const char* mode) { return std::fopen(path.c_str(), mode); }
+
+std::string read_system_file(const std::string& path) {
+  const Descriptor descriptor{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string text;
+  char piece[4096];
+  for (ssize_t count; (count = read(descriptor.number, piece, sizeof piece)) > 0;)
+    text.append(piece, static_cast<size_t>(count));
+  return text;
+}
 
 std::FILE* create_replacement(const std::string& path, const std::string& replaced) {
   struct stat old{};
@@ -203,23 +210,6 @@ void stay_loaded() {
 }
 
 int process_id() { return getpid(); }
-
-std::string thread_scheduling() {
-#if defined(__linux__)
-  cpu_set_t cpus{};
-  sched_param real_time{};
-  sched_getaffinity(0, sizeof cpus, &cpus);
-  sched_getparam(0, &real_time);
-  return format_text("{} {} {} {}", sched_getscheduler(0), real_time.sched_priority,
-                     getpriority(PRIO_PROCESS, 0),
-                     std::string_view(reinterpret_cast<const char*>(&cpus), sizeof cpus));
-#else
-  int policy = 0;
-  sched_param parameters{};
-  pthread_getschedparam(pthread_self(), &policy, &parameters);
-  return format_text("{} {}", policy, parameters.sched_priority);
-#endif
-}
 
 int64_t coarse_milliseconds() {
   timespec now{};

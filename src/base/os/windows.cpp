@@ -129,6 +129,8 @@ std::FILE* open_file(const std::string& path, const char* mode) {
   return _wfopen(native_path(path).c_str(), to_utf16(mode).c_str());
 }
 
+std::string read_system_file(const std::string&) { return {}; }
+
 std::FILE* create_replacement(const std::string& path, const std::string& replaced) {
   std::FILE* file = open_file(path, "wbx");
   if (!file || !exists(replaced) || copy_permissions(replaced, path)) return file;
@@ -228,8 +230,6 @@ void stay_loaded() {
 }
 
 int process_id() { return static_cast<int>(GetCurrentProcessId()); }
-
-std::string thread_scheduling() { return {}; }  // a new thread takes both from the process
 
 int64_t coarse_milliseconds() { return static_cast<int64_t>(GetTickCount64()); }
 

@@ -2,27 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
 
 #include "base/os/os.h"
 #include "base/text.h"
 
 namespace lissom {
 namespace {
-
-/// Empty if it cannot be read. Such files give no size, and cannot be mapped.
-std::string read_system_file(const std::string& path) {
-  std::string text;
-  std::FILE* file = os::open_file(path, "rb");
-  if (!file) return text;
-  char piece[4096];
-  for (size_t count = sizeof piece; count == sizeof piece;) {
-    count = std::fread(piece, 1, sizeof piece, file);
-    text.append(piece, count);
-  }
-  std::fclose(file);
-  return text;
-}
 
 /// 0 unless the text starts with a number.
 double leading_number(std::string_view text) {
@@ -32,9 +17,9 @@ double leading_number(std::string_view text) {
 }
 
 std::optional<double> quota_of_group(const std::string& folder, bool unified) {
-  const std::string text = unified ? read_system_file(folder + "/cpu.max")
-                                   : read_system_file(folder + "/cpu.cfs_quota_us") + " " +
-                                         read_system_file(folder + "/cpu.cfs_period_us");
+  const std::string text = unified ? os::read_system_file(folder + "/cpu.max")
+                                   : os::read_system_file(folder + "/cpu.cfs_quota_us") + " " +
+                                         os::read_system_file(folder + "/cpu.cfs_period_us");
   std::string_view rest = text;
   const double quota = leading_number(take_until(rest, ' ')), period = leading_number(rest);
   return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
@@ -54,8 +39,8 @@ std::string_view own_group(std::string_view groups, bool unified) {
 }  // namespace
 
 std::optional<double> cpu_quota(const std::string& root) {
-  const std::string groups = read_system_file(root + "/proc/self/cgroup");
-  const std::string mounts = read_system_file(root + "/proc/self/mountinfo");
+  const std::string groups = os::read_system_file(root + "/proc/self/cgroup");
+  const std::string mounts = os::read_system_file(root + "/proc/self/mountinfo");
   std::optional<double> least;
   for (std::string_view rest = mounts; !rest.empty();) {
     // "36 35 0:30 /top /sys/fs/cgroup/cpu rw shared:1 - cgroup cgroup rw,cpu,cpuacct"

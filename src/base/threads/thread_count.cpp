@@ -1,50 +1,59 @@
 #include "base/threads/thread_count.h"
 
-#if defined(__linux__)
-#include <sched.h>
-#endif
-
 #include <algorithm>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
-#include <thread>
+#include <mutex>
+#include <string_view>
 
 #include "base/check.h"
 #include "base/threads/cpu_quota.h"
-#include "base/threads/thread_pool.h"
+#include "base/threads/mutex.h"
+#include "base/threads/topology.h"
 #include "lissom/system.h"
 
 namespace lissom {
 namespace {
 
-int usable_cpus() {
-  auto cpus = static_cast<int>(std::thread::hardware_concurrency());
+std::optional<double> quota_of_process() {
 #if defined(__linux__)
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
-  // Rounded down: threads that overdraw a quota are all stopped until its next period.
-  static const double quota = cpu_quota().value_or(max_threads);
-  cpus = static_cast<int>(std::min<double>(cpus, quota));
+  static Mutex mutex;  // makes a fork wait for the first reader
+  const std::lock_guard lock(mutex);
+  static const std::optional<double> quota = cpu_quota();
+  return quota;
+#else
+  return std::nullopt;
 #endif
-  return cpus;
 }
 
 int thread_cap() {
   const char* setting = std::getenv("LISSOM_THREADS");
   const std::string_view text = setting ? setting : "";
-  if (text.empty()) return max_threads;
+  if (text.empty()) return INT_MAX;
   int cap = 0;
   const char* end = text.data() + text.size();
   check(std::from_chars(text.data(), end, cap).ptr == end && cap >= 1,
         "LISSOM_THREADS must be a positive number, not '{}'", text);
-  return std::min(cap, max_threads);
+  return cap;
 }
 
 }  // namespace
 
+int default_threads(const Topology& topology, std::optional<double> quota) {
+  // Rounded down: threads that overdraw a quota are all stopped until its next period.
+  return quota ? static_cast<int>(std::clamp<double>(*quota, 1, topology.cores())) : topology.cores();
+}
+
+int most_threads(const Topology& topology) { return std::max(topology.cpus(), 256); }
+
 int granted_threads(int asked) {
   check(asked >= 0, "the number of threads cannot be {}", asked);
-  return std::clamp(asked ? asked : usable_cpus(), 1, thread_cap());
+  const int cap = thread_cap();
+  if (asked == 1 || cap == 1) return 1;
+  const Topology topology = Topology::of_this_thread();
+  return std::min(
+      {asked ? asked : default_threads(topology, quota_of_process()), most_threads(topology), cap});
 }
 
 int default_thread_count() { return granted_threads(0); }

@@ -8,18 +8,19 @@
 
 namespace lissom {
 
-inline constexpr int max_threads = 64;
-
 /// The body of a parallel loop. Tasks that run at the same time have different workers, which are
 /// numbered from 0 and below the loop's thread count.
 using Task = FunctionRef<void(int64_t index, int worker)>;
 
 class ThreadPool;
+class Topology;
 
 /// A pool with workers for loops of `threads`, or null for one thread. The workers have the CPUs and the
 /// priority of the caller, and not of whoever first runs a loop. Callers that are alike in those share a
 /// pool, so most processes have one. Its workers end when its last holder lets go.
 std::shared_ptr<ThreadPool> thread_pool_for(int threads);
+/// A pool that nobody shares, which takes the machine to be as described.
+std::shared_ptr<ThreadPool> thread_pool_for(int threads, const Topology& topology);
 
 /// Runs tasks 0 to count - 1 on the caller and on up to threads - 1 idle workers of the BusyPeriod's pool,
 /// and rethrows the first exception. Each thread starts on its own contiguous share and then helps the
@@ -39,6 +40,28 @@ class BusyPeriod {
 
  private:
   ThreadPool* outer_;
+};
+
+/// While one of these lives, it times the thread's outermost loops that ask for several threads.
+class LoopRecorder {
+ public:
+  LoopRecorder();
+  ~LoopRecorder();
+  LoopRecorder(const LoopRecorder&) = delete;
+  LoopRecorder& operator=(const LoopRecorder&) = delete;
+
+  /// In all those loops together.
+  double seconds() const { return seconds_; }
+  /// Of the loop that took longest, or 1 if there was none.
+  int64_t tasks() const { return tasks_; }
+
+ private:
+  friend void parallel_for(int threads, int64_t count, Task task);
+
+  LoopRecorder* outer_;
+  double seconds_ = 0;
+  double longest_seconds_ = -1;
+  int64_t tasks_ = 1;
 };
 
 }  // namespace lissom

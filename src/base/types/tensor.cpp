@@ -1,7 +1,8 @@
 #include "lissom/tensor.h"
 
 #include <algorithm>
-#include <limits>
+#include <cstdint>
+#include <cstring>
 
 #include "base/check.h"
 #include "base/memory/allocation.h"
@@ -9,9 +10,9 @@
 namespace lissom {
 
 int64_t element_count(std::span<const int64_t> shape) {
-  // Leaves room for the widest element, and holds for the other axes of an empty tensor too, so that
-  // no stride or byte size can overflow.
-  constexpr int64_t limit = std::numeric_limits<ptrdiff_t>::max() / 16;
+  // Any index fits a ptrdiff_t, and any size in bytes an int64_t, even with the widest element. The limit
+  // holds for the other axes of an empty tensor too, so that no stride can overflow.
+  constexpr int64_t limit = std::min<int64_t>(PTRDIFF_MAX, INT64_MAX / 16);
   int64_t count = 1;
   bool empty = false;
   for (const int64_t size : shape) {
@@ -23,6 +24,12 @@ int64_t element_count(std::span<const int64_t> shape) {
   return empty ? 0 : count;
 }
 
+size_t byte_count(ElementType type, std::span<const int64_t> shape) {
+  const int64_t bytes = element_count(shape) * static_cast<int64_t>(size_of(type));
+  check(bytes <= PTRDIFF_MAX, "a tensor {}{} has {} bytes, more than can be addressed", type, shape, bytes);
+  return static_cast<size_t>(bytes);
+}
+
 Tensor::Tensor(const Tensor&) = default;
 Tensor::Tensor(Tensor&&) noexcept = default;
 Tensor& Tensor::operator=(const Tensor&) = default;
@@ -31,7 +38,7 @@ Tensor::~Tensor() = default;
 
 Tensor::Tensor(ElementType type, Shape shape)
     : type_(type), shape_(std::move(shape)), size_(element_count(shape_)) {
-  std::shared_ptr<void> memory = allocate(byte_size());
+  std::shared_ptr<void> memory = allocate(byte_count(type, shape_));
   data_ = memory.get();
   owner_ = std::move(memory);
   if (type == ElementType::string) {
@@ -43,6 +50,7 @@ Tensor Tensor::view(ElementType type, Shape shape, const void* data, std::shared
   Tensor tensor;
   tensor.type_ = type;
   tensor.size_ = element_count(shape);
+  if constexpr (sizeof(size_t) < sizeof(int64_t)) byte_count(type, shape);  // checks it
   tensor.shape_ = std::move(shape);
   tensor.data_ = const_cast<void*>(data);
   tensor.owner_ = std::move(owner);

@@ -170,7 +170,7 @@ void Stack::assume_item() {
       if ((*inferred.dims)[axis].known()) shape_[axis] = (*inferred.dims)[axis].value();
     }
   }
-  item_bytes_ = static_cast<size_t>(element_count(shape_)) * size_of(type_);
+  item_bytes_ = byte_count(type_, shape_);
 }
 
 Tensor Stack::finish(int64_t axis) {

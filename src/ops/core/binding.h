@@ -93,6 +93,11 @@ class Binding final : public Inference {
 
   /// How many threads pay off for a step that takes one thread about this long.
   int threads_for(double nanoseconds) const;
+  /// The same for a step of so many tasks. Use it where each thread has scratch memory.
+  int threads_for(double nanoseconds, int64_t tasks) const {
+    const int threads = threads_for(nanoseconds);
+    return tasks >= threads ? threads : tasks > 1 ? static_cast<int>(tasks) : 1;
+  }
   /// `flops` is for profiles.
   void step(Closure<void(Run&)> body, double flops = 0);
 

@@ -43,8 +43,8 @@ void infer_det(Inference& op) {
 void bind_det(Binding& op) {
   const Operand y = op.output_as(0, ElementType::f64);
   const int64_t count = y.size(), size = op.shape(0).back();
-  const int threads =
-      op.threads_for(static_cast<double>(op.strided_input(0).size()) * static_cast<double>(size + 8) / 4);
+  const int threads = op.threads_for(
+      static_cast<double>(op.strided_input(0).size()) * static_cast<double>(size + 8) / 4, count);
   op.step([=, x = op.input_as(0, ElementType::f64).ref, y = y.ref,
            scratch = op.temporary(ElementType::f64, {threads, size, size}).ref](Run& run) {
     run.parallel_for(threads, count, [&](int64_t i, int worker) {

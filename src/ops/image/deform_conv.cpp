@@ -34,7 +34,7 @@ void infer_deform_conv(Inference& op) {
 
 /// For each index into `shape` in row-major order and each axis, the index times the axis's factor.
 std::vector<double> coordinates(std::span<const int64_t> shape, std::span<const int64_t> factors) {
-  std::vector<double> all(static_cast<size_t>(element_count(shape)) * shape.size());
+  std::vector<double> all(static_cast<size_t>(element_count(Shape{element_count(shape), std::ssize(shape)})));
   for (size_t i = 0; i < all.size(); i += shape.size()) {
     auto rest = static_cast<int64_t>(i / shape.size());
     for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {

@@ -43,7 +43,7 @@ void bind_top_k(Binding& op) {
   const Operand input = op.arranged(op.strided_input(0), order);
   const Operand compared = op.converted(input, comparable(input.type));
   const int64_t count = input.shape[axis], k = op.output_shape(0)[axis], room = ranking_size(count, k);
-  const int threads = op.threads_for(static_cast<double>(input.size()));
+  const int threads = op.threads_for(static_cast<double>(input.size()), input.size() / count);
   op.step([x = input.ref, size = static_cast<int64_t>(size_of(input.type)), keys = compared.ref,
            type = compared.type, values = op.output(0, order).ref, indices = op.output(1, order).ref, count,
            k, room, rows = input.size() / count,

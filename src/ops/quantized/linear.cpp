@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
 #include "base/arithmetic.h"
 #include "base/types/element_traits.h"
@@ -151,10 +152,12 @@ void bind_dynamic_quantize(Binding& op) {
   const int64_t count = x.size();
   const int threads = op.threads_for(0.15 * static_cast<double>(count));
   op.step([x = x.ref, count, threads, y = op.output(0, order).ref, y_scale = op.output(1).ref,
-           y_zero = op.output(2).ref, &table = kernels<QuantizeKernels>()](Run& run) {
+           y_zero = op.output(2).ref, scratch = op.scratch(threads * int64_t{sizeof(ValueRange)}),
+           &table = kernels<QuantizeKernels>()](Run& run) {
     constexpr int64_t grain = 1024;
     const float* values = run.data<float>(x);
-    ValueRange ranges[max_threads];
+    ValueRange* const ranges = run.data<ValueRange>(scratch);
+    std::uninitialized_default_construct_n(ranges, threads);
     run.parallel_ranges(threads, count, grain, [&](int64_t begin, int64_t end, int worker) {
       table.extend_range(ranges[worker], values + begin, end - begin);
     });

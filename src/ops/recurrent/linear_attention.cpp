@@ -132,10 +132,10 @@ void bind_linear_attention(Binding& op) {
                   .states = states.ref,
                   .history = op.output_as(2, f32).ref};
   const double flops = 7 * static_cast<double>(states.size()) * static_cast<double>(scan.length);
-  const int threads = op.threads_for(flops / 20);
+  const int64_t count = states.shape[0] * heads.states;
+  const int threads = op.threads_for(flops / 20, count);
   op.step(
-      [=, count = states.shape[0] * heads.states,
-       scratch = op.temporary(f32, {threads, scan.size}).ref](Run& run) {
+      [=, scratch = op.temporary(f32, {threads, scan.size}).ref](Run& run) {
         run.parallel_for(threads, count, [&](int64_t index, int worker) {
           scan.run_head(run, index, run.data<float>(scratch) + worker * scan.size);
         });

@@ -89,7 +89,7 @@ void emit(Binding& op, const Operand& input, const Operand& output, Ref window, 
   const int64_t work_size = transform.fourier.work_size();
   const double flops =
       2.5 * static_cast<double>(count * work_size) * std::log2(static_cast<double>(work_size));
-  const int threads = static_cast<int>(std::min<int64_t>(op.threads_for(flops / 4), count));
+  const int threads = op.threads_for(flops / 4, count);
   const Ref work = op.temporary(ElementType::f64, {threads, work_size, 2}).ref;
   op.step(
       [transform = std::move(transform), count, threads, work, work_size](Run& run) {

@@ -113,7 +113,7 @@ void bind_tf_idf(Binding& op) {
   const Operand x = op.input_as(0, grams->type), y = op.output(0);
   const int64_t length = x.rank() ? x.shape.back() : 1, width = y.shape.back(), rows = y.size() / width;
   const int threads =
-      op.threads_for(60.0 * static_cast<double>(x.size()) + 0.5 * static_cast<double>(y.size()));
+      op.threads_for(60.0 * static_cast<double>(x.size()) + 0.5 * static_cast<double>(y.size()), rows);
   op.step([grams = std::move(grams), x = x.ref, y = y.ref, length, width, rows, threads,
            tokens = op.temporary(ElementType::i64, {threads, length}).ref](Run& run) {
     run.parallel_for(threads, rows, [&](int64_t row, int worker) {

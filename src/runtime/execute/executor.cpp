@@ -185,9 +185,6 @@ void Executor::provide_output(uint32_t index) {
 
 void Executor::run_steps(std::vector<StepProfile>* profile) {
   const StepList& list = segment_->list;
-  const auto seconds = [&] {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  };
   const size_t first_entry = profile ? profile->size() : 0;
   if (profile) profile->resize(first_entry + list.steps.size());
   const Nvtx* nvtx = attached_nvtx();
@@ -197,8 +194,8 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
     check_cancelled();
     std::optional<NvtxRange> range;
     if (nvtx) range.emplace(*nvtx, operator_of(step), step.node ? step.node->label() : "");
-    StepProfile* entry = profile ? &(*profile)[first_entry + (&step - list.steps.data())] : nullptr;
-    if (entry) entry->start = seconds();
+    std::optional<StepTimer> timer;
+    if (profile) timer.emplace((*profile)[first_entry + (&step - list.steps.data())], start_);
     slices_ = step.slices;
     try {
       step.rebound_call ? run_in_routine(segment_->current(step)) : step.body(*this);
@@ -207,7 +204,6 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
       const Segment::Current current = segment_->current(step);
       throw blamed(*step.node, current.list.describe_inputs(current.step), error.code(), error.what());
     }
-    if (entry) entry->seconds = seconds() - entry->start;
   }
   if (!profile) return;
 

@@ -33,7 +33,7 @@ void OutputRecycler::drop_spares(size_t capacity) {
 
 Tensor OutputRecycler::make(size_t output, ElementType type, const Shape& shape) {
   constexpr size_t worth_keeping = 8 << 10;
-  const size_t bytes = static_cast<size_t>(element_count(shape)) * size_of(type);
+  const size_t bytes = byte_count(type, shape);
   if (bytes < worth_keeping || type == ElementType::string) return {type, shape};
   if (output >= spares_.size()) spares_.resize(output + 1);
   if (!spares_[output]) spares_[output] = std::make_shared<Spare>();

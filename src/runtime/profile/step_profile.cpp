@@ -44,6 +44,21 @@ bool multiplies_bytes(const Node& node, std::span<const Operand> signature) {
 
 }  // namespace
 
+StepTimer::StepTimer(StepProfile& entry, std::chrono::steady_clock::time_point run_start)
+    : entry_(entry), run_start_(run_start) {
+  entry_.start = seconds_into_run();
+}
+
+StepTimer::~StepTimer() {
+  entry_.seconds = seconds_into_run() - entry_.start;
+  entry_.parallel_seconds = loops_.seconds();
+  entry_.tasks = loops_.tasks();
+}
+
+double StepTimer::seconds_into_run() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - run_start_).count();
+}
+
 void describe_step(const StepList& list, const Step& step, StepProfile& entry) {
   entry.op = operator_of(step);
   entry.shapes = list.describe_shapes(step);

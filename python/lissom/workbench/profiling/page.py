@@ -1,4 +1,4 @@
-"""A profile as one page that needs no other file. Its sources are in `page/`."""
+"""A profile as one page that needs no other file. Its sources are in `page_sources/`."""
 
 import base64
 import dataclasses
@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 from string import Template
 
-from lissom.workbench.profiling import Profile
+from lissom.workbench.profiling.data import Profile
 
-_SOURCES = Path(__file__).with_name("page")
+_SOURCES = Path(__file__).with_name("page_sources")
 
 
 def render_page(profile: Profile) -> bytes:

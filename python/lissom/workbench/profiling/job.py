@@ -1,72 +1,21 @@
-"""profile: where a run's time goes, and how near each step comes to the machine's limits."""
+"""Runs a model, and turns the times of its steps into a profile."""
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from lissom import _engine
 from lissom.providers import CPU_PROVIDER, Providers
 from lissom.session import InferenceSession, StepProfile
 from lissom.workbench import feeds, files, models, peaks
 from lissom.workbench.loading import Setup, read_outline
+from lissom.workbench.profiling.data import Profile, Scaling, Step
+from lissom.workbench.profiling.page import render_page
+from lissom.workbench.profiling.trace import render_trace
 from lissom.workbench.progress import Progress, silent
 
 _SECONDS = 0.5  # for the runs, unless their number is given
-
-
-@dataclass(frozen=True)
-class Step:
-    """The work of one node that is left after rewrites."""
-
-    index: int
-    operator: str
-    provider: str
-    """Empty for the CPU. A provider's steps have only their time."""
-    nodes: list[str]
-    """The model's nodes that it stands for."""
-    node_operators: list[str]
-    shapes: str
-    seconds: float
-    """Its best time."""
-    parts: list[float]
-    """The same for each of its kernels, such as a copy and then a product."""
-    flops: float
-    integer: bool
-    """Whether those are products of bytes."""
-    bytes: float
-    """Its inputs and outputs, each counted once."""
-    weight_bytes: float
-    least_seconds: float
-    """What the machine's peaks would allow, but no more than `seconds`."""
-    limit: Literal["arithmetic", "memory", ""]
-    """The peak that decides that."""
-
-    @property
-    def label(self) -> str:
-        return (
-            f"{self.operator} on {self.provider.removesuffix('ExecutionProvider')}"
-            if self.provider
-            else self.operator
-        )
-
-
-@dataclass(frozen=True)
-class Profile:
-    model: str
-    instruction_set: str
-    threads: int
-    inputs: dict[str, list[int]]
-    """The shapes of those that are tensors."""
-    made_up: list[str]
-    load_seconds: float
-    first_run_seconds: float
-    runs: int
-    run_seconds: float
-    """The best of the runs in which no step was timed."""
-    peaks: peaks.Peaks
-    steps: list[Step]
 
 
 def profile(
@@ -99,14 +48,13 @@ def profile(
         first_run_seconds = _time_run(session, values)
 
     whole, quickest = [], None
-    best: dict[tuple[int, str, str], float] = {}  # a random or data-dependent model may change its steps
+    best: dict[tuple[int, str, str], StepProfile] = {}  # a data-dependent model may change its steps
     for _ in _repeat(runs, progress):
         whole.append(_time_run(session, values))
         run = session.profile(values)
         for index, part in enumerate(run):
-            best[index, part.op, part.shapes] = min(
-                part.seconds, best.get((index, part.op, part.shapes), 1e9)
-            )
+            key = index, part.op, part.shapes
+            best[key] = min(part, best.get(key, part), key=lambda timed: timed.seconds)
         quickest = min(quickest or run, run, key=lambda parts: sum(part.seconds for part in parts))
     assert quickest is not None
 
@@ -114,7 +62,8 @@ def profile(
     threads = threads or _engine.default_thread_count()
     machine = peaks.measure(threads)
     operators = {node.name: node.op for node in read_outline(path).nodes}
-    at_best = [part._replace(seconds=best[i, part.op, part.shapes]) for i, part in enumerate(quickest)]
+    at_best = [best[i, part.op, part.shapes] for i, part in enumerate(quickest)]
+    steps = list(_steps(at_best, operators, machine))
     report = Profile(
         model=str(model),
         instruction_set=_engine.instruction_set(),
@@ -126,16 +75,13 @@ def profile(
         runs=len(whole),
         run_seconds=min(whole),
         peaks=machine,
-        steps=list(_steps(at_best, operators, machine)),
+        scaling=Scaling.of(steps) if threads > 1 else None,
+        steps=steps,
     )
     if trace:
-        from lissom.workbench.profile_trace import render_trace
-
         with files.replacing(Path(trace), path, sources) as partial:
             partial.write_text(render_trace(report, list(_by_node(quickest))), "ascii")
     if html:
-        from lissom.workbench.profile_page import render_page
-
         with files.replacing(Path(html), path, sources) as partial:
             partial.write_bytes(render_page(report))
     return report
@@ -180,6 +126,8 @@ def _steps(run: list[StepProfile], operators: dict[str, str], machine: peaks.Pea
             shapes=first.shapes if first.nodes else "(into the outputs)",
             seconds=seconds,
             parts=[part.seconds for part in parts],
+            serial_seconds=max(seconds - sum(part.parallel_seconds for part in parts), 0),
+            tasks=max(parts, key=lambda part: part.seconds).tasks,
             flops=sum(part.flops for part in parts),
             integer=any(part.integer for part in parts),
             bytes=first.bytes,

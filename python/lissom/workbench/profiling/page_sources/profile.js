@@ -146,6 +146,11 @@ function drawSummary() {
     ["Data", quantity(sum(steps, "bytes"), "B"), `at ${digits(whole.bandwidth)} GB/s`],
     ["Of peak", percent(whole.ofPeak), `peaks allow ${duration(sum(steps, "least_seconds"))}`],
   ];
+  if (profile.scaling) {
+    const { serial_share: serial, fewest_tasks: tasks, narrowest_step: step } = profile.scaling;
+    const narrowest = tasks === null ? "no step is long" : `fewest tasks: ${tasks}, in step ${step}`;
+    figures.push(["Serial share", percent(serial), narrowest]);
+  }
   const card = ([title, value, note]) =>
     html("div", {}, html("dt", {}, title), html("dd", { class: "value" }, value), html("dd", { class: "note" }, note));
   replaceContent(byId("figures"), figures.map(card));
@@ -303,6 +308,7 @@ const stepColumns = [
   { ...numberColumn("#", "index", String), upward: true },
   operatorColumn,
   ...costColumns(steps),
+  ...(profile.scaling ? [numberColumn("Tasks", "tasks", String)] : []),
   { title: "Limit", value: (step) => step.limit, cell: (step) => quiet(step.limit) },
   { title: "Nodes", kind: "text", value: (step) => step.nodes[0] ?? "", cell: (step) => nodesOf(step, step === state.step) },
   { title: "Shapes", kind: "text", value: (step) => step.shapes, cell: (step) => quiet(shapesOf(step)) },

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from lissom.session import StepProfile
-from lissom.workbench.profiling import Profile
+from lissom.workbench.profiling.data import Profile
 
 
 def render_trace(profile: Profile, run: list[list[StepProfile]]) -> str:
