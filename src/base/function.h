@@ -45,6 +45,8 @@ class Closure<Result(Arguments...)> {
         call_(*static_cast<const std::decay_t<Callable>*>(owner_.get())) {}
 
   Result operator()(Arguments... arguments) const { return call_(std::forward<Arguments>(arguments)...); }
+  /// Valid while the callable is, also if the closure moves.
+  FunctionRef<Result(Arguments...)> reference() const { return call_; }
 
  private:
   template <class Callable>

@@ -84,4 +84,13 @@ std::string_view Node::label() const {
   return {};
 }
 
+const Edge* alias_target_of(const Node& node) {
+  return node.outputs.empty() || !node.outputs[0] ? nullptr : node.outputs[0]->alias.target;
+}
+
+Error blamed(const Node& node, std::string_view inputs, ErrorCode code, const char* message) {
+  return {code, format_text("node '{}' ({}){}{}: {}", node.label(), node.type,
+                            inputs.empty() ? "" : " with inputs ", inputs, message)};
+}
+
 }  // namespace lissom

@@ -12,9 +12,11 @@
 #include "base/memory/mapped_file.h"
 #include "graph/attribute.h"
 #include "graph/dim.h"
+#include "lissom/error.h"
 
 namespace lissom {
 
+struct Edge;
 struct Node;
 struct Operator;
 struct Schema;
@@ -49,6 +51,14 @@ struct Constant {
   void leave_file();
 };
 
+/// A wish that a tensor be written straight to its place in a larger one, so that nothing need copy it there.
+/// It changes no result, and an operator may ignore it.
+struct Alias {
+  const Edge* target = nullptr;  // whose size along the axis is inferred; it may be the edge itself
+  uint32_t axis = 0;
+  int64_t offset = 0;  // along the axis
+};
+
 /// A value in a graph: an input, a constant, or the output of one node.
 struct Edge {
   std::string name;
@@ -57,6 +67,7 @@ struct Edge {
   Node* producer = nullptr;  // null for inputs and constants
   std::shared_ptr<Constant> constant;
   Inferred inferred;
+  Alias alias;  // of a node's first output
 };
 
 using Edges = SmallVector<Edge*, 4>;
@@ -107,5 +118,11 @@ struct Node {
   /// The node's name, or else that of its first output.
   std::string_view label() const;
 };
+
+/// That of the node's first output, or null.
+const Edge* alias_target_of(const Node& node);
+
+/// An error that says which node broke a rule, and with what inputs.
+Error blamed(const Node& node, std::string_view inputs, ErrorCode code, const char* message);
 
 }  // namespace lissom

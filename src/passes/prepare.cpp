@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "ops/core/preparation.h"
-#include "ops/core/steps/step_list.h"
 #include "weights/weight_packer.h"
 
 namespace lissom {

@@ -6,7 +6,6 @@
 #include "ops/core/operator_source.h"
 #include "ops/core/registry.h"
 #include "ops/core/schema.h"
-#include "ops/core/steps/step_list.h"
 
 namespace lissom {
 namespace {

@@ -3,7 +3,6 @@
 #include "base/features.h"
 #include "base/text.h"
 #include "format/ort/reader.h"
-#include "ops/bands/bands.h"
 #include "ops/core/registry.h"
 #include "ops/elementwise/number_text.h"
 #include "ops/gemm/plain_loops.h"
@@ -13,6 +12,7 @@
 #include "passes/lower/rewrites.h"
 #include "passes/save.h"
 #include "runtime/profile/nvtx.h"
+#include "runtime/tiling/row_tiling.h"
 
 #if defined(LISSOM_SLIM)
 #include "selected/features.h"

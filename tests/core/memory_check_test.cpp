@@ -1,4 +1,4 @@
-#include "ops/core/steps/memory_check.h"
+#include "runtime/schedule/memory_check.h"
 
 #include <gtest/gtest.h>
 
@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/memory/allocation.h"
-#include "ops/core/steps/arena_poison.h"
-#include "ops/core/steps/memory_plan.h"
+#include "runtime/schedule/arena_poison.h"
+#include "runtime/schedule/memory_plan.h"
 
 namespace lissom {
 namespace {

@@ -43,7 +43,7 @@ def first_answers(session, runs):
 
 
 def check_sequences(session, runs, answers, random):
-    """From its third shape on a session refits its plans. What came before must not change a bit."""
+    """From its third shape on a session rebinds its plans. What came before must not change a bit."""
     for _ in range(4):
         order = random.sample(RUNS, len(RUNS)) + random.choices(RUNS, k=2)
         for position, run in enumerate(order):

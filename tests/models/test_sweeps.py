@@ -201,7 +201,7 @@ def test_quick_sweep(name):
     ],
 )
 def test_sweep(name):
-    """In a shuffled order, so that plans are refitted both to larger and to smaller sizes."""
+    """In a shuffled order, so that plans are rebound both to larger and to smaller sizes."""
     sizes = list(SWEEPS[name].sizes)
     np.random.default_rng(0).shuffle(sizes)
     assert not (found := faults(name, sizes)), found

@@ -1,4 +1,4 @@
-"""Convolutions on large images: bands, concatenations in place, and weights packed for the size."""
+"""Convolutions on large images: row tiling, concatenations in place, and weights packed for the size."""
 
 from random import Random
 
@@ -11,7 +11,7 @@ from support.oracles import run_onnxruntime
 
 
 class Network:
-    """A random chain of the nodes that bands take, with branches that join again or leave it."""
+    """A random chain of the nodes that row tiling takes, with branches that join again or leave it."""
 
     def __init__(self, seed):
         self.random = Random(seed)
@@ -91,7 +91,7 @@ def assert_near(outputs, expected):
 
 
 def test_random_chains():
-    banded = 0
+    tiled = 0
     for seed in range(24):
         network = Network(seed)
         graph, feeds = network.model(), network.feeds
@@ -100,8 +100,8 @@ def test_random_chains():
         assert_near(outputs, run_onnxruntime(graph, feeds))
         threaded = load(graph, seed % 4 > 0, threads=2 + seed % 3).run(None, feeds)
         assert all(map(np.array_equal, threaded, outputs))
-        banded += any(step.op == "Bands" for step in session.profile(feeds))
-    assert banded >= 16
+        tiled += any(step.op == "RowTiles" for step in session.profile(feeds))
+    assert tiled >= 16
 
 
 def test_an_invalid_link_is_reported_as_ever():

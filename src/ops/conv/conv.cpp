@@ -52,6 +52,23 @@ void infer_convolution(Inference& op) {
   op.set_dims(0, std::move(result));
 }
 
+/// Only the image and a fused residual may be computed.
+bool has_constant_filters(const Inference& op) {
+  constexpr size_t residual = 4;
+  for (size_t i = 1; i < op.input_count(); ++i) {
+    if (op.has_input(i) && !op.node.inputs[i]->constant != (i == residual)) return false;
+  }
+  return true;
+}
+
+Footprint convolution_footprint(const Inference& op) {
+  const Shape filters = *to_numbers(op.dims(1));
+  return {window_of(op.node, WindowUse::convolution, *to_numbers(op.dims(0)), filters.from(2)),
+          element_count(filters.from(1))};
+}
+
+constexpr Locality convolution_locality = {has_constant_filters, convolution_footprint};
+
 std::shared_ptr<const void> prepare_convolution(Preparation& op) {
   const Tensor* weights = op.constant(1);
   if (!weights || !computes_in_f32(weights->type())) return nullptr;
@@ -72,7 +89,7 @@ class Convolution {
     }
     x_ = op.converted(op.strided_input(0), f32);
     const bool takes_strides = op.type(0) == f32 && filters.method() != Filters::Method::depthwise;
-    y_ = takes_strides ? op.output_in_room() : op.output_as(0, f32, channels_last_order(x_.rank()));
+    y_ = takes_strides ? op.aliased_output() : op.output_as(0, f32, channels_last_order(x_.rank()));
   }
 
   void bind_depthwise() {
@@ -268,6 +285,7 @@ extern const Operator op_Conv = {
     .infer = infer_convolution,
     .bind = bind_convolution,
     .prepare = prepare_convolution,
+    .locality = &convolution_locality,
     .traits = {.family = Family::convolution},
 };
 
@@ -281,6 +299,7 @@ extern const Operator op_FusedConv = {
     .infer = infer_convolution,
     .bind = bind_convolution,
     .prepare = prepare_convolution,
+    .locality = &convolution_locality,
     .traits = {.family = Family::convolution},
 };
 

@@ -3,15 +3,12 @@
 
 #include <span>
 
-#include "kernels/conv/window.h"
 #include "ops/core/binding.h"
+#include "ops/core/locality.h"
 
 namespace lissom {
 
 enum class WindowUse { convolution, transposed_convolution, pooling };
-
-/// One for each spatial axis. A transposed convolution's window slides over its output instead.
-using Window = SmallVector<WindowAxis, 3>;
 
 /// Whether an average also divides by the taps that hang over the end of the padding. `window_of` then
 /// lengthens the padding to hold them.

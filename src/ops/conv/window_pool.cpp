@@ -24,6 +24,16 @@ void infer_pool(Inference& op) {
   if (op.has_output(1)) op.set_dims(1, result);
 }
 
+Footprint pool_footprint(const Inference& op) {
+  const Shape kernel = op.node.integers("kernel_shape");
+  return {window_of(op.node, WindowUse::pooling, *to_numbers(op.dims(0)), kernel), element_count(kernel)};
+}
+
+/// Indices would count from the start of the whole image.
+bool has_no_indices(const Inference& op) { return op.output_count() == 1; }
+
+constexpr Locality max_pool_locality = {has_no_indices, pool_footprint};
+
 void infer_norm_pool(Inference& op) {
   check(op.node.integer("p") > 0, "p must be positive, not {}", op.node.integer("p"));
   infer_pool(op);
@@ -159,6 +169,7 @@ extern const Operator op_MaxPool = {
     .attributes = POOL_ATTRIBUTES " storage_order:int=0@8.. ceil_mode:int=0@10.. dilations:ints?@10..",
     .infer = infer_pool,
     .bind = [](Binding& op) { bind_pool(op, Pooling::maximum); },
+    .locality = &max_pool_locality,
 };
 
 extern const Operator op_AveragePool = {

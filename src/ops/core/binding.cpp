@@ -5,8 +5,8 @@
 
 #include "base/types/convert.h"
 #include "ops/core/registry.h"
+#include "ops/core/routine/builder.h"
 #include "ops/core/schema.h"
-#include "ops/core/steps/step_list.h"
 
 namespace lissom {
 namespace {
@@ -19,8 +19,8 @@ Edge* anonymous_edge() {
 
 }  // namespace
 
-Binding::Binding(StepList& list, const Node& bound, std::span<const Operand> operands)
-    : Inference(bound), list_(list), operands_(operands), results_(bound.outputs.size()) {
+Binding::Binding(RoutineBuilder& builder, const Node& bound, std::span<const Operand> operands)
+    : Inference(bound), builder_(builder), operands_(operands), results_(bound.outputs.size()) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     inputs_[i].kind = operands[i].kind;
     inputs_[i].type = operands[i].type;
@@ -66,7 +66,9 @@ bool Binding::settle_without_steps() {
 
 void Binding::demand(size_t input) { demanded_.push_back(static_cast<uint32_t>(input)); }
 
-std::optional<Tensor> Binding::peek_tensor(size_t input) { return list_.elements(strided_input(input)); }
+std::optional<Tensor> Binding::peek_tensor(size_t input) {
+  return elements_of(strided_input(input), builder_.routine_.buffers);
+}
 
 Shape Binding::output_shape(size_t output) const {
   const std::optional<Dims>& dims = outputs_[output].dims;
@@ -95,17 +97,18 @@ Operand Binding::output_as(size_t i, ElementType type, std::span<const int64_t> 
   return conversions_.back().computed;
 }
 
-Operand Binding::output_in_room() {
-  const std::span<const int64_t> room = node.integers("room");  // its identity, our first channel, and all
+Operand Binding::aliased_output() {
+  const Alias& alias = node.outputs[0]->alias;
   Shape shape = output_shape(0);
   const Shape order = channels_last_order(shape.size());
   // A node of constants is evaluated at once, and its buffers with it.
-  if (room.empty() || std::ranges::all_of(operands_, [&](const Operand& x) { return list_.is_constant(x); }))
+  if (!alias.target ||
+      std::ranges::all_of(operands_, [&](const Operand& x) { return builder_.is_constant(x); }))
     return output(0, order);
-  const int64_t channels = std::exchange(shape[1], room[2]);
-  Operand& whole = list_.rooms_[room[0]];
-  if (!whole || whole.shape != shape) whole = temporary(output_type(0), shape, order);
-  return results_[0] = whole.sliced(1, room[1], channels);
+  const int64_t count = std::exchange(shape[alias.axis], (*alias.target->inferred.dims)[alias.axis].value());
+  Operand& target = builder_.alias_target_;
+  if (!target || target.shape != shape) target = temporary(output_type(0), shape, order);
+  return results_[0] = target.sliced(alias.axis, alias.offset, count);
 }
 
 void Binding::set_output(size_t i, Operand operand) {
@@ -113,7 +116,7 @@ void Binding::set_output(size_t i, Operand operand) {
 }
 
 Ref Binding::dynamic_output(size_t i) {
-  const Ref ref = list_.add_buffer({.storage = Storage::dynamic, .index = list_.dynamic_count++});
+  const Ref ref = builder_.add_buffer({.storage = Storage::dynamic});
   if (has_output(i)) {
     results_[i].pending = true;
     results_[i].ref = ref;
@@ -130,24 +133,24 @@ void Binding::allow_in_place(const Operand& output, const Operand& input) {
   for (const Operand& other : operands_) {
     if (other.ref.buffer == input.ref.buffer && !lies_like_output(other)) return;
   }
-  list_.buffers[output.ref.buffer].may_replace = input.ref.buffer;
+  builder_.routine_.buffers[output.ref.buffer].may_replace = input.ref.buffer;
 }
 
 void Binding::splice(const Graph& graph) { spliced_ = &graph; }
 
 Operand Binding::temporary(ElementType type, Shape shape, std::span<const int64_t> order) {
-  return list_.add_temporary(type, std::move(shape), order);
+  return builder_.add_temporary(type, std::move(shape), order);
 }
 
 Ref Binding::scratch(int64_t bytes) { return temporary(ElementType::u8, {bytes}).ref; }
 
-Operand Binding::constant(Tensor tensor) { return list_.add_constant(std::move(tensor)); }
+Operand Binding::constant(Tensor tensor) { return builder_.add_constant(std::move(tensor)); }
 
 Operand Binding::scalar(double value, ElementType type) {
   return constant(lissom::converted(Tensor::scalar(value), type));
 }
 
-void Binding::copy(const Operand& target, const Operand& source) { list_.copy(target, source); }
+void Binding::copy(const Operand& target, const Operand& source) { builder_.copy(target, source); }
 
 Operand Binding::arranged(const Operand& operand, std::span<const int64_t> order) {
   if (operand.kind != ValueKind::tensor) return operand;
@@ -156,10 +159,10 @@ Operand Binding::arranged(const Operand& operand, std::span<const int64_t> order
     same.strides = dense_strides(operand.shape, order);
     return same;
   }
-  const size_t first_step = list_.steps.size();
+  const size_t first_step = builder_.body_.steps.size();
   Operand dense = temporary(operand.type, operand.shape, order);
   copy(dense, operand);
-  list_.evaluate(first_step, dense.ref.buffer, {&operand, 1}, {});
+  builder_.evaluate(first_step, dense.ref.buffer, {&operand, 1}, {});
   return dense;
 }
 
@@ -172,7 +175,7 @@ Operand Binding::converted(const Operand& operand, ElementType type) {
   if (!operand || operand.type == type) return operand;
   const Shape order = operand.axis_order();
   const Operand source = arranged(operand, order);
-  const size_t first_step = list_.steps.size();
+  const size_t first_step = builder_.body_.steps.size();
   Operand target = temporary(type, operand.shape, order);
   const int64_t count = operand.size();
   step([to = target.ref, type, from = source.ref, from_type = source.type, count,
@@ -182,7 +185,7 @@ Operand Binding::converted(const Operand& operand, ElementType type) {
               from_type, end - begin);
     });
   });
-  list_.evaluate(first_step, target.ref.buffer, {&source, 1}, {});
+  builder_.evaluate(first_step, target.ref.buffer, {&source, 1}, {});
   return target;
 }
 
@@ -196,19 +199,19 @@ std::vector<Operand> Binding::call(std::string_view type, std::span<const Operan
   check_declared_call(node, type);
   Edges inputs;
   for (const Operand& argument : arguments) inputs.push_back(argument ? anonymous_edge() : nullptr);
-  const Node& part = list_.called_nodes_.emplace_front(
+  const Node& part = builder_.body_.called_nodes.emplace_front(
       make_node(type, std::move(inputs), Edges(result_count, anonymous_edge()), std::move(attributes)));
   return call(part, arguments.first(part.inputs.size()));
 }
 
 std::vector<Operand> Binding::call(const Node& part, std::span<const Operand> arguments) {
-  return list_.bind_whole(part, arguments);
+  return builder_.bind_whole(part, arguments);
 }
 
-int Binding::threads_for(double nanoseconds) const { return list_.threads_for(nanoseconds); }
+int Binding::threads_for(double nanoseconds) const { return builder_.threads_for(nanoseconds); }
 
 void Binding::step(Closure<void(Run&)> body, double flops) {
-  list_.steps.push_back({.body = std::move(body), .flops = flops});
+  builder_.body_.steps.push_back({.body = std::move(body), .flops = flops});
 }
 
 }  // namespace lissom

@@ -13,7 +13,7 @@
 
 namespace lissom {
 
-class StepList;
+class RoutineBuilder;
 
 /// The binding of one node. All decisions belong here; the steps that it emits only compute.
 ///
@@ -21,7 +21,7 @@ class StepList;
 /// node and its prepared data, which outlive it. It writes only to outputs and temporaries of this node.
 class Binding final : public Inference {
  public:
-  Binding(StepList& list, const Node& bound, std::span<const Operand> operands);
+  Binding(RoutineBuilder& builder, const Node& bound, std::span<const Operand> operands);
   ~Binding();
 
   const Shape& shape(size_t input) const { return operands_[input].shape; }
@@ -49,9 +49,8 @@ class Binding final : public Inference {
   Operand output(size_t i, std::span<const int64_t> order = {});
   /// The same in `type`, converted to the output's own type after this node's steps.
   Operand output_as(size_t i, ElementType type, std::span<const int64_t> order = {});
-  /// The first output as a channels-last image. If lowering gave the node a `room`, that is a range of the
-  /// channels of a wider one, which the room's other nodes share and its Concat takes as its result.
-  Operand output_in_room();
+  /// The first output as a channels-last image. If its edge has an alias, that is a part of the target.
+  Operand aliased_output();
   /// A view of an input, of a temporary, or the result of a call.
   void set_output(size_t i, Operand operand);
   /// An output whose shape or kind only a step can know: that step passes it to Run::set_value.
@@ -102,7 +101,7 @@ class Binding final : public Inference {
   void step(Closure<void(Run&)> body, double flops = 0);
 
  private:
-  friend class StepList;
+  friend class RoutineBuilder;
   struct Conversion {
     size_t output;
     Operand computed;
@@ -113,7 +112,7 @@ class Binding final : public Inference {
   bool settle_without_steps();
   void demand(size_t input) override;
 
-  StepList& list_;
+  RoutineBuilder& builder_;
   std::span<const Operand> operands_;
   std::vector<Operand> results_;
   std::vector<Conversion> conversions_;

@@ -10,6 +10,7 @@ namespace lissom {
 class Binding;
 class Inference;
 class Preparation;
+struct Locality;
 struct Node;
 struct VectorOperation;
 
@@ -96,6 +97,8 @@ struct Operator {
   /// Optional: says which vector operation the node is on f32, if any. That lets it join element-wise
   /// programs and the epilogues of products.
   bool (*as_vector_operation)(const Node&, VectorOperation&) = nullptr;
+  /// Optional: which rows of its inputs each row of its results needs. That lets it join row tiling.
+  const Locality* locality = nullptr;
   /// The operators that `bind` may call, so that a reduced build keeps them: "MatMul Add".
   const char* calls = "";
   Traits traits = {};

@@ -1,5 +1,6 @@
 // Elementwise: a region of f32 nodes that are all vector operations, run as one program.
 #include "graph/graph.h"
+#include "ops/core/locality.h"
 #include "ops/elementwise/formula.h"
 
 namespace lissom {
@@ -104,6 +105,7 @@ extern const Operator op_Elementwise = {
     .outputs = "Y:float",
     .infer = infer_elementwise,
     .bind = bind_elementwise,
+    .locality = &elementwise_locality,
 };
 
 }  // namespace lissom

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/core/locality.h"
 #include "ops/shape/copy_batch.h"
 
 namespace lissom {
@@ -81,7 +82,7 @@ void bind_concat(Binding& op) {
   }
   if (largest->shape == op.output_shape(0)) return op.set_output(0, *largest);
 
-  const Operand output = op.node.has("room") ? op.output_in_room() : op.output(0, largest->axis_order());
+  const Operand output = alias_target_of(op.node) ? op.aliased_output() : op.output(0, largest->axis_order());
   const size_t axis = normalize_axis(op.node.integer("axis"), output.rank());
   CopyBatch batch;
   int64_t start = 0;
@@ -95,6 +96,13 @@ void bind_concat(Binding& op) {
   batch.emit(op);
 }
 
+bool joins_computed_channels(const Inference& op) {
+  return op.node.integer("axis") == 1 &&
+         std::ranges::none_of(op.node.inputs, [](const Edge* piece) { return piece->constant != nullptr; });
+}
+
+constexpr Locality concat_locality = {joins_computed_channels};
+
 }  // namespace
 
 extern const Operator op_Concat = {
@@ -106,6 +114,7 @@ extern const Operator op_Concat = {
     .attributes = "axis:int",
     .infer = infer_concat,
     .bind = bind_concat,
+    .locality = &concat_locality,
 };
 
 }  // namespace lissom

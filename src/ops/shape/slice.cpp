@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/core/binding.h"
+#include "ops/core/locality.h"
 
 namespace lissom {
 namespace {
@@ -154,6 +155,12 @@ void bind_split(Binding& op) {
   }
 }
 
+bool splits_computed_channels(const Inference& op) {
+  return op.node.integer("axis") == 1 && !op.node.inputs[0]->constant;
+}
+
+constexpr Locality split_locality = {splits_computed_channels};
+
 }  // namespace
 
 extern const Operator op_Slice = {
@@ -177,6 +184,7 @@ extern const Operator op_Split = {
     .attributes = "axis:int=0 split:ints?@..12 num_outputs:int?@18..",
     .infer = infer_split,
     .bind = bind_split,
+    .locality = &split_locality,
     .traits = {.cost = Cost::none},
 };
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "passes/canonicalize/functions.h"
+#include "passes/lower/concat_aliasing.h"
 #include "passes/lower/elementwise_regions.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
-#include "passes/lower/rooms.h"
 #include "passes/rewriting/fallback.h"
 
 namespace lissom {
@@ -45,7 +45,7 @@ void lower_for_cpu(Graph& graph, const Options& options) {
             .keeps_inferred = true},
            options);
   fuse_elementwise_regions(graph);
-  assign_rooms(graph);
+  alias_concat_inputs(graph);
 }
 
 }  // namespace lissom

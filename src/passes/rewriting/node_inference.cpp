@@ -4,7 +4,7 @@
 
 #include "base/types/convert.h"
 #include "ops/core/inference.h"
-#include "ops/core/steps/step_list.h"
+#include "ops/core/routine/builder.h"
 
 namespace lissom {
 namespace {
@@ -103,18 +103,19 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimi
   for (const Edge* input : node.inputs) {
     if (input) input_bytes += static_cast<int64_t>(input->constant->tensor.byte_size());
   }
-  StepList list(1, limits.slack + limits.growth * input_bytes);
-  std::vector<Operand> operands;
-  for (const Edge* input : node.inputs) {
-    if (input && !(operands.empty() && node.op->traits.reads_unaligned)) input->constant->align();
-    operands.push_back(input ? list.add_constant(input->constant->tensor) : Operand());
+  RoutineBuilder builder(1, limits.slack + limits.growth * input_bytes);
+  builder.start();
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Edge* input = node.inputs[i];
+    if (input && !(i == 0 && node.op->traits.reads_unaligned)) input->constant->align();
+    builder.add_argument(input ? builder.add_constant(input->constant->tensor) : Operand());
   }
-  const Bound bound = list.bind(node, operands);
-  if (!list.steps.empty()) return {};
+  const Routine& routine = builder.bind(node);
+  if (routine.body) return {};
 
-  std::vector<std::shared_ptr<Constant>> constants(bound.results.size());
+  std::vector<std::shared_ptr<Constant>> constants(routine.results.size());
   for (size_t i = 0; i < constants.size(); ++i) {
-    const Operand& result = bound.results[i];
+    const Operand& result = routine.results[i];
     if (!node.outputs[i]) continue;
     if (result.kind != ValueKind::tensor) return {};
     const int64_t bytes = result.size() * static_cast<int64_t>(size_of(result.type));
@@ -122,13 +123,13 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimi
       constants[i] = Constant::of(Tensor(result.type, result.shape));
       continue;
     }
-    const auto stored = static_cast<int64_t>(list.buffers[result.ref.buffer].value.tensor().byte_size());
+    const auto stored = static_cast<int64_t>(routine.buffers[result.ref.buffer].value.tensor().byte_size());
     if (bytes > std::max(stored, limits.broadcast)) return {};
     const auto is_copied = [&](const Edge* input) {
       return input && input->uses > 1 && input->constant->tensor.size() == result.size();
     };
     if (bytes > limits.copy && std::ranges::any_of(node.inputs, is_copied)) return {};
-    const Tensor elements = *list.elements(result);
+    const Tensor elements = *elements_of(result, routine.buffers);
     constants[i] =
         Constant::of(result.type == ElementType::string || bytes < stored ? elements.clone() : elements);
   }

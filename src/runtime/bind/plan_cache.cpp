@@ -1,7 +1,6 @@
 #include "runtime/bind/plan_cache.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -9,13 +8,16 @@
 #include "runtime/bind/rebinder.h"
 
 namespace lissom {
+namespace {
+
+uint64_t hash_of(std::string_view key) { return std::hash<std::string_view>()(key); }
+
+}  // namespace
 
 PlanCache::~PlanCache() { forget_before(run_ + 1); }
 
 void PlanCache::begin_run() {
-  constexpr size_t always_allowed = 256 << 10, allowed_if_useful = 2 << 20, plans_kept = 4;
-  const size_t allowed =
-      keys_repeat() ? std::max(allowed_if_useful, plans_kept * run_bytes_) : always_allowed;
+  const size_t allowed = policy_.budget(run_bytes_);
   while (total_bytes_ > allowed && oldest_run_ < run_) {
     oldest_run_ += (run_ - oldest_run_ + 3) / 4;
     forget_before(oldest_run_);
@@ -28,11 +30,11 @@ Segment& PlanCache::next(Segment* parent, std::string_view key, FunctionRef<Segm
   Segments& choices = parent ? parent->children : roots_;
   const auto found = std::find_if(choices.rbegin(), choices.rend(),
                                   [&](const auto& choice) { return !choice->stale && choice->key == key; });
-  if (!parent) note_first_key(key, found != choices.rend());
+  if (!parent) policy_.note_run(found == choices.rend() ? std::optional(hash_of(key)) : std::nullopt);
   if (found == choices.rend()) {
     provide(choices, parent, key, entry);
   } else {
-    (*found)->refittable = false;
+    (*found)->rebindable = false;
     std::swap(*found, choices.back());  // where the next search starts
   }
   Segment& segment = *choices.back();
@@ -41,30 +43,14 @@ Segment& PlanCache::next(Segment* parent, std::string_view key, FunctionRef<Segm
   return segment;
 }
 
-void PlanCache::note_first_key(std::string_view key, bool found) {
-  if (!found) {
-    const uint64_t hash = std::hash<std::string_view>()(key);
-    found = std::ranges::count(missed_keys_, hash) > 0;
-    std::shift_right(missed_keys_.begin(), missed_keys_.end(), 1);
-    missed_keys_[0] = hash;
-  }
-  repeats_ = static_cast<uint8_t>(repeats_ << 1 | found);
-}
-
-bool PlanCache::keys_repeat() const { return std::popcount(repeats_) > 4; }
-
 void PlanCache::provide(Segments& choices, const Segment* parent, std::string_view key,
                         FunctionRef<SegmentEntry()> entry) {
-  const uint64_t path = mix(parent ? parent->path : 0, std::hash<std::string_view>()(key));
-  const auto lost = std::ranges::find(lost_paths_, path);
-  const bool recurs = lost != lost_paths_.end() && keys_repeat();
-  if (recurs) *lost = 0;
+  const uint64_t path = mix(parent ? parent->path : 0, hash_of(key));
   // The first key may well be the only one.
-  const bool varies =
-      !recurs && run_ > resting_until_ && (!choices.empty() || (parent && parent->refittable));
+  const bool varies = policy_.should_rebind(path) && (!choices.empty() || (parent && parent->rebindable));
 
-  const auto spare = std::find_if(choices.rbegin(), choices.rend(), [](auto& c) { return c->refittable; });
-  if (varies && spare != choices.rend() && refit(**spare, entry())) {
+  const auto spare = std::find_if(choices.rbegin(), choices.rend(), [](auto& c) { return c->rebindable; });
+  if (varies && spare != choices.rend() && try_rebind(**spare, entry())) {
     std::swap(*spare, choices.back());
   } else {
     std::unique_ptr<Segment> bound = bind_segment(graph_, parent, entry(), threads_, varies);
@@ -75,26 +61,21 @@ void PlanCache::provide(Segments& choices, const Segment* parent, std::string_vi
   segment.key = key;
   segment.path = path;
   segment.stale = false;
-  segment.refittable = segment.record != nullptr;
+  segment.rebindable = segment.record != nullptr;
 }
 
-bool PlanCache::refit(Segment& segment, SegmentEntry entry) {
-  std::shift_right(lost_paths_.begin(), lost_paths_.end(), 1);
-  lost_paths_[0] = segment.path;
+bool PlanCache::try_rebind(Segment& segment, SegmentEntry entry) {
+  policy_.note_lost(segment.path);
   segment.stale = true;
-  segment.refittable = false;
+  segment.rebindable = false;
   for (const auto& child : segment.children) {
     child->stale = true;
-    child->refittable = child->record != nullptr;
+    child->rebindable = child->record != nullptr;
   }
-  if (rebind(segment, std::move(entry))) {
-    if (!segment.suspension) failures_ = 0;
-    return true;
-  }
-  // A decoder fails twice for each prompt: on the way to it, and on the way back to single tokens.
-  constexpr uint64_t failures_allowed = 2, longest_rest = 64;
-  if (++failures_ > failures_allowed) resting_until_ = run_ + std::min(4 * failures_, longest_rest);
-  return false;
+  const bool succeeded = rebind(segment, std::move(entry), threads_);
+  if (!succeeded) policy_.note_failed_rebind();
+  if (succeeded && !segment.suspension) policy_.note_rebound_plan();
+  return succeeded;
 }
 
 /// Without recursion, since a plan can be as deep as its graph is long; and without allocation, since a

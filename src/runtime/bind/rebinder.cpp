@@ -1,12 +1,13 @@
 #include "runtime/bind/rebinder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
-#include "ops/bands/chain.h"
-#include "ops/core/steps/memory_plan.h"
+#include "ops/core/operator.h"
 #include "passes/rewriting/equality.h"
 #include "runtime/bind/segment_check.h"
+#include "runtime/schedule/memory_plan.h"
 
 namespace lissom {
 namespace {
@@ -17,30 +18,39 @@ bool lie_alike(const Operand& a, const Operand& b) {
          a.shape == b.shape && a.strides == b.strides;
 }
 
-/// Whether the steps of one node would serve the other, given equal arguments.
+/// Whether a node's routine depends on nothing but its operator, attributes and arguments.
+bool is_shareable(const Node& node) {
+  return !node.prepared && !node.unfused && !node.op->traits.random && !node.has_subgraphs() &&
+         !alias_target_of(node);
+}
+
 bool interchangeable(const Node& a, const Node& b) {
-  const auto is_plain = [](const Node& node) {
-    return !node.prepared && !node.unfused && !node.op->traits.random && !node.has_subgraphs();
-  };
-  return a.op == b.op && is_plain(a) && is_plain(b) && a.inputs.size() == b.inputs.size() &&
-         applies_the_same(a, b);
+  return a.op == b.op && a.inputs.size() == b.inputs.size() && applies_the_same(a, b);
 }
 
 class Rebinder {
  public:
-  Rebinder(Segment& segment, BindingRecord& record)
+  Rebinder(Segment& segment, BindingRecord& record, int threads)
       : segment_(segment),
         record_(record),
-        buffers_(segment.list.buffers),
-        changed_operands_(record_.operands.size()),
+        schedule_(segment.schedule),
+        dataflow_(record.dataflow),
+        buffers_(schedule_.buffers),
+        linker_(schedule_, dataflow_, threads, true),
+        threads_(threads),
+        changed_operands_(dataflow_.operands.size()),
         changed_buffers_(buffers_.size()),
-        // A node costs more to bind alone, so at about half of them nothing is gained.
-        allowance_(8 + record_.calls.size() / 2) {}
+        // Beyond that, a fresh plan costs little more, and lays out its arena better.
+        allowance_(8 + schedule_.calls.size() / 2) {}
 
   bool run(SegmentEntry entry) {
+    segment_.arena.reset();
+    record_.prototype_of.resize(schedule_.calls.size(), unknown);
     take_entry(entry);
-    for (uint32_t i = 0; i < record_.calls.size(); ++i) {
-      if (is_reached(record_.calls[i]) && !redo(i)) return false;
+    auto region = segment_.regions.begin();
+    for (uint32_t call = 0; call < schedule_.calls.size(); ++call) {
+      const bool has_region = region != segment_.regions.end() && region->first == call;
+      if (!update(call, has_region ? &region++->second : nullptr)) return false;
     }
     if (outgrown_) plan_again(entry.buffers.size());
     if (segment_.suspension) hand_over(segment_.suspension->entry);
@@ -48,11 +58,8 @@ class Rebinder {
   }
 
  private:
-  using Call = BindingRecord::Call;
-
-  std::span<const BindingRecord::Argument> arguments_of(const Call& call) const {
-    return std::span(record_.arguments).subspan(call.first_argument, call.argument_count);
-  }
+  using CallSite = Dataflow::CallSite;
+  static constexpr uint32_t unknown = UINT32_MAX, none = unknown - 1;
 
   void take_entry(SegmentEntry& entry) {
     for (uint32_t i = 1; i < entry.buffers.size(); ++i) {
@@ -80,7 +87,7 @@ class Rebinder {
 
   /// The operand stays in its buffer.
   void set_operand(uint32_t number, const Operand& operand) {
-    Operand& held = record_.operands[number];
+    Operand& held = dataflow_.operands[number];
     const uint32_t buffer = held.ref.buffer;
     if (lie_alike(held, operand) && !changed_buffers_[buffer]) return;
     held = operand;
@@ -88,87 +95,80 @@ class Rebinder {
     changed_operands_[number] = true;
   }
 
-  bool is_reached(const Call& call) const {
-    return std::ranges::any_of(arguments_of(call),
-                               [&](auto given) { return changed_operands_[given.operand]; });
+  bool update(uint32_t call, Region* region) {
+    if (region && region->reads_any(changed_operands_)) {
+      const size_t length = region->covered().size();
+      region->choose(schedule_, dataflow_, threads_);
+      if (region->covered().size() != length) return false;
+      schedule_.calls[call].node = &region->node();
+      if (length > 1) return redo(call);
+    }
+    const auto has_changed = [&](uint32_t operand) { return changed_operands_[operand]; };
+    return std::ranges::none_of(dataflow_.arguments_of(dataflow_.sites[call]), has_changed) || redo(call);
   }
 
-  bool redo(uint32_t index) {
-    Call& call = record_.calls[index];
-    // Binding afresh may choose bands, and the result must not depend on which way was taken.
-    if (call.node && may_start_chain(*call.node, record_.operands[arguments_of(call)[0].operand]))
-      return false;
-    if (call.model == Call::unknown) call.model = find_model(index);
-    std::shared_ptr<const Routine> routine = record_.calls[call.model].routine;
-    if (call.model == index || !routine || !serves(*routine, call)) {
-      if (allowance_-- == 0) return false;
-      routine = bind_alone(call);
+  bool redo(uint32_t call) {
+    const CallSite& site = dataflow_.sites[call];
+    BindingRecord::Prototype* prototype = prototype_for(call);
+    if (prototype && prototype->call != call && serves(prototype->routine, call)) {
+      replace(call, prototype->routine);
+      return true;
     }
-    if (routine->structure != call.structure) return false;
-
-    const uint32_t* numbers = &record_.numbers[call.first_number];
-    for (size_t i = routine->first_own_buffer; i < routine->list.buffers.size(); ++i)
-      take_buffer(numbers[i], routine->list.buffers[i]);
-    for (uint32_t i = 0; i < routine->results.size(); ++i)
-      set_operand(call.first_result + i, routine->results[i]);
-    if (!call.routine) {
-      for (size_t i = 0; i < routine->list.steps.size(); ++i)
-        segment_.list.steps[call.first_step + i].rebound_call = index + 1;
-    }
-    call.routine = std::move(routine);
+    if (allowance_-- == 0) return false;
+    Routine& routine = linker_.bind(schedule_.calls[call].node, dataflow_.arguments_of(site));
+    if (structure_of(routine) != site.structure) return false;
+    replace(call, routine);
+    if (prototype && prototype->call == call) std::swap(prototype->routine, routine);
     return true;
   }
 
-  uint32_t find_model(uint32_t index) {
-    constexpr size_t models_kept = 16;
-    const Node* node = record_.calls[index].node;
-    if (!node) return index;
-    for (const uint32_t model : record_.models) {
-      if (model < index && interchangeable(*record_.calls[model].node, *node)) return model;
+  void replace(uint32_t call, const Routine& routine) {
+    const uint32_t* numbers = &schedule_.numbers[schedule_.calls[call].first_number];
+    for (size_t i = routine.first_own_buffer; i < routine.buffers.size(); ++i)
+      take_buffer(numbers[i], routine.buffers[i]);
+    for (uint32_t i = 0; i < routine.results.size(); ++i)
+      set_operand(dataflow_.sites[call].first_result + i, routine.results[i]);
+    schedule_.replace_body(call, routine);
+  }
+
+  /// The first call of an equal node, among the latest few kinds. It may be this one.
+  BindingRecord::Prototype* prototype_for(uint32_t call) {
+    constexpr size_t kinds_compared = 16;
+    std::vector<BindingRecord::Prototype>& prototypes = record_.prototypes;
+    uint32_t& place = record_.prototype_of[call];
+    const Node* node = schedule_.calls[call].node;
+    if (place == unknown && (!node || !is_shareable(*node))) place = none;
+    for (size_t i = prototypes.size(); place == unknown && i > 0 && i + kinds_compared > prototypes.size();
+         --i) {
+      const uint32_t earlier = prototypes[i - 1].call;
+      if (earlier < call && interchangeable(*schedule_.calls[earlier].node, *node))
+        place = static_cast<uint32_t>(i - 1);
     }
-    if (record_.models.size() == models_kept) record_.models.erase(record_.models.begin());
-    record_.models.push_back(index);
-    return index;
+    if (place == unknown) {
+      place = static_cast<uint32_t>(prototypes.size());
+      prototypes.push_back({.call = call});
+    }
+    return place == none ? nullptr : &prototypes[place];
   }
 
   /// Whether the routine of an equal node was bound to arguments like this call's.
-  bool serves(const Routine& routine, const Call& call) const {
+  bool serves(const Routine& routine, uint32_t call) const {
+    const CallSite& site = dataflow_.sites[call];
+    if (structure_of(routine) != site.structure) return false;
+    const uint32_t* numbers = &schedule_.numbers[schedule_.calls[call].first_number];
     const Operand* expected = routine.arguments.data();
-    for (const auto [number, local_buffer] : arguments_of(call)) {
-      const Operand& operand = record_.operands[number];
-      if (local_buffer != expected->ref.buffer || !lie_alike(operand, *expected++)) return false;
+    for (const uint32_t number : dataflow_.arguments_of(site)) {
+      const Operand& operand = dataflow_.operands[number];
+      const uint32_t local = expected->ref.buffer;
+      if (numbers[local] != operand.ref.buffer || !lie_alike(operand, *expected++)) return false;
       if (!operand) continue;
-      const Buffer &given = buffers_[operand.ref.buffer], &assumed = routine.list.buffers[local_buffer];
+      const Buffer &given = buffers_[operand.ref.buffer], &assumed = routine.buffers[local];
       if ((given.storage == Storage::constant) != (assumed.storage == Storage::constant)) return false;
       if (given.storage == Storage::constant &&
           (operand.kind != ValueKind::tensor || address_of(given.value) != address_of(assumed.value)))
         return false;
     }
     return true;
-  }
-
-  std::shared_ptr<const Routine> bind_alone(const Call& call) const {
-    auto routine = std::make_shared<Routine>(segment_.list.empty_like());
-    StepList& list = routine->list;
-    routine->arguments.reserve(call.argument_count);
-    for (const auto [number, local_buffer] : arguments_of(call)) {
-      Operand& argument = routine->arguments.emplace_back(record_.operands[number]);
-      if (local_buffer == list.buffers.size()) {
-        const Buffer& given = buffers_[argument.ref.buffer];
-        const bool constant = given.storage == Storage::constant;
-        list.add_buffer({.storage = constant ? Storage::constant : Storage::input,
-                         .bytes = given.bytes,
-                         .value = given.value});
-      }
-      argument.ref.buffer = local_buffer;
-    }
-    routine->first_own_buffer = static_cast<uint32_t>(list.buffers.size());
-    Bound bound = bind_call(list, call.node, routine->arguments);
-    SmallVector<uint32_t, 32> numbers;
-    for (uint32_t i = 0; i < list.buffers.size(); ++i) numbers.push_back(i);
-    routine->structure = structure_of(list, 0, numbers, routine->first_own_buffer, bound);
-    routine->results = std::move(bound.results);
-    return routine;
   }
 
   void take_buffer(uint32_t number, const Buffer& needed) {
@@ -182,14 +182,13 @@ class Rebinder {
 
   void plan_again(size_t first_own_buffer) {
     for (Buffer& buffer : std::span(buffers_).subspan(first_own_buffer)) buffer.offset = -1;
-    segment_.arena_bytes = plan_arena(buffers_);
-    segment_.arena = nullptr;
+    schedule_.plan_memory();
   }
 
   void hand_over(SegmentEntry& entry) const {
     for (size_t i = 1; i < entry.operands.size(); ++i) {
       const uint32_t buffer = entry.operands[i].ref.buffer;
-      entry.operands[i] = record_.operands[record_.handed_operands[i]];
+      entry.operands[i] = dataflow_.operands[record_.handed_operands[i]];
       entry.operands[i].ref.buffer = buffer;
     }
     for (size_t i = 1; i < entry.buffers.size(); ++i)
@@ -197,12 +196,12 @@ class Rebinder {
   }
 
   bool update_exports() {
-    std::vector<Operand>& exports = segment_.suspension ? segment_.steering : segment_.outputs;
+    std::vector<Operand>& exports = segment_.suspension ? segment_.data_inputs : segment_.outputs;
     for (size_t i = 0; i < exports.size(); ++i) {
       // An operand that has not changed may lie in a buffer that has, so all are looked at.
-      const Operand& operand = record_.operands[record_.exports[i]];
+      const Operand& operand = dataflow_.operands[record_.exports[i]];
       if (operand.kind != exports[i].kind) return false;
-      const bool fits = segment_.suspension ? operand.contiguous() : segment_.list.fills_its_buffer(operand);
+      const bool fits = segment_.suspension ? operand.contiguous() : fills_its_buffer(operand, buffers_);
       if (operand.kind == ValueKind::tensor && !fits) return false;
       exports[i] = operand;
     }
@@ -211,7 +210,11 @@ class Rebinder {
 
   Segment& segment_;
   BindingRecord& record_;
+  Schedule& schedule_;
+  Dataflow& dataflow_;
   std::vector<Buffer>& buffers_;
+  Linker linker_;
+  int threads_;
   std::vector<uint8_t> changed_operands_;
   std::vector<uint8_t> changed_buffers_;  // constants with other elements
   size_t allowance_;                      // of nodes to bind
@@ -220,14 +223,14 @@ class Rebinder {
 
 }  // namespace
 
-bool rebind(Segment& segment, SegmentEntry entry) {
+bool rebind(Segment& segment, SegmentEntry entry, int threads) {
   std::unique_ptr<BindingRecord> record = std::move(segment.record);
   try {
-    if (!Rebinder(segment, *record).run(std::move(entry))) return false;
+    if (!Rebinder(segment, *record, threads).run(std::move(entry))) return false;
   } catch (const Error&) {
     return false;  // binding afresh will report it, if the node is still on the way
   }
-  check_memory(segment, record->operands);
+  check_memory(segment, record->dataflow.operands);
   segment.record = std::move(record);
   return true;
 }

@@ -1,4 +1,4 @@
-// Fitting a segment to new shapes, by binding only the nodes that they reach.
+// Incremental rebinding: replacing only the routines that new shapes reach.
 #pragma once
 
 #include "runtime/bind/segment.h"
@@ -9,7 +9,7 @@ namespace lissom {
 /// do offsets while the buffers fit.
 ///
 /// Returns false, and leaves the segment unusable and without a record, if a node comes out with other steps
-/// or buffers than before, if it fails, or if so many nodes change that starting afresh is quicker.
-bool rebind(Segment& segment, SegmentEntry entry);
+/// or buffers than before, if it fails, or if so many nodes change that starting afresh is better.
+bool rebind(Segment& segment, SegmentEntry entry, int threads);
 
 }  // namespace lissom

@@ -4,12 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
 #include "runtime/bind/binding_record.h"
+#include "runtime/bind/region.h"
 #include "runtime/bind/segment_entry.h"
 
 namespace lissom {
@@ -31,9 +34,9 @@ struct Suspension {
   std::vector<Frame> frames;
   /// The operands that the frames refer to.
   SegmentEntry entry;
-  /// Edges of the innermost frame whose elements steer what follows.
-  std::vector<uint32_t> steering_edges;
-  /// The numbers of the dynamic values whose types and shapes do.
+  /// The data-dependent inputs: edges of the innermost frame whose elements decide a shape or a branch.
+  std::vector<uint32_t> data_edges;
+  /// The numbers of the dynamic values whose types and shapes decide what follows.
   std::vector<uint32_t> pending_values;
 };
 
@@ -48,41 +51,29 @@ struct Slot {
 /// Steps that run without a decision between them. Most plans are one segment. Where shapes or branches
 /// depend on computed values, a segment ends, and what the run then shows picks one of its children.
 struct Segment {
-  Segment(int threads, int64_t evaluation_limit) : list(threads, evaluation_limit) {}
-
-  /// What runs for a step of the list: itself, or its counterpart in a routine.
-  struct Current {
-    const StepList& list;
-    const Step& step;
-    const uint32_t* numbers = nullptr;  // of a routine: the segment's for each of its buffers
-  };
-  Current current(const Step& step) const {
-    if (!step.rebound_call) return {list, step};
-    const BindingRecord::Call& call = record->calls[step.rebound_call - 1];
-    const StepList& local = call.routine->list;
-    return {local, local.steps[&step - &list.steps[call.first_step]], &record->numbers[call.first_number]};
-  }
-
   /// What picked it: the inputs' types and shapes, or what its parent's suspension looked at.
   std::string key;
   uint64_t path = 0;        // a hash of the keys from the root
   bool stale = false;       // its key no longer picks it
-  bool refittable = false;  // it has a record, and nothing suggests that its key will come again
+  bool rebindable = false;  // it has a record, and nothing suggests that its key will come again
   std::unique_ptr<BindingRecord> record;
 
-  std::vector<std::unique_ptr<Node>> made_nodes;  // that steps point to
-  StepList list;
-  int64_t arena_bytes = 0;
+  Schedule schedule;
+  /// By call: those that stand for several nodes, or with a record, that might.
+  std::vector<std::pair<uint32_t, Region>> regions;
 
   /// The address of each buffer. Those in the arena hold while it stays at `arena`.
   std::vector<std::byte*> bases;
-  const std::byte* arena = nullptr;
+  /// The same for each of the schedule's `numbers`, so that a step finds its own by their local numbers.
+  std::vector<std::byte*> addresses;
+  std::optional<const std::byte*> arena;  // empty if neither list is current
   std::vector<Slot> slots;
+  std::vector<uint32_t> slot_addresses;  // the places in `addresses` of the slots' buffers
 
   /// The last segment has the graph's outputs, and any other has a suspension.
   std::vector<Operand> outputs;
   std::unique_ptr<Suspension> suspension;
-  std::vector<Operand> steering;  // the suspension's steering edges, contiguous, in this segment's buffers
+  std::vector<Operand> data_inputs;  // the suspension's, contiguous, in this segment's buffers
   std::vector<std::unique_ptr<Segment>> children;
 
   size_t footprint = 0;              // roughly, its bytes

@@ -1,17 +1,18 @@
 #include "runtime/bind/segment_check.h"
 
-#include "ops/core/steps/memory_check.h"
+#include "base/check.h"
+#include "runtime/schedule/memory_check.h"
 
 namespace lissom {
 
 void check_memory(const Segment& segment, std::span<const Operand> operands) {
-  const StepList& list = segment.list;
-  for (const Operand& operand : operands) check_view(operand, list.buffers);
-  check_arena(list.buffers, segment.arena_bytes);
+  const std::span<const Buffer> buffers = segment.schedule.buffers;
+  for (const Operand& operand : operands) check_view(operand, buffers);
+  check_arena(buffers, segment.schedule.arena_bytes);
   for (const Operand& output : segment.outputs) {
-    if (output.kind == ValueKind::tensor && !list.fills_its_buffer(output)) {
+    if (output.kind == ValueKind::tensor && !fills_its_buffer(output, buffers)) {
       fail(ErrorCode::fail, "internal error: the output {}{} stands for a buffer of {} bytes", output.type,
-           output.shape, list.buffers[output.ref.buffer].bytes);
+           output.shape, buffers[output.ref.buffer].bytes);
     }
   }
 }

@@ -6,7 +6,7 @@
 
 namespace lissom {
 
-/// The last part of every bind and refit. Throws unless each operand lies inside its buffer, and each buffer
+/// The last part of every bind and rebind. Throws unless each operand lies inside its buffer, and each buffer
 /// inside the memory that a run gives it: its place in the arena, or the tensor of its output.
 void check_memory(const Segment& segment, std::span<const Operand> operands);
 

@@ -13,7 +13,7 @@ SegmentEntry entry_with(std::span<const Value> inputs) {
   return entry;
 }
 
-SegmentEntry entry_after(const Segment& parent, std::span<const Value> steering,
+SegmentEntry entry_after(const Segment& parent, std::span<const Value> data_inputs,
                          std::span<const Value> dynamic_values) {
   SegmentEntry entry = parent.suspension->entry;
   for (Operand& operand : entry.operands) {
@@ -22,7 +22,7 @@ SegmentEntry entry_after(const Segment& parent, std::span<const Value> steering,
     operand = whole_operand(dynamic_values[buffer.index], operand.ref);
     buffer.bytes = bytes_of(dynamic_values[buffer.index]);
   }
-  for (const Value& value : steering) {
+  for (const Value& value : data_inputs) {
     entry.operands.push_back(whole_operand(value, {.buffer = static_cast<uint32_t>(entry.buffers.size())}));
     entry.buffers.push_back({.value = value.clone()});
   }

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "ops/core/steps/step_list.h"
+#include "ops/core/routine/buffer.h"
 
 namespace lissom {
 
@@ -19,8 +19,8 @@ struct SegmentEntry {
 /// For the first segment: the graph's inputs.
 SegmentEntry entry_with(std::span<const Value> inputs);
 
-/// For a later one: what its parent hands over, and then the steering values as constants.
-SegmentEntry entry_after(const Segment& parent, std::span<const Value> steering,
+/// For a later one: what its parent hands over, and then the data-dependent inputs as constants.
+SegmentEntry entry_after(const Segment& parent, std::span<const Value> data_inputs,
                          std::span<const Value> dynamic_values);
 
 /// A buffer as the next segment receives it.

@@ -4,9 +4,9 @@
 
 #include "base/features.h"
 #include "base/memory/allocation.h"
-#include "ops/core/steps/arena_poison.h"
 #include "runtime/profile/nvtx.h"
 #include "runtime/profile/step_profile.h"
+#include "runtime/schedule/arena_poison.h"
 
 namespace lissom {
 namespace {
@@ -102,29 +102,19 @@ Segment& Executor::next_segment(Segment& parent) {
   key_.clear();
   for (const uint32_t index : parent.suspension->pending_values)
     append_signature(key_, dynamic_values_[index]);
-  for (const Operand& operand : parent.steering) append_elements(key_, value(operand).tensor());
+  for (const Operand& operand : parent.data_inputs) append_elements(key_, value(operand).tensor());
   return plans_.next(&parent, key_, [&] {
-    std::vector<Value> steering;
-    for (const Operand& operand : parent.steering) steering.push_back(value(operand));
-    return entry_after(parent, steering, dynamic_values_);
+    std::vector<Value> data_inputs;
+    for (const Operand& operand : parent.data_inputs) data_inputs.push_back(value(operand));
+    return entry_after(parent, data_inputs, dynamic_values_);
   });
 }
 
 void Executor::enter(Segment& segment, const Segment* parent) {
-  if (segment.arena_bytes > arena_bytes_) grow_arena(segment.arena_bytes, parent);
+  if (segment.schedule.arena_bytes > arena_bytes_) grow_arena(segment.schedule.arena_bytes, parent);
   segment_ = &segment;
-  bases_ = segment.bases.data();
-  numbers_ = nullptr;
-  dynamic_values_.resize(segment.list.dynamic_count);
-
-  auto* arena = static_cast<std::byte*>(arena_.get());
-  if (segment.arena != arena) {
-    segment.arena = arena;
-    for (size_t i = 0; i < segment.bases.size(); ++i) {
-      const Buffer& buffer = segment.list.buffers[i];
-      if (buffer.storage == Storage::arena && buffer.used) segment.bases[i] = arena + buffer.offset;
-    }
-  }
+  dynamic_values_.resize(segment.schedule.dynamic_count);
+  if (segment.arena != static_cast<std::byte*>(arena_.get())) locate_buffers(segment);
   if (!segment.suspension) protect_inputs(segment);
   for (const Slot& slot : segment.slots) {
     if (slot.storage == Storage::output) provide_output(slot.index);
@@ -133,6 +123,19 @@ void Executor::enter(Segment& segment, const Segment* parent) {
                                                          : dynamic_values_[slot.index];
     segment.bases[slot.buffer] = address_of(held);
   }
+  for (const uint32_t i : segment.slot_addresses)
+    segment.addresses[i] = segment.bases[segment.schedule.numbers[i]];
+}
+
+void Executor::locate_buffers(Segment& segment) {
+  auto* arena = static_cast<std::byte*>(arena_.get());
+  segment.arena = arena;
+  for (size_t i = 0; i < segment.bases.size(); ++i) {
+    const Buffer& buffer = segment.schedule.buffers[i];
+    if (buffer.storage == Storage::arena && buffer.used) segment.bases[i] = arena + buffer.offset;
+  }
+  for (size_t i = 0; i < segment.addresses.size(); ++i)
+    segment.addresses[i] = segment.bases[segment.schedule.numbers[i]];
 }
 
 void Executor::grow_arena(int64_t bytes, const Segment* parent) {
@@ -184,48 +187,39 @@ void Executor::provide_output(uint32_t index) {
 }
 
 void Executor::run_steps(std::vector<StepProfile>* profile) {
-  const StepList& list = segment_->list;
+  const Schedule& schedule = segment_->schedule;
   const size_t first_entry = profile ? profile->size() : 0;
-  if (profile) profile->resize(first_entry + list.steps.size());
+  if (profile) profile->resize(first_entry + schedule.steps.size());
   const Nvtx* nvtx = attached_nvtx();
-  ArenaPoison poison(list.buffers, static_cast<std::byte*>(arena_.get()), arena_bytes_);
-  for (const Step& step : list.steps) {
+  ArenaPoison poison(schedule.buffers, static_cast<std::byte*>(arena_.get()), arena_bytes_);
+  for (const Schedule::FlatStep& step : schedule.steps) {
     poison.begin_step();
     check_cancelled();
+    const Schedule::Call& call = schedule.calls[step.call];
     std::optional<NvtxRange> range;
-    if (nvtx) range.emplace(*nvtx, operator_of(step), step.node ? step.node->label() : "");
+    if (nvtx) range.emplace(*nvtx, operator_of(call.node), call.node ? call.node->label() : "");
     std::optional<StepTimer> timer;
-    if (profile) timer.emplace((*profile)[first_entry + (&step - list.steps.data())], start_);
+    if (profile) timer.emplace((*profile)[first_entry + (&step - schedule.steps.data())], start_);
+    bases_ = segment_->addresses.data() + step.first_number;
+    numbers_ = schedule.numbers.data() + step.first_number;
     slices_ = step.slices;
     try {
-      step.rebound_call ? run_in_routine(segment_->current(step)) : step.body(*this);
+      step.body(*this);
     } catch (const Error& error) {
-      if (!step.node) throw;
-      const Segment::Current current = segment_->current(step);
-      throw blamed(*step.node, current.list.describe_inputs(current.step), error.code(), error.what());
+      if (!call.node) throw;
+      throw blamed(*call.node, call.body->signature.describe_inputs(), error.code(), error.what());
     }
   }
+  bases_ = segment_->bases.data();
+  numbers_ = nullptr;
   if (!profile) return;
 
   // Described afterwards, so as not to disturb the steps' caches, and off the clock.
   const auto pause = std::chrono::steady_clock::now();
-  StepProfile* entry = profile->data() + first_entry;
-  for (const Step& step : list.steps) {
-    const Segment::Current current = segment_->current(step);
-    describe_step(current.list, current.step, *entry++);
+  for (const Schedule::Call& call : schedule.calls) {
+    if (call.body) describe_steps(call.node, *call.body, profile->data() + first_entry + call.first_step);
   }
   start_ += std::chrono::steady_clock::now() - pause;
-}
-
-void Executor::run_in_routine(const Segment::Current& current) {
-  routine_bases_.resize(current.list.buffers.size());
-  for (size_t i = 0; i < routine_bases_.size(); ++i) routine_bases_[i] = bases_[current.numbers[i]];
-  bases_ = routine_bases_.data();
-  numbers_ = current.numbers;
-  slices_ = current.step.slices;
-  current.step.body(*this);
-  bases_ = segment_->bases.data();
-  numbers_ = nullptr;
 }
 
 void Executor::collect_outputs() {
@@ -250,7 +244,7 @@ void Executor::collect_outputs() {
 }
 
 const Buffer& Executor::buffer_of(uint32_t number) const {
-  return segment_->list.buffers[numbers_ ? numbers_[number] : number];
+  return segment_->schedule.buffers[numbers_ ? numbers_[number] : number];
 }
 
 const Value* Executor::held_value(uint32_t buffer) const {

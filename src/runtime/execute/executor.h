@@ -35,11 +35,11 @@ class Executor final : public Run {
   Segment& first_segment();
   Segment& next_segment(Segment& parent);
   void enter(Segment& segment, const Segment* parent);
+  void locate_buffers(Segment& segment);
   void grow_arena(int64_t bytes, const Segment* parent);
   void protect_inputs(const Segment& last);
   void provide_output(uint32_t index);
   void run_steps(std::vector<StepProfile>* profile);
-  void run_in_routine(const Segment::Current& current);
   void collect_outputs();
   void end_run();
 
@@ -54,8 +54,7 @@ class Executor final : public Run {
 
   // The state of the current run.
   Segment* segment_ = nullptr;
-  const uint32_t* numbers_ = nullptr;  // while a step of a routine runs
-  std::vector<std::byte*> routine_bases_;
+  const uint32_t* numbers_ = nullptr;  // while a step runs: the segment's for its local ones
   std::span<const Value> inputs_;
   std::vector<Value> protected_inputs_;
   std::span<Value> outputs_;

@@ -59,18 +59,25 @@ double StepTimer::seconds_into_run() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - run_start_).count();
 }
 
-void describe_step(const StepList& list, const Step& step, StepProfile& entry) {
-  entry.op = operator_of(step);
-  entry.shapes = list.describe_shapes(step);
-  entry.flops = step.flops;
-  if (!step.node) return;
-  list_origins(*step.node, entry.nodes);
-  const std::vector<Operand> signature = list.signature_of(step);
-  entry.integer = step.flops > 0 && multiplies_bytes(*step.node, signature);
-  if (&step == list.steps.data() || (&step - 1)->node != step.node) count_bytes(*step.node, signature, entry);
+void describe_steps(const Node* node, const RoutineBody& body, StepProfile* entries) {
+  const std::vector<Operand> signature = body.signature.operands();
+  if (node) count_bytes(*node, signature, entries[0]);
+  for (const Step& step : body.steps) {
+    StepProfile& entry = *entries++;
+    entry.op = operator_of(node);
+    entry.flops = step.flops;
+    if (!node) continue;
+    entry.shapes = body.signature.describe_shapes();
+    list_origins(*node, entry.nodes);
+    entry.integer = step.flops > 0 && multiplies_bytes(*node, signature);
+  }
 }
 
 void list_origins(const Node& node, std::vector<std::string>& labels) {
+  if (const auto origins = node.texts(origins_attribute); !origins.empty()) {
+    labels.insert(labels.end(), origins.begin(), origins.end());
+    return;
+  }
   if (!node.unfused) return labels.push_back(std::string(node.label()));
   for (const auto& part : node.unfused->nodes) list_origins(*part, labels);
 }

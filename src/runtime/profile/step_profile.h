@@ -3,17 +3,17 @@
 
 #include <chrono>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/threads/thread_pool.h"
 #include "lissom/options.h"
-#include "ops/core/steps/step_list.h"
+#include "ops/core/routine/routine.h"
 
 namespace lissom {
 
-inline std::string_view operator_of(const Step& step) {
-  return step.node ? std::string_view(step.node->type) : "Copy";
-}
+/// The node is null for a plain copy.
+inline std::string_view operator_of(const Node* node) { return node ? std::string_view(node->type) : "Copy"; }
 
 /// Times one step, from its construction to its end, into the step's entry.
 class StepTimer {
@@ -29,8 +29,11 @@ class StepTimer {
   LoopRecorder loops_;
 };
 
-/// `step` is an element of `list.steps`.
-void describe_step(const StepList& list, const Step& step, StepProfile& entry);
+/// Fills one entry for each step of a node's routine.
+void describe_steps(const Node* node, const RoutineBody& body, StepProfile* entries);
+
+/// A node that binding has made lists the labels of its origins under this name.
+inline constexpr std::string_view origins_attribute = "lissom.origins";
 
 /// Appends the labels of the model's nodes that a node stands for.
 void list_origins(const Node& node, std::vector<std::string>& labels);

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "base/sanitizer.h"
-#include "ops/core/steps/step_list.h"
+#include "ops/core/routine/buffer.h"
 
 namespace lissom {
 

@@ -1,4 +1,4 @@
-"""From its third shape on, a session refits a plan. It must answer as a new session does, to the bit."""
+"""From its third shape on, a session rebinds a plan. It must answer as a new session does, to the bit."""
 
 import numpy as np
 import pytest

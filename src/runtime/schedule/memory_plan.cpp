@@ -1,4 +1,4 @@
-#include "ops/core/steps/memory_plan.h"
+#include "runtime/schedule/memory_plan.h"
 
 #include <algorithm>
 #include <map>
@@ -29,9 +29,9 @@ class FreeSpace {
       size_ = checked_add(offset, bytes);
       return offset;
     }
-    const auto [offset, room] = *best;
+    const auto [offset, size] = *best;
     gaps_.erase(best);
-    if (room > bytes) gaps_[offset + bytes] = room - bytes;
+    if (size > bytes) gaps_[offset + bytes] = size - bytes;
     return offset;
   }
 
@@ -60,7 +60,7 @@ class FreeSpace {
 };
 
 /// Under AddressSanitizer a gap follows each buffer, which ArenaPoison keeps poisoned.
-int64_t room_for(const Buffer& buffer) {
+int64_t span_of(const Buffer& buffer) {
   return checked_add(buffer.reserved, address_sanitizer ? int64_t{memory_alignment} : 0);
 }
 
@@ -77,7 +77,7 @@ int64_t plan_arena(std::span<Buffer> buffers) {
     if (in_arena(buffers[i]) && buffers[i].offset >= 0) placed[buffers[i].offset] = i;
   }
   for (const auto& [offset, i] : placed) {
-    space.take_at(offset, room_for(buffers[i]));
+    space.take_at(offset, span_of(buffers[i]));
     endings.emplace(buffers[i].last_step, i);
   }
 
@@ -87,7 +87,7 @@ int64_t plan_arena(std::span<Buffer> buffers) {
     buffer.reserved = round_up(std::max({buffer.bytes, buffer.reserved, int64_t{1}}), memory_alignment);
     for (; !endings.empty() && endings.top().first < buffer.first_step; endings.pop()) {
       const int64_t ended = endings.top().second;
-      if (!replaced[ended]) space.give_back(buffers[ended].offset, room_for(buffers[ended]));
+      if (!replaced[ended]) space.give_back(buffers[ended].offset, span_of(buffers[ended]));
     }
     const Buffer& donor = buffers[buffer.may_replace];
     if (in_arena(donor) && donor.offset >= 0 && donor.last_step == buffer.first_step &&
@@ -95,7 +95,7 @@ int64_t plan_arena(std::span<Buffer> buffers) {
       replaced[buffer.may_replace] = true;
       buffer.offset = donor.offset;
     } else {
-      buffer.offset = space.take(room_for(buffer));
+      buffer.offset = space.take(span_of(buffer));
     }
     endings.emplace(buffer.last_step, i);
   }

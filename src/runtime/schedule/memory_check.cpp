@@ -1,34 +1,14 @@
-#include "ops/core/steps/memory_check.h"
+#include "runtime/schedule/memory_check.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <map>
 
+#include "base/check.h"
 #include "base/sanitizer.h"
-#include "ops/core/steps/memory_plan.h"
+#include "runtime/schedule/memory_plan.h"
 
 namespace lissom {
-
-ByteRange bytes_reached(const Operand& view) {
-  if (view.kind != ValueKind::tensor) return {};
-  int64_t lowest = 0, highest = 0;
-  for (size_t axis = 0; axis < view.rank(); ++axis) {
-    if (view.shape[axis] == 0) return {};
-    (view.strides[axis] < 0 ? lowest : highest) += (view.shape[axis] - 1) * view.strides[axis];
-  }
-  const auto size = static_cast<int64_t>(size_of(view.type));
-  return {view.ref.offset + lowest * size, view.ref.offset + (highest + 1) * size};
-}
-
-void check_view(const Operand& view, std::span<const Buffer> buffers) {
-  const ByteRange reach = bytes_reached(view);
-  const Buffer& buffer = buffers[view.ref.buffer];
-  const int64_t bytes = buffer.storage == Storage::constant ? bytes_of(buffer.value) : buffer.bytes;
-  if (reach.begin < 0 || reach.end > bytes) {
-    fail(ErrorCode::fail, "internal error: a view of {}{} reaches bytes {} to {} of a buffer of {}",
-         view.type, view.shape, reach.begin, reach.end, bytes);
-  }
-}
 
 void check_arena(std::span<const Buffer> buffers, int64_t arena_bytes) {
   for (const Buffer& buffer : buffers) {

@@ -1,4 +1,4 @@
-#include "ops/core/steps/arena_poison.h"
+#include "runtime/schedule/arena_poison.h"
 
 #if defined(LISSOM_ADDRESS_SANITIZER)
 
@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "ops/core/steps/memory_plan.h"
+#include "runtime/schedule/memory_plan.h"
 
 namespace lissom {
 

@@ -1,12 +1,11 @@
 // Consecutive nodes on large images, each of which makes some rows from a few rows of its inputs.
-// A row is a position along axis 2, which in one dimension is a moment of time.
 #pragma once
 
-#include <memory>
-#include <span>
+#include <cstdint>
 #include <vector>
 
-#include "ops/conv/geometry.h"
+#include "ops/core/locality.h"
+#include "runtime/tiling/row_tiling.h"
 
 namespace lissom {
 
@@ -47,11 +46,7 @@ struct Chain {
 
 inline int64_t extent_of(const WindowAxis& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
 
-/// A quick test that a chain may start with the node, given this among its inputs.
-bool may_start_chain(const Node& node, const Operand& input);
-
-/// The longest from the first of the nodes. `operand_of` knows all that was computed before them.
-Chain find_chain(std::span<const std::unique_ptr<Node>> nodes,
-                 FunctionRef<const Operand&(const Edge&)> operand_of);
+/// The longest from the first of the nodes.
+Chain find_chain(Nodes tileable, OperandOf operand_of);
 
 }  // namespace lissom

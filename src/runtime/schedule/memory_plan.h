@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "ops/core/steps/step_list.h"
+#include "ops/core/routine/buffer.h"
 
 namespace lissom {
 

@@ -1,4 +1,4 @@
-#include "ops/bands/cut.h"
+#include "runtime/tiling/cut.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,8 +8,8 @@
 namespace lissom {
 namespace {
 
-/// What a band may hold at once, for a second-level cache of 512 KB or more and a quick third.
-constexpr double band_bytes = 768 << 10;
+/// What a tile may hold at once, for a second-level cache of 512 KB or more and a quick third.
+constexpr double tile_bytes = 768 << 10;
 
 // Rough times, in nanoseconds.
 constexpr double per_flop = 1.0 / 150, per_cached_byte = 0.015, per_step = 700;
@@ -17,13 +17,13 @@ constexpr double per_flop = 1.0 / 150, per_cached_byte = 0.015, per_step = 700;
 /// Prefetching hides a pass over an image of this size, which comes from the third-level cache.
 constexpr double hidden_bytes = 3e6;
 
-/// What a pass over an image costs more than one over bands.
+/// What a pass over an image costs more than one over tiles.
 double cost_of_a_pass(double bytes) {
   constexpr double per_byte_and_megabyte = 0.004, most = 0.04;
   return bytes * std::clamp(per_byte_and_megabyte * (bytes - hidden_bytes) / 1e6, 0.0, most);
 }
 
-/// The rows of an image that a band of `h` rows needs: scale * h + above + below.
+/// The rows of an image that a tile of `h` rows needs: scale * h + above + below.
 struct Need {
   double scale = 0, above = 0, below = 0;
 
@@ -32,7 +32,7 @@ struct Need {
   }
 };
 
-/// The links from `begin` up to `end`, worked in bands.
+/// The links from `begin` up to `end`, tiled.
 class Estimate {
  public:
   Estimate(const Chain& chain, int begin, int end)
@@ -41,7 +41,7 @@ class Estimate {
         end_(end),
         rows_(chain.links[end - 1].rows),
         needs_(chain.images.size()) {
-    if (find_needs()) bands = count_bands();
+    if (find_needs()) tiles = count_tiles();
   }
 
   /// In nanoseconds.
@@ -53,7 +53,7 @@ class Estimate {
       double work = link.flops * per_flop;
       const Need& need = needs_[link.outputs[0]];
       const double repeated =
-          (need.above + need.below) * static_cast<double>(bands - 1) / static_cast<double>(link.rows);
+          (need.above + need.below) * static_cast<double>(tiles - 1) / static_cast<double>(link.rows);
       for (const int output : link.outputs) {
         const Chain::Image& image = chain_.images[output];
         const auto reads =
@@ -64,12 +64,12 @@ class Estimate {
         work += image.bytes() * per_cached_byte;
       }
       gain -= work * repeated +
-              batch * static_cast<double>(bands) * (per_step + link.weight_bytes * per_cached_byte);
+              batch * static_cast<double>(tiles) * (per_step + link.weight_bytes * per_cached_byte);
     }
     return gain;
   }
 
-  int64_t bands = 0;  // 0 if none would fit
+  int64_t tiles = 0;  // 0 if none would fit
 
  private:
   bool find_needs() {
@@ -96,7 +96,7 @@ class Estimate {
     return true;
   }
 
-  int64_t count_bands() const {
+  int64_t count_tiles() const {
     auto height = static_cast<double>(rows_);
     for (int i = begin_; i < end_; ++i) {
       double each = 0, fixed = 0;
@@ -109,7 +109,7 @@ class Estimate {
         each += needs_[k].scale * row_bytes;
         fixed += (needs_[k].above + needs_[k].below) * row_bytes;
       }
-      height = std::min(height, std::floor((band_bytes - fixed) / each));
+      height = std::min(height, std::floor((tile_bytes - fixed) / each));
     }
     if (!(height >= 1)) return 0;
     const int64_t count = ceil_div(rows_, static_cast<int64_t>(height));
@@ -124,7 +124,7 @@ class Estimate {
 
 }  // namespace
 
-std::optional<BandCut> choose_cut(const Chain& chain) {
+std::optional<Cut> choose_cut(const Chain& chain) {
   const auto is_large = [](const Chain::Image& image) {
     return image.maker != Chain::none && image.bytes() > hidden_bytes;
   };
@@ -133,7 +133,7 @@ std::optional<BandCut> choose_cut(const Chain& chain) {
   // From the end: the best that the links from each on can gain, cut into any parts.
   const auto count = static_cast<int>(chain.links.size());
   SmallVector<double, 32> best(count + 1, 0);
-  std::optional<BandCut> first;
+  std::optional<Cut> first;
   for (int begin = count; begin-- > 0;) {
     best[begin] = best[begin + 1];
     bool has_window = !chain.links[begin].window.empty();
@@ -141,10 +141,10 @@ std::optional<BandCut> choose_cut(const Chain& chain) {
       has_window |= !chain.links[end - 1].window.empty();
       if (!has_window) continue;  // then channels-last may be the wrong order
       const Estimate estimate(chain, begin, end);
-      const double gain = estimate.bands == 0 ? 0 : estimate.gain() + best[end];
+      const double gain = estimate.tiles == 0 ? 0 : estimate.gain() + best[end];
       if (gain <= best[begin]) continue;
       best[begin] = gain;
-      if (begin == 0) first = {end, estimate.bands};
+      if (begin == 0) first = {end, estimate.tiles};
     }
   }
   return first;

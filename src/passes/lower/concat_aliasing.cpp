@@ -1,4 +1,4 @@
-#include "passes/lower/rooms.h"
+#include "passes/lower/concat_aliasing.h"
 
 #include <algorithm>
 
@@ -28,31 +28,32 @@ Node* convolution_of(std::span<Edge* const> pieces) {
   if (!maker) return nullptr;
   const bool convolves = maker->domain == internal_domain ? maker->type == "FusedConv"
                                                           : maker->domain.empty() && maker->type == "Conv";
-  return convolves && !maker->has("room") ? maker : nullptr;
+  return convolves && !alias_target_of(*maker) ? maker : nullptr;
 }
 
-void assign_room(Node& concatenation) {
+void alias_inputs(Node& concatenation) {
   Shape starts{0};
   for (const Edge* piece : concatenation.inputs) {
     const std::optional<int64_t> channels = channels_of(piece);
     if (!channels) return;
     starts.push_back((Dim(starts.back()) + *channels).value());
   }
-  const auto identity = static_cast<int64_t>(reinterpret_cast<intptr_t>(&concatenation));
+  Edge* joined = concatenation.outputs[0];
+  if (!joined || channels_of(joined) != starts.back()) return;
   for (size_t i = 0; i < concatenation.inputs.size(); ++i) {
     Node* convolution = convolution_of(concatenation.inputs.from(i));
     if (!convolution) continue;
-    convolution->set({"room", Shape{identity, starts[i], starts.back()}});
-    concatenation.set({"room", Shape{identity, 0, starts.back()}});
+    convolution->outputs[0]->alias = {.target = joined, .axis = 1, .offset = starts[i]};
+    joined->alias = {.target = joined, .axis = 1};
   }
 }
 
 }  // namespace
 
-void assign_rooms(Graph& graph) {
+void alias_concat_inputs(Graph& graph) {
   for (const auto& node : graph.nodes) {
-    for_each_subgraph(*node, [](Graph& subgraph) { assign_rooms(subgraph); });
-    if (works_along_channels(*node, "Concat")) assign_room(*node);
+    for_each_subgraph(*node, [](Graph& subgraph) { alias_concat_inputs(subgraph); });
+    if (works_along_channels(*node, "Concat")) alias_inputs(*node);
   }
 }
 
