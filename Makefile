@@ -17,7 +17,7 @@ CXX_FILES = $(shell find bench include src python tools tests examples -name '*.
 UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json | grep -v /nanobind/ | sort -u)
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs figures bench bench-kernels lint tidy format \
-	test-differential dist test-dist test-cross test-arm-kernels \
+	test-differential test-separate-files dist test-dist test-cross test-arm-kernels \
 	test-providers bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
 	test-isas sanitize-address sanitize-quick sanitize-graphs sanitize-thread clean
 .NOTPARALLEL:
@@ -49,6 +49,12 @@ test: build-tests ## run the tests, with the real models that need only a downlo
 test-isas: build .venv/test.txt ## run the operator tests on the CPU's other instruction sets
 	for isa in $$($(BIN)/python -c 'from lissom import _engine; print(*_engine.instruction_sets()[:-1])'); do \
 		LISSOM_ISA=$$isa $(BIN)/python -m pytest -q tests/ops tests/passes $(ARGS) || exit; done
+
+test-separate-files: .venv/run.txt ## build the library and lissom-run without unity files, and run a model
+	@$(CMAKE) -S . -B build/separate -G Ninja --log-level=WARNING $(CMAKE_ARGS) -DLISSOM_UNITY_BUILD=OFF \
+		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG= -DLISSOM_ISAS=
+	@$(CMAKE) --build build/separate -j $(JOBS) --target lissom-run onnxruntime lissom-select
+	build/separate/lissom-run python/lissom/datasets/sigmoid.onnx
 
 test-models: build .venv/test.txt ## compare all real models with ONNX Runtime (installs PyTorch and TensorFlow)
 	$(BIN)/python -m pytest -q tests/models --ignore tests/models/test_generation.py -m "" $(ARGS)
@@ -175,8 +181,8 @@ sanitize-address: .venv/test.txt
 	$(call python-sanitized,build/asan,libasan.so) -m differential.crashes --cases 1000
 
 sanitize-quick: .venv/test.txt ## run the runtime's tests and the generated ones under ASan with UBSan (GCC)
-	$(call build-sanitized,build/asan,$(ADDRESS),_engine core_test)
-	build/asan/tests/core_test --gtest_brief=1
+	$(call build-sanitized,build/asan,$(ADDRESS),_engine plans_test)
+	build/asan/tests/plans_test --gtest_brief=1
 	$(call pytest-sanitized,build/asan,libasan.so) tests/runtime tests/graphs $(ARGS)
 	$(call python-sanitized,build/asan,libasan.so) -m differential.crashes
 

@@ -73,6 +73,33 @@ def test_constants_that_follow_the_shape(rewrite):
     assert_history_is_harmless(graph, rewrite, lambda n: {"x": random(n), "fixed": random(3)})
 
 
+def test_text_that_follows_the_shape(rewrite):
+    """Lengths in a row give the same text, which must outlive the routine that made it."""
+    graph = model(
+        """(float[N] x, string[1] given) => (y) {
+          shape = Shape(x)  tens = Div(shape, ten)  text = Cast<to = 8>(tens)  long = StringConcat(text, tail)
+          y = StringConcat(long, given) }""",
+        ten=[10],
+        tail=np.array([" is the number of whole tens in the length of "], object),
+    )
+    assert_history_is_harmless(graph, rewrite, lambda n: {"x": random(n), "given": np.array(["x"], object)})
+
+
+def test_tiled_images(rewrite):
+    graph = model(
+        """(float[1,4,H,W] x, float[1,1,1,V] row) => (y) {
+          a = Conv<pads = [1, 1, 1, 1]>(x, w)  b = Mul(a, row)  c = Relu(b)  y = Conv(c, v) }""",
+        w=random(32, 4, 3, 3),
+        v=random(2, 32, 1, 1),
+    )
+    session = load(graph, rewrite)
+    sizes = [(300, 200, 1), (301, 200, 1), (310, 220, 1), (310, 220, 220), (9, 9, 9), (8, 9, 9), (400, 200, 1)]
+    for height, width, row in sizes:
+        feeds = {"x": random(1, 4, height, width), "row": random(1, 1, 1, row)}
+        assert_same(session.run(None, feeds), load(graph, rewrite).run(None, feeds), 0, 0)
+        assert ("RowTiles" in [step.op for step in load(graph, rewrite).profile(feeds)]) == (height > 9)
+
+
 def test_later_segments(rewrite):
     graph = model(
         """(float[N] x, bool flag, int64[1] end) => (y, z) {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/check.h"
 #include "base/features.h"
 #include "base/memory/allocation.h"
 #include "runtime/profile/nvtx.h"
