@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/check.h"
+#include "ops/core/operator.h"
 #include "ops/core/preparation.h"
 #include "weights/weight_packer.h"
 

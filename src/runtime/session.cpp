@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/check.h"
 #include "base/memory/limit.h"
 #include "base/os/os.h"
 #include "base/threads/float_mode.h"

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/memory/allocation.h"
+#include "lissom/error.h"
 #include "runtime/schedule/arena_poison.h"
 #include "runtime/schedule/memory_plan.h"
 

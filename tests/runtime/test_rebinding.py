@@ -93,7 +93,15 @@ def test_tiled_images(rewrite):
         v=random(2, 32, 1, 1),
     )
     session = load(graph, rewrite)
-    sizes = [(300, 200, 1), (301, 200, 1), (310, 220, 1), (310, 220, 220), (9, 9, 9), (8, 9, 9), (400, 200, 1)]
+    sizes = [
+        (300, 200, 1),
+        (301, 200, 1),
+        (310, 220, 1),
+        (310, 220, 220),
+        (9, 9, 9),
+        (8, 9, 9),
+        (400, 200, 1),
+    ]
     for height, width, row in sizes:
         feeds = {"x": random(1, 4, height, width), "row": random(1, 1, 1, row)}
         assert_same(session.run(None, feeds), load(graph, rewrite).run(None, feeds), 0, 0)

@@ -62,7 +62,9 @@ def imports_of(path, modules):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             names = [f"{node.module}.{alias.name}" for alias in node.names]
-            yield from (name if name in modules or name.endswith("._engine") else node.module for name in names)
+            yield from (
+                name if name in modules or name.endswith("._engine") else node.module for name in names
+            )
 
 
 def test_python_imports_have_no_cycle():
