@@ -10,7 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[2].resolve()
 SOURCES = ROOT / "src"
 
-LOOPS = re.compile(r"kernels/.*|base/(types/convert|small_vector|threads/thread_pool)\.cpp")
+LOOPS = re.compile(
+    r"kernels/.*|base/(types/convert|small_vector|threads/(parallel_loop|thread_pool|worker))\.cpp"
+)
 ARITHMETIC = re.compile(r"(base|kernels|ops|passes)/.*")
 # Alternatives to other files, and the shared library's few entry points.
 NOT_CHECKED = re.compile(r".*/(without_host|exports)\.cpp")

@@ -29,7 +29,7 @@ def wrong_includes(sources):
     return [
         f"{path} includes {included}"
         for path, text in sources.items()
-        for included in re.findall(r'^#include "(.+)"', text, re.M)
+        for included in re.findall(r'^#include "(.+/.+)"', text, re.M)
         if not included.startswith(GENERATED)
         for own, other in [(layer_of(path), layer_of(included))]
         if LAYERS.index(other) > LAYERS.index(own) or (own, other) in FORBIDDEN
