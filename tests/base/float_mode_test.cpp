@@ -5,6 +5,7 @@
 #include <atomic>
 #include <thread>
 
+#include "base/new_caller.h"
 #include "base/threads/thread_pool.h"
 
 namespace lissom {
@@ -28,15 +29,16 @@ int flushing_threads() {
 
 TEST(FloatMode, WorkersComputeAsTheirCallerDoes) {
   const std::shared_ptr<ThreadPool> pool = thread_pool_for(2);
-  const BusyPeriod busy(pool.get());
-  for (int round = 0; round < 2; ++round) {
-    {
-      const FloatMode::Scope scope(FloatMode().flushing_subnormals());
-      EXPECT_EQ(flushing_threads(), 2 * flushes());
+  as_new_caller(pool.get(), [] {
+    for (int round = 0; round < 2; ++round) {
+      {
+        const FloatMode::Scope scope(FloatMode().flushing_subnormals());
+        EXPECT_EQ(flushing_threads(), 2 * flushes());
+      }
+      EXPECT_FALSE(flushes());
+      EXPECT_EQ(flushing_threads(), 0);
     }
-    EXPECT_FALSE(flushes());
-    EXPECT_EQ(flushing_threads(), 0);
-  }
+  });
 }
 
 }  // namespace

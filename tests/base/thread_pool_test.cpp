@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/machines.h"
+#include "base/new_caller.h"
 #include "base/threads/parallel_loop.h"
 #include "base/threads/thread_tree.h"
 
@@ -34,14 +35,6 @@ class Meeting {
   std::mutex mutex_;
   std::condition_variable complete_;
 };
-
-/// A new thread's first runs wake the workers at once, whatever the tests before it did.
-void as_new_caller(ThreadPool* pool, FunctionRef<void()> run) {
-  std::thread([&] {
-    const BusyPeriod busy(pool);
-    run();
-  }).join();
-}
 
 /// The counters are plain, so that ThreadSanitizer sees two tasks with one worker, or a result read too soon.
 void expect_each_task_once(int threads, int count) {

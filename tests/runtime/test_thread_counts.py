@@ -9,6 +9,7 @@ import pytest
 from graphs.builder import Builder
 from graphs.motifs import MOTIFS
 from support import assert_same, load, model, random
+from support.models import keep_workers
 
 MANY = 128
 
@@ -90,10 +91,7 @@ FAMILIES = {
 
 @pytest.fixture(scope="module", autouse=True)
 def one_pool():
-    """Keeps the workers from one session to the next."""
-    session = load(model("(float[1] x) => (y) { y = Neg(x) }"), threads=MANY)
-    yield
-    del session
+    yield keep_workers(MANY)
 
 
 def assert_same_bits(graph, feeds):

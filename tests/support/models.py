@@ -46,6 +46,14 @@ def load(model, rewrite=True, threads=THREADS):
     return lissom.InferenceSession(model.SerializeToString(), options)
 
 
+def keep_workers(threads):
+    """While the result lives, sessions of up to so many threads need not start and end their own workers."""
+    return load(model("(float[1] x) => (y) { y = Neg(x) }"), threads=threads)
+
+
+_workers = keep_workers(THREADS) if THREADS else None
+
+
 def run(model, feeds=None, rewrite=True):
     return load(model, rewrite).run(None, feeds or {})
 

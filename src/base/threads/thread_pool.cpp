@@ -93,7 +93,7 @@ class ThreadPool {
 
  private:
   /// A loop on this pool. It lives on the caller's stack.
-  struct Job {
+  struct alignas(64) Job {
     ParallelLoop loop;
     ThreadPool& pool;
     int workers;
@@ -134,7 +134,7 @@ class ThreadPool {
   /// the same. So no thread wakes or awaits more than a few others, and only one wake-up enters each cache
   /// group. Returns when all threads of the range have left the loop.
   void lead(Job& job, ThreadRange range, int cpu) noexcept {
-    Worker::Offer offers[ThreadTree::max_splits];
+    alignas(64) Worker::Offer offers[ThreadTree::max_splits];
     Worker* helpers[ThreadTree::max_splits];
     int count = 0;
     while (range.size() > 1) {
@@ -156,6 +156,7 @@ class ThreadPool {
 
   static void serve(const Worker::Offer& offer) noexcept {
     Job& job = *static_cast<Job*>(offer.job);
+    __builtin_prefetch(&job.loop);
     caller.pool = &job.pool;  // for loops inside tasks
     job.pool.lead(job, offer.threads, os::current_cpu());
   }

@@ -20,6 +20,12 @@ void relax() {
 #endif
 }
 
+/// Writes only if the value changes, which leaves the cache line in its readers' caches.
+template <class T>
+void update(std::atomic<T>& variable, T value) {
+  if (variable.load(std::memory_order_relaxed) != value) variable.store(value, std::memory_order_relaxed);
+}
+
 uintptr_t mail_of(const Worker::Offer& offer) { return reinterpret_cast<uintptr_t>(&offer); }
 
 }  // namespace
@@ -36,8 +42,8 @@ Worker::~Worker() {
 bool Worker::offer(const Offer& offer, int waker_cpu, const Topology::CacheGroup* home) {
   uintptr_t idle = 0;
   if (!mailbox_.compare_exchange_strong(idle, mail_of(offer))) return false;
-  waker_cpu_.store(waker_cpu, std::memory_order_relaxed);
-  home_.store(home, std::memory_order_relaxed);
+  update(waker_cpu_, waker_cpu);
+  update(home_, home);
   if (asleep_.load()) wake();
   return true;
 }
@@ -63,8 +69,9 @@ void Worker::await(const Offer& offer) const {
 void Worker::serve() {
   while (!dismissed_.load(std::memory_order_relaxed)) {
     if (!spin_for_offer()) sleep();
-    take_place();
     uintptr_t offered = mailbox_.load();
+    __builtin_prefetch(reinterpret_cast<const void*>(offered));  // while the mailbox's line is taken over
+    take_place();
     if (!offered || !mailbox_.compare_exchange_strong(offered, offered + accepted)) continue;
     const Offer& offer = *reinterpret_cast<const Offer*>(offered);
     offer.run(offer);

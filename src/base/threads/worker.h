@@ -46,7 +46,7 @@ class Worker {
   void take_place();
 
   alignas(64) std::atomic<uintptr_t> mailbox_{0};  // 0, or an Offer's address, plus `accepted` while it runs
-  std::atomic<bool> asleep_{false};
+  alignas(64) std::atomic<bool> asleep_{false};    // this line rarely changes, so both sides keep it cached
   std::atomic<bool> dismissed_{false};
   std::atomic<int> waker_cpu_{-1};
   std::atomic<const Topology::CacheGroup*> home_{nullptr};
