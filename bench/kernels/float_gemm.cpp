@@ -116,11 +116,20 @@ BENCHMARK(f32_depthwise)->UseManualTime()->Args({14, 384, 3, 1})->Args({14, 384,
 /// Length, depth.
 void f32_attention(benchmark::State& state) {
   const int64_t length = state.range(0), depth = state.range(1);
-  const AttentionShape shape{length, depth, length, depth, {depth, 1, depth, 0, depth}, depth, 1};
-  const Memory q = Memory::of_floats(length * depth), k = Memory::of_floats(length * depth),
-               v = Memory::of_floats(length * depth), out = Memory::of_floats(length * depth);
-  measure_tasks(state, Peak::fma, shape.flops(), Attention(active_isa(), shape, 1),
-                AttentionData{q.data<float>(), k.data<float>(), v.data<float>(), nullptr, out.data<float>()});
+  const int64_t row = 4 * depth;
+  AttentionShape shape{{length}, depth, length, depth, {row}, {row}};
+  shape.queries.strides[AttentionOperand::q] = shape.queries.strides[AttentionOperand::out] = row;
+  const Memory floats = Memory::of_floats(4 * length * depth);
+  AttentionData data{};
+  int64_t taken = 0;
+  for (const auto operand :
+       {AttentionOperand::q, AttentionOperand::k, AttentionOperand::v, AttentionOperand::out})
+    data[operand] = floats.data() + taken++ * length * row;
+  const Attention attention(active_isa(), shape, 1);
+  const Memory scratch(attention.scratch_bytes());
+  measure(state, Peak::fma, shape.flops(), [&] {
+    attention.run(data, scratch.data(), [](int64_t count, Task task) { parallel_for(1, count, task); });
+  });
 }
 BENCHMARK(f32_attention)->UseManualTime()->Args({512, 64});
 

@@ -4,50 +4,89 @@
 
 #include <cmath>
 #include <cstring>
+#include <memory>
+#include <vector>
 
+#include "base/types/convert.h"
 #include "kernels/gemm_support.h"
 
 namespace lissom {
 namespace {
 
+using Of = AttentionOperand;
+
+template <class T>
+std::byte* bytes_of(const std::vector<T>& values) {
+  return values.empty() ? nullptr : reinterpret_cast<std::byte*>(const_cast<T*>(values.data()));
+}
+
+bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
+  return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
+}
+
 /// Two heads that lie side by side in each row, as a transformer keeps them, and share one mask.
 struct Heads {
   static constexpr int64_t count = 2;
+  static constexpr float scale = 1.5f;
 
   Heads(Dice& dice, int64_t queries, int64_t depth, int64_t keys, int64_t columns)
       : q(dice.fractions(queries * count * depth)),
         k(dice.fractions(keys * count * depth)),
         v(dice.fractions(keys * count * columns)),
-        shape{.queries = queries,
+        shape{.queries = {queries},
               .depth = depth,
               .keys = keys,
               .columns = columns,
-              .row_strides = {count * depth, 1, count * columns, keys, count * columns, 0, 0, 1},
-              .k_column_stride = count * depth,
-              .v_column_stride = 1,
-              .repeats = {{count, {depth, depth, columns, 0, columns}}},
-              .scale = 1.5f} {}
+              .key_rows = {4 * count * depth},
+              .value_rows = {4 * count * columns},
+              .repeats = {{count}},
+              .steps = {{ScoreStep::multiply, scale}}} {
+    PerOperand<int64_t>&by_query = shape.queries.strides, &by_head = shape.repeats[0].strides;
+    by_head[Of::q] = by_head[Of::k] = 4 * depth;
+    by_head[Of::v] = by_head[Of::out] = 4 * columns;
+    by_query[Of::q] = 4 * count * depth;
+    by_query[Of::out] = 4 * count * columns;
+  }
 
-  std::vector<float> attend(Isa isa, int threads) const {
-    std::vector<float> out(shape.queries * count * shape.columns, NAN);
-    run_tasks(Attention(isa, shape, threads),
-              AttentionData{q.data(), k.data(), v.data(), Ending::or_null(mask), out.data()});
+  /// Runs each loop's tasks one by one, the last first, and counts them.
+  std::vector<float> attend(Isa isa, int threads, int64_t* tasks = nullptr) const {
+    std::vector<float> out(shape.queries.count * count * shape.columns, NAN);
+    AttentionData data{};
+    data[Of::q] = bytes_of(q);
+    data[Of::k] = bytes_of(k);
+    data[Of::v] = bytes_of(v);
+    data[Of::out] = bytes_of(out);
+    data[Of::mask] = bytes_of(mask);
+    data[Of::span] = bytes_of(span);
+    AttentionShape masked = shape;
+    if (!mask.empty()) {
+      masked.steps.push_back({ScoreStep::add});
+      masked.queries.strides[Of::mask] = 4 * shape.keys;
+    }
+    const Attention attention(isa, masked, threads);
+    const std::shared_ptr<void> scratch = allocate(attention.scratch_bytes());
+    std::memset(scratch.get(), 0xff, attention.scratch_bytes());
+    attention.run(data, static_cast<std::byte*>(scratch.get()), [&](int64_t task_count, Task task) {
+      if (tasks) *tasks += task_count;
+      for (int64_t i = task_count; i-- > 0;) task(i, static_cast<int>(i % threads));
+    });
     return out;
   }
 
   std::vector<double> expected() const {
     std::vector<double> out;
-    for (int64_t row = 0; row < shape.queries * count; ++row) {
+    for (int64_t row = 0; row < shape.queries.count * count; ++row) {
       std::vector<double> sums(shape.columns);
+      const int64_t position = shape.position + row / count;
       double total = 0;
       for (int64_t key = 0; key < shape.keys; ++key) {
-        if (key < row / count - shape.left || key > row / count + shape.right) continue;
+        if (key < position - shape.left || key > position + shape.right) continue;
         const int64_t partner = key * count + row % count;
         double score = 0;
         for (int64_t d = 0; d < shape.depth; ++d)
           score += double{q[row * shape.depth + d]} * k[partner * shape.depth + d];
         const double weight =
-            std::exp(score * shape.scale + (mask.empty() ? 0 : mask[row / count * shape.keys + key]));
+            std::exp(score * scale + (mask.empty() ? 0 : mask[row / count * shape.keys + key]));
         total += weight;
         for (int64_t j = 0; j < shape.columns; ++j) sums[j] += weight * v[partner * shape.columns + j];
       }
@@ -70,6 +109,7 @@ struct Heads {
   }
 
   std::vector<float> q, k, v, mask;
+  std::vector<KeySpan> span;
   AttentionShape shape;
 };
 
@@ -78,7 +118,7 @@ TEST(Attention, MatchesAPlainLoop) {
   for (int trial = 0; trial < 100; ++trial) {
     const int64_t keys = trial < 80 ? trial + 1 : dice.between(250, 800);
     Heads heads(dice, dice.between(1, 30), dice.between(0, 33), keys, dice.between(1, 70));
-    if (dice.toss()) heads.mask = dice.whole_numbers(heads.shape.queries * keys);
+    if (dice.toss()) heads.mask = dice.whole_numbers(heads.shape.queries.count * keys);
     ASSERT_NO_FATAL_FAILURE(heads.check());
   }
 }
@@ -92,16 +132,14 @@ TEST(Attention, SeesOnlyItsWindow) {
     if (dice.toss()) heads.shape.left = dice.between(0, 40);
     heads.shape.right = dice.toss() ? 0 : dice.between(1, 300);
     ASSERT_NO_FATAL_FAILURE(heads.check());
-    for (const Isa isa : available_isas()) {
-      const std::vector<float> one = heads.attend(isa, 1), five = heads.attend(isa, 5);
-      ASSERT_EQ(std::memcmp(one.data(), five.data(), one.size() * sizeof(float)), 0) << name_of(isa);
-    }
+    for (const Isa isa : available_isas())
+      ASSERT_TRUE(same_bits(heads.attend(isa, 1), heads.attend(isa, 5))) << name_of(isa);
   }
 }
 
 TEST(Attention, HandlesMaskedBlocksAndUndefinedRows) {
   Dice dice;
-  constexpr int64_t keys = 600;
+  constexpr int64_t keys = 1100;
   Heads heads(dice, 6, 8, keys, 5);
   heads.mask.resize(6 * keys);
   std::fill_n(&heads.mask[0], 550, -INFINITY);
@@ -116,8 +154,87 @@ TEST(Attention, HandlesMaskedBlocksAndUndefinedRows) {
 
 TEST(Attention, GivesTheSameBitsOnAnyNumberOfThreads) {
   Dice dice;
-  const Heads heads(dice, 130, 16, 300, 16);
-  for (const Isa isa : available_isas()) EXPECT_EQ(heads.attend(isa, 5), heads.attend(isa, 1));
+  for (const int64_t queries : {1, 4, 7, 47, 48, 130}) {
+    Heads heads(dice, queries, 16, dice.between(513, 2100), 19);
+    heads.shape.position = heads.shape.keys - queries;
+    heads.shape.left = dice.toss() ? unbounded : 700;
+    heads.shape.right = dice.toss() ? unbounded : 0;
+    ASSERT_NO_FATAL_FAILURE(heads.check());
+    for (const Isa isa : available_isas()) {
+      for (const int threads : {2, 3, 128})
+        EXPECT_TRUE(same_bits(heads.attend(isa, threads), heads.attend(isa, 1))) << queries << " queries";
+    }
+  }
+}
+
+TEST(Attention, SplitsTheKeysThatAFewQueriesSeeAndNoOthers) {
+  Dice dice;
+  Heads heads(dice, 1, 8, 8192, 8);
+  const auto tasks_per_head = [&] {
+    int64_t tasks = 0;
+    heads.attend(active_isa(), 1, &tasks);
+    return tasks / Heads::count;
+  };
+  EXPECT_EQ(tasks_per_head(), 16 + 1);
+  heads.span = {{511, 512}};
+  EXPECT_EQ(tasks_per_head(), 1);
+  heads.span = {{8191, 8192}};
+  heads.shape.left = 1023;
+  EXPECT_EQ(tasks_per_head(), 2 + 1);
+}
+
+TEST(Attention, GivesTheSameBitsInACacheOfAnyCapacity) {
+  Dice dice;
+  for (const int64_t used : {100, 512, 513, 1500}) {
+    Heads heads(dice, 3, 8, 4096, 8);
+    heads.span = {{used - 3, used}};
+    const std::vector<float> roomy = heads.attend(active_isa(), 1);
+    heads.shape.keys = used;
+    EXPECT_TRUE(same_bits(heads.attend(active_isa(), 1), roomy)) << used << " keys";
+  }
+}
+
+TEST(WidenRows, ReadsEverySixteenBitValue) {
+  std::vector<uint16_t> stored(1 << 16);
+  for (size_t i = 0; i < stored.size(); ++i) stored[i] = static_cast<uint16_t>(i);
+  for (const ElementType type : {ElementType::f16, ElementType::bf16}) {
+    std::vector<float> wanted(stored.size()), out(stored.size());
+    convert(wanted.data(), ElementType::f32, stored.data(), type, std::ssize(stored));
+    for (const Isa isa : available_isas()) {
+      const WidenRowsKernels& widen = kernels<WidenRowsKernels>(isa);
+      for (const int64_t columns : {2, 64}) {
+        (type == ElementType::f16 ? widen.f16 : widen.bf16)(
+            out.data(), {bytes_of(stored), std::ssize(stored) / columns, columns, 2 * columns});
+        for (size_t i = 0; i < out.size(); ++i)
+          ASSERT_TRUE(std::isnan(wanted[i]) ? std::isnan(out[i]) : out[i] == wanted[i]) << name_of(isa) << i;
+      }
+    }
+  }
+}
+
+TEST(WidenRows, ScalesQuantisedValues) {
+  Dice dice;
+  constexpr int64_t rows = 3;
+  for (int64_t columns = 2; columns <= 50; columns += 2) {
+    const std::vector<float> scales = dice.fractions(columns);
+    const int64_t stride = columns + 1;
+    std::vector<uint8_t> stored(rows * stride);
+    for (uint8_t& byte : stored) byte = static_cast<uint8_t>(dice.between(0, 255));
+    std::vector<float> as_int8, as_int4, out(rows * columns);
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      const uint8_t* row = &stored[i / columns * stride];
+      const int64_t j = i % columns;
+      as_int8.push_back(static_cast<float>(static_cast<int8_t>(row[j])) * scales[j]);
+      as_int4.push_back(static_cast<float>((row[j / 2] >> (j % 2 * 4) & 15) - int4_zero_point) * scales[j]);
+    }
+    for (const Isa isa : available_isas()) {
+      const StoredRows source{bytes_of(stored), rows, columns, stride, scales.data()};
+      kernels<WidenRowsKernels>(isa).int8(out.data(), source);
+      ASSERT_EQ(out, as_int8) << name_of(isa);
+      kernels<WidenRowsKernels>(isa).int4(out.data(), source);
+      ASSERT_EQ(out, as_int4) << name_of(isa);
+    }
+  }
 }
 
 }  // namespace

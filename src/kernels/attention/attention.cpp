@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
-#include "kernels/elementwise/unary.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/gemv.h"
 #include "kernels/simd/dispatch.h"
@@ -12,190 +13,309 @@
 namespace lissom {
 namespace {
 
+using Of = AttentionOperand;
+
 constexpr int64_t max_block_keys = 256;
 /// The queries whose scores are kept at once, which with the keys above fill most of a first-level cache.
 constexpr int64_t block_queries = 24;
 /// Each task packs the keys and values anew, which costs about as much as eight of its queries.
 constexpr int64_t max_task_queries = 768;
 constexpr int64_t max_unpacked_queries = 4;
+/// Unpacked rows are read this many at a time, which stay in the first-level cache for all the queries.
+constexpr int64_t chunk_keys = 32;
+/// A part is some ten microseconds of work, of which merging it takes under a hundredth.
+constexpr int64_t part_keys = 2 * max_block_keys;
 
 int64_t aligned_bytes(int64_t floats) { return round_up(checked_multiply(floats, 4), 64); }
 
+float* floats_at(std::byte* bytes) { return reinterpret_cast<float*>(bytes); }
+
+void advance(AttentionData& data, const AttentionAxis& axis, int64_t count) {
+  for (size_t i = 0; i < data.size(); ++i) data[i] += count * axis.strides[i];
+}
+
 }  // namespace
 
-int64_t AttentionShape::repeat_count() const {
-  int64_t count = 1;
-  for (const AttentionRepeat& repeat : repeats) count *= repeat.count;
-  return count;
-}
+/// Some queries of one head of one sequence.
+struct Attention::Problem {
+  AttentionData data;
+  int64_t queries;
+  int64_t position;            // of the first query
+  int64_t key_count;           // of the sequence
+  int64_t first_key, end_key;  // that the queries see, from the start of a block
+};
 
-double AttentionShape::flops() const {
-  return 2 * static_cast<double>(repeat_count() * queries) * static_cast<double>(keys) *
-         static_cast<double>(depth + columns);
-}
+/// Where the softmax of a problem's queries accumulates.
+struct Attention::Sums {
+  SoftmaxState* states;
+  float* rows;
+  int64_t stride;
+};
 
-double AttentionShape::nanoseconds() const {
-  return static_cast<double>(repeat_count() * (queries + 8)) * static_cast<double>(keys + 16) *
-         static_cast<double>(depth + columns + 24) / 50;
-}
+// Planning
 
-Attention::Attention(Isa isa, const AttentionShape& shape, int threads)
+Attention::Attention(Isa isa, AttentionShape shape, int threads)
     : isa_(isa),
       panels_(&kernels<PanelKernels>(isa)),
       softmax_(&kernels<OnlineSoftmaxKernels>(isa)),
-      shape_(shape),
-      packs_(shape.queries > max_unpacked_queries || shape.depth == 0 || shape.row_strides.k != 1 ||
-             shape.v_column_stride != 1),
-      block_keys_(std::min(shape.keys, max_block_keys)),
+      shape_(std::move(shape)),
+      packs_(shape_.queries.count > max_unpacked_queries || shape_.depth == 0 ||
+             shape_.key_rows.element_stride != 1 || shape_.value_rows.element_stride != 1),
+      splits_keys_(shape_.queries.count < 2 * block_queries && shape_.keys > part_keys),
+      block_keys_(std::min(shape_.keys, max_block_keys)),
       // An odd number of cache lines spreads the rows over the cache's sets.
       score_stride_(round_up(block_keys_, 16) | 16),
-      query_parts_(ceil_div(shape.queries, max_task_queries)) {
-  while (task_count() % threads != 0 && task_count() < 8 * threads &&
-         shape.queries / (query_parts_ + 1) >= block_queries) {
+      query_parts_(ceil_div(shape_.queries.count, max_task_queries)) {
+  auto& steps = shape_.steps;
+  adds_last_mask_ = !steps.empty() && steps.back().kind == ScoreStep::add;
+  if (adds_last_mask_) steps.pop_back();
+  // The softmax multiplies and adds with one rounding, which would show in a score that a mask has made huge.
+  if (!steps.empty() && steps.back().kind == ScoreStep::multiply &&
+      std::ranges::none_of(steps, &ScoreStep::reads_mask)) {
+    last_scale_ = steps.back().number;
+    steps.pop_back();
+  }
+
+  const int64_t queries = shape_.queries.count, problems = shape_.problem_count();
+  while (problems * query_parts_ % threads != 0 && problems * query_parts_ < 8 * threads &&
+         queries / (query_parts_ + 1) >= block_queries) {
     ++query_parts_;
   }
-  values_offset_ = aligned_bytes(packed_size(isa, shape.depth, block_keys_));
-  scores_offset_ = values_offset_ + aligned_bytes(packed_size(isa, block_keys_, shape.columns));
+
+  const bool widens = shape_.key_rows.widen || shape_.value_rows.widen;
+  const int64_t widened_rows = !widens ? 0 : packs_ ? block_keys_ : chunk_keys;
+  values_offset_ = packs_ ? aligned_bytes(packed_size(isa, shape_.depth, block_keys_)) : 0;
+  widened_offset_ =
+      values_offset_ + (packs_ ? aligned_bytes(packed_size(isa, block_keys_, shape_.columns)) : 0);
+  scores_offset_ = widened_offset_ + aligned_bytes(widened_rows * std::max(shape_.depth, shape_.columns));
   states_offset_ = scores_offset_ + aligned_bytes(block_queries * score_stride_);
-  scratch_bytes_ = states_offset_ + aligned_bytes(2 * ceil_div(shape.queries, query_parts_));
+  worker_bytes_ = states_offset_ + aligned_bytes(2 * ceil_div(queries, query_parts_));
+  partials_offset_ = checked_multiply(worker_bytes_, threads);
+  partial_bytes_ = splits_keys_ ? aligned_bytes(queries * (2 + shape_.columns)) : 0;
+  scratch_bytes_ =
+      partials_offset_ + checked_multiply(partial_bytes_ * problems, ceil_div(shape_.keys, part_keys));
 }
 
-void Attention::run(const AttentionData& data, int64_t begin, int64_t end, std::byte* scratch) const {
-  for (int64_t task = begin; task < end; ++task) {
-    const int64_t part = task % query_parts_;
-    const int64_t first = part * shape_.queries / query_parts_;
-    attend(operands_of(data, task / query_parts_, first), (part + 1) * shape_.queries / query_parts_ - first,
-           scratch);
+// Tasks
+
+void Attention::run(const AttentionData& data, std::byte* scratch, ParallelFor parallel_for) const {
+  const int64_t problems = shape_.problem_count();
+  int64_t most_parts = 1;
+  for (int64_t index = 0; splits_keys_ && index < problems; ++index)
+    most_parts = std::max(most_parts, key_parts(problem_at(data, index, 0)));
+  if (most_parts == 1) {
+    return parallel_for(problems * query_parts_, [&](int64_t task, int worker) {
+      attend(problem_at(data, task / query_parts_, task % query_parts_), scratch + worker * worker_bytes_);
+    });
   }
+
+  parallel_for(problems * most_parts, [&](int64_t task, int worker) {
+    const int64_t index = task / most_parts, part = task % most_parts;
+    const Problem problem = problem_at(data, index, 0);
+    std::byte* const own = scratch + worker * worker_bytes_;
+    if (part >= key_parts(problem)) return;
+    if (key_parts(problem) == 1) return attend(problem, own);
+    const Sums sums = partial_sums(index, part, scratch);
+    const int64_t begin = problem.first_key + part * part_keys;
+    start(problem, sums, /*with_sinks=*/false);
+    add_keys(problem, sums, begin, std::min(begin + part_keys, problem.end_key), /*is_whole=*/false, own);
+  });
+  parallel_for(problems, [&](int64_t index, int worker) {
+    const Problem problem = problem_at(data, index, 0);
+    if (key_parts(problem) == 1) return;
+    const Sums sums = output_of(problem, scratch + worker * worker_bytes_);
+    const ScoreBlock block = block_of(sums, 0, problem.queries);
+    start(problem, sums, /*with_sinks=*/true);
+    for (int64_t part = 0; part < key_parts(problem); ++part) {
+      const Sums partial = partial_sums(index, part, scratch);
+      softmax_->merge(block, partial.states, partial.rows);
+    }
+    softmax_->normalize(block, shape_.zero_rows);
+  });
 }
 
-AttentionData Attention::operands_of(AttentionData data, int64_t repeat, int64_t first_query) const {
-  const auto advance = [&](const AttentionStrides& strides, int64_t count) {
-    if (shape_.depth > 0) {
-      data.q += count * strides.q;
-      data.k += count * strides.k;
-    }
-    data.v += count * strides.v;
-    data.out += count * strides.out;
-    if (data.mask) data.mask += count * strides.mask;
-    if (data.span) data.span += count * strides.span;
-    if (data.sink) data.sink += count * strides.sink;
-    data.position += count * strides.position;
-  };
-  for (size_t axis = shape_.repeats.size(); repeat > 0; repeat /= shape_.repeats[axis].count) {
+Attention::Problem Attention::problem_at(const AttentionData& data, int64_t index, int64_t query_part) const {
+  const int64_t first = query_part * shape_.queries.count / query_parts_;
+  Problem problem{.data = data, .queries = (query_part + 1) * shape_.queries.count / query_parts_ - first};
+  for (size_t axis = shape_.repeats.size(); index > 0; index /= shape_.repeats[axis].count) {
     --axis;
-    advance(shape_.repeats[axis].strides, repeat % shape_.repeats[axis].count);
+    advance(problem.data, shape_.repeats[axis], index % shape_.repeats[axis].count);
   }
-  AttentionStrides query_strides = shape_.row_strides;
-  query_strides.k = query_strides.v = 0;
-  advance(query_strides, first_query);
-  return data;
+  advance(problem.data, shape_.queries, first);
+
+  const auto* span = reinterpret_cast<const KeySpan*>(problem.data[Of::span]);
+  problem.position = shape_.position + first * shape_.position_step + (span ? span->position : 0);
+  problem.key_count = span ? span->count : shape_.keys;
+  problem.first_key = std::max<int64_t>(problem.position - shape_.left, 0) / block_keys_ * block_keys_;
+  const int64_t last_position = problem.position + (problem.queries - 1) * shape_.position_step;
+  problem.end_key = std::min(problem.key_count, last_position + shape_.right + 1);
+  return problem;
 }
 
-void Attention::attend(const AttentionData& data, int64_t queries, std::byte* scratch) const {
-  auto* const packed_keys = reinterpret_cast<float*>(scratch);
-  auto* const packed_values = reinterpret_cast<float*>(scratch + values_offset_);
-  auto* const scores = reinterpret_cast<float*>(scratch + scores_offset_);
-  auto* const states = reinterpret_cast<SoftmaxState*>(scratch + states_offset_);
-  const AttentionStrides& strides = shape_.row_strides;
+int64_t Attention::key_parts(const Problem& problem) const {
+  return ceil_div(std::max<int64_t>(problem.end_key - problem.first_key, 1), part_keys);
+}
 
-  const int64_t position = data.position + (data.span ? data.span->position : 0);
-  const auto first_seen = [&](int64_t query) { return position + query * strides.position - shape_.left; };
-  const auto end_seen = [&](int64_t query) { return position + query * strides.position + shape_.right + 1; };
-  const int64_t key_count = data.span ? data.span->count : shape_.keys;
-  const int64_t end_key = std::min(key_count, end_seen(queries - 1));
-  const auto block_at = [&](int64_t query, int64_t count) {
-    return ScoreBlock{.queries = count,
-                      .scores = scores,
-                      .score_stride = score_stride_,
-                      .scale = shape_.scale,
-                      .mask_stride = strides.mask,
-                      .states = states + query,
-                      .out = data.out + query * strides.out,
-                      .out_stride = strides.out,
-                      .out_columns = shape_.columns,
-                      .seen_step = strides.position};
-  };
-  // Unless every query starts with the first block of keys and ends with the last, none is special.
-  const bool is_regular = !data.span && !data.sink && shape_.left == unbounded && shape_.right == unbounded;
-  if (!is_regular) start_from_sinks(data, queries, states);
+Attention::Sums Attention::output_of(const Problem& problem, std::byte* scratch) const {
+  return {reinterpret_cast<SoftmaxState*>(scratch + states_offset_), floats_at(problem.data[Of::out]),
+          shape_.queries.strides[Of::out] / 4};
+}
 
-  const int64_t first_key = std::max<int64_t>(first_seen(0), 0) / block_keys_ * block_keys_;
-  for (int64_t key = first_key; key < end_key; key += block_keys_) {
-    const int64_t keys = std::min(block_keys_, key_count - key);
-    const float* const k = shape_.depth > 0 ? data.k + key * shape_.k_column_stride : nullptr;
-    const float* const v = data.v + key * strides.v;
-    if (packs_) {
-      if (k) pack_matrix(isa_, packed_keys, {k, strides.k, shape_.k_column_stride}, 1, shape_.depth, keys);
-      pack_matrix(isa_, packed_values, {v, strides.v, shape_.v_column_stride}, 1, keys, shape_.columns);
-    }
-    for (int64_t query = 0; query < queries; query += block_queries) {
-      ScoreBlock block = block_at(query, std::min(block_queries, queries - query));
-      block.first_seen = first_seen(query) - key;
-      block.end_seen = end_seen(query) - key;
-      const int64_t needed = end_seen(query + block.queries - 1) - key;
+Attention::Sums Attention::partial_sums(int64_t index, int64_t key_part, std::byte* scratch) const {
+  std::byte* const own =
+      scratch + partials_offset_ + (key_part * shape_.problem_count() + index) * partial_bytes_;
+  return {reinterpret_cast<SoftmaxState*>(own), floats_at(own) + 2 * shape_.queries.count, shape_.columns};
+}
+
+ScoreBlock Attention::block_of(const Sums& sums, int64_t first_query, int64_t queries) const {
+  return {.queries = queries,
+          .score_stride = score_stride_,
+          .scale = last_scale_,
+          .states = sums.states + first_query,
+          .out = sums.rows + first_query * sums.stride,
+          .out_stride = sums.stride,
+          .out_columns = shape_.columns,
+          .seen_step = shape_.position_step};
+}
+
+// The loop over tiles
+
+void Attention::attend(const Problem& problem, std::byte* scratch) const {
+  const Sums sums = output_of(problem, scratch);
+  const bool is_whole = !problem.data[Of::span] && !problem.data[Of::sink] && shape_.left == unbounded &&
+                        shape_.right == unbounded;
+  if (!is_whole) start(problem, sums, /*with_sinks=*/true);
+  add_keys(problem, sums, problem.first_key, problem.end_key, is_whole, scratch);
+  if (!is_whole) softmax_->normalize(block_of(sums, 0, problem.queries), shape_.zero_rows);
+}
+
+void Attention::start(const Problem& problem, const Sums& sums, bool with_sinks) const {
+  std::byte* const sinks = with_sinks ? problem.data[Of::sink] : nullptr;
+  for (int64_t i = 0; i < problem.queries; ++i) {
+    const float sink = sinks ? *floats_at(sinks + i * shape_.queries.strides[Of::sink]) : -HUGE_VALF;
+    sums.states[i] = {sink, sink == -HUGE_VALF ? 0.0f : 1.0f};
+    std::fill_n(sums.rows + i * sums.stride, shape_.columns, 0.0f);
+  }
+}
+
+/// If `is_whole`, every query sees all the keys and nothing else. The first block then starts the sums, and
+/// the last one normalises them while they are in the cache.
+void Attention::add_keys(const Problem& problem, const Sums& sums, int64_t begin, int64_t end, bool is_whole,
+                         std::byte* scratch) const {
+  for (int64_t key = begin; key < end; key += block_keys_) {
+    const int64_t keys = std::min(block_keys_, problem.key_count - key);
+    if (packs_) pack(problem, key, keys, scratch);
+    for (int64_t query = 0; query < problem.queries; query += block_queries) {
+      ScoreBlock block = block_of(sums, query, std::min(block_queries, problem.queries - query));
+      const int64_t position = problem.position + query * shape_.position_step - key;
+      block.first_seen = position - shape_.left;
+      block.end_seen = position + shape_.right + 1;
+      const int64_t needed = block.end_seen + (block.queries - 1) * shape_.position_step;
       if (needed <= 0 || block.first_seen >= keys) continue;
       block.keys = std::min(keys, round_up(needed, panels_->panel_width));
-      block.mask = data.mask ? data.mask + query * strides.mask + key : nullptr;
-      block.is_first = is_regular && key == 0;
-      const float* const q = k ? data.q + query * strides.q : nullptr;
-      packs_ ? add_packed(block, q, packed_keys, packed_values, keys) : add_unpacked(block, q, k, v);
-      if (is_regular && key + keys == key_count) softmax_->normalize(block, shape_.zero_rows);
+      block.scores = floats_at(scratch + scores_offset_);
+      block.is_first = is_whole && key == 0;
+      packs_ ? add_packed(problem, block, query, key, scratch) : add_unpacked(problem, block, key, scratch);
+      if (is_whole && key + keys == end) softmax_->normalize(block, shape_.zero_rows);
     }
-  }
-  if (!is_regular) softmax_->normalize(block_at(0, queries), shape_.zero_rows);
-}
-
-void Attention::start_from_sinks(const AttentionData& data, int64_t queries, SoftmaxState* states) const {
-  for (int64_t i = 0; i < queries; ++i) {
-    const float sink = data.sink ? data.sink[i * shape_.row_strides.sink] : -HUGE_VALF;
-    states[i] = {sink, sink == -HUGE_VALF ? 0.0f : 1.0f};
-    std::fill_n(data.out + i * shape_.row_strides.out, shape_.columns, 0.0f);
   }
 }
 
-void Attention::weigh(ScoreBlock block) const {
-  if (shape_.softcap > 0) {
-    for (const UnaryOperation operation :
-         {UnaryOperation{Unary::affine, block.scale / shape_.softcap}, {Unary::tanh}}) {
-      kernels<UnaryKernels>(isa_).apply(operation, block.scores, score_stride_, block.scores, score_stride_,
-                                        block.queries, block.keys);
+// One tile
+
+/// Keys or values as an f32 matrix of `count` rows: where they lie, or else widened in the scratch memory.
+MatrixView Attention::read(const Problem& problem, bool values, int64_t key, int64_t count,
+                           std::byte* scratch) const {
+  const KeyValueLayout& layout = values ? shape_.value_rows : shape_.key_rows;
+  const std::byte* const first = problem.data[Of::k + values] + key * layout.stride;
+  if (!layout.widen) return {first, layout.stride / 4, layout.element_stride};
+
+  float* const widened = floats_at(scratch + widened_offset_);
+  const int64_t size = values ? shape_.columns : shape_.depth;
+  const int64_t stored = std::clamp<int64_t>(layout.first_recent - key, 0, count);
+  layout.widen(widened, {first, stored, size, layout.stride, floats_at(problem.data[Of::k_scales + values])});
+  for (int64_t i = stored; i < count; ++i) {
+    const int64_t offset = (key + i - layout.first_recent) * layout.recent_stride;
+    std::memcpy(widened + i * size, problem.data[Of::recent_k + values] + offset, size * sizeof(float));
+  }
+  return {widened, size, 1};
+}
+
+void Attention::pack(const Problem& problem, int64_t key, int64_t count, std::byte* scratch) const {
+  if (shape_.depth > 0) {
+    MatrixView keys = read(problem, /*values=*/false, key, count, scratch);
+    std::swap(keys.row_stride, keys.column_stride);
+    pack_matrix(isa_, floats_at(scratch), keys, 1, shape_.depth, count);
+  }
+  const MatrixView values = read(problem, /*values=*/true, key, count, scratch);
+  pack_matrix(isa_, floats_at(scratch + values_offset_), values, 1, count, shape_.columns);
+}
+
+/// Turns the block's products into weights.
+void Attention::weigh(const Problem& problem, ScoreBlock block, int64_t query, int64_t key) const {
+  size_t mask = Of::mask;
+  const auto mask_at = [&](int64_t element_size) {
+    return problem.data[mask] + query * shape_.queries.strides[mask] + key * element_size;
+  };
+  for (const ScoreStep step : shape_.steps) {
+    if (step.reads_mask()) {
+      softmax_->apply(block, step, mask_at(step.kind == ScoreStep::add ? 4 : 1),
+                      shape_.queries.strides[mask]);
+      ++mask;
+    } else {
+      softmax_->apply(block, step, nullptr, 0);
     }
-    block.scale = shape_.softcap;
+  }
+  if (adds_last_mask_) {
+    block.mask = floats_at(mask_at(4));
+    block.mask_stride = shape_.queries.strides[mask] / 4;
   }
   softmax_->weigh(block);
 }
 
-void Attention::add_packed(const ScoreBlock& block, const float* q, const float* keys, const float* values,
-                           int64_t packed_keys) const {
+void Attention::add_packed(const Problem& problem, const ScoreBlock& block, int64_t query, int64_t key,
+                           std::byte* scratch) const {
   Address q_rows[block_queries], score_rows[block_queries], out_rows[block_queries];
   for (int64_t i = 0; i < block.queries; ++i) {
-    q_rows[i] = reinterpret_cast<Address>(q) + static_cast<Address>(i * shape_.row_strides.q) * sizeof(float);
+    q_rows[i] = reinterpret_cast<Address>(problem.data[Of::q] + (query + i) * shape_.queries.strides[Of::q]);
     score_rows[i] = reinterpret_cast<Address>(block.scores + i * score_stride_);
     out_rows[i] = reinterpret_cast<Address>(block.out + i * block.out_stride);
   }
-  multiply({.rows = block.queries, .depth = shape_.depth, .a = q_rows, .out = score_rows}, keys, shape_.depth,
-           block.keys);
-  weigh(block);
+  multiply({.rows = block.queries, .depth = shape_.depth, .a = q_rows, .out = score_rows}, floats_at(scratch),
+           shape_.depth, block.keys);
+  weigh(problem, block, query, key);
   multiply({.rows = block.queries,
             .depth = block.keys,
             .a = score_rows,
             .out = out_rows,
             .resume = !block.is_first},
-           values, packed_keys, shape_.columns);
+           floats_at(scratch + values_offset_), std::min(block_keys_, problem.key_count - key),
+           shape_.columns);
 }
 
-void Attention::add_unpacked(const ScoreBlock& block, const float* q, const float* keys,
-                             const float* values) const {
-  const GemvKernels& products = kernels<GemvKernels>(isa_);
-  for (int64_t i = 0; i < block.queries; ++i) {
-    products.dot_rows(block.scores + i * score_stride_, q + i * shape_.row_strides.q,
-                      {keys, block.keys, shape_.depth, shape_.k_column_stride});
+void Attention::add_unpacked(const Problem& problem, const ScoreBlock& block, int64_t key,
+                             std::byte* scratch) const {
+  const GemvKernels& gemv = kernels<GemvKernels>(isa_);
+  const auto chunk = [&](bool values, int64_t first) {
+    const int64_t count = std::min(chunk_keys, block.keys - first);
+    const MatrixView rows = read(problem, values, key + first, count, scratch);
+    return MatrixRows{static_cast<const float*>(rows.data), count, values ? shape_.columns : shape_.depth,
+                      rows.row_stride};
+  };
+  for (int64_t first = 0; first < block.keys; first += chunk_keys) {
+    const MatrixRows keys = chunk(/*values=*/false, first);
+    for (int64_t i = 0; i < block.queries; ++i) {
+      const float* const q = floats_at(problem.data[Of::q] + i * shape_.queries.strides[Of::q]);
+      gemv.dot_rows(block.scores + i * score_stride_ + first, q, keys);
+    }
   }
-  weigh(block);
-  for (int64_t i = 0; i < block.queries; ++i) {
-    products.sum_rows(block.out + i * block.out_stride, block.scores + i * score_stride_,
-                      {values, block.keys, shape_.columns, shape_.row_strides.v}, !block.is_first);
+  weigh(problem, block, 0, key);
+  for (int64_t first = 0; first < block.keys; first += chunk_keys) {
+    const MatrixRows values = chunk(/*values=*/true, first);
+    for (int64_t i = 0; i < block.queries; ++i) {
+      gemv.sum_rows(block.out + i * block.out_stride, block.scores + i * score_stride_ + first, values,
+                    !block.is_first || first > 0);
+    }
   }
 }
 

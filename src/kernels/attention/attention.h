@@ -1,99 +1,69 @@
-// Softmax(scale * Q Kt + mask) V in f32, in blocks, so that the scores never leave the cache.
+// Attention in f32, in tiles of queries and keys, so that the scores never leave the cache.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/attention/online_softmax.h"
+#include "base/function.h"
+#include "base/threads/thread_pool.h"
+#include "kernels/attention/attention_shape.h"
 #include "kernels/gemm/f32_microkernel.h"
-#include "lissom/small_vector.h"
 
 namespace lissom {
 
-/// One stride for each member of AttentionData, in its elements.
-struct AttentionStrides {
-  int64_t q, k, v, mask, out;
-  int64_t span = 0, sink = 0, position = 0;
-};
-
-/// What is known of one sequence only when it runs.
-struct KeySpan {
-  int64_t position;  // of its first query among the keys
-  int64_t count;     // of its keys: later ones are never read
-};
-
-/// A side of a window that no sequence reaches.
-inline constexpr int64_t unbounded = int64_t{1} << 60;
-
-/// An axis of heads or of the batch. Heads that share keys and values are an axis where their strides are 0.
-struct AttentionRepeat {
-  int64_t count;
-  AttentionStrides strides;
-};
-
-/// Q is [queries, depth], Kt is [depth, keys], V is [keys, columns]. No size but `depth` may be 0.
-/// The elements of a row are consecutive in Q, in the mask and in the result.
-struct AttentionShape {
-  int64_t queries, depth, keys, columns;
-  AttentionStrides row_strides;
-  int64_t k_column_stride, v_column_stride;
-  SmallVector<AttentionRepeat, 3> repeats;
-  float scale = 1;
-  /// If positive, scaled products become softcap * tanh(product / softcap) before the mask is added.
-  float softcap = 0;
-  /// The query at position p sees the keys from p - left to p + right.
-  int64_t left = unbounded, right = unbounded;
-  ZeroRows zero_rows = ZeroRows::none;
-
-  int64_t repeat_count() const;
-  double flops() const;
-  /// A rough time on one thread.
-  double nanoseconds() const;
-};
-
-struct AttentionData {
-  const float* q;
-  const float* k;
-  const float* v;
-  const float* mask;  // may be null
-  float* out;
-  const KeySpan* span = nullptr;
-  const float* sink = nullptr;  // the score of one more key, whose value is zero
-  int64_t position = 0;         // of the first query, added to the span's
-};
-
-/// Attention cut into independent tasks, each some queries of one head.
+/// Attention cut into tasks. A task takes some of a problem's queries or, if those are few, a part of its
+/// keys. The parts have a fixed length and are merged in order, so a result's bits depend neither on the
+/// number of threads, nor on the other sequences of the batch, nor on the unused rows of a cache.
 class Attention {
  public:
-  Attention(Isa isa, const AttentionShape& shape, int threads);
+  /// Runs `count` tasks in any order, with workers that are numbered below the plan's `threads`.
+  using ParallelFor = FunctionRef<void(int64_t count, Task task)>;
 
-  int64_t task_count() const { return shape_.repeat_count() * query_parts_; }
-  /// What each thread needs: a multiple of 64.
+  Attention(Isa isa, AttentionShape shape, int threads);
+
+  /// For all threads together.
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
-  /// Runs the tasks from `begin` up to `end`.
-  void run(const AttentionData& data, int64_t begin, int64_t end, std::byte* scratch) const;
+  void run(const AttentionData& data, std::byte* scratch, ParallelFor parallel_for) const;
 
  private:
-  AttentionData operands_of(AttentionData data, int64_t repeat, int64_t first_query) const;
-  void attend(const AttentionData& data, int64_t queries, std::byte* scratch) const;
-  void start_from_sinks(const AttentionData& data, int64_t queries, SoftmaxState* states) const;
-  void weigh(ScoreBlock block) const;
-  void add_packed(const ScoreBlock& block, const float* q, const float* keys, const float* values,
-                  int64_t packed_keys) const;
-  void add_unpacked(const ScoreBlock& block, const float* q, const float* keys, const float* values) const;
+  struct Problem;
+  struct Sums;
+
+  Problem problem_at(const AttentionData& data, int64_t index, int64_t query_part) const;
+  int64_t key_parts(const Problem& problem) const;
+  Sums output_of(const Problem& problem, std::byte* scratch) const;
+  Sums partial_sums(int64_t index, int64_t key_part, std::byte* scratch) const;
+  ScoreBlock block_of(const Sums& sums, int64_t first_query, int64_t queries) const;
+
+  void attend(const Problem& problem, std::byte* scratch) const;
+  void start(const Problem& problem, const Sums& sums, bool with_sinks) const;
+  void add_keys(const Problem& problem, const Sums& sums, int64_t begin, int64_t end, bool is_whole,
+                std::byte* scratch) const;
+
+  MatrixView read(const Problem& problem, bool values, int64_t key, int64_t count, std::byte* scratch) const;
+  void pack(const Problem& problem, int64_t key, int64_t count, std::byte* scratch) const;
+  void weigh(const Problem& problem, ScoreBlock block, int64_t query, int64_t key) const;
+  void add_packed(const Problem& problem, const ScoreBlock& block, int64_t query, int64_t key,
+                  std::byte* scratch) const;
+  void add_unpacked(const Problem& problem, const ScoreBlock& block, int64_t key, std::byte* scratch) const;
   void multiply(PanelProduct product, const float* packed, int64_t packed_depth, int64_t columns) const;
 
   Isa isa_;
   const PanelKernels* panels_;
   const OnlineSoftmaxKernels* softmax_;
-  AttentionShape shape_;
+  AttentionShape shape_;  // without the last steps, which the softmax takes on its way:
+  float last_scale_ = 1;
+  bool adds_last_mask_ = false;
   bool packs_;  // the keys and values, which does not pay for a few queries
+  bool splits_keys_;
   int64_t block_keys_;
   int64_t score_stride_;
   int64_t query_parts_;
-  // Offsets in the scratch memory, which starts with the packed keys.
-  int64_t values_offset_, scores_offset_, states_offset_, scratch_bytes_;
+  // Offsets in a worker's scratch memory, which starts with the packed keys.
+  int64_t values_offset_, widened_offset_, scores_offset_, states_offset_, worker_bytes_;
+  // The partial sums of the key parts follow the memory of all the workers.
+  int64_t partials_offset_, partial_bytes_, scratch_bytes_;
 };
 
 }  // namespace lissom

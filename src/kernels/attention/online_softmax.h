@@ -1,9 +1,28 @@
 // Attention's softmax, taken over one block of keys at a time.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace lissom {
+
+/// One of the element-wise steps that turn the products of queries and keys into scores.
+struct ScoreStep {
+  enum Kind : uint8_t {
+    multiply,  // by `number`
+    divide,
+    tanh,
+    // Each of the others reads a mask.
+    add,         // of floats
+    fill_where,  // of booleans: the score becomes `number`
+    fill_unless,
+  };
+
+  bool reads_mask() const { return kind >= add; }
+
+  Kind kind;
+  float number = 0;
+};
 
 /// What a query remembers of the blocks so far.
 struct SoftmaxState {
@@ -37,8 +56,12 @@ struct ScoreBlock {
 enum class ZeroRows : uint8_t { none, masked_out, all };
 
 struct OnlineSoftmaxKernels {
+  /// Applies a step to the scores, and rounds as its own operator would. The mask's stride is in bytes.
+  void (*apply)(const ScoreBlock&, ScoreStep step, const std::byte* mask, int64_t mask_stride);
   /// Turns products into weights, exp(scale * product + mask - maximum), and rescales `out` to match.
   void (*weigh)(const ScoreBlock&);
+  /// Adds to `states` and `out` what the same queries made of other keys. The rows of `sums` are dense.
+  void (*merge)(const ScoreBlock&, const SoftmaxState* states, const float* sums);
   /// Divides `out` by the sums of the weights, after the last block.
   void (*normalize)(const ScoreBlock&, ZeroRows zero_rows);
 };

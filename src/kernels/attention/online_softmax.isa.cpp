@@ -1,5 +1,6 @@
 #include "kernels/attention/online_softmax.h"
 
+#include "kernels/simd/bytes.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/vector_math.h"
 
@@ -13,6 +14,35 @@ constexpr float least_score = -70;
 void multiply_row(float* row, int64_t count, Floats factor) {
   for (int64_t j = 0; j < count; j += lanes)
     store_up_to(row + j, load_up_to(row + j, count - j) * factor, count - j);
+}
+
+void apply(const ScoreBlock& original, ScoreStep step, const std::byte* mask, int64_t mask_stride) {
+  const ScoreBlock block = original;
+  const Floats number = splat(step.number);
+  // `change(scores, the mask's row, key, count)` gives the new scores.
+  const auto each = [&](auto change) {
+    for (int64_t i = 0; i < block.queries; ++i) {
+      float* row = block.scores + i * block.score_stride;
+      const auto* mask_row = reinterpret_cast<const uint8_t*>(mask + i * mask_stride);
+      for (int64_t j = 0; j < block.keys; j += lanes)
+        store(row + j, change(load_up_to(row + j, block.keys - j), mask_row, j, block.keys - j));
+    }
+  };
+  switch (step.kind) {
+    case ScoreStep::multiply: return each([&](Floats x, auto...) { return x * number; });
+    case ScoreStep::divide: return each([&](Floats x, auto...) { return x / number; });
+    case ScoreStep::tanh: return each([](Floats x, auto...) { return tanh(x); });
+    case ScoreStep::add:
+      return each([](Floats x, const uint8_t* terms, int64_t j, int64_t count) {
+        return x + load_up_to(terms + 4 * j, count);
+      });
+    case ScoreStep::fill_where:
+    case ScoreStep::fill_unless:
+      const Ints fills_zeros = splat_int(step.kind == ScoreStep::fill_unless ? -1 : 0);
+      return each([&](Floats x, const uint8_t* flags, int64_t j, int64_t count) {
+        return select((load_bytes(flags + j, count) == 0) == fills_zeros, number, x);
+      });
+  }
 }
 
 /// Scales and masks a row, pads it with -infinity, and returns its maximum.
@@ -91,6 +121,22 @@ void weigh(const ScoreBlock& original) {
   }
 }
 
+void merge(const ScoreBlock& block, const SoftmaxState* states, const float* sums) {
+  for (int64_t i = 0; i < block.queries; ++i, sums += block.out_columns) {
+    SoftmaxState& state = block.states[i];
+    const float top = greater(state.maximum, states[i].maximum), shift = top == -infinity ? 0 : top;
+    const Floats old_factor = exp_nonpositive(splat(state.maximum - shift), least_score);
+    const Floats new_factor = exp_nonpositive(splat(states[i].maximum - shift), least_score);
+    state = {top, state.sum * old_factor[0] + states[i].sum * new_factor[0]};
+    float* row = block.out + i * block.out_stride;
+    for (int64_t j = 0; j < block.out_columns; j += lanes) {
+      const int64_t rest = block.out_columns - j;
+      const Floats old_sums = load_up_to(row + j, rest) * old_factor;
+      store_up_to(row + j, fma(load_up_to(sums + j, rest), new_factor, old_sums), rest);
+    }
+  }
+}
+
 void normalize(const ScoreBlock& block, ZeroRows zero_rows) {
   for (int64_t i = 0; i < block.queries; ++i) {
     float* row = block.out + i * block.out_stride;
@@ -111,7 +157,8 @@ namespace lissom {
 
 template <>
 const OnlineSoftmaxKernels& compiled_kernels<OnlineSoftmaxKernels, Isa::LISSOM_ISA>() {
-  static constexpr OnlineSoftmaxKernels table = {LISSOM_ISA::weigh, LISSOM_ISA::normalize};
+  using namespace LISSOM_ISA;
+  static constexpr OnlineSoftmaxKernels table = {apply, weigh, merge, normalize};
   return table;
 }
 

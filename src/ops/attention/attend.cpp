@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ops/attention/attention_step.h"
+#include "ops/attention/key_value_cache.h"
 #include "ops/elementwise/formula.h"
 #include "ops/gemm/steps.h"
 #include "ops/reduction/reduce.h"
@@ -18,52 +20,56 @@ Shape scores_shape(const Attending& work) {
   return {work.q.shape[0], work.q.shape[1], work.q.shape[2], work.k.shape[2]};
 }
 
+Shape result_shape(const Attending& work) {
+  return {work.q.shape[0], work.q.shape[1], work.q.shape[2],
+          (work.v_scales ? work.v_scales : work.v).shape[3]};
+}
+
+/// [batch, heads, ...] as [batch, heads of K, the heads of Q that share one, ...]. The second axis may also
+/// be that of K's heads, or have size 1.
+Operand in_groups(Operand heads, int64_t key_heads) {
+  const int64_t outer = std::min(heads.shape[1], key_heads), inner = heads.shape[1] / outer;
+  heads.shape[1] = inner;
+  heads.shape.insert(1, outer);
+  heads.strides.insert(1, heads.strides[1] * inner);
+  return heads;
+}
+
 /// The kernel, which keeps no scores.
-Operand attend_in_blocks(Binding& op, const Attending& work) {
+Operand attend_in_tiles(Binding& op, const Attending& work) {
+  using Of = AttentionOperand;
   const Shape scores = scores_shape(work);
-  const int64_t group = scores[1] / work.k.shape[1];
-  const Operand q = f32_rows(op, work.q, 3), k = op.converted(work.k, f32), v = op.converted(work.v, f32);
-  Shape order = q.axis_order();
-  if (order.back() != 3) order.clear();
-  const Operand out = op.temporary(f32, {scores[0], scores[1], scores[2], v.shape[3]}, order);
-  const Operand sinks = op.arranged(op.converted(work.sinks, f32));
-  Operand bias = op.converted(work.bias, f32);
-  if (bias) {
-    Shape rows = bias.rank() == 0 ? Shape{1} : bias.shape;
-    rows.back() = scores[3];
-    bias = f32_rows(op, bias.expanded(rows), rows.size() - 1).expanded(scores);
+  AttentionShape shape{
+      .position = work.position, .left = work.left, .right = work.right, .zero_rows = ZeroRows::masked_out};
+  const auto scale = static_cast<float>(*work.scale);
+  if (work.softcap > 0) {
+    shape.steps = {{ScoreStep::multiply, scale / work.softcap}, {ScoreStep::tanh}};
+    shape.steps.push_back({ScoreStep::multiply, work.softcap});
+  } else {
+    shape.steps = {{ScoreStep::multiply, scale}};
   }
-  const auto strides = [&](size_t axis, int64_t query_steps = 1) {
-    return AttentionStrides{.q = q.strides[axis] * query_steps,
-                            .k = k.strides[axis],
-                            .v = v.strides[axis],
-                            .mask = bias ? bias.strides[axis] * query_steps : 0,
-                            .out = out.strides[axis] * query_steps,
-                            .span = axis == 0,
-                            .sink = axis == 1 ? query_steps : 0,
-                            .position = axis == 2};
-  };
-  AttentionRepeat rows{scores[2], strides(2)}, sharers{group, strides(1)};
-  // The lone queries of heads that share their keys are the rows of one problem, which reads those once.
-  if (rows.count == 1) std::swap(rows, sharers);
-  sharers.strides.k = sharers.strides.v = 0;
-  rows.strides.k = k.strides[3];
-  rows.strides.v = v.strides[2];
-  emit_attention(op,
-                 {.queries = rows.count,
-                  .depth = q.shape[3],
-                  .keys = scores[3],
-                  .columns = v.shape[3],
-                  .row_strides = rows.strides,
-                  .k_column_stride = k.strides[2],
-                  .v_column_stride = v.strides[3],
-                  .repeats = {{scores[0], strides(0)}, {k.shape[1], strides(1, group)}, sharers},
-                  .scale = static_cast<float>(*work.scale),
-                  .softcap = work.softcap,
-                  .left = work.left,
-                  .right = work.right,
-                  .zero_rows = ZeroRows::masked_out},
-                 {q.ref, k.ref, v.ref, bias.ref, out.ref, work.spans.ref, sinks.ref, work.position});
+  if (work.bias) shape.steps.push_back({ScoreStep::add});
+
+  PerOperand<Operand> operands;
+  for (const bool values : {false, true}) {
+    Operand rows = values ? work.v : work.k;
+    const WidenRows widen = rows.strides[3] == 1 ? row_widener(rows.type) : nullptr;
+    const Operand& recent = values ? work.recent_v : work.recent_k;
+    const Operand& scales = values ? work.v_scales : work.k_scales;
+    (values ? shape.value_rows : shape.key_rows).widen = widen;
+    operands[Of::k + values] = widen ? rows : widened_cache(op, rows, scales, recent, f32);
+    operands[Of::k_scales + values] = scales;
+    if (widen && recent) operands[Of::recent_k + values] = f32_rows(op, recent, 3);
+  }
+  const Operand& q = operands[Of::q] = f32_rows(op, work.q, 3);
+  Operand out = operands[Of::out] = result_like(op, q, result_shape(work));
+  if (work.bias) operands[Of::mask] = work.bias.expanded(scores);
+  if (work.spans) operands[Of::span] = op.reshaped(work.spans, {scores[0], 1, 1, 2});
+  if (work.sinks) operands[Of::sink] = op.reshaped(op.converted(work.sinks, f32), {1, scores[1], 1, 1});
+  for (Operand& operand : operands) {
+    if (operand) operand = in_groups(std::move(operand), work.k.shape[1]);
+  }
+  emit_attention(op, std::move(shape), std::move(operands));
   return out;
 }
 
@@ -112,7 +118,8 @@ Operand weights_of(Binding& op, const Operand& scores, const Operand& sinks) {
 Attended attend_in_stages(Binding& op, const Attending& work, ElementType type) {
   Attended result;
   Program program(op);
-  const Operand keys = op.converted(work.k, type).transposed(Shape{0, 1, 3, 2});
+  const Operand keys =
+      widened_cache(op, work.k, work.k_scales, work.recent_k, type).transposed(Shape{0, 1, 3, 2});
   Term score = program.read(multiply_heads(op, op.converted(work.q, type), keys)) * *work.scale;
   if (work.kept == ScoreStage::scaled) result.scores = program.evaluate(score);
   if (work.softcap > 0) score = apply(Unary::tanh, score / work.softcap) * work.softcap;
@@ -132,7 +139,7 @@ Attended attend_in_stages(Binding& op, const Attending& work, ElementType type) 
   }
   if (work.kept == ScoreStage::masked && work.unseen_score != -HUGE_VAL)
     result.scores = masked(work.unseen_score);
-  result.heads = multiply_heads(op, scores, op.converted(work.v, type));
+  result.heads = multiply_heads(op, scores, widened_cache(op, work.v, work.v_scales, work.recent_v, type));
   return result;
 }
 
@@ -140,17 +147,14 @@ Attended attend_in_stages(Binding& op, const Attending& work, ElementType type) 
 
 Attended attend(Binding& op, Attending work) {
   const ElementType type = work.precise || work.q.type == f64 || work.v.type == f64 ? f64 : f32;
-  Shape shape = scores_shape(work);
-  if (element_count(shape) == 0) {
-    const Operand scores = op.temporary(type, shape);
-    shape[3] = work.v.shape[3];
-    return {zero_of(op, type).expanded(shape), scores};
-  }
+  const Shape scores = scores_shape(work);
+  if (element_count(scores) == 0)
+    return {zero_of(op, type).expanded(result_shape(work)), op.temporary(type, scores)};
   if (!work.scale) work.scale = 1 / std::sqrt(std::max(1.0, static_cast<double>(work.q.shape[3])));
   work.left = std::min(work.left, unbounded);
   work.right = std::min(work.right, unbounded);
   if (type == f64 || work.kept || work.modify || work.v.size() == 0) return attend_in_stages(op, work, type);
-  return {attend_in_blocks(op, work)};
+  return {attend_in_tiles(op, work)};
 }
 
 Operand key_spans(Binding& op, int64_t batch) {

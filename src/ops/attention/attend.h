@@ -4,7 +4,7 @@
 #include <cmath>
 #include <optional>
 
-#include "kernels/attention/attention.h"
+#include "kernels/attention/attention_shape.h"
 #include "ops/attention/heads.h"
 
 namespace lissom {
@@ -14,8 +14,13 @@ enum class ScoreStage : uint8_t { scaled, capped, masked, weights };
 
 /// softmax(cap(scale * Q Kt) + bias) V over the keys that each query sees. One that sees none gives zeros.
 struct Attending {
-  /// Heads of any floating-point types. Neighbouring heads of Q share those of K and V.
+  /// Heads of any floating-point types, or quantised keys and values, which are all read as they are stored.
+  /// Neighbouring heads of Q share those of K and V.
   Operand q, k, v;
+  /// Of quantised keys and values: see CacheQuantization.
+  Operand k_scales, v_scales;
+  /// Optional: the last rows of K and V as they were before a narrow cache rounded them, to be read instead.
+  Operand recent_k, recent_v;
   /// Optional, and broadcast to the scores, [batch, heads, queries, keys].
   Operand bias;
   /// Optional: for each head, the score of one more key whose value is zero.

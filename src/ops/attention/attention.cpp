@@ -109,8 +109,8 @@ Operand spans_of(Binding& op, int64_t queries, int64_t keys) {
 void bind_attention(Binding& op) {
   const Node& node = op.node;
   Attending work = attending(op, head_count(op, "q_num_heads"), head_count(op, "kv_num_heads"));
-  op.set_output(1, work.k = appended(op, op.strided_input(past_key_input), work.k));
-  op.set_output(2, work.v = appended(op, op.strided_input(past_value_input), work.v));
+  set_converted_output(op, 1, work.k = appended(op, op.strided_input(past_key_input), work.k));
+  set_converted_output(op, 2, work.v = appended(op, op.strided_input(past_value_input), work.v));
   work.bias = bias_of(op, work.k.shape[2]);
   if (op.has_input(past_key_input)) work.position = op.shape(past_key_input)[2];
   if (op.has_input(key_counts_input)) work.spans = spans_of(op, work.q.shape[2], work.k.shape[2]);
@@ -178,6 +178,7 @@ extern const Operator op_Attention = {
     .attributes =
         "is_causal:int=0 kv_num_heads:int? q_num_heads:int? qk_matmul_output_mode:int=0 scale:float? "
         "softcap:float=0 softmax_precision:int? left_window_size:int=-1@25.. right_window_size:int=-1@25..",
+    .narrow_inputs = "K V past_key>present_key past_value>present_value",
     .infer = infer_attention,
     .bind = bind_attention,
     .calls = "MatMul",

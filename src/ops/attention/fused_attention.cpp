@@ -1,4 +1,10 @@
-// FusedAttention: Softmax(scale * Q Kt + mask) V.
+// FusedAttention: Softmax(steps(Q Kt)) V, for attention that a model spells out.
+//
+// The attributes `steps` and `numbers` list ScoreSteps, and each one that reads a mask takes the next input.
+
+#include <cstddef>
+#include <span>
+#include <utility>
 
 #include "ops/attention/attention_step.h"
 #include "ops/gemm/steps.h"
@@ -6,7 +12,17 @@
 namespace lissom {
 namespace {
 
-constexpr size_t mask_input = 3;
+constexpr size_t first_mask_input = 3;
+
+SmallVector<ScoreStep, 6> score_steps(const Node& node) {
+  SmallVector<ScoreStep, 6> steps;
+  const std::span<const int64_t> kinds = node.integers("steps");
+  for (size_t i = 0; i < kinds.size(); ++i) {
+    const ScoreStep step{static_cast<ScoreStep::Kind>(kinds[i]), node.reals("numbers")[i]};
+    if (step.kind != ScoreStep::multiply || step.number != 1) steps.push_back(step);
+  }
+  return steps;
+}
 
 std::span<const Dim> batch_of(const Dims& dims) { return dims.slice(0, dims.size() - 2); }
 
@@ -28,60 +44,32 @@ void infer_fused_attention(Inference& op) {
   scores = broadcast(scores, batch_of(v));
   scores.push_back(q[q.size() - 2]);
   scores.push_back(k.back());
-  if (op.has_input(mask_input) && !op.guard(may_broadcast_to(op.dims(mask_input), scores))) return;
+  size_t mask = first_mask_input;
+  for (const ScoreStep step : score_steps(op.node)) {
+    if (!step.reads_mask()) continue;
+    const ElementType type = step.kind == ScoreStep::add ? ElementType::f32 : ElementType::boolean;
+    if (!op.guard(op.type(mask) == type && may_broadcast_to(op.dims(mask), scores))) return;
+    ++mask;
+  }
   scores.back() = v.back();
   op.set_dims(0, std::move(scores));
 }
 
-/// The order of Q's axes with the last innermost, so that heads split from one matrix join into one again.
-Shape output_order(const Operand& q, size_t rank) {
-  if (q.rank() != rank) return {};
-  const auto last = static_cast<int64_t>(rank - 1);
-  Shape order;
-  for (const int64_t axis : q.axis_order()) {
-    if (axis != last) order.push_back(axis);
-  }
-  order.push_back(last);
-  return order;
-}
-
 void bind_fused_attention(Binding& op) {
-  const Shape result = op.output_shape(0);
-  const size_t last = result.size() - 1;
-  const auto stacked = [&](const Operand& operand, int64_t rows, int64_t columns) {
-    Shape shape = result;
-    shape[last - 1] = rows;
-    shape[last] = columns;
-    return operand.expanded(shape);
-  };
-  AttentionShape shape{.queries = result[last - 1],
-                       .depth = op.shape(0).back(),
-                       .keys = op.shape(1).back(),
-                       .columns = result[last]};
-  const Operand out = op.output(0, output_order(op.strided_input(0), result.size()));
-  const Operand q = stacked(f32_rows(op, op.strided_input(0), op.rank(0) - 1), shape.queries, shape.depth);
-  const Operand k = stacked(op.strided_input(1), shape.depth, shape.keys);
-  const Operand v = stacked(op.strided_input(2), shape.keys, shape.columns);
-  Operand mask = op.strided_input(mask_input);
-  if (mask) {
-    Shape rows = mask.rank() == 0 ? Shape{1} : mask.shape;
-    rows.back() = shape.keys;
-    mask = stacked(f32_rows(op, mask.expanded(rows), rows.size() - 1), shape.queries, shape.keys);
-  }
-
-  const auto strides = [&](size_t axis) {
-    return AttentionStrides{q.strides[axis], k.strides[axis], v.strides[axis], mask ? mask.strides[axis] : 0,
-                            out.strides[axis]};
-  };
-  for (size_t axis = 0; axis + 1 < last; ++axis) {
-    if (result[axis] > 1) shape.repeats.push_back({result[axis], strides(axis)});
-  }
-  shape.row_strides = strides(last - 1);
-  shape.k_column_stride = k.strides[last];
-  shape.v_column_stride = v.strides[last];
-  shape.scale = op.node.real("scale");
-  shape.zero_rows = is_set(op.node, "zero_nan") ? ZeroRows::all : ZeroRows::none;
-  emit_attention(op, shape, {q.ref, k.ref, v.ref, mask.ref, out.ref});
+  using Of = AttentionOperand;
+  PerOperand<Operand> operands;
+  operands[Of::out] = result_like(op, op.strided_input(0), op.output_shape(0));
+  op.set_output(0, operands[Of::out]);
+  operands[Of::q] = f32_rows(op, op.strided_input(0), op.rank(0) - 1);
+  Operand& k = operands[Of::k] = op.strided_input(1);
+  for (Shape* axes : {&k.shape, &k.strides}) std::swap(axes->back(), (*axes)[k.rank() - 2]);
+  operands[Of::v] = op.strided_input(2);
+  for (size_t i = first_mask_input; i < op.input_count(); ++i)
+    operands[Of::mask + i - first_mask_input] = op.strided_input(i);
+  emit_attention(op,
+                 {.steps = score_steps(op.node),
+                  .zero_rows = is_set(op.node, "zero_nan") ? ZeroRows::all : ZeroRows::none},
+                 std::move(operands));
 }
 
 }  // namespace
@@ -89,10 +77,10 @@ void bind_fused_attention(Binding& op) {
 extern const Operator op_FusedAttention = {
     .name = "FusedAttention",
     .domain = internal_domain,
-    .inputs = "Q:T Kt:T V:T mask:T?",
+    .inputs = "Q:T Kt:T V:T masks:M*",
     .outputs = "Y:T",
-    .types = "T=float",
-    .attributes = "scale:float=1 zero_nan:int=0",
+    .types = "T=float M~float|bool",
+    .attributes = "steps:ints numbers:floats zero_nan:int=0",
     .infer = infer_fused_attention,
     .bind = bind_fused_attention,
     .traits = {.cost = Cost::heavy},

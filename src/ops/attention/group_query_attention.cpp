@@ -50,9 +50,12 @@ int64_t cache_bits(const Node& node) {
 Dim infer_cache_quantization(Inference& op, Dim kv_heads, Dim size) {
   const int64_t bits = cache_bits(op.node);
   const ElementType type = bits == 0 ? op.type(query) : bits == 8 ? i8 : u8;
-  if (op.has_input(past_key))
-    check(op.type(past_key) == type, "the past must be {}, not {}", type, op.type(past_key));
-  for (const size_t output : {1, 2}) op.set_type(output, type);
+  for (const size_t past : {past_key, past_value}) {
+    const ElementType stored = op.has_input(past) ? op.type(past) : type;
+    check(stored == type || (op.node.mixed_precision && bits == 0), "the past must be {}, not {}", type,
+          stored);
+    op.set_type(1 + past - past_key, stored);
+  }
   if (bits == 0) return size;
   const Dim count = op.node.text("k_quant_type") == "PER_TENSOR" ? 1 : kv_heads * size;
   for (const size_t input : {key_scale, value_scale})
@@ -164,22 +167,25 @@ Lengths emit_lengths(Binding& op, int64_t fresh, int64_t total) {
   return result;
 }
 
-/// Writes the present keys or values, and returns the `count` that are attended to.
-Operand cached_heads(Binding& op, bool values, const Operand& heads, const Lengths& lengths, int64_t count) {
+/// Writes the present keys or values, and gives `work` the `count` that are attended to in place of the new
+/// ones.
+void append_to_cache(Binding& op, bool values, Attending& work, const Lengths& lengths, int64_t count) {
   const Operand past = op.input(past_key + values);
   const size_t output = 1 + values;
-  CacheQuantization quant{cache_bits(op.node)};
-  Operand fresh = op.converted(heads, op.type(query));
-  if (quant.bits) {
-    const Operand scales = op.input(key_scale + values);
-    quant.scales =
-        op.reshaped(scales, scales.size() == 1 ? Shape() : Shape{heads.shape[1], 1, heads.shape[3]});
-    fresh = quant.encode(op, fresh);
+  Operand& heads = values ? work.v : work.k;
+  if (const int64_t bits = cache_bits(op.node)) {
+    const Shape channels{1, heads.shape[1], 1, heads.shape[3]};
+    Operand& scales = values ? work.v_scales : work.k_scales;
+    scales = op.input(key_scale + values);
+    scales = op.arranged(op.reshaped(scales, scales.size() == 1 ? Shape() : channels).expanded(channels));
+    heads = CacheQuantization{bits, scales}.quantized(op, op.converted(heads, op.type(query)));
+  } else {
+    heads = op.converted(heads, past ? past.type : op.type(query));
   }
   const int64_t rows = std::max(past ? past.shape[2] : 0, count);
-  const Operand all = updated_cache(op, past, fresh, lengths.updates, rows, /*may_append=*/!slides(op.node));
+  const Operand all = updated_cache(op, past, heads, lengths.updates, rows, /*may_append=*/!slides(op.node));
   op.set_output(output, slides(op.node) ? updated_cache(op, all, {}, lengths.evictions, past.shape[2]) : all);
-  return quant.bits ? quant.decode(op, all.sliced(2, 0, count)) : all.sliced(2, 0, count);
+  heads = all.sliced(2, 0, count);
 }
 
 /// The columns of the bias for the `count` keys that are attended to.
@@ -240,8 +246,7 @@ void bind_group_query_attention(Binding& op) {
     work.k = rotated(op, work.k, rotation);
   }
   const int64_t count = slides(node) ? op.shape(past_key)[2] + fresh : total;
-  work.k = cached_heads(op, false, work.k, lengths, count);
-  work.v = cached_heads(op, true, work.v, lengths, count);
+  for (const bool values : {false, true}) append_to_cache(op, values, work, lengths, count);
 
   if (op.has_input(bias)) work.bias = attended_bias(op, lengths, count);
   work.sinks = op.strided_input(sinks);
@@ -275,6 +280,7 @@ extern const Operator op_ms_GroupQueryAttention = {
         "q_norm_epsilon:float? qk_norm_epsilon:float=1e-6 qk_output:int=0 rotary_interleaved:int=0 "
         "scale:float=0 sliding_window_cache:int=0 smooth_softmax:int=-1 softcap:float=0 "
         "v_quant_type:string=NONE",
+    .narrow_inputs = "past_key>present_key past_value>present_value cos_cache sin_cache attention_bias",
     .infer = infer_group_query_attention,
     .bind = bind_group_query_attention,
     .calls = "MatMul RMSNormalization",

@@ -3,15 +3,12 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "kernels/simd/dispatch.h"
+#include "ops/attention/heads.h"
 #include "ops/elementwise/formula.h"
+#include "ops/shape/copy_batch.h"
 
 namespace lissom {
-namespace {
-
-/// What is added to a code of 4 bits, so that it is stored without a sign.
-constexpr double nibble_offset = 8;
-
-}  // namespace
 
 Operand updated_cache(Binding& op, const Operand& past, Operand fresh, Ref updates, int64_t rows,
                       bool may_append) {
@@ -45,13 +42,33 @@ Operand updated_cache(Binding& op, const Operand& past, Operand fresh, Ref updat
   return present;
 }
 
-Operand CacheQuantization::encode(Binding& op, const Operand& heads) const {
+Operand overwritten_cache(Binding& op, const Operand& past, const Operand& fresh, int64_t first) {
+  const Operand rows = op.converted(fresh, past.type), source = op.arranged(past);
+  Operand present = op.temporary(past.type, past.shape);
+  if (present.size() == 0) return present;
+  if (rows.ref.buffer != source.ref.buffer) op.allow_in_place(present, source);
+  const int64_t bytes = present.size() * static_cast<int64_t>(size_of(past.type));
+  op.step([bytes, from = source.ref, to = present.ref,
+           threads = op.threads_for(0.05 * static_cast<double>(bytes))](Run& run) {
+    if (run.data(to) == run.data(from)) return;
+    run.parallel_ranges(threads, bytes, 4096, [&](int64_t begin, int64_t end, int) {
+      std::memcpy(run.data(to) + begin, run.data(from) + begin, end - begin);
+    });
+  });
+  const size_t axis = past.rank() - 2;
+  CopyBatch copies;
+  copies.add(present.sliced(axis, first, rows.shape[axis]), rows);
+  copies.emit(op);
+  return present;
+}
+
+Operand CacheQuantization::quantized(Binding& op, const Operand& heads) const {
   using enum ElementType;
   Shape shape = heads.shape;
   shape[3] = shape[3] * bits / 8;
   if (heads.size() == 0) return op.temporary(bits == 8 ? i8 : u8, shape);
   Program program(op);
-  const auto codes = [&](int64_t first, int64_t step) {
+  const auto rounded_values = [&](int64_t first, int64_t step) {
     const auto read = [&](const Operand& all) {
       return program.convert(program.read(all.expanded(heads.shape).sliced(3, first, shape[3], step)), f32);
     };
@@ -59,29 +76,37 @@ Operand CacheQuantization::encode(Binding& op, const Operand& heads) const {
     const Term rounded = apply(Unary::round, read(heads) * apply(Unary::reciprocal, read(scales)));
     return apply({Unary::clamp, -limit, limit - 1}, rounded);
   };
-  if (bits == 8) return program.evaluate(program.convert(codes(0, 1), i8));
-  const Term low = codes(0, 2) + nibble_offset, high = codes(1, 2) + nibble_offset;
+  if (bits == 8) return program.evaluate(program.convert(rounded_values(0, 1), i8));
+  const Term low = rounded_values(0, 2) + int4_zero_point, high = rounded_values(1, 2) + int4_zero_point;
   return program.evaluate(program.convert(low + high * 16, u8));
 }
 
-Operand CacheQuantization::decode(Binding& op, const Operand& cache) const {
-  using enum ElementType;
-  Shape shape = cache.shape;
-  shape[3] = shape[3] * 8 / bits;
-  if (cache.size() == 0) return op.temporary(f32, shape);
-  Program program(op);
-  const Term stored = program.convert(program.read(cache), f32);
-  if (bits == 8) return program.evaluate(stored * program.read(scales));
-  const Term high = apply(Unary::floor, stored * (1.0 / 16));
-  const Operand heads = op.temporary(f32, shape);
-  for (const int64_t first : {0, 1}) {
-    const auto part = [&](const Operand& all) {
-      return all.expanded(shape).sliced(3, first, cache.shape[3], 2);
-    };
-    const Term code = (first == 0 ? stored - high * 16 : high) + -nibble_offset;
-    op.copy(part(heads), program.evaluate(code * program.read(part(scales))));
+WidenRows row_widener(ElementType type) {
+  const WidenRowsKernels& widen = kernels<WidenRowsKernels>();
+  switch (type) {
+    case ElementType::f16: return widen.f16;
+    case ElementType::bf16: return widen.bf16;
+    case ElementType::i8: return widen.int8;
+    case ElementType::u8: return widen.int4;
+    default: return nullptr;
   }
-  return heads;
+}
+
+Operand widened_cache(Binding& op, const Operand& cache, const Operand& scales, const Operand& recent,
+                      ElementType type) {
+  if (recent)
+    return appended(op, op.converted(cache.sliced(2, 0, cache.shape[2] - recent.shape[2]), type), recent);
+  if (!scales) return op.converted(cache, type);
+  const int64_t heads = cache.shape[1], rows = cache.shape[2], size = scales.shape[3];
+  const Operand wide = op.temporary(ElementType::f32, {cache.shape[0], heads, rows, size});
+  op.step([=, out = wide.ref, scales = scales.ref, widen = row_widener(cache.type)](Run& run) {
+    for (int64_t i = 0; i < cache.shape[0] * heads; ++i) {
+      const std::byte* first = run.data(cache) + i / heads * cache.strides[0] + i % heads * cache.strides[1];
+      widen(run.data<float>(out) + i * rows * size,
+            {first, rows, size, cache.strides[2], run.data<float>(scales) + i % heads * size});
+    }
+  });
+  return op.converted(wide, type);
 }
 
 int64_t resident_tokens(int64_t tokens, int64_t capacity, int64_t window) {

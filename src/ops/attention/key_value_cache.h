@@ -1,6 +1,9 @@
-// GroupQueryAttention's cache of keys or values, which is [batch, heads, rows, size].
+// Caches of keys or values, which are [batch, heads, rows, size] and stay in their storage type.
 #pragma once
 
+#include <cstdint>
+
+#include "kernels/attention/widen_rows.h"
 #include "ops/core/binding.h"
 
 namespace lissom {
@@ -17,16 +20,26 @@ struct CacheUpdate {
 Operand updated_cache(Binding& op, const Operand& past, Operand fresh, Ref updates, int64_t rows,
                       bool may_append = false);
 
-/// How a quantised cache holds its elements: as int8, or as two codes to a uint8, the first in the low bits.
+/// A cache with `fresh` in place of its rows from `first` on. It may lie where `past` does, and may have a
+/// further leading axis.
+Operand overwritten_cache(Binding& op, const Operand& past, const Operand& fresh, int64_t first);
+
+/// How a quantised cache holds its elements: as int8, or as two 4-bit values to a uint8 (see
+/// WidenRowsKernels).
 struct CacheQuantization {
-  Operand encode(Binding& op, const Operand& heads) const;
-  /// To f32.
-  Operand decode(Binding& op, const Operand& cache) const;
+  Operand quantized(Binding& op, const Operand& heads) const;
 
   int64_t bits;
-  /// Broadcasts to the heads.
+  /// Row-major f32 of the shape [1, heads, 1, size].
   Operand scales;
 };
+
+/// What reads the rows of a cache of this type as f32. Null for f32 itself, and for f64.
+WidenRows row_widener(ElementType type);
+
+/// A whole cache in f32 or f64. `scales` and `recent` are optional: see Attending.
+Operand widened_cache(Binding& op, const Operand& cache, const Operand& scales, const Operand& recent,
+                      ElementType type);
 
 /// How many of a sequence's last tokens a sliding cache holds. It evicts all that it can at once.
 int64_t resident_tokens(int64_t tokens, int64_t capacity, int64_t window);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/attention/attend.h"
+#include "ops/attention/key_value_cache.h"
 #include "ops/core/part.h"
 #include "ops/elementwise/formula.h"
 #include "ops/gemm/steps.h"
@@ -57,14 +58,17 @@ void check_masks(const Inference& op, const Inputs& inputs, const Dims& scores) 
 }
 
 /// Appends to the past, which may be a buffer of full size. Returns the present, and cuts `heads` from it.
-Operand update_cache(Binding& op, const Inputs& inputs, const Operand& past, Operand& heads) {
+///
+/// ONNX Runtime computes these operators in f32 and rounds only their outputs, so new heads that the cache
+/// rounds are also kept in `recent`.
+Operand update_cache(Binding& op, const Inputs& inputs, const Operand& past, Operand& heads,
+                     Operand& recent) {
+  if (past && past.type != f32 && heads.type == f32) recent = heads;
   if (!past || !op.has_input(inputs.past_length)) return heads = appended(op, past, heads);
   const size_t axis = past.rank() - 2;
-  const int64_t used = *op.read_integer(inputs.past_length), fresh = heads.shape[axis];
-  const Operand present = op.temporary(past.type, past.shape);
-  op.copy(present, past);
-  op.copy(present.sliced(axis, used, fresh), op.converted(heads, past.type));
-  heads = present.sliced(axis, 0, used + fresh);
+  const int64_t used = *op.read_integer(inputs.past_length);
+  Operand present = overwritten_cache(op, past, heads, used);
+  heads = present.sliced(axis, 0, used + heads.shape[axis]);
   return present;
 }
 
@@ -195,8 +199,9 @@ void bind_multi_head(Binding& op) {
   };
   Attending work{take(0), take(1), take(2)};
   const int64_t fresh = work.k.shape[2];
-  set_converted_output(op, 1, update_cache(op, inputs, op.strided_input(inputs.past), work.k));
-  set_converted_output(op, 2, update_cache(op, inputs, op.strided_input(inputs.past + 1), work.v));
+  set_converted_output(op, 1, update_cache(op, inputs, op.strided_input(inputs.past), work.k, work.recent_k));
+  set_converted_output(op, 2,
+                       update_cache(op, inputs, op.strided_input(inputs.past + 1), work.v, work.recent_v));
   work.position = work.k.shape[2] - fresh;
   // As in ONNX Runtime, beams count only when one token is decoded into a buffer of full size.
   if (op.has_input(beams_input) && op.has_input(inputs.past_length) && work.position > 0 &&
@@ -243,7 +248,12 @@ void bind_projected(Binding& op, const Inputs& inputs, const Operand& x) {
   if (op.has_input(inputs.past) || op.has_output(1)) {
     Operand both = op.reshaped(x.sliced(2, width, 2 * width), {batch, length, 2, heads, width / heads})
                        .transposed(Shape{2, 0, 3, 1, 4});
-    set_converted_output(op, 1, update_cache(op, inputs, op.strided_input(inputs.past), both));
+    Operand recent;
+    set_converted_output(op, 1, update_cache(op, inputs, op.strided_input(inputs.past), both, recent));
+    if (recent) {
+      work.recent_k = work.k;
+      work.recent_v = work.v;
+    }
     work.k = both.selected(0, 0);
     work.v = both.selected(0, 1);
     work.position = work.k.shape[2] - length;
@@ -281,6 +291,7 @@ extern const Operator op_ms_MultiHeadAttention = {
     .outputs = "output:T present_key:T? present_value:T? qk:T?",
     .types = "T=float|float16|bfloat16 M=int32",
     .attributes = SHARED_ATTRIBUTES,
+    .narrow_inputs = "key value past_key>present_key past_value>present_value",
     .infer = infer_multi_head,
     .bind = bind_multi_head,
     .calls = "GatherElements MatMul",
@@ -294,6 +305,7 @@ extern const Operator op_ms_Attention = {
     .outputs = "output:T present:T?",
     .types = "T=float|float16|bfloat16 M=int32",
     .attributes = PROJECTING_ATTRIBUTES " qkv_hidden_sizes:ints? rotary_embedding_dim:int?",
+    .narrow_inputs = "past>present",
     .infer = [](Inference& op) { infer_projecting(op, projecting_inputs); },
     .bind = [](Binding& op) { bind_projected(op, projecting_inputs, projection().bind(op)); },
     .prepare = [](Preparation& op) { return projection().prepare(op); },
@@ -310,6 +322,7 @@ extern const Operator op_ms_QAttention = {
     .outputs = "output:T3 present:T3?",
     .types = "T1=int8|uint8 T2=int8|uint8 T3=float|float16 T4=int32",
     .attributes = PROJECTING_ATTRIBUTES,
+    .narrow_inputs = "past>present",
     .infer = infer_quantized,
     .bind = bind_quantized,
     .prepare = [](Preparation& op) { return integer_projection().prepare(op); },

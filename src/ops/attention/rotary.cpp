@@ -129,6 +129,7 @@ extern const Operator op_RotaryEmbedding = {
     .outputs = "Y:T",
     .types = "T=float|float16|bfloat16 M=int64",
     .attributes = "interleaved:int=0 num_heads:int? rotary_embedding_dim:int=0",
+    .narrow_inputs = "cos_cache sin_cache",
     .infer = infer_rotary,
     .bind = bind_rotary,
 };
@@ -142,6 +143,7 @@ extern const Operator op_ms_RotaryEmbedding = {
     .types = "T=float|float16|bfloat16 M=int64",
     .attributes =
         "interleaved:int=0 is_packed_batching:int=0 num_heads:int? rotary_embedding_dim:int=0 scale:float?",
+    .narrow_inputs = "cos_cache sin_cache",
     .infer = infer_rotary,
     .bind = bind_rotary,
 };

@@ -6,7 +6,8 @@
 namespace lissom {
 
 struct Rotation {
-  /// Of one type, and [positions, pairs]. Elements of a head beyond the pairs stay as they are.
+  /// Of any floating-point types, and [positions, pairs]. Elements of a head beyond the pairs stay as they
+  /// are.
   Operand cosines, sines;
   /// Integers of 64 bits that broadcast to [batch, length].
   Operand positions;

@@ -110,6 +110,7 @@ extern const Operator op_ScatterND = {
     .outputs = "output:T",
     .types = "T=tensors Tind=int32|int64",
     .attributes = "reduction:string=none@16..",
+    .narrow_inputs = "data>output",
     .infer = infer_scatter_nd,
     .bind = bind_scatter_nd,
 };
@@ -143,6 +144,7 @@ extern const Operator op_TensorScatter = {
     .outputs = "present_cache:T",
     .types = "T=tensors",
     .attributes = "axis:int=-2 mode:string=linear",
+    .narrow_inputs = "past_cache>present_cache",
     .infer = infer_tensor_scatter,
     .bind = bind_tensor_scatter,
 };

@@ -36,7 +36,7 @@ void lower_for_cpu(Graph& graph, const Options& options) {
   // These span several nodes, so they come first, or a GEMM would take the first one into its epilogue.
   run_pass(graph,
            {.rewrites = {rewrites_of<qdq_product_rewrites>(), rewrites_of<qdq_elementwise_rewrites>(),
-                         rewrites_of<attention_rewrites>(), rewrites_of<one_hot_rewrites>()},
+                         rewrites_of<one_hot_rewrites>()},
             .keeps_inferred = true},
            options);
   run_pass(graph,

@@ -313,18 +313,18 @@ Declined Rewriter::substitute(const Match& match, const Node& model, std::string
   return applied;
 }
 
-Declined Rewriter::fuse(const Match& match, std::string_view type, Edges inputs, Attributes attributes) {
+Declined Rewriter::fuse(std::span<Node* const> nodes, std::string_view type, Edges inputs,
+                        Attributes attributes) {
   // Fallbacks nest, and code that walks them recurses.
   constexpr int deepest_fallback = 12;
-  if (std::ranges::any_of(match.nodes(),
-                          [](const Node* node) { return fusion_depth(*node) >= deepest_fallback; })) {
+  if (std::ranges::any_of(nodes, [](const Node* node) { return fusion_depth(*node) >= deepest_fallback; })) {
     return "the node has been fused too often";
   }
-  if (!is_self_contained(match.nodes())) return "an intermediate result is used elsewhere";
-  Node fused = make_declared(type, std::move(inputs), {match.root().outputs[0]}, std::move(attributes));
-  fused.unfused = extract_fallback(match.nodes(), fused.inputs);
+  if (!is_self_contained(nodes)) return "an intermediate result is used elsewhere";
+  Node fused = make_declared(type, std::move(inputs), {nodes[0]->outputs[0]}, std::move(attributes));
+  fused.unfused = extract_fallback(nodes, fused.inputs);
   if (!fused.unfused) return "the fused node would not take all that its parts read";
-  become(match.root(), std::move(fused));
+  become(*nodes[0], std::move(fused));
   return applied;
 }
 

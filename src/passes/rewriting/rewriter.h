@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -74,7 +75,11 @@ class Rewriter {
 
   /// The matched nodes become one, which falls back on them if its guards fail or its rule objects.
   /// Declines if other nodes need an intermediate result.
-  Declined fuse(const Match& match, std::string_view type, Edges inputs, Attributes attributes = {});
+  Declined fuse(const Match& match, std::string_view type, Edges inputs, Attributes attributes = {}) {
+    return fuse(match.nodes(), type, std::move(inputs), std::move(attributes));
+  }
+  /// The same for the matched nodes, the root first, and others that the rewrite has found behind them.
+  Declined fuse(std::span<Node* const> nodes, std::string_view type, Edges inputs, Attributes attributes);
 
  private:
   friend void run_pass(Graph& graph, const RewritePass& pass, const Options& options);
