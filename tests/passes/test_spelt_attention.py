@@ -1,8 +1,9 @@
-"""Attention is tiled however a model scales, caps, biases and masks its scores, and gives what its nodes do."""
+"""Attention is tiled however a model scales, caps, biases and masks its scores, and gives the same."""
 
 import numpy as np
 import onnx
 import pytest
+from ml_dtypes import bfloat16
 
 import lissom
 from support import assert_same, load, model, random, run
@@ -23,7 +24,7 @@ class Spelling:
         self.scores = self.feeds["q"].astype(np.float64) @ self.feeds["k"].astype(np.float64)
 
     def apply(self, node, scores):
-        """In `node`, "{}" stands for the scores so far. Each step rounds, since a huge fill absorbs a bias."""
+        """In `node`, "{}" stands for the scores so far. Each step rounds: a huge fill absorbs a bias."""
         self.nodes.append(f"s{len(self.nodes)} = " + node.replace("{}", f"s{len(self.nodes) - 1}"))
         self.scores = scores.astype(f32).astype(np.float64)
         return self
@@ -48,7 +49,9 @@ class Spelling:
 
     def add(self, bias, first=False):
         name = self.fed(bias.astype(self.dtype))
-        return self.apply(f"Add({name}, {{}})" if first else f"Add({{}}, {name})", self.scores + self.feeds[name])
+        return self.apply(
+            f"Add({name}, {{}})" if first else f"Add({{}}, {name})", self.scores + self.feeds[name]
+        )
 
     def fill(self, hidden, value, inverted=False):
         mask, number = self.fed(np.asarray(~hidden if inverted else hidden)), self.number(value)
@@ -68,7 +71,9 @@ class Spelling:
     def result(self, zero_nan=False):
         powers = np.exp(self.scores - self.scores.max(-1, keepdims=True))
         weights = powers / powers.sum(-1, keepdims=True)
-        return ((np.nan_to_num(weights) if zero_nan else weights) @ self.feeds["v"]).astype(self.dtype)
+        return ((np.nan_to_num(weights) if zero_nan else weights) @ self.feeds["v"].astype(float)).astype(
+            self.dtype
+        )
 
 
 def operators_that_run(graph, feeds):
@@ -86,7 +91,9 @@ def generated(seed):
     spelling = Spelling(queries, keys, pick(1, 8, 19))
 
     def mask_shape():
-        return [size if dice.random() < 0.7 else 1 for size in (2, 3, queries, keys)][pick(0, 0, 1, 2, 3, 4) :]
+        return [size if dice.random() < 0.7 else 1 for size in (2, 3, queries, keys)][
+            pick(0, 0, 1, 2, 3, 4) :
+        ]
 
     def hidden():
         """Where the mask has rows, the first of them is hidden whole."""
@@ -140,9 +147,23 @@ def test_a_fill_hides_scores_that_are_not_numbers():
 
 
 def test_float16():
-    spelling = Spelling(dtype=np.float16).divide(2).fill(random(5, 7, dtype=bool), -65504).add(random(2, 1, 1, 7))
+    spelling = (
+        Spelling(dtype=np.float16).divide(2).fill(random(5, 7, dtype=bool), -65504).add(random(2, 1, 1, 7))
+    )
     assert operators_that_run(spelling.model(), spelling.feeds) == {"Cast", "FusedAttention"}
     assert_same(run(spelling.model(), spelling.feeds), [spelling.result()])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+@pytest.mark.parametrize("queries", [1, 9])
+def test_narrow_keys_and_values_are_read_as_they_are_stored(dtype, queries):
+    spelling = Spelling(queries, keys=4000, depth=19, dtype=dtype).divide(4)
+    spelling.nodes[0] = "t = Transpose<perm=[0, 1, 3, 2]>(k) s0 = MatMul(q, t)"
+    spelling.feeds["k"] = spelling.feeds["k"].swapaxes(2, 3).copy()
+    session = load(spelling.model(), threads=1)
+    before = lissom.allocated_bytes()
+    assert_same(session.run(None, spelling.feeds), [spelling.result()])
+    assert lissom.allocated_bytes() - before < spelling.feeds["v"].nbytes
 
 
 @pytest.mark.parametrize("inverted", [False, True])

@@ -6,7 +6,9 @@
 #include <span>
 #include <utility>
 
+#include "base/features.h"
 #include "ops/attention/attention_step.h"
+#include "ops/attention/key_value_cache.h"
 #include "ops/gemm/steps.h"
 
 namespace lissom {
@@ -55,6 +57,12 @@ void infer_fused_attention(Inference& op) {
   op.set_dims(0, std::move(scores));
 }
 
+/// What widens narrow keys or values. Those whose rows are not consecutive are converted instead.
+WidenRows widener_for(Binding& op, Operand& rows) {
+  if (rows.strides.back() != 1) rows = op.converted(rows, ElementType::f32);
+  return rows.type == ElementType::f32 ? nullptr : linked<row_widener>()(rows.type);
+}
+
 void bind_fused_attention(Binding& op) {
   using Of = AttentionOperand;
   PerOperand<Operand> operands;
@@ -66,10 +74,11 @@ void bind_fused_attention(Binding& op) {
   operands[Of::v] = op.strided_input(2);
   for (size_t i = first_mask_input; i < op.input_count(); ++i)
     operands[Of::mask + i - first_mask_input] = op.strided_input(i);
-  emit_attention(op,
-                 {.steps = score_steps(op.node),
-                  .zero_rows = is_set(op.node, "zero_nan") ? ZeroRows::all : ZeroRows::none},
-                 std::move(operands));
+  AttentionShape shape{.key_rows = {.widen = widener_for(op, k)},
+                       .value_rows = {.widen = widener_for(op, operands[Of::v])},
+                       .steps = score_steps(op.node),
+                       .zero_rows = is_set(op.node, "zero_nan") ? ZeroRows::all : ZeroRows::none};
+  emit_attention(op, std::move(shape), std::move(operands));
 }
 
 }  // namespace
@@ -81,6 +90,7 @@ extern const Operator op_FusedAttention = {
     .outputs = "Y:T",
     .types = "T=float M~float|bool",
     .attributes = "steps:ints numbers:floats zero_nan:int=0",
+    .narrow_inputs = "Kt V",
     .infer = infer_fused_attention,
     .bind = bind_fused_attention,
     .traits = {.cost = Cost::heavy},

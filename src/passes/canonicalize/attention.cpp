@@ -2,6 +2,9 @@
 //
 // Exporters scale, cap, bias and mask the scores in many orders, so the formula starts at the softmax, and
 // the nodes between that and the product of queries and keys are followed one by one.
+//
+// The result is FusedAttention and not ONNX's Attention, which is another function: that gives zeros for a
+// row whose scores are all minus infinity, only adds its one mask, and does not broadcast its batches.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -9,6 +12,7 @@
 #include <vector>
 
 #include "kernels/attention/attention_shape.h"
+#include "ops/core/schema.h"
 #include "passes/canonicalize/rewrites.h"
 
 namespace lissom {
@@ -83,7 +87,7 @@ Declined attend(const Match& match, Rewriter& graph) {
   std::vector<ScoreNode> path;
   Node* const product = trace_scores(match["scores"], path);
   if (!product) return "the scores are not only scaled, capped and masked products of two variables";
-  if (!may_be_f32_or_f16(product->inputs[0]->inferred.type)) return not_f32_or_f16;
+  if (!may_be_f32(product->inputs[0])) return not_f32;
 
   std::vector<Node*> nodes(match.nodes().begin(), match.nodes().end());
   for (const ScoreNode& step : path) nodes.push_back(step.node);
@@ -116,6 +120,15 @@ Declined take_operand_scale(const Match& match, Rewriter& graph) {
                      *attention.find_attribute("zero_nan")});
 }
 
+/// The kernel widens keys and values a few rows at a time.
+Declined read_narrow(const Match& match, Rewriter& graph) {
+  if (!is_fp16_or_bf16(match["narrow"]->inferred.type) || match["wide"]->inferred.type != ElementType::f32)
+    return "the cast is not from float16 or bfloat16 to float";
+  Edges inputs = match.root().inputs;
+  inputs[match["k"] ? 2 : 1] = match["narrow"];
+  return graph.fuse(match, fused_attention, std::move(inputs), match.root().attributes);
+}
+
 /// `mask.expand_as(scores)` does what Where would do anyway, and its Shape would keep the scores in memory.
 Declined unexpand_mask(const Match& match, Rewriter& graph) {
   const Node& shape = match.node("shape");
@@ -131,6 +144,8 @@ constexpr Rewrite attention_rules[] = {
     {"attention", "MatMul(Where(undefined:IsNaN(p:Softmax(scores)), 0, p), v)", attend, fused_attention},
     {"scaled queries", "FusedAttention(unscaled * factor, ...)", take_operand_scale, fused_attention},
     {"scaled keys", "FusedAttention(q, unscaled * factor, ...)", take_operand_scale, fused_attention},
+    {"narrow keys", "FusedAttention(q, wide:Cast(narrow), ...)", read_narrow, fused_attention},
+    {"narrow values", "FusedAttention(q, k, wide:Cast(narrow), ...)", read_narrow, fused_attention},
     {"expanded mask", "Where(Expand(mask, shape:Shape(scores)), fill, scores)", unexpand_mask},
     {"expanded mask", "Where(Expand(mask, shape:Shape(scores)), scores, fill)", unexpand_mask},
 };

@@ -32,6 +32,7 @@ bool computes_float16_in_f32(const Node& node) {
     if (!is_float16(node.inputs[i])) continue;
     if (has_word(no_float16_kernels, node.type) || (node.opset < 12 && has_word("Clip Max Min", node.type)))
       return true;
+    if (node.domain == microsoft_domain && node.type == "Attention") return true;  // unlike ONNX's
     if (!only_moves(node, i)) return !has_word(float16_kernels, node.type);
   }
   return false;

@@ -24,8 +24,10 @@ NODES = {
     "projecting Attention": "x = Concat<axis=2>(q, k, v) y, new_both = com.microsoft.Attention"
     "<num_heads={heads}, unidirectional=1, past_present_share_buffer=1>(x, eye, zeros, , both, , past)",
     # The new rows are computed, so they reach the cache in f32.
-    "TensorScatter": """a = Reshape(q, split) b = Reshape(k, split) c = Reshape(v, split) d = Neg(b) e = Neg(d)
-        qh = Transpose<perm=[0,2,1,3]>(a) kh = Transpose<perm=[0,2,1,3]>(e) vh = Transpose<perm=[0,2,1,3]>(c)
+    "TensorScatter": """a = Reshape(q, split) b = Reshape(k, split) c = Reshape(v, split)
+        d = Neg(b) e = Neg(d)
+        qh = Transpose<perm=[0,2,1,3]>(a)
+        kh = Transpose<perm=[0,2,1,3]>(e) vh = Transpose<perm=[0,2,1,3]>(c)
         new_keys = TensorScatter(keys, kh, starts) new_values = TensorScatter(values, vh, starts)
         h = Attention<is_causal=1>(qh, new_keys, new_values, , , , counts)
         t = Transpose<perm=[0,2,1,3]>(h) y = Reshape(t, joined)""",
@@ -63,15 +65,21 @@ class Step:
         low, high = {0: (-1, 1), 4: (0, 256), 8: (-128, 128)}[self.bits]
         width = self.size // 2 if self.bits == 4 else self.size
         both = np.zeros((2, 1, self.shared, self.capacity, width), stored)
-        both[..., : self.past, :] = random(2, 1, self.shared, self.past, width, dtype=stored, low=low, high=high)
-        self.caches = {"both": both} if "projecting" in self.operator else {"keys": both[0], "values": both[1]}
+        both[..., : self.past, :] = random(
+            2, 1, self.shared, self.past, width, dtype=stored, low=low, high=high
+        )
+        self.caches = (
+            {"both": both} if "projecting" in self.operator else {"keys": both[0], "values": both[1]}
+        )
 
     @property
     def feeds(self):
         return self.fresh | self.caches
 
     def model(self):
-        quantization = f', kv_cache_bit_width={self.bits}, k_quant_type="PER_CHANNEL", v_quant_type="PER_CHANNEL"'
+        quantization = (
+            f', kv_cache_bit_width={self.bits}, k_quant_type="PER_CHANNEL", v_quant_type="PER_CHANNEL"'
+        )
         nodes = NODES[self.operator].format(
             heads=self.heads,
             shared=self.shared,
@@ -95,7 +103,9 @@ class Step:
         )
         graph.ir_version = 11
         graph.graph.input.extend(onnx.helper.make_value_info(n, type_of(x)) for n, x in self.feeds.items())
-        graph.graph.output.extend(onnx.ValueInfoProto(name=n) for n in ["y", *(f"new_{n}" for n in self.caches)])
+        graph.graph.output.extend(
+            onnx.ValueInfoProto(name=n) for n in ["y", *(f"new_{n}" for n in self.caches)]
+        )
         return graph
 
     def in_float64(self, presents):
@@ -107,7 +117,9 @@ class Step:
             self.scales.repeat(self.group, 1) if self.bits else 1
         )
         q = self.fresh["q"].astype(np.float64).reshape(self.queries, self.heads, -1).swapaxes(0, 1)
-        weights = np.exp(q @ keys.swapaxes(1, 2) / self.size**0.5) * np.tri(self.queries, self.total, self.past)
+        weights = np.exp(q @ keys.swapaxes(1, 2) / self.size**0.5) * np.tri(
+            self.queries, self.total, self.past
+        )
         return (weights / weights.sum(-1, keepdims=True) @ values).swapaxes(0, 1).reshape(1, self.queries, -1)
 
 

@@ -207,6 +207,12 @@ test_attention = table(
     projecting(None, None, random(2, 3, 5, 5), width=60, qkv_hidden_sizes=[24, 24, 12]),
     projecting(flags(2, 9), np.stack(PAST), outputs=2, unidirectional=1),
     projecting(outputs=2, unidirectional=1),
+    # The projections are not rounded to float16, also where the node is folded.
+    contrib(
+        "Attention",
+        [random(*shape, dtype=np.float16) for shape in [(3, 5, 70), (70, 24), (24,)]],
+        {"num_heads": 2},
+    ),
     projecting(width=70, error="does not divide"),
     projecting(qkv_hidden_sizes=[24, 24, 12], error="'weights' must have the shape"),
 )
