@@ -9,6 +9,7 @@
 
 #include "base/types/convert.h"
 #include "kernels/gemm_support.h"
+#include "kernels/simd/dispatch.h"
 
 namespace lissom {
 namespace {
