@@ -212,11 +212,18 @@ NamedTexts to_texts(nb::handle dict) {
   return pairs;
 }
 
+std::shared_ptr<nb::object> shared_object(nb::handle object) {
+  return {new nb::object(nb::borrow(object)), [](const nb::object* kept) {
+            const nb::gil_scoped_acquire gil;
+            delete kept;
+          }};
+}
+
 Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::object>& borrowed) {
   if (PyArray_Check(object.ptr())) return array_tensor(object, borrowed);
   if (object.is_none()) return {};
   if (const nb::object content = nb::getattr(object, "_ort_content", nb::handle()); content.is_valid()) {
-    return to_value(content, declared, borrowed);  // of an OrtValue
+    return to_value(content, declared, borrowed);  // of an OrtValue, or of packed bytes
   }
   if (nb::isinstance<DeviceTensor>(object)) return nb::cast<const DeviceTensor&>(object).value;
   static const ValueType undeclared;

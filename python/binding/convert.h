@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,9 @@ nb::str to_str(std::string_view text);
 std::string to_bytes(nb::handle text);
 /// From a dict.
 NamedTexts to_texts(nb::handle dict);
+
+/// A reference that the engine may copy and drop without the GIL.
+std::shared_ptr<nb::object> shared_object(nb::handle object);
 
 /// The value that `object` stands for. A dense numeric array is read in place, and added to `borrowed`,
 /// which must outlive the value. `declared` gives lists and dicts their meaning; checking is left to the run.

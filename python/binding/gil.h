@@ -8,10 +8,24 @@
 
 namespace lissom::python {
 
+/// Before 3.14, Python ends a thread that wants the GIL during shutdown by unwinding its stack, which would
+/// abort the process from a destructor. With this on its stack, such a thread sleeps until the process ends.
+class SleepIfUnwound {
+ public:
+  SleepIfUnwound() = default;
+  SleepIfUnwound(const SleepIfUnwound&) = delete;
+  SleepIfUnwound& operator=(const SleepIfUnwound&) = delete;
+  ~SleepIfUnwound() {
+    while (sleeps_) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+
+  void dismiss() { sleeps_ = false; }
+
+ private:
+  bool sleeps_ = true;
+};
+
 /// Releases the GIL while it lives.
-///
-/// Before 3.14, Python ends a daemon thread that wants the GIL back during shutdown by unwinding its stack,
-/// which would abort the process from a destructor. Here such a thread sleeps until the process ends.
 class GilReleased {
  public:
   GilReleased() : state_(PyEval_SaveThread()) {}
@@ -20,20 +34,19 @@ class GilReleased {
   ~GilReleased() { restore(state_); }
 
  private:
-  struct Sleeper {
-    bool sleeps = true;
-    ~Sleeper() {
-      while (sleeps) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
-  };
-
   [[gnu::noinline]] static void restore(PyThreadState* state) {
-    Sleeper unless_restored;
+    SleepIfUnwound guard;
     PyEval_RestoreThread(state);
-    unless_restored.sleeps = false;
+    guard.dismiss();
   }
 
   PyThreadState* state_;
 };
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const GilReleased released;
+  return work();
+}
 
 }  // namespace lissom::python

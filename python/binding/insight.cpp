@@ -9,18 +9,11 @@
 #include "graph/model.h"
 #include "lissom/insight.h"
 #include "ops/core/schema.h"
+#include "ort/core/session_options.h"
 #include "runtime/profile/step_profile.h"
 
 namespace lissom::python {
 namespace {
-
-/// A Python function that the engine may copy and drop without the GIL.
-std::shared_ptr<nb::object> shared_function(nb::handle function) {
-  return {new nb::object(nb::borrow(function)), [](const nb::object* kept) {
-            const nb::gil_scoped_acquire gil;
-            delete kept;
-          }};
-}
 
 nb::tuple names_of(std::span<Edge* const> edges) {
   return nb::tuple(list_of(edges, [](const Edge* edge) { return to_str(edge ? edge->name : ""); }));
@@ -114,28 +107,29 @@ nb::dict describe_model(const Model& model) {
   return fields;
 }
 
-void follow_loading(Options& options, nb::handle on_stage, nb::handle on_rewrite) {
-  options.on_stage = [function = shared_function(on_stage)](std::string_view stage, Model& model) {
+void follow_loading(OrtSessionOptions& options, nb::handle on_stage, nb::handle on_rewrite) {
+  options.engine.on_stage = [function = shared_object(on_stage)](std::string_view stage, Model& model) {
     const nb::gil_scoped_acquire gil;
     (*function)(to_str(stage), describe_model(model));
   };
-  options.on_rewrite = [function = shared_function(on_rewrite)](
-                           std::string_view rewrite, std::string_view node, std::string_view declined) {
+  options.engine.on_rewrite = [function = shared_object(on_rewrite)](std::string_view rewrite,
+                                                                     std::string_view node,
+                                                                     std::string_view declined) {
     const nb::gil_scoped_acquire gil;
     (*function)(to_str(rewrite), to_str(node), to_str(declined));
   };
 }
 
-void watch(Options& options, const nb::list& names, bool survivors, nb::handle on_value) {
+void watch(OrtSessionOptions& options, const nb::list& names, bool survivors, nb::handle on_value) {
   Watch wanted{.survivors = survivors};
   for (const nb::handle name : names) wanted.names.push_back(to_bytes(name));
-  wanted.on_value = [function = shared_function(on_value)](std::string_view name, Value& value) {
+  wanted.on_value = [function = shared_object(on_value)](std::string_view name, Value& value) {
     const nb::gil_scoped_acquire gil;
     const nb::object replacement = (*function)(to_str(name), to_object(value));
     std::vector<nb::object> borrowed;
     if (!replacement.is_none()) value = to_value(replacement, {}, borrowed).clone();
   };
-  watch_values(options, std::move(wanted));
+  watch_values(options.engine, std::move(wanted));
 }
 
 }  // namespace

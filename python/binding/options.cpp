@@ -1,93 +1,145 @@
 #include "options.h"
 
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "base/memory/limit.h"
-#include "base/os/os.h"
 #include "convert.h"
 #include "lissom/extensions.h"
+#include "ort/c_api/slots.h"
 #include "ort/core/config.h"
+#include "ort/core/run_options.h"
+#include "ort/core/session.h"
+#include "providers.h"
 
 namespace lissom::python {
 namespace {
 
 using namespace nb::literals;
 
-struct CustomOperators {
-  std::shared_ptr<const OperatorSource> source;
-};
-
 void warn(std::string_view text) {
   const nb::gil_scoped_acquire gil;
   nb::module_::import_("warnings").attr("warn")(to_str(text), "stacklevel"_a = 2);
 }
 
-std::string to_path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
-
-NamedSizes to_sizes(const nb::dict& sizes) {
-  NamedSizes list;
-  for (const auto [name, size] : sizes) list.emplace_back(to_bytes(name), nb::cast<int64_t>(size));
-  return list;
+/// The array's tensor, which keeps it alive.
+Tensor shared_tensor(nb::handle array) {
+  std::vector<nb::object> borrowed;
+  const Tensor tensor = to_value(array, {}, borrowed).tensor();
+  if (tensor.owner() || tensor.size() == 0) return tensor;
+  return Tensor::view(tensor.type(), tensor.shape(), tensor.data(), shared_object(borrowed.back()));
 }
 
-/// The contents of `external_files` are borrowed, and must outlive the options.
-void construct(Options* memory, int threads, bool rewrite, const nb::dict& dimensions,
-               const nb::dict& denoted_dimensions, const nb::dict& initializers,
-               nb::handle optional_initializers, const nb::dict& external_files, nb::handle config,
-               const nb::list& custom_operators, const nb::bytes& optimized_model_path,
-               const nb::bytes& trace_prefix, bool warns, nb::handle memory_limit, bool copy_files) {
-  Options options{.threads = threads,
-                  .rewrite = rewrite,
-                  .dimensions = to_sizes(dimensions),
-                  .denoted_dimensions = to_sizes(denoted_dimensions),
-                  .optimized_model_path = to_path(optimized_model_path),
-                  .trace_prefix = to_path(trace_prefix),
-                  .on_warning = warns ? warn : +[](std::string_view) {},
-                  .memory_limit = parse_byte_count(to_bytes(memory_limit), "memory_limit"),
-                  .copy_files = copy_files};
-  ort::apply_session_config(to_texts(config), options);
-  for (const nb::handle name : optional_initializers) options.optional_initializers.push_back(to_bytes(name));
-  for (const auto [name, array] : initializers) {
-    std::vector<nb::object> borrowed;
-    options.initializers.emplace_back(to_bytes(name), to_value(array, {}, borrowed).tensor().clone());
+/// Those that are plain attributes of Python's class.
+void set_attributes(OrtSessionOptions& options, int threads, bool own_threads, int optimization_level,
+                    int log_level, nb::handle log_id, nb::handle optimized_model_path,
+                    nb::handle trace_prefix, nb::handle memory_limit, bool copy_files) {
+  options.engine.threads = threads;
+  options.own_threads = own_threads;
+  options.set_optimization_level(optimization_level);
+  options.log_level = log_level;
+  options.log_id = to_bytes(log_id);
+  options.engine.optimized_model_path = to_bytes(optimized_model_path);
+  options.engine.trace_prefix = trace_prefix.is_none() ? "" : ort::trace_prefix(to_bytes(trace_prefix));
+  options.engine.memory_limit = parse_byte_count(to_bytes(memory_limit), "memory_limit");
+  options.engine.copy_files = copy_files;
+  options.engine.on_warning = warn;
+}
+
+template <class AnyOptions>
+void add_entry(AnyOptions& options, nb::handle key, nb::handle value) {
+  ort::add_entry(options.config, to_bytes(key).c_str(), to_bytes(value).c_str());
+}
+
+template <class AnyOptions>
+nb::object find_entry(const AnyOptions& options, nb::handle key) {
+  const char* value = options.config.find(to_bytes(key).c_str());
+  return value ? nb::object(to_str(value)) : nb::none();
+}
+
+void define_session_options(nb::module_& module) {
+  using Self = OrtSessionOptions;
+  nb::class_<Self>(module, "SessionOptions")
+      .def(nb::init<>())
+      .def("__copy__", [](const Self& self) { return self; })
+      .def("__deepcopy__", [](const Self& self, nb::handle /*memo*/) { return self; })
+      .def("set_attributes", set_attributes, "threads"_a, "own_threads"_a, "optimization_level"_a,
+           "log_level"_a, "log_id"_a, "optimized_model_path"_a, "trace_prefix"_a.none(), "memory_limit"_a,
+           "copy_files"_a)
+      .def("add_entry", add_entry<Self>)
+      .def("find_entry", find_entry<Self>)
+      .def("add_dimension", [](Self& self, nb::handle name,
+                               int64_t size) { self.engine.dimensions.emplace_back(to_bytes(name), size); })
+      .def("add_denoted_dimension",
+           [](Self& self, nb::handle denotation, int64_t size) {
+             self.engine.denoted_dimensions.emplace_back(to_bytes(denotation), size);
+           })
+      .def("add_initializer",
+           [](Self& self, nb::handle name, nb::handle array) {
+             self.add_initializer(to_bytes(name), shared_tensor(array));
+           })
+      .def("add_external_initializer",
+           [](Self& self, nb::handle name, nb::handle array) {
+             self.add_external_initializer(to_bytes(name), shared_tensor(array));
+           })
+      .def("add_external_file",
+           [](Self& self, nb::handle name, const nb::bytes& contents) {
+             self.add_external_file(to_bytes(name),
+                                    std::as_bytes(std::span(contents.c_str(), contents.size())));
+           })
+      .def("register_library",
+           [](Self& self, nb::handle path) {
+             ort::RegisterCustomOpsLibrary(&self, to_bytes(path).c_str(), nullptr);
+           })
+      .def("add_provider",
+           [](Self& self, nb::handle fields) { self.providers.push_back(to_request(fields)); })
+      .def(
+          "set_policy",
+          [](Self& self, int policy) { self.policy = static_cast<OrtExecutionProviderDevicePolicy>(policy); })
+      .def("shows_warnings",
+           [](const Self& self) { return ort::session_logger(self).shows(ORT_LOGGING_LEVEL_WARNING); });
+}
+
+nb::dict adapter_tensors(const OrtRunOptions& options) {
+  nb::dict tensors;
+  for (const OrtLoraAdapter& adapter : options.adapters) {
+    for (const auto& [name, tensor] : *adapter.tensors) tensors[to_str(name)] = to_object(tensor);
   }
-  for (const auto [name, contents] : external_files) {
-    const auto bytes = nb::cast<nb::bytes>(contents);
-    options.external_files.emplace_back(to_bytes(name),
-                                        std::as_bytes(std::span(bytes.c_str(), bytes.size())));
-  }
-  for (const nb::handle library : custom_operators) {
-    options.custom_operators.push_back(nb::cast<const CustomOperators&>(library).source);
-  }
-  new (memory) Options(std::move(options));
+  return tensors;
+}
+
+void define_run_options(nb::module_& module) {
+  nb::class_<OrtLoraAdapter>(module, "Adapter").def("__init__", [](OrtLoraAdapter* memory, nb::handle path) {
+    new (memory) OrtLoraAdapter{std::make_shared<NamedTensors>(read_adapter(to_bytes(path)))};
+  });
+
+  using Self = OrtRunOptions;
+  nb::class_<Self>(module, "RunOptions")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "terminate", [](const Self& self) { return self.terminate.load(); },
+          [](Self& self, bool terminate) { self.terminate = terminate; })
+      .def_prop_rw(
+          "logid", [](const Self& self) { return to_str(self.tag); },
+          [](Self& self, nb::handle tag) { self.tag = to_bytes(tag); })
+      .def_rw("log_severity_level", &Self::log_level)
+      .def_rw("log_verbosity_level", &Self::verbosity)
+      .def("_add_entry", add_entry<Self>)
+      .def("_find_entry", find_entry<Self>)
+      .def("_add_adapter",
+           [](Self& self, const OrtLoraAdapter& adapter) { self.adapters.push_back(adapter); })
+      .def("_adapter_tensors", adapter_tensors);
 }
 
 }  // namespace
 
 void define_options(nb::module_& module) {
-  nb::class_<Options>(module, "Options")
-      .def("__init__", construct, "threads"_a, "rewrite"_a, "dimensions"_a, "denoted_dimensions"_a,
-           "initializers"_a, "optional_initializers"_a, "external_files"_a, "config"_a, "custom_operators"_a,
-           "optimized_model_path"_a, "trace_prefix"_a, "warns"_a, "memory_limit"_a, "copy_files"_a);
-
-  nb::class_<CustomOperators>(module, "CustomOperators")
-      .def("__init__", [](CustomOperators* memory, const nb::bytes& path) {
-        new (memory) CustomOperators{load_custom_operators(to_path(path))};
-      });
-
-  module.def("copy_permissions", [](const nb::bytes& source, const nb::bytes& target) {
-    if (os::copy_permissions(to_path(source), to_path(target))) return;
-    PyErr_SetFromErrno(PyExc_OSError);
-    throw nb::python_error();
-  });
-  module.def("thread_scheduling", [] {
-    const std::string scheduling = os::thread_scheduling();
-    return nb::bytes(scheduling.data(), scheduling.size());
-  });
-
-  module.def("read_adapter", [](const nb::bytes& path) {
-    nb::dict tensors;
-    for (const auto& [name, tensor] : read_adapter(to_path(path))) tensors[to_str(name)] = to_object(tensor);
-    return tensors;
-  });
+  module.def("set_default_log_level", ort::set_default_log_level);
+  define_session_options(module);
+  define_run_options(module);
 }
 
 }  // namespace lissom::python

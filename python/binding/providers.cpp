@@ -11,35 +11,13 @@
 namespace lissom::python {
 namespace {
 
-struct ChosenProviders {
-  std::shared_ptr<const Providers> providers;
-};
-
-/// Plug-ins may take seconds, or wait for a run on another thread.
-template <class Work>
-auto without_gil(const Work& work) {
-  const GilReleased released;
-  return work();
-}
-
 nb::dict to_dict(const NamedTexts& pairs) {
   nb::dict dict;
   for (const auto& [key, value] : pairs) dict[to_str(key)] = to_str(value);
   return dict;
 }
 
-nb::dict to_dict(const OrtKeyValuePairs& pairs) {
-  return to_dict(ort::named_texts(pairs.keys.data(), pairs.values.data(), pairs.keys.size()));
-}
-
-/// From (name, options, the devices' handles).
-ProviderRequest to_request(nb::handle fields) {
-  ProviderRequest request = {to_bytes(fields[0]), to_texts(fields[1])};
-  for (const nb::handle handle : fields[2])
-    request.devices.push_back(
-        static_cast<const OrtEpDevice*>(nb::cast<nb::capsule>(handle).data("OrtEpDevice")));
-  return request;
-}
+nb::dict to_dict(const OrtKeyValuePairs& pairs) { return to_dict(pairs.listed()); }
 
 /// (type, vendor's number, vendor, device's number, metadata, description)
 nb::tuple describe_hardware(const OrtHardwareDevice* device) {
@@ -115,6 +93,14 @@ void define_memory(nb::module_& module) {
 
 }  // namespace
 
+ProviderRequest to_request(nb::handle fields) {
+  ProviderRequest request = {to_bytes(fields[0]), to_texts(fields[1])};
+  for (const nb::handle handle : fields[2])
+    request.devices.push_back(
+        static_cast<const OrtEpDevice*>(nb::cast<nb::capsule>(handle).data("OrtEpDevice")));
+  return request;
+}
+
 nb::dict describe_placement(const Placement& placement) {
   nb::dict fields, providers;
   for (const auto& [name, options] : placement.providers) providers[to_str(name)] = to_dict(options);
@@ -133,24 +119,6 @@ nb::dict describe_placement(const Placement& placement) {
 
 void define_providers(nb::module_& module) {
   define_memory(module);
-
-  nb::class_<ChosenProviders>(module, "Providers")
-      .def("__init__",
-           [](ChosenProviders* memory, nb::handle requests, nb::handle config, int severity) {
-             ProviderChoice choice = {.config = to_texts(config), .log_severity = severity};
-             for (const nb::handle fields : requests) choice.providers.push_back(to_request(fields));
-             new (memory) ChosenProviders{choose_providers(choice)};
-           })
-      .def("add_to",
-           [](const ChosenProviders& self, Options& options) { options.providers = self.providers; })
-      .def("synchronize",
-           [](const ChosenProviders& self) {
-             if (self.providers) without_gil([&] { synchronize(*self.providers); });
-           })
-      .def("set_dynamic_options", [](const ChosenProviders& self, nb::handle pairs) {
-        const NamedTexts options = to_texts(pairs);
-        if (self.providers) without_gil([&] { set_dynamic_options(*self.providers, options); });
-      });
 
   module.def("register_provider_library", [](nb::handle name, nb::handle path) {
     without_gil([texts = std::pair(to_bytes(name), to_bytes(path))] {

@@ -5,6 +5,7 @@
 
 #include "lissom/device.h"
 #include "lissom/placement.h"
+#include "lissom/providers.h"
 
 namespace lissom::python {
 
@@ -15,6 +16,9 @@ struct DeviceTensor {
 struct Memory {
   std::shared_ptr<const Device> device;
 };
+
+/// From (name, options, the devices' handles).
+ProviderRequest to_request(nanobind::handle fields);
 
 nanobind::dict describe_placement(const Placement& placement);
 

@@ -2,9 +2,6 @@
 
 from lissom import _engine
 
-_WARNING, _FATAL = 2, 4
-_default_severity = _WARNING
-
 
 def get_version_string() -> str:
     """The release of ONNX Runtime whose API Lissom offers."""
@@ -21,8 +18,7 @@ def preload_dlls(*arguments: object, **keywords: object) -> None:
 
 def set_default_logger_severity(severity: int) -> None:
     """3 or more silences the warnings of sessions that are made afterwards."""
-    global _default_severity
-    _default_severity = severity
+    _engine.set_default_log_level(severity)
 
 
 def set_default_logger_verbosity(verbosity: int) -> None:
@@ -35,11 +31,3 @@ def disable_telemetry_events() -> None:
 
 def enable_telemetry_events() -> None:
     """Changes nothing: Lissom has no telemetry."""
-
-
-def effective_severity(severity: int) -> int:
-    return min(max(severity if severity >= 0 else _default_severity, 0), _FATAL)
-
-
-def shows_warnings(severity: int) -> bool:
-    return effective_severity(severity) <= _WARNING

@@ -18,6 +18,10 @@ class InvalidArgument(Error):
     """An input or an option breaks a rule."""
 
 
+class BadBinding(InvalidArgument, RuntimeError):
+    """A run through an IOBinding breaks a rule. ONNX Runtime raises RuntimeError for that."""
+
+
 class NoSuchFile(Error):
     """The model or its external data is missing."""
 

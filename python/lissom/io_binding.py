@@ -3,18 +3,17 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lissom import _engine
 from lissom.device_memory import memory_named
-from lissom.options import RunOptions, with_adapters
+from lissom.errors import BadBinding, InvalidArgument
+from lissom.options import RunOptions
+from lissom.session_base import SessionBase
 from lissom.values import OrtValue, Packed, content_of, dtype_of, packed_bits, tensor_at
-
-if TYPE_CHECKING:
-    from lissom.session import InferenceSession
 
 
 class IOBinding:
@@ -24,16 +23,12 @@ class IOBinding:
     Memory that is bound by its address must stay alive for as long as it is bound.
     """
 
-    def __init__(self, session: "InferenceSession") -> None:
+    def __init__(self, session: SessionBase) -> None:
         self._session = session
-        self._inputs: dict[str, Any] = {}
-        self._buffers: dict[str, OrtValue | None] = {}  # None: each run allocates this output
-        self._memories: dict[str, _engine.Memory] = {}  # where, if not on the CPU
-        self._results: dict[str, OrtValue] = {}
+        self._binding = _engine.IoBinding()
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any] | _engine.DeviceTensor) -> None:
-        self._session._session.input_index(name)
-        self._inputs[name] = arr_on_cpu
+        self._binding.bind_input(self._session._session, name, arr_on_cpu)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, content_of(ortvalue))
@@ -50,8 +45,8 @@ class IOBinding:
         memory = memory_named(device_type, device_id)
         if not memory and (bits := packed_bits(dtype := dtype_of(element_type))):
             content = tensor_at(None, buffer_ptr, np.uint8, [(math.prod(shape) * bits + 7) // 8])
-            self._session._session.input_index(name)
-            self._inputs[name] = Packed(np.asarray(content), dtype, list(shape))
+            packed = Packed(np.asarray(content), dtype, list(shape))
+            self._binding.bind_input(self._session._session, name, packed)
         else:
             self.bind_cpu_input(name, tensor_at(memory, buffer_ptr, element_type, shape))
 
@@ -67,21 +62,23 @@ class IOBinding:
         """Without a buffer, each run gives a new value, of whatever shape it turns out to have."""
         memory = memory_named(device_type, device_id)
         if buffer_ptr is None:
-            self._bind_buffer(name, None)
-            if memory:
-                self._memories[name] = memory
+            self._binding.bind_output_to(name, memory)
         elif element_type is None or shape is None:
             raise ValueError("a buffer needs its element_type and its shape")
         else:
-            self._bind_buffer(name, OrtValue(tensor_at(memory, buffer_ptr, element_type, shape)))
+            self._binding.bind_output(name, OrtValue(tensor_at(memory, buffer_ptr, element_type, shape)))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         content_of(ortvalue)
-        self._bind_buffer(name, ortvalue if ortvalue.is_tensor() else None)
+        if ortvalue.is_tensor():
+            self._binding.bind_output(name, ortvalue)
+        else:
+            self._binding.bind_output_to(name, None)
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order in which they were first bound. Those that no run has made yet hold no value."""
-        return [self._results.get(name) or buffer or OrtValue(None) for name, buffer in self._buffers.items()]
+        types = self._session._output_types
+        return [bound or OrtValue(made, types.get(name, "")) for name, bound, made in self._binding.outputs()]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         return [
@@ -90,42 +87,25 @@ class IOBinding:
         ]
 
     def clear_binding_inputs(self) -> None:
-        self._inputs.clear()
+        self._binding.clear_inputs()
 
     def clear_binding_outputs(self) -> None:
-        self._buffers.clear()
-        self._memories.clear()
-        self._results.clear()
+        self._binding.clear_outputs()
 
     def synchronize_inputs(self) -> None:
         """Waits for all work on the session's devices, such as another library's that fills an input."""
-        if providers := self._session._providers:
-            providers.synchronize()
+        self._session._session.synchronize()
 
     def synchronize_outputs(self) -> None:
         """As synchronize_inputs(). A run itself has ended when it returns."""
         self.synchronize_inputs()
 
-    def _bind_buffer(self, name: str, buffer: OrtValue | None) -> None:
-        self._session._session.output_index(name)
-        self._buffers[name] = buffer
-        self._memories.pop(name, None)
-        self._results.pop(name, None)
-
-    def _run(self, session: "InferenceSession", run_options: RunOptions | None) -> None:
+    def _run(self, session: SessionBase, run_options: RunOptions | None) -> None:
         if session is not self._session:
             raise ValueError("the IOBinding belongs to another session")
-        if not self._buffers:
-            raise RuntimeError("no output is bound: call bind_output for each that you need")
-        buffers = {name: content_of(buffer) for name, buffer in self._buffers.items() if buffer}
-        inputs = {
-            name: each.unpacked() if type(each) is Packed else each for name, each in self._inputs.items()
-        }
-        feeds = with_adapters(inputs, run_options)
-        session._decide(feeds)
-        outputs = session._session.run_into(feeds, buffers | self._memories, run_options)
-        self._results = {
-            info.name: OrtValue(output, info.type)
-            for info, output in zip(session._outputs, outputs, strict=True)
-            if info.name in self._buffers and info.name not in buffers
-        }
+        if session._autotuner:
+            session._autotune({name: bound for name, bound, _ in self._binding.inputs()}, run_options)
+        try:
+            self._binding.run(session._session, run_options)
+        except InvalidArgument as error:
+            raise BadBinding(*error.args) from None

@@ -8,8 +8,7 @@ from enum import IntEnum
 from typing import Any, Self
 
 from lissom import _engine, providers
-from lissom.environment import effective_severity, shows_warnings
-from lissom.providers import CPU_PROVIDER, OrtEpDevice, OrtExecutionProviderDevicePolicy, Request
+from lissom.providers import OrtEpDevice, OrtExecutionProviderDevicePolicy, Request
 from lissom.values import OrtValue
 
 
@@ -40,9 +39,12 @@ class SessionOptions:
 
     intra_op_num_threads: int = 0
     """The most threads that one run uses. 0 means default_thread_count()."""
+    use_per_session_threads: bool = True
+    """False ignores intra_op_num_threads, and takes the default."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     log_severity_level: int = -1
     """3 or more silences warnings. -1 follows set_default_logger_severity()."""
+    logid: str = ""
     enable_profiling: bool = False
     """Traces every run into a JSON file. See InferenceSession.end_profiling()."""
     profile_file_prefix: str = "onnxruntime_profile_"
@@ -61,48 +63,42 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
-    use_per_session_threads: bool = True
     log_verbosity_level: int = 0
-    logid: str = ""
 
-    _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
-    _denoted_dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
-    _initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
-    _required_initializers: list[str] = field(default_factory=list, init=False, repr=False)
-    _external_files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
-    _libraries: list[_engine.CustomOperators] = field(default_factory=list, init=False, repr=False)
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    # What the methods below add, except for providers, whose plug-ins a session first has to find.
+    _added: _engine.SessionOptions = field(default_factory=_engine.SessionOptions, init=False, repr=False)
+    _borrowed_files: list[bytes] = field(default_factory=list, init=False, repr=False)
     _requests: list[Request] = field(default_factory=list, init=False, repr=False)
     _policy: OrtExecutionProviderDevicePolicy | None = field(default=None, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the inputs' free dimensions that have this name."""
-        self._dimensions[name] = size
+        self._added.add_dimension(name, size)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Fixes the inputs' free dimensions that have this denotation, such as "DATA_BATCH"."""
-        self._denoted_dimensions[denotation] = size
+        self._added.add_denoted_dimension(denotation, size)
 
     def add_initializer(self, name: str, value: OrtValue) -> None:
-        """Replaces the model's initializer of this name, if it has one. Each session copies the value."""
-        self._initializers[name] = value.numpy()
+        """Replaces the model's initializer of this name, if it has one. Sessions read the value in place."""
+        self._added.add_initializer(name, value.numpy())
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
-        """The same for several, which the model must have. Their external data then need not exist."""
+        """Replaces initializers that the model must have with copies. Their external data need not exist."""
         for name, value in zip(names, values, strict=True):
-            self.add_initializer(name, value)
-            self._required_initializers.append(name)
+            self._added.add_external_initializer(name, value.numpy())
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
     ) -> None:
         """Gives the contents of all the model's external data files."""
         for name, buffer, length in zip(names, buffers, lengths, strict=True):
-            self._external_files[name] = bytes(buffer)[:length]
+            self._borrowed_files.append(bytes(buffer)[:length])
+            self._added.add_external_file(name, self._borrowed_files[-1])
 
     def register_custom_ops_library(self, path: str | os.PathLike[str]) -> None:
         """Loads a library of custom operators that was built for ONNX Runtime."""
-        self._libraries.append(_engine.CustomOperators(os.fsencode(path)))
+        self._added.register_library(os.fsencode(path))
 
     def add_provider(self, provider_name: str, provider_options: Mapping[str, Any]) -> None:
         """Appends to the providers of a session that is given none itself."""
@@ -125,95 +121,78 @@ class SessionOptions:
         return bool(self._requests) or self._policy is not None
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Providers read these too. Unknown keys change nothing, but are errors under `lissom.`."""
-        self._entries[key] = value
+        """A session honours, ignores or refuses each key: see docs/migration.md. Providers read all."""
+        self._added.add_entry(str(key), str(value))
 
     def get_session_config_entry(self, key: str) -> str:
-        return _entry(self._entries, key, "SessionOptions")
+        return _found(self._added.find_entry(key), key, "SessionOptions")
 
     def _snapshot(self) -> Self:
         """A copy that later changes do not reach."""
         snapshot = copy.copy(self)
-        for name in SessionOptions.__slots__:
-            if isinstance(held := getattr(self, name), dict | list):
-                setattr(snapshot, name, held.copy())
+        snapshot._added, snapshot._requests = copy.copy(self._added), self._requests.copy()
         return snapshot
 
-    def _own_requests(self) -> list[Request]:
-        return self._requests or (providers.requests_by_policy(self._policy) if self._policy else [])
-
-    def _providers_for(self, requests: Sequence[Request], forgiving: bool) -> _engine.Providers | None:
-        if not self._entries and all(request.name == CPU_PROVIDER for request in requests):
-            return None
-        providers.locate(request.name for request in requests if not request.handles)
-        config = {"lissom.may_skip_providers": "1"} if forgiving else {}
-        config |= self._config()
-        return _engine.Providers(requests, config, effective_severity(self.log_severity_level))
-
-    def _config(self) -> dict[str, str]:
-        return {str(key): str(value) for key, value in self._entries.items()}
-
-    def _for_engine(self) -> _engine.Options:
-        trace_prefix = self.profile_file_prefix or "onnxruntime_profile_"
-        return _engine.Options(
+    def _for_engine(self) -> _engine.SessionOptions:
+        options = copy.copy(self._added)
+        options.set_attributes(
             threads=self.intra_op_num_threads,
-            rewrite=self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
-            dimensions=self._dimensions,
-            denoted_dimensions=self._denoted_dimensions,
-            initializers=self._initializers,
-            optional_initializers=self._initializers.keys() - self._required_initializers,
-            external_files=self._external_files,
-            config=self._config(),
-            custom_operators=self._libraries,
+            own_threads=bool(self.use_per_session_threads),
+            optimization_level=int(self.graph_optimization_level),
+            log_level=self.log_severity_level,
+            log_id=self.logid,
             optimized_model_path=os.fsencode(self.optimized_model_filepath),
-            trace_prefix=os.fsencode(trace_prefix if self.enable_profiling else ""),
-            warns=shows_warnings(self.log_severity_level),
+            trace_prefix=os.fsencode(self.profile_file_prefix) if self.enable_profiling else None,
             memory_limit=str(self.memory_limit),
             copy_files=self.copy_files,
         )
+        return options
+
+    def _choose_providers(
+        self, options: _engine.SessionOptions, requests: Sequence[Request], forgiving: bool
+    ) -> None:
+        """Adds the requests, or else the policy, to the result of _for_engine()."""
+        if self._policy and not requests:
+            providers.locate(providers.installed_packages())
+            options.set_policy(int(self._policy))
+        providers.locate(request.name for request in requests if not request.handles)
+        for request in requests:
+            options.add_provider(request)
+        if forgiving and options.find_entry("lissom.may_skip_providers") is None:
+            options.add_entry("lissom.may_skip_providers", "1")
 
 
 class LoraAdapter:
     """The tensors of an .onnx_adapter file. See RunOptions.add_active_adapter()."""
 
     def __init__(self) -> None:
-        self._tensors: dict[str, Any] = {}
+        self._loaded: _engine.Adapter | None = None
 
     def Load(self, path: str | os.PathLike[str]) -> None:
-        self._tensors = _engine.read_adapter(os.fsencode(path))
+        self._loaded = _engine.Adapter(os.fsencode(path))
 
 
-class RunOptions(_engine.RunControl):
+class RunOptions(_engine.RunOptions):
     """Setting `terminate`, from any thread, ends the runs that were given these options."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_severity_level = -1
-        self.log_verbosity_level = 0
-        self.logid = ""
         self.only_execute_path_to_fetches = False
-        self._entries: dict[str, str] = {}
-        self._adapters: dict[str, Any] = {}
 
     def add_active_adapter(self, adapter: LoraAdapter) -> None:
         """Feeds the adapter's tensors to each run with these options."""
-        self._adapters |= adapter._tensors
+        if adapter._loaded:
+            self._add_adapter(adapter._loaded)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         """Providers read these at the start and the end of each run."""
-        self._entries[key] = value
-        self._set_entries(self._entries)
+        self._add_entry(key, value)
 
     def get_run_config_entry(self, key: str) -> str:
-        return _entry(self._entries, key, "RunOptions")
+        return _found(self._find_entry(key), key, "RunOptions")
 
 
-def with_adapters(feeds: Mapping[str, Any], options: RunOptions | None) -> Mapping[str, Any]:
-    adapters = getattr(options, "_adapters", None)
-    return {**feeds, **adapters} if adapters else feeds
-
-
-def _entry(entries: dict[str, str], key: str, owner: str) -> str:
-    if key not in entries:
+def _found(value: str | None, key: str, owner: str) -> str:
+    if value is None:
         raise RuntimeError(f"{owner} does not have configuration with key: {key}")
-    return entries[key]
+    return value

@@ -173,17 +173,6 @@ def requests_in(providers: Providers | None, options: Sequence[Mapping[str, Any]
     ]
 
 
-def requests_by_policy(policy: OrtExecutionProviderDevicePolicy) -> list[Request]:
-    """The first device of the kind that the policy prefers, if there is one."""
-    if policy <= OrtExecutionProviderDevicePolicy.PREFER_CPU:
-        return []
-    wants_gpu = policy.name in ("PREFER_GPU", "MAX_PERFORMANCE")
-    kind = OrtHardwareDeviceType.GPU if wants_gpu else OrtHardwareDeviceType.NPU
-    devices = [device for device in get_ep_devices() if device.device.type == kind]
-    devices.sort(key=lambda device: device.device.metadata.get("Discrete") != "1")
-    return [*(Request.of(device.ep_name, {}, [device]) for device in devices[:1]), Request(CPU_PROVIDER, {})]
-
-
 def _survey(loads: bool) -> list[ProviderStatus]:
     return [
         ProviderStatus(name, package, library, version, problem, [_device(*fields) for fields in devices])

@@ -1,24 +1,19 @@
 """InferenceSession, and the records that it returns."""
 
 import copy
-import functools
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import lissom.providers
-from lissom import _engine
-from lissom.contest import Contest, Loaded
+from lissom import background
 from lissom.io_binding import IOBinding
-from lissom.options import RunOptions, SessionOptions, with_adapters
-from lissom.placement import Choice, Part, Placement, placement_from
-from lissom.providers import AUTO, CPU_PROVIDER, Providers, Request, requests_in
+from lissom.options import RunOptions, SessionOptions
+from lissom.placement import Part, Placement, placement_from
+from lissom.providers import CPU_PROVIDER, Providers, requests_in
+from lissom.session_base import SessionBase
 from lissom.values import OrtValue
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,7 @@ class StepProfile(NamedTuple):
     """Into how many pieces the longest such loop is split, or 1 if there is none."""
 
 
-class InferenceSession:
+class InferenceSession(SessionBase):
     """A loaded model, from a path or from the bytes of a file. Any number of threads may run it at once."""
 
     def __init__(
@@ -82,10 +77,7 @@ class InferenceSession:
         options = SessionOptions() if sess_options is None else sess_options
         if not isinstance(options, SessionOptions):
             raise TypeError(f"sess_options must be a lissom.SessionOptions, not {type(options)}")
-        self._sess_options = options
-        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
-        self._model = os.fsencode(path_or_bytes)
-        self._place(requests_in(providers, provider_options))
+        super().__init__(path_or_bytes, options, requests_in(providers, provider_options))
         # Streaming clients ask for these on every call.
         self._inputs = [NodeArg(*fields) for fields in self._session.inputs()]
         self._outputs = [NodeArg(*fields) for fields in self._session.outputs()]
@@ -101,10 +93,8 @@ class InferenceSession:
         A tensor is an array, a sequence a list, a map a dict, and an empty optional None. Dense arrays
         are read in place; nested lists and scalars are converted to the input's type.
         """
-        if run_options is not None:
-            input_feed = with_adapters(input_feed, run_options)
-        if self._contest:
-            self._decide(input_feed)
+        if self._autotuner:
+            self._autotune(input_feed, run_options)
         return self._session.run(output_names, input_feed, run_options)
 
     def run_with_ort_values(
@@ -114,8 +104,9 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         outputs = self.run(output_names, input_dict_ort_values, run_options)
-        positions = map(self._session.output_index, output_names) if output_names else range(len(outputs))
-        return [OrtValue(output, self._outputs[i].type) for output, i in zip(outputs, positions, strict=True)]
+        names = output_names or [output.name for output in self._outputs]
+        types = self._output_types
+        return [OrtValue(output, types[name]) for output, name in zip(outputs, names, strict=True)]
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -146,7 +137,7 @@ class InferenceSession:
             except Exception:
                 sys.excepthook(*sys.exc_info())
 
-        _background(os.getpid(), _engine.thread_scheduling()).submit(work)
+        background.submit(work)
 
     def get_inputs(self) -> list[NodeArg]:
         return self._inputs.copy()
@@ -176,7 +167,10 @@ class InferenceSession:
         return list(self.get_provider_options())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        in_use: dict[str, dict[str, str]] = self._session.placement()["providers"] if self._providers else {}
+        session = self._session
+        in_use: dict[str, dict[str, str]] = (
+            session.placement()["providers"] if session.has_providers() else {}
+        )
         return in_use | {CPU_PROVIDER: {}}
 
     def get_provider_graph_assignment_info(self) -> Sequence[Part]:
@@ -189,8 +183,7 @@ class InferenceSession:
         self._place(requests_in(providers, provider_options))
 
     def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
-        if self._providers:
-            self._providers.set_dynamic_options(dict(options))
+        self._session.set_dynamic_options(dict(options))
 
     def disable_fallback(self) -> None:
         """Changes nothing: a run that fails on a provider raises, and is never repeated on the CPU."""
@@ -202,7 +195,7 @@ class InferenceSession:
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[StepProfile]:
         """Runs once, and returns the steps in the order of execution."""
-        self._decide(input_feed)
+        self._autotune(input_feed)
         return [StepProfile(*fields) for fields in self._session.profile(input_feed)]
 
     def operators(self) -> list[str]:
@@ -216,36 +209,3 @@ class InferenceSession:
     def placement(self) -> Placement:
         """What runs where, and why, with the transfers of the last run."""
         return placement_from(self._session.placement(), self._choice)
-
-    def _load(self, options: SessionOptions, requests: Sequence[Request], forgiving: bool = False) -> Loaded:
-        chosen, engine = options._providers_for(requests, forgiving), options._for_engine()
-        if chosen:
-            chosen.add_to(engine)
-        return Loaded(_engine.Session(self._model, self._model_path is not None, engine), chosen, requests)
-
-    def _place(self, requests: list[Request]) -> None:
-        options = self._sess_options
-        requests = requests or options._own_requests()
-        if any(request.name == AUTO for request in requests):
-            contest = Contest(options._snapshot(), requests, self._load)
-            loaded = contest.on_cpu
-        else:
-            contest, loaded = None, self._load(options, requests, lissom.providers.forgiving)
-        self._session, self._providers, _ = loaded
-        self._contest = contest
-        self._choice: Choice | None = None
-
-    def _decide(self, feeds: Mapping[str, Any]) -> None:
-        if contest := self._contest:
-            (self._session, self._providers, _), self._choice = contest.decide(feeds)
-            self._contest = None
-
-
-@functools.cache
-def _background(process: int, scheduling: bytes) -> "ThreadPoolExecutor":
-    """The threads of run_async. A forked child has none of its parent's, and so gets its own. So does a
-    caller with other CPUs or another priority, which the threads inherit.
-    """
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(_engine.default_thread_count(), "lissom")

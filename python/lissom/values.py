@@ -64,8 +64,10 @@ class Packed:
 
     def unpacked(self) -> NDArray[Any]:
         bits = packed_bits(self.dtype)
-        codes = self.content.reshape(-1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & np.uint8(2**bits - 1)
-        return codes.ravel()[: math.prod(self.shape)].view(self.dtype).reshape(self.shape)
+        fields = self.content.reshape(-1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & np.uint8(2**bits - 1)
+        return fields.ravel()[: math.prod(self.shape)].view(self.dtype).reshape(self.shape)
+
+    _ort_content = property(unpacked)  # the engine reads this attribute of a feed, at each run
 
 
 def tensor_at(

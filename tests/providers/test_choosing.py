@@ -11,8 +11,8 @@ import pytest
 
 import lissom
 from bench.cache import ROOT
-from lissom import contest
-from lissom.referee import Referee
+from lissom import provider_autotuning
+from lissom.provider_accuracy import AccuracyCheck
 from providers.example import CPU, EXAMPLE, options, place
 from support import assert_same, load, model, random, reference
 from support.commands import python
@@ -130,7 +130,7 @@ def test_auto_keeps_the_cpu_over_a_slow_device_and_says_why(example):
 @pytest.fixture
 def fast_device(example, monkeypatch, recwarn):
     monkeypatch.setattr(
-        contest, "_best_time", lambda session, *_: 1.0 if session.placement()["parts"] else 2.0
+        provider_autotuning, "_best_time", lambda session, *_: 1.0 if session.placement()["parts"] else 2.0
     )
 
 
@@ -170,8 +170,8 @@ def test_auto_admits_half_precision_in_a_model_that_has_it(fast_device):
 )
 def test_the_models_own_rounding_widens_the_limit(example, spread, drift, admitted):
     as_spelt, candidate = (place(WHOLE, drift=each)._session for each in (spread, drift))
-    referee = Referee(load(WHOLE)._session, lambda: as_spelt, X, None)
-    assert (not referee.objection(candidate)) == admitted
+    accuracy = AccuracyCheck(load(WHOLE)._session, lambda: as_spelt, X, None)
+    assert (not accuracy.objection(candidate)) == admitted
 
 
 def test_auto_holds_labels_to_equality_and_cannot_check_random_answers(fast_device):

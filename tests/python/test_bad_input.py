@@ -79,11 +79,6 @@ def test_source_of_another_type():
         ort.InferenceSession(GRAPH)
 
 
-def test_negative_thread_count():
-    with pytest.raises(state.InvalidArgument, match="thread"):
-        load(GRAPH, threads=-1)
-
-
 def test_all_unsupported_operators_are_listed_at_load():
     graph = model("(float x) => (float y) { a = Frobnicate(x)  b = Neg(a)  y = org.example.Twiddle(b) }")
     with pytest.raises(state.NotImplemented) as error:

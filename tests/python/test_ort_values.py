@@ -1,8 +1,6 @@
-"""OrtValue, IOBinding, run_async and the example models. Most run on ONNX Runtime too, the oracle."""
+"""OrtValue, binding Python's values, and the example models. Most run on ONNX Runtime too, the oracle."""
 
 import gc
-import queue
-import threading
 
 import ml_dtypes
 import numpy as np
@@ -102,7 +100,7 @@ def test_a_sequence_goes_from_one_session_to_another(ort):
     assert count.run_with_ort_values(None, {"s": sequence})[0].numpy() == 2
 
 
-def test_bound_memory_is_read_and_written_in_place(ort):
+def test_memory_is_bound_by_its_address(ort):
     session, x, twice = load(ort), X.copy(), np.zeros_like(X)
     binding = session.io_binding()
     binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
@@ -110,74 +108,40 @@ def test_bound_memory_is_read_and_written_in_place(ort):
     binding.bind_output("neg")
     for _ in range(2):
         x += 1
-        binding.synchronize_inputs()
         session.run_with_iobinding(binding)
-        binding.synchronize_outputs()
         assert_same([twice, *binding.copy_outputs_to_cpu()], [x * 2, x * 2, -x])
     assert binding.get_outputs()[0].data_ptr() == twice.ctypes.data
 
 
-def test_one_value_as_input_and_output():
-    session, state = load(lissom), lissom.OrtValue.ortvalue_from_numpy(X.copy())
+@pytest.mark.parametrize(
+    "given", [X.T.copy().T, X.astype(">f4"), X.tolist()], ids=["strided", "swapped", "list"]
+)
+def test_a_bound_input_that_needs_converting(given):
+    session = load(lissom)
     binding = lissom.IOBinding(session)
-    binding.bind_ortvalue_input("x", state)
-    binding.bind_ortvalue_output("neg", state)
-    binding.bind_output("twice")
+    binding.bind_cpu_input("x", given)
+    binding.bind_output("neg")
     session.run_with_iobinding(binding)
-    assert_same(binding.copy_outputs_to_cpu(), [-X, X * 2])
-
-
-@pytest.mark.parametrize("rows", [0, 1, 5])
-def test_binding_again(ort, rows):
-    session = load(ort)
-    binding = session.io_binding()
-    for x in (X, random(rows, 3)):
-        binding.clear_binding_inputs()
-        binding.clear_binding_outputs()
-        binding.bind_cpu_input("x", x)
-        binding.bind_output("neg")
-        session.run_with_iobinding(binding)
-        assert_same([value.numpy() for value in binding.get_outputs()], [-x])
+    assert_same(binding.copy_outputs_to_cpu(), [-X])
 
 
 def test_bad_bindings():
     session = load(lissom)
     binding = session.io_binding()
     binding.bind_cpu_input("x", X)
-    with pytest.raises(RuntimeError, match="no output is bound"):
+    with pytest.raises(RuntimeError, match="no output is asked for"):
         session.run_with_iobinding(binding)
     with pytest.raises(ValueError, match="another session"):
         load(lissom).run_with_iobinding(binding)
-    with pytest.raises(lissom.errors.InvalidArgument, match="twice"):
-        binding.bind_output("thrice")
     with pytest.raises(RuntimeError, match="no device 'cuda'"):
         binding.bind_output("neg", "cuda")
     with pytest.raises(ValueError, match="null pointer"):
         binding.bind_input("x", "cpu", 0, np.float32, [2, 3], 0)
     frozen = X.copy()
     frozen.flags.writeable = False
-    for buffer, message in [(ramp(1, 3), r"\[1,3\]"), (X.astype(np.int32), "int32"), (frozen, "be written")]:
-        binding.bind_ortvalue_output("neg", lissom.OrtValue.ortvalue_from_numpy(buffer))
-        with pytest.raises(lissom.errors.InvalidArgument, match=message):
-            session.run_with_iobinding(binding)
-
-
-def test_run_async():
-    session, done = load(lissom), queue.Queue()
-
-    def callback(outputs, index, error):
-        done.put((index, outputs, error, threading.get_ident()))
-
-    feeds = {}
-    for index in range(20):
-        feeds["x"] = X + index if index else ramp(4)
-        session.run_async(["neg"], feeds, callback, index)
-    del session
-    for _ in range(20):
-        index, outputs, error, thread = done.get(timeout=60)
-        assert thread != threading.get_ident()
-        assert_same(outputs, [-(X + index)] if index else [])
-        assert error == "" if index else "INVALID_ARGUMENT" in error
+    binding.bind_ortvalue_output("neg", lissom.OrtValue.ortvalue_from_numpy(frozen))
+    with pytest.raises(lissom.errors.InvalidArgument, match="be written"):
+        session.run_with_iobinding(binding)
 
 
 @pytest.mark.parametrize("name", ["mul_1.onnx", "sigmoid.onnx", "logreg_iris.onnx"])

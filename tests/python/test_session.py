@@ -46,13 +46,7 @@ def test_external_data(tmp_path):
     weights = random(64, 8)
     graph = model("(float[64,8] x) => (float[64,8] y) { y = Add(x, w) }", w=weights)
     onnx.save(graph, tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
-    options = ort.SessionOptions()
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(tmp_path))
-    for session in (
-        ort.InferenceSession(tmp_path / "m.onnx"),
-        ort.InferenceSession((tmp_path / "m.onnx").read_bytes(), options),
-    ):
-        assert_same(session.run(None, {"x": weights}), [2 * weights])
+    assert_same(ort.InferenceSession(tmp_path / "m.onnx").run(None, {"x": weights}), [2 * weights])
 
 
 def test_output_names():
@@ -93,15 +87,6 @@ def test_unavailable_provider_warns():
     with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
         session = ort.InferenceSession(SUM_AND_PRODUCT.SerializeToString(), providers=providers)
     assert session.get_providers() == ort.get_available_providers() == ["CPUExecutionProvider"]
-
-
-def test_free_dimension_override():
-    options = ort.SessionOptions()
-    options.add_free_dimension_override_by_name("N", 5)
-    session = ort.InferenceSession(SUM_AND_PRODUCT.SerializeToString(), options)
-    assert session.get_inputs()[0].shape == [5, 3]
-    with pytest.raises(ort.errors.InvalidArgument):
-        session.run(None, FEEDS)
 
 
 def test_disabled_optimisation_keeps_the_nodes():

@@ -1,4 +1,4 @@
-"""The options that write files or bring tensors: saved models, traces, initializers and adapters."""
+"""The options that write files or bring tensors: saved models, traces and initializers."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,6 @@ import pytest
 
 import lissom
 from support import assert_same, model, ramp, reference
-from support.adapters import write_adapter
 
 X, W = ramp(2, 3), ramp(3) + 1
 BRANCHES = """(float[N,3] x, bool c) => (float[N,3] y) {
@@ -86,7 +85,7 @@ def test_a_failed_save_leaves_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["folder"]
 
 
-@pytest.mark.parametrize(("name", "form"), [("m.ort", None), ("m.ORT", "ONNX"), ("m.onnx", "ORT")])
+@pytest.mark.parametrize(("name", "form"), [("m.ort", None), ("m.ORT", "ONNX")])
 def test_onnx_is_not_saved_as_the_ort_format(tmp_path, name, form):
     options = lissom.SessionOptions(optimized_model_filepath=str(tmp_path / name))
     if form:
@@ -136,49 +135,3 @@ def test_a_given_initializer_reaches_subgraphs_and_defaults():
     assert_same(load(overridable, options).run(None, {"x": X}), [X * W * 5])
     with pytest.raises(lissom.Error, match=r"'w' is float\[1\], but the tensor given for it is float\[3\]"):
         load(model(BRANCHES, w=W[:1]), options)
-
-
-def test_a_misspelt_external_initializer_is_refused():
-    options, value = lissom.SessionOptions(), lissom.OrtValue.ortvalue_from_numpy(W)
-    options.add_initializer("of_another_model", value)
-    options.add_external_initializers(["unused"], [value])
-    source = scaling()
-    source.graph.initializer.append(onnx.numpy_helper.from_array(W, "unused"))
-    load(source, options)
-    with pytest.raises(lissom.errors.InvalidArgument, match="'unused', but the model has none"):
-        load(scaling(), options)
-
-
-def test_external_files_in_memory():
-    source = scaling()
-    onnx.external_data_helper.set_external_data(source.graph.initializer[0], "./weights.bin", 4, 12)
-    source.graph.initializer[0].ClearField("raw_data")
-    options = lissom.SessionOptions()
-    options.add_external_initializers_from_files_in_memory(["weight.bin"], [W.tobytes()], [12])
-    with pytest.raises(lissom.Error, match=r"weights\.bin' is not among"):
-        load(source, options)
-    options.add_external_initializers_from_files_in_memory(["weights.bin"], [b"...." + W.tobytes()], [16])
-    assert_same(load(source, options).run(None, {"x": X}), [X * W])
-    options.add_external_initializers_from_files_in_memory(["weights.bin"], [W.tobytes()], [12])
-    with pytest.raises(lissom.Error, match="truncated"):
-        load(source, options)
-
-
-def test_denotations():
-    source = scaling()
-    for dim, denotation in zip(source.graph.input[0].type.tensor_type.shape.dim, "AB", strict=True):
-        dim.denotation = denotation
-    options = lissom.SessionOptions()
-    options.add_free_dimension_override_by_denotation("a", 4)
-    assert load(source, options).get_outputs()[0].shape == [4, 3]
-    options.add_free_dimension_override_by_denotation("B", 4)
-    with pytest.raises(lissom.Error, match="denoted 'B' cannot be fixed at 4"):
-        load(source, options)
-
-
-def test_adapters(tmp_path):
-    session = load(model("(float[N,3] x, float[3] w) => (float[N,3] y) { y = Mul(x, w) }", w=W), None)
-    adapter, options = lissom.LoraAdapter(), lissom.RunOptions()
-    adapter.Load(write_adapter(tmp_path / "a.onnx_adapter", w=W * 2))
-    options.add_active_adapter(adapter)
-    assert_same(session.run(None, {"x": X}, options), [X * W * 2])

@@ -153,6 +153,36 @@ def test_exit_while_threads_run(run):
     """)
 
 
+def test_exit_waits_for_asynchronous_runs_but_starts_no_more(run):
+    said = run("""
+        shared = session()
+        def again(outputs, count, error):
+            time.sleep(0.05)
+            try:
+                shared.run_async(None, feeds, again, count + 1)
+            except RuntimeError as refusal:
+                print(len(outputs), refusal)
+        shared.run_async(None, feeds, again, 0)
+    """)
+    assert said == "1 no asynchronous run can start while the interpreter exits\n"
+
+
+def test_a_child_has_its_own_queue_of_asynchronous_runs(run):
+    said = run("""
+        shared, started, gate = session(), threading.Event(), threading.Event()
+        shared.run_async(None, feeds, lambda *_: (started.set(), gate.wait()), None)
+        started.wait()
+        if os.fork() == 0:
+            signal.alarm(60)
+            shared.run_async(None, feeds, lambda outputs, *_: print(len(outputs)), None)
+            sys.exit()
+        status = os.wait()[1]
+        gate.set()
+        assert status == 0
+    """, PYTHONWARNINGS="ignore::DeprecationWarning")  # fmt: skip
+    assert said == "1\n"
+
+
 def test_without_proc_and_sys(run):
     hidden = (
         "unshare",

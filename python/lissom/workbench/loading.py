@@ -98,9 +98,9 @@ class Setup:
         """Shows the named values, and with `survivors` all others that no rewrite hides."""
         return self._load(lambda options: _engine.watch_values(options, list(names), survivors, on_value))
 
-    def _load(self, amend: Callable[[_engine.Options], None]) -> InferenceSession:
+    def _load(self, amend: Callable[[_engine.SessionOptions], None]) -> InferenceSession:
         class Amended(SessionOptions):
-            def _for_engine(self, *arguments: Any, **keywords: Any) -> _engine.Options:
+            def _for_engine(self, *arguments: Any, **keywords: Any) -> _engine.SessionOptions:
                 amend(options := super()._for_engine(*arguments, **keywords))
                 return options
 

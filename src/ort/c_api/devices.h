@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "ort/c_api/key_values.h"
 #include "ort/c_api/memory.h"
+#include "ort/core/key_values.h"
 
 namespace lissom::ort {
 

@@ -1,7 +1,6 @@
 #include "ort/c_api/environment.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -18,17 +17,9 @@ struct OrtThreadingOptions {
 struct OrtEnv {
   std::mutex mutex;
   int users = 0;
-  lissom::ort::Defaults defaults;
   std::optional<OrtKeyValuePairs> config;
   std::vector<OrtAllocator*> allocators;
 };
-
-void OrtLogger::log(OrtLoggingLevel severity, const char* message, const char* location) const {
-  if (severity < level) return;
-  if (function) return function(state, severity, "lissom", id.c_str(), location, message);
-  static constexpr char names[][8] = {"verbose", "info", "warning", "error", "fatal"};
-  std::fprintf(stderr, "lissom: %s: %s\n", names[severity], message);
-}
 
 namespace lissom::ort {
 namespace {
@@ -43,8 +34,8 @@ OrtEnv* acquire(int level, const char* id, OrtLoggingFunction function, void* st
   OrtEnv& env = environment();
   const std::lock_guard lock(env.mutex);
   if (env.users == 0) {
-    env.defaults = {{logging_level(level), id ? id : "", function, state},
-                    threading ? threading->threads : 0};
+    set_environment_defaults(
+        {{logging_level(level), id ? id : "", function, state}, threading ? threading->threads : 0});
     if (config) env.config.emplace(*config);
   }
   ++env.users;
@@ -60,11 +51,6 @@ auto find_allocator(OrtEnv& env, const OrtMemoryInfo& memory) {
 
 }  // namespace
 
-Defaults environment_defaults() {
-  const std::lock_guard lock(environment().mutex);
-  return environment().defaults;
-}
-
 OrtKeyValuePairs environment_config() {
   const std::lock_guard lock(environment().mutex);
   return environment().config.value_or(OrtKeyValuePairs());
@@ -75,12 +61,6 @@ OrtAllocator* registered_allocator(const OrtMemoryInfo& memory) {
   const std::lock_guard lock(env.mutex);
   const auto found = find_allocator(env, memory);
   return found == env.allocators.end() ? nullptr : *found;
-}
-
-OrtLoggingLevel logging_level(int number) {
-  check(number >= ORT_LOGGING_LEVEL_VERBOSE && number <= ORT_LOGGING_LEVEL_FATAL,
-        "a logging level is 0 to 4, not {}", number);
-  return static_cast<OrtLoggingLevel>(number);
 }
 
 void CreateEnv(OrtLoggingLevel level, const char* id, OrtEnv** out) {
@@ -111,15 +91,12 @@ void CreateEnvWithOptions(const OrtEnvCreationOptions* options, OrtEnv** out) {
 void ReleaseEnv(OrtEnv* env) {
   const std::lock_guard lock(env->mutex);
   if (env->users == 0 || --env->users > 0) return;
-  env->defaults = {};
+  set_environment_defaults({});
   env->config.reset();
   env->allocators.clear();
 }
 
-void UpdateEnvWithCustomLogLevel(OrtEnv* env, OrtLoggingLevel level) {
-  const std::lock_guard lock(env->mutex);
-  env->defaults.logger.level = logging_level(level);
-}
+void UpdateEnvWithCustomLogLevel(OrtEnv*, OrtLoggingLevel level) { set_default_log_level(level); }
 
 const char* GetBuildInfoString() {
   static const auto& text = *new std::string(format_text("Lissom {}", version()));

@@ -1,4 +1,5 @@
-// What the rest of the library asks of the plug-in host. It is in host/, or else without_host.cpp answers.
+// What the rest of the library asks of the plug-in host. In a build without one, host/without_host.cpp
+// answers.
 #pragma once
 
 #include <memory>
@@ -8,6 +9,7 @@
 #include "lissom/providers.h"
 #include "ort/c_api/devices.h"
 #include "ort/c_api/environment.h"
+#include "ort/core/session.h"
 
 namespace lissom::ort {
 
@@ -18,8 +20,6 @@ std::span<const OrtEpDevice* const> provider_devices();
 
 /// Appends to the options' providers. Throws the cause and the remedy if the provider cannot be had.
 void request_provider(OrtSessionOptions& options, ProviderRequest request);
-/// Null if the options leave all to the CPU.
-std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& options, const OrtLogger& logger);
 
 /// The memory of a loaded plug-in. Throws if none has it.
 std::shared_ptr<const Device> device_with(const OrtMemoryInfo& memory);

@@ -1,34 +1,7 @@
-#include "ort/c_api/key_values.h"
+// The slots for text under keys.
+#include "ort/core/key_values.h"
 
-OrtKeyValuePairs::OrtKeyValuePairs() = default;
-OrtKeyValuePairs::OrtKeyValuePairs(const OrtKeyValuePairs& other) : entries_(other.entries_) {
-  list_entries();
-}
-OrtKeyValuePairs::~OrtKeyValuePairs() = default;
-
-void OrtKeyValuePairs::set(const char* key, const char* value) {
-  entries_[key] = value;
-  list_entries();
-}
-
-void OrtKeyValuePairs::remove(const char* key) {
-  if (const auto found = entries_.find(key); found != entries_.end()) entries_.erase(found);
-  list_entries();
-}
-
-const char* OrtKeyValuePairs::find(const char* key) const {
-  const auto found = entries_.find(key);
-  return found == entries_.end() ? nullptr : found->second.c_str();
-}
-
-void OrtKeyValuePairs::list_entries() {
-  keys.clear();
-  values.clear();
-  for (const auto& [key, value] : entries_) {
-    keys.push_back(key.c_str());
-    values.push_back(value.c_str());
-  }
-}
+#include "ort/c_api/slots.h"
 
 namespace lissom::ort {
 

@@ -8,7 +8,7 @@
 #include "base/memory/statistics.h"
 #include "lissom/system.h"
 #include "ort/c_api/hosting.h"
-#include "ort/c_api/key_values.h"
+#include "ort/core/key_values.h"
 
 // Lissom plans a run's memory itself, so an arena's settings have nothing to steer.
 struct OrtArenaCfg {};

@@ -1,38 +1,23 @@
-#include "ort/c_api/options.h"
-
-#include <algorithm>
+// The slots for the options of sessions and of runs.
+#include <memory>
+#include <span>
+#include <utility>
 
 #include "lissom/extensions.h"
 #include "ort/c_api/values.h"
-
-struct OrtLoraAdapter {
-  lissom::NamedTensors tensors;
-};
+#include "ort/core/config.h"
+#include "ort/core/run_options.h"
+#include "ort/core/session_options.h"
 
 // Packed weights are shared between sessions without one.
 struct OrtPrepackedWeightsContainer {};
 
-bool OrtSessionOptions::is_set(const char* key) const {
-  const char* value = config.find(key);
-  return value && std::string_view(value) == "1";
-}
-
 namespace lissom::ort {
 namespace {
 
-void add_entry(OrtKeyValuePairs& config, const char* key, const char* value) {
-  check(*key, "a configuration key cannot be empty");
-  config.set(key, value);
+OrtLoraAdapter* new_adapter(NamedTensors tensors) {
+  return new OrtLoraAdapter{std::make_shared<NamedTensors>(std::move(tensors))};
 }
-
-void add_initializer(OrtSessionOptions& options, const char* name, Tensor tensor) {
-  NamedTensors& initializers = options.engine.initializers;
-  for (const auto& earlier : initializers)
-    check(earlier.first != name, "the initializer '{}' is given twice", name);
-  initializers.emplace_back(name, std::move(tensor));
-}
-
-std::string trace_prefix(const ORTCHAR_T* given) { return *given ? utf8(given) : "onnxruntime_profile_"; }
 
 }  // namespace
 
@@ -44,14 +29,10 @@ void CloneSessionOptions(const OrtSessionOptions* options, OrtSessionOptions** o
 }
 
 void SetSessionGraphOptimizationLevel(OrtSessionOptions* options, GraphOptimizationLevel level) {
-  check((level >= ORT_DISABLE_ALL && level <= ORT_ENABLE_LAYOUT) || level == ORT_ENABLE_ALL,
-        "an optimisation level is 0, 1, 2, 3 or 99, not {}", +level);
-  options->engine.rewrite = level != ORT_DISABLE_ALL;
+  options->set_optimization_level(level);
 }
 
-void SetIntraOpNumThreads(OrtSessionOptions* options, int threads) {
-  options->engine.threads = std::max(threads, 0);
-}
+void SetIntraOpNumThreads(OrtSessionOptions* options, int threads) { options->engine.threads = threads; }
 
 void DisablePerSessionThreads(OrtSessionOptions* options) { options->own_threads = false; }
 
@@ -64,8 +45,7 @@ void AddFreeDimensionOverride(OrtSessionOptions* options, const char* denotation
 }
 
 void AddInitializer(OrtSessionOptions* options, const char* name, const OrtValue* value) {
-  add_initializer(*options, name, value->shared().tensor());
-  options->engine.optional_initializers.emplace_back(name);
+  options->add_initializer(name, value->shared().tensor());
 }
 
 void AddExternalInitializers(OrtSessionOptions* options, const char* const* names,
@@ -73,7 +53,7 @@ void AddExternalInitializers(OrtSessionOptions* options, const char* const* name
   pointers(names, count, "names");
   pointers(values, count, "values");
   for (size_t i = 0; i < count; ++i)
-    add_initializer(*options, names[i], values[i]->borrowed().tensor().clone());
+    options->add_external_initializer(names[i], values[i]->borrowed().tensor());
 }
 
 void AddExternalInitializersFromFilesInMemory(OrtSessionOptions* options, const ORTCHAR_T* const* names,
@@ -82,8 +62,7 @@ void AddExternalInitializersFromFilesInMemory(OrtSessionOptions* options, const 
   pointers(contents, count, "contents");
   array(sizes, count, "sizes");
   for (size_t i = 0; i < count; ++i) {
-    options->engine.external_files.emplace_back(utf8(names[i]),
-                                                std::as_bytes(std::span(contents[i], sizes[i])));
+    options->add_external_file(utf8(names[i]), std::as_bytes(std::span(contents[i], sizes[i])));
   }
 }
 
@@ -92,7 +71,7 @@ void SetOptimizedModelFilePath(OrtSessionOptions* options, const ORTCHAR_T* path
 }
 
 void EnableProfiling(OrtSessionOptions* options, const ORTCHAR_T* prefix) {
-  options->engine.trace_prefix = trace_prefix(prefix);
+  options->engine.trace_prefix = trace_prefix(utf8(prefix));
 }
 
 void DisableProfiling(OrtSessionOptions* options) { options->engine.trace_prefix.clear(); }
@@ -101,19 +80,17 @@ void SessionOptionsSetLoadCancellationFlag(OrtSessionOptions* options, bool canc
   __atomic_store_n(&options->load_cancelled, cancel, __ATOMIC_RELAXED);
 }
 
-void SetSessionLogId(OrtSessionOptions* options, const char* id) { options->logger.id = id; }
+void SetSessionLogId(OrtSessionOptions* options, const char* id) { options->log_id = id; }
 
-void SetSessionLogSeverityLevel(OrtSessionOptions* options, int level) {
-  options->log_level = level == -1 ? std::nullopt : std::optional(logging_level(level));
-}
+void SetSessionLogSeverityLevel(OrtSessionOptions* options, int level) { options->log_level = level; }
 
 void SetUserLoggingFunction(OrtSessionOptions* options, OrtLoggingFunction function, void* state) {
-  options->logger.function = function;
-  options->logger.state = state;
+  options->log_function = function;
+  options->log_state = state;
 }
 
 void AddSessionConfigEntry(OrtSessionOptions* options, const char* key, const char* value) {
-  add_entry(options->config, key, value);
+  if (!set_option_by_key(*options, key, value)) add_entry(options->config, key, value);
 }
 
 void HasSessionConfigEntry(const OrtSessionOptions* options, const char* key, int* out) {
@@ -168,23 +145,23 @@ void RunOptionsSetRunLogVerbosityLevel(OrtRunOptions* options, int level) { opti
 void RunOptionsGetRunLogVerbosityLevel(const OrtRunOptions* options, int* out) { *out = options->verbosity; }
 
 void RunOptionsEnableProfiling(OrtRunOptions* options, const ORTCHAR_T* prefix) {
-  options->trace_prefix = trace_prefix(prefix);
+  options->trace_prefix = trace_prefix(utf8(prefix));
 }
 
 void RunOptionsDisableProfiling(OrtRunOptions* options) { options->trace_prefix.clear(); }
 
 void CreateLoraAdapter(const ORTCHAR_T* path, OrtAllocator*, OrtLoraAdapter** out) {
-  *out = new OrtLoraAdapter{read_adapter(utf8(path))};
+  *out = new_adapter(read_adapter(utf8(path)));
 }
 
 void CreateLoraAdapterFromArray(const void* bytes, size_t size, OrtAllocator*, OrtLoraAdapter** out) {
-  *out = new OrtLoraAdapter{read_adapter({static_cast<const std::byte*>(bytes), size})};
+  *out = new_adapter(read_adapter({static_cast<const std::byte*>(bytes), size}));
 }
 
 void ReleaseLoraAdapter(OrtLoraAdapter* adapter) { delete adapter; }
 
 void RunOptionsAddActiveLoraAdapter(OrtRunOptions* options, const OrtLoraAdapter* adapter) {
-  for (const auto& tensor : adapter->tensors) options->adapters.push_back(tensor);
+  options->adapters.push_back(*adapter);
 }
 
 void AddRunConfigEntry(OrtRunOptions* options, const char* key, const char* value) {

@@ -2,15 +2,8 @@
 #include <algorithm>
 
 #include "ort/c_api/hosting.h"
-#include "ort/c_api/options.h"
 #include "ort/c_api/session.h"
-
-std::shared_ptr<const lissom::Providers> lissom::choose_providers(const ProviderChoice& choice) {
-  OrtSessionOptions options;
-  options.providers = choice.providers;
-  for (const auto& [key, value] : choice.config) options.config.set(key.c_str(), value.c_str());
-  return ort::providers_for(options, {.level = ort::logging_level(choice.log_severity)});
-}
+#include "ort/core/session_options.h"
 
 namespace lissom::ort {
 namespace {
@@ -63,7 +56,7 @@ void SessionOptionsSetEpSelectionPolicyDelegate(OrtSessionOptions* options, EpSe
 
 void SetEpDynamicOptions(OrtSession* session, const char* const* keys, const char* const* values,
                          size_t count) {
-  if (session->providers) set_dynamic_options(*session->providers, named_texts(keys, values, count));
+  session->set_dynamic_options(named_texts(keys, values, count));
 }
 
 // Any session takes and gives tensors on the host, wherever it works.

@@ -1,126 +1,96 @@
 // Running a session: directly, on another thread, or through an I/O binding.
-#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "ort/c_api/hosting.h"
-#include "ort/c_api/options.h"
 #include "ort/c_api/session.h"
 #include "ort/c_api/values.h"
 #include "ort/core/background.h"
-#include "ort/core/config.h"
-#include "runtime/profile/trace.h"
+#include "ort/core/io_binding.h"
+#include "ort/core/run_call.h"
 
-using namespace lissom;
-using namespace lissom::ort;
+struct OrtIoBinding : lissom::ort::IoBinding {
+  explicit OrtIoBinding(const OrtSession& owner) : session(owner) {}
 
-namespace {
-
-/// Named values that are kept beyond the call that gave them.
-struct NamedValues {
-  /// Adds or replaces one. Without a value, the entry is one that a run allocates, on `device` if given.
-  void set(const char* name, const OrtValue* value, std::shared_ptr<const Device> device = {}) {
-    auto found = std::ranges::find(entries, name, &Entry::name);
-    if (found == entries.end()) found = entries.insert(found, {name});
-    found->value.reset(value ? new OrtValue(*value) : nullptr);
-    found->given = value != nullptr;
-    found->device = std::move(device);
-  }
-
-  SmallVector<const char*, 16> names() const {
-    SmallVector<const char*, 16> list;
-    for (const Entry& entry : entries) list.push_back(entry.name.c_str());
-    return list;
-  }
-
-  SmallVector<OrtValue*, 16> given_values() const {
-    SmallVector<OrtValue*, 16> list;
-    for (const Entry& entry : entries) list.push_back(entry.given ? entry.value.get() : nullptr);
-    return list;
-  }
-
-  struct Entry {
-    std::string name;
-    std::unique_ptr<OrtValue> value;
-    bool given = false;
-    std::shared_ptr<const Device> device;
-  };
-  std::vector<Entry> entries;
+  OrtSession session;
 };
 
-bool is_at(std::span<const ValueInfo> declared, size_t position, const char* name) {
-  return position < declared.size() && declared[position].name == name;
+namespace lissom::ort {
+namespace {
+
+Value buffer_in(const OrtValue& output) { return output.is_plain_tensor() ? output.borrowed() : Value(); }
+
+/// Gives a result to the caller's value, unless it has been written there.
+void deliver(const Value& result, const ValueInfo& declared, OrtValue& output) {
+  if (output.kind != ValueKind::tensor) {
+    output = OrtValue(result, &declared.type);
+  } else if (output.data != result.any_tensor().data()) {
+    output.assign(result);
+  }
 }
 
-void run_with(const OrtRunOptions& options, const Session& session, std::span<Value> inputs,
-              std::span<Value> outputs, RunOptions engine) {
-  const NamedTexts settings =
-      named_texts(options.config.keys.data(), options.config.values.data(), options.config.keys.size());
-  const bool shrinks = asks_for_shrinkage(settings);
-  engine.cancel = &options.terminate;
-  engine.provider_settings = &settings;
-  engine.stream = options.stream;
-  for (const auto& [name, tensor] : options.adapters) inputs[session.input_index(name)] = tensor;
-  if (options.trace_prefix.empty()) {
-    session.run_into(inputs, outputs, engine);
-  } else {
-    Trace trace(options.trace_prefix);
-    std::vector<StepProfile> steps;
-    const Trace::Time start = Trace::now();
-    engine.profile = &steps;
-    session.run_into(inputs, outputs, engine);
-    trace.add_run(start, steps);
-    trace.finish();
+struct BoundOrtValue final : BoundValue {
+  explicit BoundOrtValue(const OrtValue& given) : value(given) {}
+
+  Value read(const ValueInfo&) const override { return value.borrowed(); }
+  Value buffer() const override { return buffer_in(value); }
+  void receive(const Value& result, const ValueInfo& output) override { deliver(result, output, value); }
+
+  OrtValue value;
+};
+
+/// The arguments of RunAsync, which its caller need not keep.
+struct DeferredRun {
+  void run(const OrtRunOptions* options, std::span<OrtValue*> outputs) const {
+    SmallVector<const char*, 16> texts;
+    SmallVector<const OrtValue*, 16> values;
+    for (const std::string& name : names) texts.push_back(name.c_str());
+    for (const OrtValue& input : inputs) values.push_back(&input);
+    const std::span<const char* const> listed = texts;
+    run_on_values(session, options, listed.first(inputs.size()), values, listed.subspan(inputs.size()),
+                  outputs);
   }
-  if (shrinks) session.trim();
+
+  Session session;
+  std::vector<std::string> names;  // the inputs', then the outputs'
+  std::vector<OrtValue> inputs;
+};
+
+OrtValue* new_bound_output(const OrtIoBinding& binding, const IoBinding::Entry& entry) {
+  if (entry.given) return new OrtValue(static_cast<const BoundOrtValue&>(*entry.given).value);
+  if (entry.result.kind() == ValueKind::none) return new OrtValue;
+  const Session& session = binding.session.engine;
+  return new OrtValue(entry.result, &session.outputs()[session.output_index(entry.name)].type);
 }
 
 }  // namespace
 
-struct OrtIoBinding {
-  OrtSession session;
-  NamedValues inputs;
-  mutable NamedValues outputs;  // a run, which takes the binding as constant, leaves its results here
-};
-
-void OrtSession::run(const OrtRunOptions* options, std::span<const char* const> input_names,
-                     std::span<const OrtValue* const> inputs, std::span<const char* const> output_names,
-                     std::span<OrtValue*> outputs, std::span<const Device* const> devices) const {
-  check(!outputs.empty(), "no output is asked for");
-  const std::span<const ValueInfo> declared_inputs = engine.inputs();
-  const std::span<const ValueInfo> declared_outputs = engine.outputs();
-  const size_t input_count = declared_inputs.size() + engine.overridable_inputs().size();
-  std::vector<Value> values(input_count + declared_outputs.size());
-  const std::span<Value> feeds = std::span(values).first(input_count);
-  const std::span<Value> results = std::span(values).subspan(input_count);
-
-  // Callers nearly always follow the model's order, which spares the search.
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const char* name = input_names[i];
-    feeds[is_at(declared_inputs, i, name) ? i : engine.input_index(name)] = inputs[i]->borrowed();
-  }
+void run_on_values(const Session& session, const OrtRunOptions* options,
+                   std::span<const char* const> input_names, std::span<const OrtValue* const> inputs,
+                   std::span<const char* const> output_names, std::span<OrtValue*> outputs) {
+  check_output_count(outputs.size());
+  RunCall call(session, options);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    call.inputs()[call.input_position(input_names[i], i)] = inputs[i]->borrowed();
   SmallVector<size_t, 16> positions(outputs.size());
-  SmallVector<const Device*, 16> output_devices(devices.empty() ? 0 : results.size(), nullptr);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const char* name = output_names[i];
-    positions[i] = is_at(declared_outputs, i, name) ? i : engine.output_index(name);
-    if (outputs[i] && outputs[i]->is_plain_tensor()) results[positions[i]] = outputs[i]->borrowed();
-    if (!devices.empty()) output_devices[positions[i]] = devices[i];
+    positions[i] = call.output_position(output_names[i], i);
+    if (outputs[i]) call.outputs()[positions[i]] = buffer_in(*outputs[i]);
   }
-
-  const RunOptions placing = {.output_devices = output_devices};
-  options ? run_with(*options, engine, feeds, results, placing) : engine.run_into(feeds, results, placing);
+  call.execute();
 
   SmallVector<OrtValue*, 16> made(outputs.size());
   try {
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const Value& result = results[positions[i]];
-      const ValueType* type = &declared_outputs[positions[i]].type;
-      if (!outputs[i]) {
+      const Value& result = call.outputs()[positions[i]];
+      const ValueInfo& declared = session.outputs()[positions[i]];
+      if (outputs[i]) {
+        deliver(result, declared, *outputs[i]);
+      } else {
         const bool borrowed = result.kind() == ValueKind::tensor && !result.tensor().owner();
-        made[i] = borrowed ? new_copy(default_allocator(), result) : new OrtValue(result, type);
-      } else if (outputs[i]->kind != ValueKind::tensor) {
-        *outputs[i] = OrtValue(result, type);
-      } else if (outputs[i]->data != result.any_tensor().data()) {
-        outputs[i]->assign(result);
+        made[i] = borrowed ? new_copy(default_allocator(), result) : new OrtValue(result, &declared.type);
       }
     }
   } catch (...) {
@@ -132,39 +102,31 @@ void OrtSession::run(const OrtRunOptions* options, std::span<const char* const> 
   }
 }
 
-namespace lissom::ort {
-
 void Run(OrtSession* session, const OrtRunOptions* options, const char* const* input_names,
          const OrtValue* const* inputs, size_t input_count, const char* const* output_names,
          size_t output_count, OrtValue** outputs) {
-  session->run(options, pointers(input_names, input_count, "input_names"),
-               pointers(inputs, input_count, "inputs"), pointers(output_names, output_count, "output_names"),
-               array(outputs, output_count, "outputs"));
+  run_on_values(session->engine, options, pointers(input_names, input_count, "input_names"),
+                pointers(inputs, input_count, "inputs"), pointers(output_names, output_count, "output_names"),
+                array(outputs, output_count, "outputs"));
 }
 
 void RunAsync(OrtSession* session, const OrtRunOptions* options, const char* const* input_names,
               const OrtValue* const* inputs, size_t input_count, const char* const* output_names,
               size_t output_count, OrtValue** outputs, RunAsyncCallbackFn callback, void* state) {
-  NamedValues feeds;
-  pointers(input_names, input_count, "input_names");
-  pointers(inputs, input_count, "inputs");
-  for (size_t i = 0; i < input_count; ++i) feeds.set(input_names[i], inputs[i]);
-  NamedValues wanted;
+  DeferredRun deferred = {session->engine};
+  for (const char* name : pointers(input_names, input_count, "input_names"))
+    deferred.names.emplace_back(name);
+  for (const OrtValue* input : pointers(inputs, input_count, "inputs")) deferred.inputs.push_back(*input);
   for (const char* name : pointers(output_names, output_count, "output_names"))
-    wanted.entries.push_back({name});
+    deferred.names.emplace_back(name);
   const std::span<OrtValue*> results = array(outputs, output_count, "outputs");
 
-  struct Call {
-    OrtSession session;
-    NamedValues feeds;
-  };
-  auto call = std::make_unique<Call>(Call{*session, std::move(feeds)});
-  run_in_background([=, call = std::move(call), wanted = std::move(wanted)] {
+  run_in_background([=, call = std::make_unique<DeferredRun>(std::move(deferred))] {
     OrtStatus* status = nullptr;
     try {
       // Let go of the caller's values and model first: after the callback, their owners may be gone.
-      const Call held = std::move(*call);
-      held.session.run(options, held.feeds.names(), held.feeds.given_values(), wanted.names(), results);
+      const DeferredRun held = std::move(*call);
+      held.run(options, results);
     } catch (...) {
       status = status_of_exception("RunAsync");
     }
@@ -172,52 +134,40 @@ void RunAsync(OrtSession* session, const OrtRunOptions* options, const char* con
   });
 }
 
-void CreateIoBinding(OrtSession* session, OrtIoBinding** out) { *out = new OrtIoBinding{*session}; }
+void CreateIoBinding(OrtSession* session, OrtIoBinding** out) { *out = new OrtIoBinding(*session); }
 void ReleaseIoBinding(OrtIoBinding* binding) { delete binding; }
-void ClearBoundInputs(OrtIoBinding* binding) { binding->inputs.entries.clear(); }
-void ClearBoundOutputs(OrtIoBinding* binding) { binding->outputs.entries.clear(); }
+void ClearBoundInputs(OrtIoBinding* binding) { binding->clear_inputs(); }
+void ClearBoundOutputs(OrtIoBinding* binding) { binding->clear_outputs(); }
 
-void SynchronizeBoundInputs(OrtIoBinding* binding) {
-  if (binding->session.providers) synchronize(*binding->session.providers);
-}
+void SynchronizeBoundInputs(OrtIoBinding* binding) { binding->session.synchronize(); }
 
 // A run has ended when it returns, but the caller's own work may still read the buffers of the last one.
 void SynchronizeBoundOutputs(OrtIoBinding* binding) { SynchronizeBoundInputs(binding); }
 
 void BindInput(OrtIoBinding* binding, const char* name, const OrtValue* value) {
-  binding->session.engine.input_index(name);
-  binding->inputs.set(name, value);
+  binding->bind_input(binding->session.engine, name, std::make_unique<BoundOrtValue>(*value));
 }
 
 void BindOutput(OrtIoBinding* binding, const char* name, const OrtValue* value) {
-  binding->outputs.set(name, value);
+  binding->bind_output(name, value ? std::make_unique<BoundOrtValue>(*value) : nullptr);
 }
 
 void BindOutputToDevice(OrtIoBinding* binding, const char* name, const OrtMemoryInfo* memory) {
-  binding->outputs.set(name, nullptr, memory->on_host() ? nullptr : device_with(*memory));
+  binding->bind_output(name, nullptr, memory->on_host() ? nullptr : device_with(*memory));
 }
 
 void RunWithBinding(OrtSession* session, const OrtRunOptions* options, const OrtIoBinding* binding) {
-  SmallVector<OrtValue*, 16> results = binding->outputs.given_values();
-  SmallVector<const Device*, 16> devices;
-  for (const NamedValues::Entry& entry : binding->outputs.entries) devices.push_back(entry.device.get());
-  if (std::ranges::count(devices, nullptr) == std::ssize(devices)) devices.clear();
-  session->run(options, binding->inputs.names(), binding->inputs.given_values(), binding->outputs.names(),
-               results, devices);
-  for (size_t i = 0; i < results.size(); ++i) {
-    NamedValues::Entry& entry = binding->outputs.entries[i];
-    if (!entry.given) entry.value.reset(results[i]);
-  }
+  binding->run(session->engine, options, [](RunCall& call) { call.execute(); });
 }
 
 void GetBoundOutputNames(const OrtIoBinding* binding, OrtAllocator* allocator, char** buffer,
                          size_t** lengths, size_t* count) {
-  const auto& entries = binding->outputs.entries;
+  const auto& entries = binding->outputs();
   auto sizes = allocate_array<size_t>(allocator, entries.size());
   std::string joined;
   for (size_t i = 0; i < entries.size(); ++i) {
-    sizes[i] = entries[i].name.size();
-    joined += entries[i].name;
+    sizes[i] = entries[i]->name.size();
+    joined += entries[i]->name;
   }
   *buffer = entries.empty() ? nullptr : duplicate(allocator, joined);
   *lengths = sizes.release();
@@ -226,12 +176,10 @@ void GetBoundOutputNames(const OrtIoBinding* binding, OrtAllocator* allocator, c
 
 void GetBoundOutputValues(const OrtIoBinding* binding, OrtAllocator* allocator, OrtValue*** out,
                           size_t* count) {
-  const auto& entries = binding->outputs.entries;
+  const auto& entries = binding->outputs();
   auto list = allocate_array<OrtValue*>(allocator, entries.size());
   std::vector<std::unique_ptr<OrtValue>> copies(entries.size());
-  for (size_t i = 0; i < entries.size(); ++i) {
-    copies[i].reset(entries[i].value ? new OrtValue(*entries[i].value) : new OrtValue);
-  }
+  for (size_t i = 0; i < entries.size(); ++i) copies[i].reset(new_bound_output(*binding, *entries[i]));
   for (size_t i = 0; i < entries.size(); ++i) list[i] = copies[i].release();
   *out = list.release();
   *count = entries.size();

@@ -1,56 +1,17 @@
 // Creating sessions, and what they say about their models.
 #include "ort/c_api/session.h"
 
-#include "ort/c_api/hosting.h"
+#include "ort/c_api/environment.h"
 #include "ort/c_api/memory.h"
-#include "ort/c_api/optional_slots.h"
-#include "ort/c_api/options.h"
 #include "ort/c_api/types.h"
-#include "ort/core/config.h"
-#include "ort/custom_ops/custom_operators.h"
 
 namespace lissom::ort {
 namespace {
 
-void check_not_cancelled(const OrtSessionOptions& options) {
-  if (!__atomic_load_n(&options.load_cancelled, __ATOMIC_RELAXED)) return;
-  fail(static_cast<ErrorCode>(ORT_MODEL_LOAD_CANCELED), "loading was cancelled");
-}
-
-OrtLogger session_logger(const OrtSessionOptions& options, OrtLogger logger) {
-  logger.level = options.log_level.value_or(logger.level);
-  if (!options.logger.id.empty()) logger.id = options.logger.id;
-  if (options.logger.function) {
-    logger.function = options.logger.function;
-    logger.state = options.logger.state;
-  }
-  return logger;
-}
-
-/// Loads the file at `path`, or `bytes` if that is null.
-OrtSession* new_session(const char* path, std::span<const std::byte> bytes, const OrtSessionOptions* given) {
+OrtSession* new_session(const char* path, std::span<const std::byte> bytes,
+                        const OrtSessionOptions* options) {
   const OrtSessionOptions standard;
-  const OrtSessionOptions& options = given ? *given : standard;
-  const Defaults defaults = environment_defaults();
-  const OrtLogger logger = session_logger(options, defaults.logger);
-
-  Options engine = options.engine;
-  if (!options.own_threads) engine.threads = defaults.threads;
-  apply_session_config(
-      named_texts(options.config.keys.data(), options.config.values.data(), options.config.keys.size()),
-      engine);
-  if (is_built(SlotGroup::custom_operators) && !options.domains.empty())
-    engine.custom_operators = {custom_operators(options, logger, engine.threads)};
-  engine.providers = providers_for(options, logger);
-  engine.on_warning = [&](std::string_view text) {
-    logger.log(ORT_LOGGING_LEVEL_WARNING, std::string(text).c_str());
-  };
-
-  check_not_cancelled(options);
-  Session session = path ? Session(path, engine) : Session(bytes, engine);
-  check_not_cancelled(options);
-  logger.log(ORT_LOGGING_LEVEL_INFO, format_text("loaded {}", path ? path : "a model from memory").c_str());
-  return new OrtSession{std::move(session), options.is_set("session.use_env_allocators"), engine.providers};
+  return new OrtSession(create_session(path, bytes, options ? *options : standard));
 }
 
 const ValueInfo& at(std::span<const ValueInfo> list, size_t index) {

@@ -42,6 +42,13 @@ class Background {
     queue.filled.notify_one();
   }
 
+  bool is_idle() {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::all_of(queues_, [](const auto& entry) {
+      return entry.second.jobs.empty() && entry.second.idle == entry.second.threads;
+    });
+  }
+
  private:
   using Jobs = std::list<Closure<void()>>;
 
@@ -84,5 +91,7 @@ class Background {
 }  // namespace
 
 void run_in_background(Closure<void()> job) { Background::instance().add(std::move(job)); }
+
+bool background_is_idle() { return Background::instance().is_idle(); }
 
 }  // namespace lissom::ort

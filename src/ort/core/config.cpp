@@ -1,52 +1,122 @@
 #include "ort/core/config.h"
 
+#include <cstdlib>
+#include <string>
+
 #include "base/check.h"
 #include "base/memory/limit.h"
 
 namespace lissom::ort {
 namespace {
 
-constexpr std::string_view own_prefix = "lissom.";
+bool is_own(std::string_view key) { return lower_case(key).starts_with("lissom."); }
+
+std::string own_keys() {
+  std::string keys;
+#define HONOURED(key, effect) \
+  if constexpr (std::string_view(key).starts_with("lissom.")) append_item(keys, key);
+#include "ort/core/config_entries.def"
+  return keys;
+}
+
+void set_if_zero(size_t& setting, size_t value) {
+  if (setting == 0) setting = value;
+}
+
+/// The position of the text among the words, in either case of letters.
+int parse_choice(std::string_view text, std::string_view setting, std::string_view words) {
+  const std::string wanted = lower_case(text);
+  int position = 0;
+  for (size_t start = 0; start < words.size(); ++position) {
+    const std::string_view word = words.substr(start, words.find(' ', start) - start);
+    if (word == wanted) return position;
+    start += word.size() + 1;
+  }
+  fail(ErrorCode::invalid_argument, "{} must be one of '{}', not '{}'", setting, words, text);
+}
+
+bool parse_truth(std::string_view text, std::string_view setting) {
+  return parse_choice(text, setting, "0 1 false true") % 2 == 1;
+}
+
+ExecutionMode parse_execution_mode(std::string_view text, std::string_view setting) {
+  return static_cast<ExecutionMode>(
+      parse_choice(text, setting, "sequential parallel ort_sequential ort_parallel") % 2);
+}
+
+int parse_level(std::string_view text, std::string_view setting) {
+  const int level =
+      parse_choice(text, setting, "disable_all enable_basic enable_extended enable_layout enable_all");
+  return level > ORT_ENABLE_LAYOUT ? ORT_ENABLE_ALL : level;
+}
+
+int parse_integer(std::string_view text, std::string_view setting) {
+  const std::string terminated(text);
+  char* end = nullptr;
+  const long long number = std::strtoll(terminated.c_str(), &end, 10);
+  check(!text.empty() && !*end && number == static_cast<int>(number), "{} must be an integer, not '{}'",
+        setting, text);
+  return static_cast<int>(number);
+}
+
+/// Returns false for a key that is not honoured.
+bool honour(OrtSessionOptions& options, std::string_view key, std::string_view value) {
+#define HONOURED(name, effect) \
+  if (key == (name)) return (effect), true;
+#include "ort/core/config_entries.def"
+  return false;
+}
+
+/// The reason to refuse the entry, or null.
+const char* objection(const OrtSessionOptions& options, bool has_providers, std::string_view key,
+                      std::string_view value) {
+  const bool saves_model = !options.engine.optimized_model_path.empty();
+#define REFUSED(name, condition, reason) \
+  if (key == (name) && (condition)) return reason;
+#include "ort/core/config_entries.def"
+  return nullptr;
+}
 
 }  // namespace
 
-void apply_session_config(const NamedTexts& entries, Options& options) {
-  for (const auto& [key, value] : entries) {
-    if (key == "session.model_external_initializers_file_folder_path") {
-      options.external_data_folder = value;
-    } else if (key == "session.set_denormal_as_zero") {
-      options.flush_subnormals = value == "1";
-    } else if (key == "session.save_model_format") {
-      check(options.optimized_model_path.empty() || lower_case(value) != "ort",
-            "{} is '{}', but Lissom saves models only as ONNX", key, value);
-    } else if (key == "session.gqa_value_layout") {
-      check(value == "BNSH", "{} is '{}', but Lissom's caches have only the layout BNSH", key, value);
-    } else if (key == "mlas.qnbit.force_fp32") {
-      check(value != "1", "Lissom cannot heed {}: set accuracy_level=1 on the MatMulNBits nodes instead",
-            key);
-    } else if (key == "lissom.memory_limit") {
-      const size_t limit = parse_byte_count(value, key);
-      if (options.memory_limit == 0) options.memory_limit = limit;
-    } else if (key == "lissom.copy_files") {
-      options.copy_files = parse_flag(value, key);
-    } else if (key == "lissom.may_skip_providers" || key == "lissom.keep_small_parts") {
-      parse_flag(value, key);  // these take effect where providers are chosen
-    } else {
-      check(!lower_case(key).starts_with(own_prefix),
-            "there is no configuration entry '{}': Lissom's own are lissom.copy_files, "
-            "lissom.keep_small_parts, lissom.may_skip_providers and lissom.memory_limit",
-            key);
-    }
+void add_entry(OrtKeyValuePairs& entries, const char* key, const char* value) {
+  check(*key, "a configuration key cannot be empty");
+  entries.set(key, value);
+}
+
+bool set_option_by_key(OrtSessionOptions& options, std::string_view key, std::string_view value) {
+#define HONOURED_IN_C(name, effect) \
+  if (key == (name)) return (effect), true;
+#include "ort/core/config_entries.def"
+  return false;
+}
+
+OrtSessionOptions with_entries_applied(const OrtSessionOptions& options) {
+  OrtSessionOptions applied = options;
+  for (const auto& [key, value] : options.config) {
+    if (honour(applied, key, value) || !is_own(key)) continue;
+    fail(ErrorCode::invalid_argument, "there is no configuration entry '{}': Lissom's own are {}", key,
+         own_keys());
+  }
+  return applied;
+}
+
+void refuse_entries(const OrtSessionOptions& options, bool has_providers) {
+  for (const auto& [key, value] : options.config) {
+    if (const char* reason = objection(options, has_providers, key, value))
+      fail(ErrorCode::invalid_argument, "Lissom cannot honour {}={}, since {}", key, value, reason);
   }
 }
 
-bool asks_for_shrinkage(const NamedTexts& run_entries) {
-  bool shrinks = false;
-  for (const auto& [key, value] : run_entries) {
-    check(!key.starts_with(own_prefix), "a run has no configuration entry '{}'", key);
-    if (key == "memory.enable_memory_arena_shrinkage") shrinks = !value.empty();
+RunConfig read_run_config(const NamedTexts& entries) {
+  RunConfig config;
+  for (const auto& [key, value] : entries) {
+    check(!is_own(key), "a run has no configuration entry '{}'", key);
+#define RUN_HONOURED(name, effect) \
+  if (key == (name)) (effect);
+#include "ort/core/config_entries.def"
   }
-  return shrinks;
+  return config;
 }
 
 bool parse_flag(std::string_view text, std::string_view setting) {

@@ -11,8 +11,8 @@
 #include "ops/core/operator_source.h"
 #include "ops/core/preparation.h"
 #include "ops/core/schema.h"
-#include "ort/c_api/options.h"
 #include "ort/c_api/types.h"
+#include "ort/core/session_options.h"
 
 struct OrtCustomOpDomain {
   std::string name;
@@ -336,16 +336,17 @@ void register_with(OrtSessionOptions* options, void* library, const char* functi
   call_out([&] { return enter(options, &api_base); });
 }
 
-}  // namespace
-
-std::shared_ptr<const OperatorSource> custom_operators(const OrtSessionOptions& options,
-                                                       const OrtLogger& logger, int threads) {
+/// The operators that the options' domains hold now.
+std::shared_ptr<const OperatorSource> operators_in_domains(const OrtSessionOptions& options,
+                                                           const OrtLogger& logger) {
   auto source = std::make_shared<CustomOperators>();
   for (const OrtCustomOpDomain* domain : options.domains) source->domains.push_back(*domain);
-  source->settings =
-      std::make_shared<KernelSettings>(KernelSettings{logger, options.config, granted_threads(threads)});
+  source->settings = std::make_shared<KernelSettings>(
+      KernelSettings{logger, options.config, granted_threads(options.engine.threads)});
   return source;
 }
+
+}  // namespace
 
 void CreateCustomOpDomain(const char* name, OrtCustomOpDomain** out) {
   *out = new OrtCustomOpDomain{std::string_view(name) == "ai.onnx" ? "" : name};
@@ -365,6 +366,7 @@ void CustomOpDomain_Add(OrtCustomOpDomain* domain, const OrtCustomOp* op) {
 
 void AddCustomOpDomain(OrtSessionOptions* options, OrtCustomOpDomain* domain) {
   options->domains.push_back(domain);
+  options->operators_in_domains = operators_in_domains;
 }
 
 void RegisterCustomOpsLibrary(OrtSessionOptions* options, const char* path, void** handle) {
@@ -386,5 +388,5 @@ void RegisterCustomOpsUsingFunction(OrtSessionOptions* options, const char* func
 std::shared_ptr<const lissom::OperatorSource> lissom::load_custom_operators(const std::string& library_path) {
   OrtSessionOptions options;
   ort::RegisterCustomOpsLibrary(&options, library_path.c_str(), nullptr);
-  return ort::custom_operators(options, {}, 0);
+  return ort::operators_in_domains(options, {});
 }

@@ -10,9 +10,9 @@
 #include "graph/node.h"
 #include "lissom/options.h"
 #include "ort/c_api/environment.h"
-#include "ort/c_api/key_values.h"
 #include "ort/c_api/types.h"
 #include "ort/c_api/values.h"
+#include "ort/core/key_values.h"
 
 namespace lissom::ort {
 
@@ -26,10 +26,6 @@ struct KernelSettings {
   std::shared_ptr<OrtAllocator> device_allocator;
   std::shared_ptr<OrtAllocator> pinned_allocator;
 };
-
-/// The operators that the options' domains hold now.
-std::shared_ptr<const OperatorSource> custom_operators(const OrtSessionOptions& options,
-                                                       const OrtLogger& logger, int threads);
 
 }  // namespace lissom::ort
 

@@ -5,7 +5,7 @@
 
 /// A model of one node, whose values are named by their positions.
 struct OrtOp {
-  OrtSession session;
+  lissom::Session session;
 };
 
 namespace lissom::ort {
@@ -121,18 +121,18 @@ void CreateOp(const OrtKernelInfo* info, const char* type, const char* domain, i
   }
   graph.add_node(std::move(node));
   const std::string bytes = write_onnx_bytes(model);
-  *out = new OrtOp{{Session(std::as_bytes(std::span(bytes)), {.threads = info->settings->threads})}};
+  *out = new OrtOp{Session(std::as_bytes(std::span(bytes)), {.threads = info->settings->threads})};
 }
 
 void ReleaseOp(OrtOp* op) { delete op; }
 
 void InvokeOp(const OrtKernelContext*, const OrtOp* op, const OrtValue* const* inputs, int input_count,
               OrtValue* const* outputs, int output_count) {
-  const auto input_names = names_of(op->session.engine.inputs(), input_count);
-  const auto output_names = names_of(op->session.engine.outputs(), output_count);
+  const auto input_names = names_of(op->session.inputs(), input_count);
+  const auto output_names = names_of(op->session.outputs(), output_count);
   SmallVector<OrtValue*, 16> results(pointers(outputs, output_names.size(), "outputs"));
-  op->session.run(nullptr, input_names, pointers(inputs, input_names.size(), "inputs"), output_names,
-                  results);
+  run_on_values(op->session, nullptr, input_names, pointers(inputs, input_names.size(), "inputs"),
+                output_names, results);
 }
 
 }  // namespace lissom::ort

@@ -3,8 +3,8 @@
 #include <cstdlib>
 
 #include "ort/c_api/hosting.h"
-#include "ort/c_api/options.h"
 #include "ort/core/config.h"
+#include "ort/core/session_options.h"
 #include "ort/host/loader/catalog.h"
 #include "ort/host/loader/registry.h"
 #include "ort/host/plugin_provider.h"
@@ -16,7 +16,7 @@ namespace {
 
 /// Under `lissom exec` the program was written for ONNX Runtime, which only warns.
 bool is_forgiving(const OrtSessionOptions& options) {
-  if (options.config.find("lissom.may_skip_providers")) return options.is_set("lissom.may_skip_providers");
+  if (options.may_skip_providers) return *options.may_skip_providers;
   const char* variable = std::getenv("LISSOM_PROVIDER_FALLBACK");
   return variable && *variable && parse_flag(variable, "LISSOM_PROVIDER_FALLBACK");
 }
@@ -82,8 +82,8 @@ class ChosenProviders final : public Providers {
     }
     return lissom::place(model, candidates,
                          {.may_skip_providers = cpu != requests.end() || is_forgiving(options_),
-                          .forbids_cpu = options_.is_set("session.disable_cpu_ep_fallback"),
-                          .keeps_small_parts = options_.is_set("lissom.keep_small_parts")},
+                          .forbids_cpu = options_.forbids_cpu,
+                          .keeps_small_parts = options_.keeps_small_partitions},
                          options);
   }
 
@@ -169,7 +169,7 @@ std::vector<const OrtEpDevice*> selected_devices(const OrtSessionOptions& option
 }  // namespace
 
 void request_provider(OrtSessionOptions& options, ProviderRequest request) {
-  if (request.devices.empty() && !is_cpu(request) && !is_forgiving(options))
+  if (request.devices.empty() && !is_cpu(request) && !is_forgiving(with_entries_applied(options)))
     request.devices = devices_for(request);
   options.providers.push_back(std::move(request));
 }
@@ -182,8 +182,7 @@ std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& given, c
       options.providers.push_back({device->name, {}, {device}});
   }
   const bool only_cpu = options.providers.empty() || is_cpu(options.providers[0]);
-  const bool lists_nodes = options.is_set("session.disable_cpu_ep_fallback") ||
-                           options.is_set("session.record_ep_graph_assignment_info");
+  const bool lists_nodes = options.forbids_cpu || options.records_assignment;
   if (only_cpu && !lists_nodes) return nullptr;
   return std::make_shared<ChosenProviders>(options, logger);
 }

@@ -3,7 +3,7 @@
 #include "base/types/element_traits.h"
 #include "format/tensor_storage.h"
 #include "ort/c_api/hosting.h"
-#include "ort/c_api/options.h"
+#include "ort/core/run_options.h"
 #include "ort/host/loader/registry.h"
 
 using namespace lissom;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lissom/system.h"
-#include "ort/c_api/options.h"
+#include "ort/core/session_options.h"
 #include "partition/run_log.h"
 
 namespace lissom::ort {

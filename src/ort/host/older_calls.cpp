@@ -4,7 +4,7 @@
 
 #include "ort/c_api/hosting.h"
 #include "ort/c_api/memory.h"
-#include "ort/c_api/options.h"
+#include "ort/core/session_options.h"
 
 // Handles, which hold text under keys.
 struct OrtCUDAProviderOptionsV2 : OrtKeyValuePairs {};
@@ -39,10 +39,6 @@ struct OrtROCMProviderOptions {
 
 namespace lissom::ort {
 namespace {
-
-NamedTexts listed(const OrtKeyValuePairs& pairs) {
-  return named_texts(pairs.keys.data(), pairs.values.data(), pairs.keys.size());
-}
 
 /// These structures all begin with the device's number.
 NamedTexts device_in(const void* structure) {
@@ -89,7 +85,7 @@ void SessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* options,
   if (cuda->memory_limit > 0 && cuda->memory_limit < SIZE_MAX / 2)
     pairs.set("gpu_mem_limit", format_text("{}", cuda->memory_limit).c_str());
   if (cuda->has_stream) update_address(pairs, "user_compute_stream", cuda->stream);
-  request_provider(*options, {"CUDA", listed(pairs)});
+  request_provider(*options, {"CUDA", pairs.listed()});
 }
 
 void SessionOptionsAppendExecutionProvider_OpenVINO(OrtSessionOptions* options,
@@ -149,10 +145,10 @@ void GetROCMProviderOptionsAsString(const OrtROCMProviderOptions* own, OrtAlloca
     update(*own, keys, values, count);                                                                 \
   }                                                                                                    \
   void Get##Name##ProviderOptionsAsString(const Handle* own, OrtAllocator* allocator, char** out) {    \
-    *out = joined(listed(*own), allocator);                                                            \
+    *out = joined(own->listed(), allocator);                                                           \
   }                                                                                                    \
   void SessionOptionsAppendExecutionProvider_##append(OrtSessionOptions* options, const Handle* own) { \
-    request_provider(*options, {provider, listed(*own)});                                              \
+    request_provider(*options, {provider, own->listed()});                                             \
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

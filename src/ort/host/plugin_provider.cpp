@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ort/c_api/options.h"
+#include "ort/core/session_options.h"
 #include "ort/host/compiled_part.h"
 #include "ort/host/graph_view.h"
 #include "ort/host/kernel_part.h"

@@ -1,7 +1,7 @@
 // A build with LISSOM_PROVIDERS off has the CPU alone, and says so.
 #include "lissom/placement.h"
 #include "ort/c_api/hosting.h"
-#include "ort/c_api/options.h"
+#include "ort/core/session_options.h"
 
 namespace lissom {
 namespace {
@@ -30,13 +30,13 @@ void request_provider(OrtSessionOptions&, ProviderRequest request) {
 
 std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& options, const OrtLogger& logger) {
   std::string absent;
-  bool names_cpu = options.is_set("lissom.may_skip_providers");
+  bool names_cpu = options.may_skip_providers.value_or(false);
   for (const ProviderRequest& request : options.providers) {
     const bool is_cpu = canonical_provider_name(request.name) == cpu_provider;
     names_cpu |= is_cpu;
     if (!is_cpu) append_item(absent, request.name);
   }
-  if (options.is_set("session.disable_cpu_ep_fallback")) lack_host("session.disable_cpu_ep_fallback");
+  if (options.forbids_cpu) lack_host("session.disable_cpu_ep_fallback");
   if (absent.empty()) return nullptr;
   if (!names_cpu) lack_host(absent);
   logger.log(

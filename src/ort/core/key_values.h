@@ -1,10 +1,11 @@
+// Text under keys: configuration entries, and the options and metadata of providers.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "ort/c_api/slots.h"
+#include "lissom/options.h"
 
 /// Text under unique keys, in the keys' order.
 struct OrtKeyValuePairs {
@@ -17,6 +18,9 @@ struct OrtKeyValuePairs {
   void remove(const char* key);
   /// Null if the key is absent.
   const char* find(const char* key) const;
+  lissom::NamedTexts listed() const;
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
 
   // These point into the entries, each of which stays put until it is changed.
   std::vector<const char*> keys;

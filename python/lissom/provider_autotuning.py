@@ -1,14 +1,13 @@
-"""`providers=["auto"]`: timing each candidate on a real input, and keeping the fastest."""
+"""Provider autotuning, for `providers=["auto"]`: times each candidate on a real input, and keeps the best."""
 
 import math
 import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from lissom import _engine, providers
-from lissom.environment import shows_warnings
 from lissom.errors import Error
 from lissom.options import GraphOptimizationLevel, SessionOptions
 from lissom.placement import Choice, Trial
@@ -19,72 +18,67 @@ _SECONDS_EACH = 0.3
 _HOPELESS = 4  # times the best so far, which further runs would not make up
 _MARGIN = 0.95  # an accelerator must beat the CPU by more than the noise
 
-
-class Loaded(NamedTuple):
-    session: _engine.Session
-    providers: _engine.Providers | None
-    requests: Sequence[Request]
+Load: TypeAlias = Callable[[SessionOptions, Sequence[Request]], _engine.Session]
 
 
-Load: TypeAlias = Callable[[SessionOptions, Sequence[Request]], Loaded]
-
-
-class Contest:
-    """Between the CPU and the other providers that are requested, or else all that are installed."""
+class Autotuner:
+    """Chooses between the CPU and the other providers that are requested, or else all that are installed."""
 
     def __init__(self, options: SessionOptions, requests: Sequence[Request], load: Load) -> None:
-        self._options, self._load = options, load
+        self._options, self._load = options._snapshot(), load
+        self._options._policy = None
         self._named = [request for request in requests if request.name not in (AUTO, CPU_PROVIDER)]
         self._tolerance = _tolerance_in(next(request for request in requests if request.name == AUTO))
         self._lock = threading.Lock()
-        self._result: tuple[Loaded, Choice] | None = None
-        self._quiet = options._snapshot()  # trials leave no files and no warnings
+        self._result: tuple[_engine.Session, Choice] | None = None
+        self._quiet = self._options._snapshot()  # trials leave no files and no warnings
         self._quiet.enable_profiling = False
         self._quiet.add_session_config_entry("lissom.may_skip_providers", "0")
         self.on_cpu = load(self._quiet, [])
         self._quiet.optimized_model_filepath, self._quiet.log_severity_level = "", 4
 
-    def decide(self, feeds: Mapping[str, Any]) -> tuple[Loaded, Choice]:
-        """Once, for all threads. An error on the CPU is the caller's, and leaves the contest open."""
+    def decide(self, feeds: Mapping[str, Any]) -> tuple[_engine.Session, Choice]:
+        """Once, for all threads. An error on the CPU is the caller's, and leaves the choice open."""
         with self._lock:
             if self._result is None:
-                winner, choice = self._hold(feeds)
+                winner, requests, choice = self._try_candidates(feeds)
                 if self._options.enable_profiling:
-                    winner = self._load(self._options, winner.requests)
+                    winner = self._load(self._options, requests)
                 self._result = winner, choice
                 self._announce(choice)
             return self._result
 
-    def _hold(self, feeds: Mapping[str, Any]) -> tuple[Loaded, Choice]:
-        from lissom.referee import Referee
+    def _try_candidates(self, feeds: Mapping[str, Any]) -> tuple[_engine.Session, list[Request], Choice]:
+        from lissom.provider_accuracy import AccuracyCheck
 
-        referee = Referee(self.on_cpu.session, self._as_spelt, feeds, self._tolerance)
-        cpu = Trial(CPU_PROVIDER, "", _best_time(self.on_cpu.session, feeds, math.inf))
+        accuracy = AccuracyCheck(self.on_cpu, self._as_spelt, feeds, self._tolerance)
+        cpu = Trial(CPU_PROVIDER, "", _best_time(self.on_cpu, feeds, math.inf))
         winner, best, trials = self.on_cpu, cpu, [cpu]
+        chosen: list[Request] = []
         for request, device in _candidates(self._named):
             to_beat = (best.seconds or 0) * (_MARGIN if best is cpu else 1)
             loaded, seconds, problem = None, None, "it takes no node of this model"
             try:
                 loaded = self._load(self._quiet, [request])
-                if loaded.session.placement()["parts"]:
-                    problem = referee.objection(loaded.session)
-                    seconds = _best_time(loaded.session, feeds, to_beat)
+                if loaded.placement()["parts"]:
+                    problem = accuracy.objection(loaded)
+                    seconds = _best_time(loaded, feeds, to_beat)
             except Error as error:
                 problem = error.reason
             trials.append(Trial(request.name, device, seconds, problem))
             if loaded and seconds is not None and not problem and seconds < to_beat:
-                winner, best = loaded, trials[-1]
-        return winner, Choice(best.provider, _reason(best, trials), trials)
+                winner, chosen, best = loaded, [request], trials[-1]
+        return winner, chosen, Choice(best.provider, _reason(best, trials), trials)
 
     def _as_spelt(self) -> _engine.Session:
         options = self._quiet._snapshot()
         options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
-        return self._load(options, []).session
+        return self._load(options, [])
 
     def _announce(self, choice: Choice) -> None:
         """An accelerator that is installed and goes unused is worth a warning."""
         passed_over = choice.provider == CPU_PROVIDER and len(choice.trials) > 1
-        if passed_over and shows_warnings(self._options.log_severity_level):
+        if passed_over and self._options._for_engine().shows_warnings():
             warnings.warn(f"auto chose the CPU: {choice.reason}", stacklevel=5)
 
 

@@ -20,7 +20,7 @@ _SPREADS = 3
 _WIDEST_TOLERANCE = 0.05
 
 
-class Referee:
+class AccuracyCheck:
     """Without a `tolerance`, each output may be as far off as the model's own rounding explains.
 
     `as_spelt` loads the model without rewrites. That rounds in other places, and so shows how far that is.

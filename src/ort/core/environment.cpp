@@ -1,0 +1,53 @@
+#include "ort/core/environment.h"
+
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+#include "base/check.h"
+#include "base/threads/mutex.h"
+
+void OrtLogger::log(OrtLoggingLevel severity, const char* message, const char* location) const {
+  if (!shows(severity)) return;
+  if (function) return function(state, severity, "lissom", id.c_str(), location, message);
+  static constexpr char names[][8] = {"verbose", "info", "warning", "error", "fatal"};
+  std::fprintf(stderr, "lissom: %s: %s\n", names[severity], message);
+}
+
+namespace lissom::ort {
+namespace {
+
+struct Environment {
+  Mutex mutex;
+  Defaults defaults;
+};
+
+Environment& environment() {
+  static auto& instance = *new Environment;  // never destroyed: clients release theirs from exit handlers
+  return instance;
+}
+
+}  // namespace
+
+Defaults environment_defaults() {
+  const std::lock_guard lock(environment().mutex);
+  return environment().defaults;
+}
+
+void set_environment_defaults(Defaults defaults) {
+  const std::lock_guard lock(environment().mutex);
+  environment().defaults = std::move(defaults);
+}
+
+void set_default_log_level(int level) {
+  const std::lock_guard lock(environment().mutex);
+  environment().defaults.logger.level = logging_level(level);
+}
+
+OrtLoggingLevel logging_level(int number) {
+  check(number >= ORT_LOGGING_LEVEL_VERBOSE && number <= ORT_LOGGING_LEVEL_FATAL,
+        "a log severity level is 0 to 4, not {}", number);
+  return static_cast<OrtLoggingLevel>(number);
+}
+
+}  // namespace lissom::ort

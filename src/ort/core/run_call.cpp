@@ -1,0 +1,74 @@
+#include "ort/core/run_call.h"
+
+#include "base/check.h"
+#include "ort/core/config.h"
+#include "ort/core/environment.h"
+#include "runtime/profile/trace.h"
+
+namespace lissom::ort {
+namespace {
+
+bool is_at(std::span<const ValueInfo> declared, size_t position, std::string_view name) {
+  return position < declared.size() && declared[position].name == name;
+}
+
+}  // namespace
+
+RunCall::RunCall(const Session& session, const OrtRunOptions* options)
+    : session_(session),
+      input_count_(session.inputs().size() + session.overridable_inputs().size()),
+      values_(input_count_ + session.outputs().size()) {
+  if (!options) return;
+  if (options->log_level != -1) logging_level(options->log_level);
+  adapters_ = std::vector(options->adapters);
+  entries_ = options->config.listed();
+  trace_prefix_ = options->trace_prefix;
+  engine.cancel = &options->terminate;
+  engine.provider_settings = &entries_;
+  engine.stream = options->stream;
+}
+
+RunCall::~RunCall() = default;
+
+size_t RunCall::input_position(std::string_view name, size_t guess) const {
+  return is_at(session_.inputs(), guess, name) ? guess : session_.input_index(name);
+}
+
+size_t RunCall::output_position(std::string_view name, size_t guess) const {
+  return is_at(session_.outputs(), guess, name) ? guess : session_.output_index(name);
+}
+
+void RunCall::leave_on(size_t output, const Device& device) {
+  if (devices_.empty()) devices_ = std::vector<const Device*>(outputs().size());
+  devices_[output] = &device;
+  engine.output_devices = devices_;
+}
+
+void RunCall::execute() {
+  const RunConfig config = read_run_config(entries_);
+  for (const OrtLoraAdapter& adapter : adapters_) {
+    for (const auto& [name, tensor] : *adapter.tensors) inputs()[session_.input_index(name)] = tensor;
+  }
+  trace_prefix_.empty() ? session_.run_into(inputs(), outputs(), engine) : run_traced();
+  if (config.shrinks_memory) session_.trim();
+}
+
+void RunCall::run_traced() {
+  Trace trace(trace_prefix_);
+  std::vector<StepProfile> steps;
+  RunOptions traced = engine;
+  traced.profile = &steps;
+  const Trace::Time start = Trace::now();
+  session_.run_into(inputs(), outputs(), traced);
+  trace.add_run(start, steps);
+  trace.finish();
+}
+
+void check_output_count(size_t count) { check(count > 0, "no output is asked for"); }
+
+const ValueInfo& input_at(const Session& session, size_t position) {
+  const size_t required = session.inputs().size();
+  return position < required ? session.inputs()[position] : session.overridable_inputs()[position - required];
+}
+
+}  // namespace lissom::ort

@@ -1,0 +1,36 @@
+// A session, as ONNX Runtime's options make it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "lissom/session.h"
+#include "ort/core/session_options.h"
+
+/// Copies share the model, so that an asynchronous run or a binding may outlive the caller's session.
+struct OrtSession {
+  /// Waits for all work on the session's devices, also that which other libraries have queued.
+  void synchronize() const;
+  void set_dynamic_options(const lissom::NamedTexts& options) const;
+
+  lissom::Session engine;
+  bool shares_allocators = false;
+  std::shared_ptr<const lissom::Providers> providers;  // null if all is left to the CPU
+  mutable std::shared_ptr<const void> assignment;      // the plug-in host's list of what runs where
+};
+
+namespace lissom::ort {
+
+/// The logger that a session with these options has.
+OrtLogger session_logger(const OrtSessionOptions& options);
+
+/// Loads the file at `path`, or `bytes` if that is null. Warnings go to `engine.on_warning` if the options
+/// have one, and else to the logger; the log level silences both.
+OrtSession create_session(const char* path, std::span<const std::byte> bytes,
+                          const OrtSessionOptions& options);
+
+/// The plug-in host defines this. The options' entries have been applied. Null leaves all to the CPU.
+std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& options, const OrtLogger& logger);
+
+}  // namespace lissom::ort
