@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 LAYERS = """
     lissom base kernels graph format weights ops/core ops passes/rewriting passes
     runtime/profile runtime/schedule runtime/tiling runtime/bind runtime/execute runtime
-    insight slim partition ort
+    insight slim partition ort/core ort/c_api ort/custom_ops ort/host/loader ort/host ort
 """.split()
 # Kernels know no graph, and operators know no file format.
 FORBIDDEN = {("graph", "kernels"), ("ops/core", "format"), ("ops", "format")}
