@@ -2,7 +2,7 @@
 #include "harness.h"
 #include "kernels/attention/attention.h"
 #include "kernels/conv/depthwise.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/float/gemm.h"
 #include "kernels/winograd/line.h"
 
 namespace lissom {

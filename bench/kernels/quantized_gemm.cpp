@@ -5,7 +5,7 @@
 
 #include "harness.h"
 #include "kernels/conv/int8_depthwise.h"
-#include "kernels/gemm/weight_only_gemm.h"
+#include "kernels/gemm/weight_only/gemm.h"
 #include "kernels/quantize/int8_elementwise.h"
 
 namespace lissom {

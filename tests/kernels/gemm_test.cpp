@@ -1,4 +1,4 @@
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/float/gemm.h"
 
 #include <gtest/gtest.h>
 

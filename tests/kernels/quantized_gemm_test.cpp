@@ -6,7 +6,7 @@
 #include "gemm_support.h"
 #include "kernels/conv/int8_depthwise.h"
 #include "kernels/conv/int8_pool.h"
-#include "kernels/gemm/weight_only_gemm.h"
+#include "kernels/gemm/weight_only/gemm.h"
 #include "kernels/quantize/int8_elementwise.h"
 
 namespace lissom {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/float/gemm.h"
 #include "kernels/gemm/gemv.h"
 #include "kernels/simd/dispatch.h"
 

@@ -7,7 +7,7 @@
 #include "base/function.h"
 #include "base/threads/thread_pool.h"
 #include "kernels/attention/attention_shape.h"
-#include "kernels/gemm/f32_microkernel.h"
+#include "kernels/gemm/float/microkernel.h"
 
 namespace lissom {
 

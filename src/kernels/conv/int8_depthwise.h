@@ -5,7 +5,7 @@
 
 #include "kernels/conv/int8_depthwise_line.h"
 #include "kernels/conv/window.h"
-#include "kernels/gemm/int8_gemm.h"
+#include "kernels/gemm/int8/gemm.h"
 
 namespace lissom {
 

@@ -4,7 +4,7 @@
 // are first interleaved into quads, once for all pixels that read them.
 #pragma once
 
-#include "kernels/gemm/int8_microkernel.h"
+#include "kernels/gemm/int8/microkernel.h"
 
 namespace lissom {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/elementwise/block.h"
-#include "kernels/gemm/requantization.h"
+#include "kernels/gemm/int8/requantization.h"
 
 namespace lissom {
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/float/gemm.h"
 #include "kernels/winograd/filters.h"
 #include "kernels/winograd/level.h"
 #include "kernels/winograd/shape.h"

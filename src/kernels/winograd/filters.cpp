@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/float/gemm.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/winograd/level.h"
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/float/gemm.h"
 #include "kernels/winograd/fallback.h"
 #include "kernels/winograd/tile.h"
 

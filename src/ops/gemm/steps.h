@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/conv/depthwise.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/float/gemm.h"
 #include "kernels/winograd/line.h"
 #include "ops/core/binding.h"
 

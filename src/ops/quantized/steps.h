@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arithmetic.h"
-#include "kernels/gemm/int8_gemm.h"
+#include "kernels/gemm/int8/gemm.h"
 #include "ops/core/binding.h"
 #include "ops/core/preparation.h"
 

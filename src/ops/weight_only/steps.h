@@ -1,7 +1,7 @@
 // What the products by few-bit weights share. Their first input holds the rows.
 #pragma once
 
-#include "kernels/gemm/weight_only_gemm.h"
+#include "kernels/gemm/weight_only/gemm.h"
 #include "ops/core/binding.h"
 
 namespace lissom {

@@ -1,4 +1,4 @@
-#include "kernels/gemm/f32_microkernel.h"
+#include "kernels/gemm/float/microkernel.h"
 
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/simd.h"

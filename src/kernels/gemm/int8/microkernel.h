@@ -10,7 +10,7 @@
 #include <cstddef>
 
 #include "base/os/cpu.h"
-#include "kernels/gemm/requantization.h"
+#include "kernels/gemm/int8/requantization.h"
 
 namespace lissom {
 

@@ -1,4 +1,4 @@
-#include "kernels/gemm/int8_microkernel.h"
+#include "kernels/gemm/int8/microkernel.h"
 
 #include "kernels/simd/byte_dots.h"
 #include "kernels/simd/dispatch.h"

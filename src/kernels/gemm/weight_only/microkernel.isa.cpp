@@ -1,4 +1,4 @@
-#include "kernels/gemm/weight_only_microkernel.h"
+#include "kernels/gemm/weight_only/microkernel.h"
 
 #include "kernels/simd/byte_dots.h"
 #include "kernels/simd/dispatch.h"

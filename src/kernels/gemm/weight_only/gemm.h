@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "kernels/gemm/weight_only_microkernel.h"
+#include "kernels/gemm/weight_only/microkernel.h"
 
 namespace lissom {
 

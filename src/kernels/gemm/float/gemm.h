@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/gemm/f32_microkernel.h"
+#include "kernels/gemm/float/microkernel.h"
 #include "lissom/small_vector.h"
 
 namespace lissom {

@@ -1,4 +1,4 @@
-#include "kernels/gemm/int8_gemm.h"
+#include "kernels/gemm/int8/gemm.h"
 
 #include <algorithm>
 #include <cstring>

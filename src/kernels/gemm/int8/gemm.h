@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "kernels/gemm/int8_microkernel.h"
+#include "kernels/gemm/int8/microkernel.h"
 #include "kernels/gemm/row_grid.h"
 
 namespace lissom {

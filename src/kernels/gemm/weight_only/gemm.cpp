@@ -1,10 +1,10 @@
-#include "kernels/gemm/weight_only_gemm.h"
+#include "kernels/gemm/weight_only/gemm.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "base/arithmetic.h"
-#include "kernels/gemm/f32_microkernel.h"
+#include "kernels/gemm/float/microkernel.h"
 #include "kernels/simd/dispatch.h"
 
 namespace lissom {
