@@ -140,10 +140,7 @@ void define_providers(nb::module_& module) {
   module.def("cpu_device", [] { return describe_device(&ort::cpu_device()); });
   module.def("instruction_sets", [] {
     nb::list names;
-    for (const Isa isa : available_isas()) {
-      names.append(to_str(name_of(isa)));
-      if (best_byte_dot(isa) == ByteDot::native) names.append(to_str(name_of(isa, ByteDot::native)));
-    }
+    for (const CpuTarget& target : available_targets()) names.append(to_str(target.name));
     return names;
   });
 }

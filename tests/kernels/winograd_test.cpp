@@ -83,8 +83,9 @@ void expect_direct_result(Dice& dice, const GridWindow& window, bool is_spoilt) 
                                               : pack_winograd(isa, filters, w.data(), inputs, outputs);
     const auto convolve = [&](int threads) {
       std::vector<float> out(expected.size(), 12345);
-      run_tasks(Plan(isa, shape, lost.data(), threads),
-                GemmData{x.data(), filters, out.data(), Ending::or_null(ending.residual), ending.epilogue()});
+      run_tasks(
+          Plan(isa, shape, lost.data(), threads),
+          WinogradData{x.data(), filters, out.data(), Ending::or_null(ending.residual), ending.epilogue()});
       return out;
     };
     const std::vector<float> out = convolve(1);

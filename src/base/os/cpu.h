@@ -1,31 +1,56 @@
-// Which instruction sets this CPU runs.
+// Which instructions this CPU runs.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
 namespace lissom {
 
-/// `avx2` includes FMA and F16C; `avx512` includes its F, BW, DQ and VL parts.
+/// The vector instruction sets that kernels are compiled for.
 enum class Isa { portable, avx2, avx512, neon };
 
-std::string_view name_of(Isa isa);
+/// A set of instruction set extensions.
+enum class CpuFeatures : uint32_t {
+  none = 0,
 
-/// The sets that are compiled in and that this CPU runs, from worst to best.
+  avx2 = 1 << 0,  // with FMA and F16C
+  avx_vnni = 1 << 1,
+  avx512 = 1 << 2,  // its F, BW, DQ and VL parts
+  avx512_vnni = 1 << 3,
+  avx512_bf16 = 1 << 4,
+  amx_int8 = 1 << 5,
+  amx_bf16 = 1 << 6,
+
+  neon = 1 << 16,
+  dotprod = 1 << 17,
+  i8mm = 1 << 18,
+  neon_bf16 = 1 << 19,
+};
+
+constexpr CpuFeatures operator|(CpuFeatures a, CpuFeatures b) {
+  return static_cast<CpuFeatures>(static_cast<uint32_t>(a) | static_cast<uint32_t>(b));
+}
+
+constexpr bool includes(CpuFeatures set, CpuFeatures wanted) { return (set | wanted) == set; }
+
+/// What kernels may use: a vector set and some features. The environment variable LISSOM_ISA takes the names.
+/// A feature is detected, and joins a target, when the first kernel needs it.
+struct CpuTarget {
+  const char* name;
+  Isa isa;
+  CpuFeatures features;
+};
+
+/// The targets that are compiled in and that this CPU runs, from worst to best.
+std::vector<CpuTarget> available_targets();
+/// Their vector sets.
 std::vector<Isa> available_isas();
 
-/// How kernels sum products of bytes. `native` is an extension of a set that does four in one instruction:
-/// "avxvnni" of avx2, "avx512vnni" of avx512, and "dotprod" of neon.
-enum class ByteDot { composed, native };
-
-/// For one of available_isas().
-ByteDot best_byte_dot(Isa isa);
-
-/// The extension's name if `native`, and otherwise the set's.
-std::string_view name_of(Isa isa, ByteDot dot);
-
-// The best available set and extension, or those that LISSOM_ISA names. These throw if it is not available.
+/// The best available target, or the one that LISSOM_ISA names. Throws if that is not available.
+const CpuTarget& active_target();
 Isa active_isa();
-ByteDot active_byte_dot();
+
+std::string_view name_of(Isa isa);
 
 }  // namespace lissom

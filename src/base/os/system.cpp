@@ -12,6 +12,6 @@ std::string_view version() {
 #endif
 }
 
-std::string_view instruction_set() { return name_of(active_isa(), active_byte_dot()); }
+std::string_view instruction_set() { return active_target().name; }
 
 }  // namespace lissom

@@ -22,19 +22,17 @@ int64_t place_of_tap(int64_t y, int64_t x, int64_t height, int64_t width) {
   return height == 1 ? x : (y / 4 * width + x) * 4 + y % 4;
 }
 
-/// The stencil reads each row of a panel in turn, so it has no use for a list of them.
-IntegerUnit packer_of(const IntegerUnit& unit) { return {unit.isa, ByteDot::native}; }
-
 }  // namespace
 
 // After the panels of the channels comes one that is 1 at each tap, and so sums the inputs.
 
-int64_t packed_depthwise_bytes(const IntegerUnit& unit, const ByteFilters& filters) {
-  return packer_of(unit).packed_bytes(depthwise_depth(filters.height, filters.width),
-                                      filters.channels + unit.panels->panel_width);
+int64_t packed_depthwise_bytes(Isa isa, const ByteFilters& filters) {
+  const IntegerPanelKernels& panels = kernels<IntegerPanelKernels>(isa);
+  return checked_multiply(ceil_div(filters.channels, panels.panel_width) + 1,
+                          int8_panel_bytes(panels, depthwise_depth(filters.height, filters.width)));
 }
 
-void pack_depthwise(const IntegerUnit& unit, std::byte* packed, const ByteFilters& filters) {
+void pack_depthwise(Isa isa, std::byte* packed, const ByteFilters& filters) {
   const int64_t depth = depthwise_depth(filters.height, filters.width), channels = filters.channels;
   std::vector<uint8_t> matrix(depth * channels), ones(depth);
   for (int64_t tap = 0, taps = filters.height * filters.width; tap < taps; ++tap) {
@@ -44,10 +42,12 @@ void pack_depthwise(const IntegerUnit& unit, std::byte* packed, const ByteFilter
     for (int64_t c = 0; c < channels; ++c)
       matrix[place * channels + c] = filters.data[c * taps + tap] ^ (filters.is_signed ? 0 : 128);
   }
-  const IntegerUnit packer = packer_of(unit);
-  packer.pack(packed, {matrix.data(), channels, 1, true}, depth, channels);
-  packer.pack(packed + packer.packed_bytes(depth, channels), {ones.data(), 1, 0, true}, depth,
-              unit.panels->panel_width);
+  const IntegerPanelKernels& panels = kernels<IntegerPanelKernels>(isa);
+  const int64_t width = panels.panel_width, panel_bytes = int8_panel_bytes(panels, depth);
+  pack_int8_panels(panels.pack_without_list, width, panel_bytes, packed, {matrix.data(), channels, 1, true},
+                   depth, channels);
+  panels.pack_without_list(packed + ceil_div(channels, width) * panel_bytes, {ones.data(), 1, 0, true}, depth,
+                           width);
 }
 
 double Int8DepthwiseShape::operations() const {
@@ -58,8 +58,13 @@ double Int8DepthwiseShape::nanoseconds() const {
   return operations() / 300 + static_cast<double>(results()) / 16;
 }
 
-Int8Depthwise::Int8Depthwise(const IntegerUnit& unit, const Int8DepthwiseShape& shape)
-    : unit_(unit), kernels_(&kernels<Int8DepthwiseKernels>(unit.isa)), shape_(shape) {
+Int8Depthwise::Int8Depthwise(const CpuTarget& target, const Int8DepthwiseShape& shape)
+    : isa_(target.isa),
+      panels_(&kernels<IntegerPanelKernels>(isa_)),
+      kernels_(&kernels<Int8DepthwiseKernels>(isa_)),
+      uses_dots_(includes(target.features, kernels_->dot_feature)),
+      takes_signed_rows_(uses_dots_ && kernels_->dots_take_signed_rows),
+      shape_(shape) {
   const WindowAxis& line = shape.window[2];
   const bool has_one_row = shape.window[1].kernel == 1;
   const int64_t columns = has_one_row ? ceil_div(line.kernel, 4) : line.kernel;
@@ -86,14 +91,14 @@ Int8Depthwise::Int8Depthwise(const IntegerUnit& unit, const Int8DepthwiseShape& 
 
 // The scratch holds the terms of each panel, the lines of quads, and a line of padding.
 int64_t Int8Depthwise::scratch_bytes() const {
-  return ceil_div(shape_.channels, unit_.panels->panel_width) * int64_t{sizeof(ColumnTerms)} +
+  return ceil_div(shape_.channels, panels_->panel_width) * int64_t{sizeof(ColumnTerms)} +
          round_up((std::ssize(taps_) + 1) * line_quads_, 64);
 }
 
-void Int8Depthwise::interleave(uint32_t* quads, const Int8GemmData& data, const GridVector& position,
+void Int8Depthwise::interleave(uint32_t* quads, const GemmData& data, const GridVector& position,
                                int64_t count, const uint8_t* padding) const {
   const int64_t channels = shape_.channels, start = offset_at(position, steps_), x = position[3];
-  const bool flips = data.a_is_signed != unit_.dots->takes_signed_rows;
+  const bool flips = data.quantization->a_is_signed != takes_signed_rows_;
   for (size_t first = 0; first < taps_.size(); first += 4, quads += line_quads_) {
     // In stretches along which each of the four taps is wholly inside the image or wholly outside.
     for (int64_t at = 0, next = count; at < count; at = next, next = count) {
@@ -104,29 +109,31 @@ void Int8Depthwise::interleave(uint32_t* quads, const Int8GemmData& data, const 
         if (!crosses_line(tap, position) || x + at >= tap.end[3]) continue;
         const bool is_inside = x + at >= tap.begin[3];
         next = std::min(next, (is_inside ? tap.end[3] : tap.begin[3]) - x);
-        if (is_inside) sources[i] = data.a + (start + tap.offset + at * channels);
+        if (is_inside)
+          sources[i] = static_cast<const uint8_t*>(data.a) + (start + tap.offset + at * channels);
       }
       kernels_->interleave(quads + at * channels, sources, (next - at) * channels, flips);
     }
   }
 }
 
-void Int8Depthwise::run(const Int8GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const {
-  const int64_t channels = shape_.channels, width = unit_.panels->panel_width,
-                panels = ceil_div(channels, width);
-  const int64_t panel_bytes = packer_of(unit_).packed_bytes(4 * std::ssize(offsets_), 1);
-  const std::byte* const weights = data.b + unit_.panels->header_bytes;
+void Int8Depthwise::run(const GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const {
+  const int64_t channels = shape_.channels, width = panels_->panel_width, panels = ceil_div(channels, width);
+  const int64_t panel_bytes = int8_panel_bytes(*panels_, 4 * std::ssize(offsets_));
+  const Int8Quantization& given = *data.quantization;
+  const auto* const b = static_cast<const std::byte*>(data.b);
+  const std::byte* const weights = b + panels_->header_bytes;
   auto* const terms = reinterpret_cast<ColumnTerms*>(scratch);
   auto* const quads = reinterpret_cast<uint32_t*>(terms + panels);
   auto* const padding = reinterpret_cast<uint8_t*>(quads) + std::ssize(taps_) * line_quads_;
-  std::fill_n(padding, line_quads_, data.row_zeros.data ? *data.row_zeros.data : 0);
+  std::fill_n(padding, line_quads_, given.row_zeros.data ? *given.row_zeros.data : 0);
 
-  Int8Epilogue finish = data.finish;
-  if (data.row_scales.data) finish.factor *= *data.row_scales.data;
-  const int32_t zero = unit_.zero_of(data.row_zeros.data, data.a_is_signed);
+  Int8Epilogue finish = given.finish;
+  if (given.row_scales.data) finish.factor *= *given.row_scales.data;
+  const int32_t zero = zero_point_of(given.row_zeros.data, given.a_is_signed, takes_signed_rows_);
   for (int64_t i = 0; i < panels; ++i) {
-    unit_.panels->describe_columns(terms[i], data.b + i * panel_bytes, finish, zero, i * width,
-                                   std::min(width, channels - i * width));
+    panels_->describe_columns(terms[i], b + i * panel_bytes, finish, zero, i * width,
+                              std::min(width, channels - i * width));
   }
   const bool has_zeros = has_column_zeros(finish, 0, channels);
   // The kernel subtracts the weights' zeros from the products with all of the input, and so with its zero
@@ -139,7 +146,7 @@ void Int8Depthwise::run(const Int8GemmData& data, int64_t begin, int64_t end, st
   alignas(64) uint32_t sums[longest_integer_part * widest_panel];
 
   const WindowAxis& line = shape_.window[2];
-  const auto multiply = kernels_->multiply[static_cast<int>(unit_.dot)];
+  const auto multiply = uses_dots_ ? kernels_->multiply_by_dots : kernels_->multiply;
   GridVector part = GridRange(grid_, begin, 0).start();
   for (int64_t task = begin; task < end; ++task) {
     const int64_t x = part[3] * part_pixels_, pixels = std::min(part_pixels_, line.output - x);
@@ -165,8 +172,8 @@ void Int8Depthwise::run(const Int8GemmData& data, int64_t begin, int64_t end, st
                        .columns = product.columns,
                        .out_stride = channels,
                        .residual_stride = shape_.residual_stride};
-      data.place(tile, first * channels + column, first * shape_.residual_stride + column);
-      unit_.finish(tile);
+      place_tile(tile, data, first * channels + column, first * shape_.residual_stride + column);
+      write_tile(isa_, *panels_, tile);
     }
     for (int axis = 3; ++part[axis] == grid_[axis] && axis > 0; --axis) part[axis] = 0;
   }

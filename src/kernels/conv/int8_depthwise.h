@@ -16,9 +16,9 @@ struct ByteFilters {
   int64_t channels, height, width;
 };
 
-int64_t packed_depthwise_bytes(const IntegerUnit& unit, const ByteFilters& filters);
+int64_t packed_depthwise_bytes(Isa isa, const ByteFilters& filters);
 /// Into memory aligned to 64 bytes.
-void pack_depthwise(const IntegerUnit& unit, std::byte* packed, const ByteFilters& filters);
+void pack_depthwise(Isa isa, std::byte* packed, const ByteFilters& filters);
 
 /// The pixels of a line of the input lie end to end, and the result is dense. Padding counts as the zero.
 struct Int8DepthwiseShape {
@@ -40,22 +40,24 @@ struct Int8DepthwiseShape {
 class Int8Depthwise {
  public:
   /// The result must not be empty.
-  Int8Depthwise(const IntegerUnit& unit, const Int8DepthwiseShape& shape);
+  Int8Depthwise(const CpuTarget& target, const Int8DepthwiseShape& shape);
 
   int64_t task_count() const { return grid_[0] * grid_[1] * grid_[2] * grid_[3]; }
   /// What each thread needs: a multiple of 64.
   int64_t scratch_bytes() const;
   /// Runs the tasks from `begin` up to `end`.
-  void run(const Int8GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const;
+  void run(const GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const;
 
  private:
   /// How many positions of a line of quads these pixels read.
   int64_t span(int64_t pixels) const { return (pixels - 1) * shape_.window[2].stride + reach_; }
-  void interleave(uint32_t* quads, const Int8GemmData& data, const GridVector& position, int64_t count,
+  void interleave(uint32_t* quads, const GemmData& data, const GridVector& position, int64_t count,
                   const uint8_t* padding) const;
 
-  IntegerUnit unit_;
+  Isa isa_;
+  const IntegerPanelKernels* panels_;
   const Int8DepthwiseKernels* kernels_;
+  bool uses_dots_, takes_signed_rows_;
   Int8DepthwiseShape shape_;
   std::vector<Tap> taps_;  // each four make a line of quads
   std::vector<int64_t> offsets_;

@@ -33,7 +33,12 @@ struct Int8DepthwiseKernels {
   void (*interleave)(uint32_t* quads, const uint8_t* const (&sources)[4], int64_t count, bool flips);
   /// Makes pixels of three channels from their planes: how most networks begin.
   void (*interleave_colours)(uint8_t* pixels, const uint8_t* planes, int64_t plane_stride, int64_t count);
-  void (*multiply[2])(const Int8DepthwiseLine&);  // by ByteDot
+  void (*multiply)(const Int8DepthwiseLine&);
+
+  /// The same by the instruction for dot products of bytes, for a CPU that has this feature.
+  void (*multiply_by_dots)(const Int8DepthwiseLine&);
+  CpuFeatures dot_feature;
+  bool dots_take_signed_rows;
 };
 
 }  // namespace lissom

@@ -68,10 +68,10 @@ LISSOM_INLINE void sum_steps(Bits (&sums)[pixels][vectors], const Int8DepthwiseL
   } while (++i < line.offset_count);
 }
 
-template <ByteDot dot, int vectors, bool has_zeros>
+template <DotMethod dot, int vectors, bool has_zeros>
 [[gnu::noinline, gnu::flatten]] void multiply_pixels(const Int8DepthwiseLine& given) {
   // Where weights are widened and their products take 32 bits, the zeros can simply be subtracted from them.
-  constexpr bool centres = has_zeros && has_pair_sums && dot == ByteDot::composed;
+  constexpr bool centres = has_zeros && has_pair_sums && dot == DotMethod::composed;
   constexpr int pixels = has_fma ? int8_depthwise_block : int8_depthwise_block / 2;
   const Int8DepthwiseLine line = given;  // which no store can change
   const auto* const weights = reinterpret_cast<const Bits*>(line.weights);
@@ -102,7 +102,7 @@ template <ByteDot dot, int vectors, bool has_zeros>
   }
 }
 
-template <ByteDot dot, int vectors = panel_vectors>
+template <DotMethod dot, int vectors = panel_vectors>
 void multiply_line(const Int8DepthwiseLine& line) {
   if constexpr (vectors > 1) {
     if (line.columns <= (vectors - 1) * lanes) return multiply_line<dot, vectors - 1>(line);
@@ -118,9 +118,10 @@ namespace lissom {
 template <>
 const Int8DepthwiseKernels& compiled_kernels<Int8DepthwiseKernels, Isa::LISSOM_ISA>() {
   using namespace LISSOM_ISA;
-  constexpr ByteDot best = has_native_dots ? ByteDot::native : ByteDot::composed;
+  constexpr DotMethod best = has_native_dots ? DotMethod::native : DotMethod::composed;
   static constexpr Int8DepthwiseKernels table = {
-      interleave_lines, interleave_colours, {multiply_line<ByteDot::composed>, multiply_line<best>}};
+      interleave_lines,    interleave_colours, multiply_line<DotMethod::composed>,
+      multiply_line<best>, native_dot_feature, native_dots_are_signed};
   return table;
 }
 

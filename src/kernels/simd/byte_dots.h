@@ -9,7 +9,14 @@
 
 namespace lissom::LISSOM_ISA {
 
-inline constexpr bool has_native_dots = LISSOM_AVX2 || LISSOM_AVX512 || LISSOM_NEON;
+/// How products of bytes are summed. `native` does four in one instruction, and needs `native_dot_feature`.
+enum class DotMethod { composed, native };
+
+inline constexpr CpuFeatures native_dot_feature = LISSOM_AVX512 ? CpuFeatures::avx512_vnni
+                                                  : LISSOM_AVX2 ? CpuFeatures::avx_vnni
+                                                  : LISSOM_NEON ? CpuFeatures::dotprod
+                                                                : CpuFeatures::none;
+inline constexpr bool has_native_dots = native_dot_feature != CpuFeatures::none;
 inline constexpr bool has_pair_sums = LISSOM_AVX2 || LISSOM_AVX512;
 /// Otherwise one factor of every way is unsigned.
 inline constexpr bool native_dots_are_signed = LISSOM_NEON;
@@ -94,9 +101,9 @@ LISSOM_INLINE Bits add_native_dots(Bits sums, Bits a, Bits b) {
   return sums;
 }
 
-template <ByteDot dot>
+template <DotMethod dot>
 LISSOM_INLINE Bits add_dots(Bits sums, Bits a, Bits b) {
-  return dot == ByteDot::native ? add_native_dots(sums, a, b) : add_widened_dots(sums, a, b);
+  return dot == DotMethod::native ? add_native_dots(sums, a, b) : add_widened_dots(sums, a, b);
 }
 
 /// Calls `action(r, v)` for each vector of a tile.

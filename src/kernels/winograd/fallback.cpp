@@ -16,7 +16,7 @@ WinogradFallback::WinogradFallback(Isa isa, const WinogradShape& shape, int64_t 
       lost_taps_(lost_taps),
       zeros_(shape.inputs) {}
 
-const float* WinogradFallback::input_at(const GemmData& data, const OutputTile& tile, int64_t row,
+const float* WinogradFallback::input_at(const WinogradData& data, const OutputTile& tile, int64_t row,
                                         int64_t column) const {
   const int64_t y = tile.y + row - shape_.pad_top;
   const int64_t x = tile.x * shape_.stride + column * shape_.dilation - shape_.pad_left;
@@ -24,7 +24,7 @@ const float* WinogradFallback::input_at(const GemmData& data, const OutputTile& 
   return inside ? data.a + shape_.input_strides.at(tile.n, y, x) : zeros();
 }
 
-bool WinogradFallback::is_needed(const GemmData& data, const OutputTile& tile, Level peak) const {
+bool WinogradFallback::is_needed(const WinogradData& data, const OutputTile& tile, Level peak) const {
   if (peak > highest_level) return true;
   const auto of_pixel = kernels<WinogradLevelKernels>(isa_).of_pixel;
   const auto level_at = [&](int64_t row, int64_t column) {
@@ -62,7 +62,7 @@ int64_t WinogradFallback::scratch_bytes() const {
   return panel_bytes() + (shape_.taps + 2) * winograd_outputs * winograd_outputs * int64_t{sizeof(Address)};
 }
 
-void WinogradFallback::run(const GemmData& data, std::span<const OutputTile> tiles, int64_t begin,
+void WinogradFallback::run(const WinogradData& data, std::span<const OutputTile> tiles, int64_t begin,
                            int64_t end, FunctionRef<void(float*, int64_t, int64_t)> restore,
                            std::byte* scratch) const {
   auto* const taps = reinterpret_cast<float*>(scratch);
@@ -91,7 +91,7 @@ void WinogradFallback::run(const GemmData& data, std::span<const OutputTile> til
   }
 }
 
-void WinogradFallback::multiply(const GemmData& data, const OutputTile& tile, PanelProduct product,
+void WinogradFallback::multiply(const WinogradData& data, const OutputTile& tile, PanelProduct product,
                                 Address* table) const {
   const int64_t pixels = product.rows = tile.rows * tile.columns;
   Address *const out = table, *const residual = table + pixels, *const inputs = table + 2 * pixels;

@@ -15,6 +15,14 @@
 
 namespace lissom {
 
+struct WinogradData {
+  const float* a;
+  const float* b;  // see WinogradFilters
+  float* out;
+  const float* residual = nullptr;
+  Epilogue epilogue;
+};
+
 /// The outputs of a tile that lie inside the image. Its columns are a dilation apart.
 struct OutputTile {
   int64_t n, y, x;
@@ -33,14 +41,14 @@ class WinogradFallback {
 
   /// Whether the tile's peak could overflow, or drowns one of its pixels or a receptive field that is silent.
   /// Zeros in a field that has other pixels do not count, so padding is ordinary.
-  bool is_needed(const GemmData& data, const OutputTile& tile, Level peak) const;
+  bool is_needed(const WinogradData& data, const OutputTile& tile, Level peak) const;
 
   /// What `run` needs: a multiple of 64.
   int64_t scratch_bytes() const;
 
   /// Computes the channels from `begin`, the start of a panel, up to `end`. `restore` transforms a panel's
   /// filters back into [taps][size].
-  void run(const GemmData& data, std::span<const OutputTile> tiles, int64_t begin, int64_t end,
+  void run(const WinogradData& data, std::span<const OutputTile> tiles, int64_t begin, int64_t end,
            FunctionRef<void(float* taps, int64_t column, int64_t size)> restore, std::byte* scratch) const;
 
   /// A pixel of padding.
@@ -52,9 +60,9 @@ class WinogradFallback {
   static constexpr Level highest_level = level_of_power(64);
 
   /// What a tile's first output reads with the tap in that row and column, which may lie beyond the filter.
-  const float* input_at(const GemmData& data, const OutputTile& tile, int64_t row, int64_t column) const;
+  const float* input_at(const WinogradData& data, const OutputTile& tile, int64_t row, int64_t column) const;
   int64_t panel_bytes() const;
-  void multiply(const GemmData& data, const OutputTile& tile, PanelProduct product, Address* table) const;
+  void multiply(const WinogradData& data, const OutputTile& tile, PanelProduct product, Address* table) const;
 
   Isa isa_;
   WinogradShape shape_;

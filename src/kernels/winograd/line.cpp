@@ -86,11 +86,11 @@ int64_t WinogradLine::scratch_bytes() const {
          round_up(block_tiles_ * int64_t{sizeof(OutputTile)} + input_tiles * int64_t{sizeof(TileLevels)}, 64);
 }
 
-void WinogradLine::run(const GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const {
+void WinogradLine::run(const WinogradData& data, int64_t begin, int64_t end, std::byte* scratch) const {
   for (int64_t task = begin; task < end; ++task) {
     const int64_t block = task % blocks_, y = task / blocks_ % shape_.height,
                   n = task / blocks_ / shape_.height;
-    GemmData line = data;
+    WinogradData line = data;
     line.a += shape_.input_strides.at(n, y, 0);
     line.out += shape_.out_strides.at(n, y, 0);
     if (line.residual) line.residual += shape_.residual_strides.at(n, y, 0);
@@ -99,7 +99,7 @@ void WinogradLine::run(const GemmData& data, int64_t begin, int64_t end, std::by
   }
 }
 
-void WinogradLine::run_block(const GemmData& line, int64_t first_span, int64_t spans,
+void WinogradLine::run_block(const WinogradData& line, int64_t first_span, int64_t spans,
                              std::byte* scratch) const {
   const int64_t tiles = spans * shape_.dilation;
   auto* const inputs = reinterpret_cast<float*>(scratch);
@@ -175,7 +175,7 @@ void WinogradLine::run_block(const GemmData& line, int64_t first_span, int64_t s
   fallback_.run(line, {uneven, uneven_count}, 0, shape_.outputs, restore, scratch);
 }
 
-size_t WinogradLine::find_uneven(const GemmData& line, int64_t first_span, int64_t spans,
+size_t WinogradLine::find_uneven(const WinogradData& line, int64_t first_span, int64_t spans,
                                  const TileLevels* levels, OutputTile* uneven) const {
   const int64_t dilation = shape_.dilation, phases = filter_.phases;
   size_t count = 0;
@@ -194,8 +194,8 @@ size_t WinogradLine::find_uneven(const GemmData& line, int64_t first_span, int64
   return count;
 }
 
-void WinogradLine::transform_inputs(const GemmData& line, int64_t first_span, int64_t spans, float* points,
-                                    TileLevels* levels) const {
+void WinogradLine::transform_inputs(const WinogradData& line, int64_t first_span, int64_t spans,
+                                    float* points, TileLevels* levels) const {
   const float* gains = WinogradFilters(line.b).gains();
   const int64_t spacing = shape_.dilation * shape_.stride;
   for (int64_t span = first_span; span < first_span + spans; ++span) {
@@ -213,7 +213,7 @@ void WinogradLine::transform_inputs(const GemmData& line, int64_t first_span, in
   }
 }
 
-void WinogradLine::transform_outputs(const GemmData& line, int64_t first_span, int64_t spans,
+void WinogradLine::transform_outputs(const WinogradData& line, int64_t first_span, int64_t spans,
                                      const float* points, int64_t column, int64_t columns) const {
   WinogradTarget target{.has_residual = line.residual != nullptr};
   const int64_t step = filter_.step, dilation = shape_.dilation, width = shape_.width;

@@ -47,17 +47,17 @@ class WinogradLine {
   int64_t task_count() const { return shape_.batch * shape_.height * blocks_; }
   int64_t scratch_bytes() const;
 
-  void run(const GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const;
+  void run(const WinogradData& data, int64_t begin, int64_t end, std::byte* scratch) const;
 
  private:
   int64_t working_bytes() const;
-  void run_block(const GemmData& line, int64_t first_span, int64_t spans, std::byte* scratch) const;
-  void transform_inputs(const GemmData& line, int64_t first_span, int64_t spans, float* points,
+  void run_block(const WinogradData& line, int64_t first_span, int64_t spans, std::byte* scratch) const;
+  void transform_inputs(const WinogradData& line, int64_t first_span, int64_t spans, float* points,
                         TileLevels* levels) const;
   /// Lists the tiles that need the fallback, and returns their number.
-  size_t find_uneven(const GemmData& line, int64_t first_span, int64_t spans, const TileLevels* levels,
+  size_t find_uneven(const WinogradData& line, int64_t first_span, int64_t spans, const TileLevels* levels,
                      OutputTile* uneven) const;
-  void transform_outputs(const GemmData& line, int64_t first_span, int64_t spans, const float* points,
+  void transform_outputs(const WinogradData& line, int64_t first_span, int64_t spans, const float* points,
                          int64_t column, int64_t columns) const;
 
   Isa isa_;

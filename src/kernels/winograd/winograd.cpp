@@ -99,7 +99,7 @@ int64_t Winograd::scratch_bytes() const {
   return working_bytes() + round_up(block_tiles_ * int64_t{sizeof(OutputTile)}, 64);
 }
 
-void Winograd::run(const GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const {
+void Winograd::run(const WinogradData& data, int64_t begin, int64_t end, std::byte* scratch) const {
   for (int64_t task = begin; task < end; ++task) run_block(data, task % blocks_, task / blocks_, scratch);
 }
 
@@ -115,7 +115,8 @@ void Winograd::advance(Corner& corner) const {
   if (corner.y >= shape_.height) corner = {corner.n + 1, 0, 0};
 }
 
-void Winograd::run_block(const GemmData& data, int64_t block, int64_t panel_group, std::byte* scratch) const {
+void Winograd::run_block(const WinogradData& data, int64_t block, int64_t panel_group,
+                         std::byte* scratch) const {
   const int64_t first_tile = block * shape_.tiles() / blocks_;
   const int64_t tiles = (block + 1) * shape_.tiles() / blocks_ - first_tile;
   auto* const inputs = reinterpret_cast<float*>(scratch);
@@ -142,14 +143,14 @@ void Winograd::run_block(const GemmData& data, int64_t block, int64_t panel_grou
                          .columns = columns,
                          .depth = shape_.inputs,
                          .a = input_rows,
-                         .panel = points_of(column),
                          .out = sum_rows,
                          .lookaheads = &next,
                          .lookahead_count = 1};
     for (int point = 0; point < winograd_points; ++point) {
-      next.start = reinterpret_cast<Address>(product.panel + size);
+      const float* const panel = points_of(column) + point * size;
+      product.panel = panel;
+      next.start = reinterpret_cast<Address>(panel + size);
       panels_->multiply(product);
-      product.panel += size;
       product.first += input_stride_;
       product.column += sum_stride_;
     }
@@ -162,7 +163,7 @@ void Winograd::run_block(const GemmData& data, int64_t block, int64_t panel_grou
   fallback_.run(data, {uneven, uneven_count}, begin, end, restore, scratch);
 }
 
-size_t Winograd::transform_inputs(const GemmData& data, Corner corner, int64_t tiles, float* points,
+size_t Winograd::transform_inputs(const WinogradData& data, Corner corner, int64_t tiles, float* points,
                                   OutputTile* uneven) const {
   const float* gains = WinogradFilters(data.b).gains();
   size_t count = 0;
@@ -193,7 +194,7 @@ size_t Winograd::transform_inputs(const GemmData& data, Corner corner, int64_t t
   return count;
 }
 
-void Winograd::transform_outputs(const GemmData& data, Corner corner, int64_t tiles, const float* points,
+void Winograd::transform_outputs(const WinogradData& data, Corner corner, int64_t tiles, const float* points,
                                  int64_t column, int64_t columns) const {
   WinogradTarget target{.has_residual = data.residual != nullptr};
   int64_t strip_start = corner.x;  // of the tiles side by side whose activation is still due

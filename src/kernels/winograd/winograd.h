@@ -35,7 +35,7 @@ class Winograd {
   /// What each thread needs: a multiple of 64.
   int64_t scratch_bytes() const;
 
-  void run(const GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const;
+  void run(const WinogradData& data, int64_t begin, int64_t end, std::byte* scratch) const;
 
  private:
   /// A tile's first output pixel.
@@ -46,11 +46,11 @@ class Winograd {
   Corner corner_of(int64_t tile) const;
   void advance(Corner& corner) const;
   int64_t working_bytes() const;
-  void run_block(const GemmData& data, int64_t block, int64_t panel_group, std::byte* scratch) const;
+  void run_block(const WinogradData& data, int64_t block, int64_t panel_group, std::byte* scratch) const;
   /// Lists the tiles that need the fallback, and returns their number.
-  size_t transform_inputs(const GemmData& data, Corner corner, int64_t tiles, float* points,
+  size_t transform_inputs(const WinogradData& data, Corner corner, int64_t tiles, float* points,
                           OutputTile* uneven) const;
-  void transform_outputs(const GemmData& data, Corner corner, int64_t tiles, const float* points,
+  void transform_outputs(const WinogradData& data, Corner corner, int64_t tiles, const float* points,
                          int64_t column, int64_t columns) const;
 
   Isa isa_;

@@ -141,7 +141,7 @@ class Convolution {
     if (has_adjacent_taps && channels < few_channels && only_pads && padding <= line.kernel) pad_line();
     x_ = f32_pixels(op_, x_);
 
-    ProductPart part = part_for(window_, y_, finish_.residual);
+    GemmPart part = part_for(window_, y_, finish_.residual);
     if (has_adjacent_taps && line.pad_begin == 0 && line.pad_end == 0 && x_.strides[axis + 2] == channels) {
       // The taps along a line are consecutive in memory, and so they are one long tap.
       part.shape.depth *= line.kernel;
@@ -157,7 +157,7 @@ class Convolution {
     const Shape zeros(window_.size());
     Shape phase = zeros, phases;
     for (const WindowAxis& axis : window_) phases.push_back(std::min(axis.stride, axis.output));
-    std::vector<ProductPart> parts;
+    std::vector<GemmPart> parts;
     do {
       parts.push_back(part_for_phase(phase));
     } while (advance_index(phase, zeros, phases));
@@ -170,9 +170,9 @@ class Convolution {
   }
 
  private:
-  ProductPart part_for(const Window& window, const Operand& out, const Operand& residual) const {
+  GemmPart part_for(const Window& window, const Operand& out, const Operand& residual) const {
     const GridWindow grid = axes_.select(window);
-    ProductPart part;
+    GemmPart part;
     GemmShape& shape = part.shape;
     shape.grid = {out.shape[0], grid[0].output, grid[1].output, grid[2].output};
     shape.depth = filters_.inputs();
@@ -181,16 +181,16 @@ class Convolution {
     shape.taps = window_taps(grid, axes_.strides(x_));
     shape.a_steps = window_steps(grid, axes_.strides(x_));
     shape.out_steps = axes_.strides(out);
-    part.out_offset = (out.ref.offset - y_.ref.offset) / int64_t{sizeof(float)};
+    part.out_offset = out.ref.offset - y_.ref.offset;
     if (residual) {
       shape.residual_steps = axes_.strides(residual);
-      part.residual_offset = (residual.ref.offset - finish_.residual.ref.offset) / int64_t{sizeof(float)};
+      part.residual_offset = residual.ref.offset - finish_.residual.ref.offset;
     }
     return part;
   }
 
   /// For the output pixels from `phase` on.
-  ProductPart part_for_phase(const Shape& phase) const {
+  GemmPart part_for_phase(const Shape& phase) const {
     Window window;
     Shape first_tap;
     Operand out = y_, residual = finish_.residual;
@@ -211,7 +211,7 @@ class Convolution {
       out = out.sliced(i + 2, phase[i], count, step);
       if (residual) residual = residual.sliced(i + 2, phase[i], count, step);
     }
-    ProductPart part = part_for(window, out, residual);
+    GemmPart part = part_for(window, out, residual);
     if (!part.shape.taps.empty()) part.b_offset = filters_.class_offset(first_tap);
     return part;
   }

@@ -112,12 +112,15 @@ std::optional<Filters::Method> Filters::method_at_load(const Node& node) const {
   return pixels ? method_ : fast;
 }
 
-int64_t Filters::matrix_size(int64_t taps) const { return packed_size(isa_, taps * inputs_, outputs_); }
+int64_t Filters::matrix_bytes(int64_t taps) const { return packer().packed_bytes(taps * inputs_, outputs_); }
 
-int64_t Filters::size() const {
-  if (method_ == Method::winograd) return linked<winograd_packed_size>()(isa_, inputs_, outputs_);
-  if (method_ == Method::winograd_line) return linked<winograd_line_packed_size>()(isa_, line_filter());
-  return checked_multiply(groups_, method_ == Method::depthwise ? taps_ * outputs_ : matrix_size(taps_));
+int64_t Filters::packed_bytes() const {
+  if (method_ == Method::direct) return checked_multiply(groups_, matrix_bytes(taps_));
+  const int64_t floats = method_ == Method::depthwise ? checked_multiply(groups_, taps_ * outputs_)
+                         : method_ == Method::winograd
+                             ? linked<winograd_packed_size>()(isa_, inputs_, outputs_)
+                             : linked<winograd_line_packed_size>()(isa_, line_filter());
+  return checked_multiply(floats, sizeof(float));
 }
 
 int64_t Filters::class_taps(size_t axis, int64_t first_tap) const {
@@ -133,22 +136,23 @@ int64_t Filters::class_offset(const Shape& first_tap) const {
       taps_before += outer * class_taps(axis, earlier) * inner;
     outer *= class_taps(axis, first_tap[axis]);
   }
-  return groups_ * matrix_size(taps_before);
+  return groups_ * matrix_bytes(taps_before);
 }
 
-std::vector<LostTap> Filters::pack(float* packed, const void* weights) const {
-  if (method_ == Method::winograd) return linked<pack_winograd>()(isa_, packed, weights, inputs_, outputs_);
+std::vector<LostTap> Filters::pack(void* packed, const void* weights) const {
+  auto* const floats = static_cast<float*>(packed);
+  if (method_ == Method::winograd) return linked<pack_winograd>()(isa_, floats, weights, inputs_, outputs_);
   if (method_ == Method::winograd_line)
-    return linked<pack_winograd_line>()(isa_, packed, weights, line_filter());
+    return linked<pack_winograd_line>()(isa_, floats, weights, line_filter());
   const auto* bytes = static_cast<const char*>(weights);
   if (method_ == Method::depthwise) {
     const int64_t channels = groups_ * outputs_;
     StridedCopy(sizeof(float), {channels, taps_}, {1, channels}, {taps_, 1}).run(packed, weights);
   } else if (!transposed_) {
-    const int64_t filter = inputs_ * taps_;
+    const int64_t filter = inputs_ * taps_, group_bytes = outputs_ * filter * size_of(packed_type());
     for (int64_t group = 0; group < groups_; ++group) {
-      pack_matrix(isa_, packed + group * matrix_size(taps_),
-                  {bytes + 4 * group * outputs_ * filter, 1, filter}, taps_, inputs_, outputs_);
+      packer().pack(static_cast<std::byte*>(packed) + group * matrix_bytes(taps_),
+                    {{bytes + group * group_bytes, 1, filter}, packed_type(), inputs_, outputs_, taps_});
     }
   } else {
     const Shape zeros(kernel_.size());
@@ -156,26 +160,27 @@ std::vector<LostTap> Filters::pack(float* packed, const void* weights) const {
     for (size_t axis = 0; axis < kernel_.size(); ++axis)
       classes.push_back(std::min(periods_[axis], kernel_[axis]));
     do {
-      pack_class(packed + class_offset(first_tap), bytes, first_tap);
+      pack_class(static_cast<std::byte*>(packed) + class_offset(first_tap), bytes, first_tap);
     } while (advance_index(first_tap, zeros, classes));
   }
   return {};
 }
 
-void Filters::pack_class(float* packed, const char* weights, const Shape& first_tap) const {
-  const PanelKernels& panels = kernels<PanelKernels>(isa_);
+void Filters::pack_class(std::byte* packed, const char* weights, const Shape& first_tap) const {
+  const MicroKernel& kernel = packer();
   const Shape zeros(kernel_.size());
   Shape index = zeros, counts;
   for (size_t axis = 0; axis < kernel_.size(); ++axis) counts.push_back(class_taps(axis, first_tap[axis]));
   for (int64_t group = 0; group < groups_; ++group) {
-    for (int64_t column = 0; column < outputs_; column += panels.panel_width) {
-      const int64_t columns = std::min<int64_t>(outputs_ - column, panels.panel_width);
+    for (int64_t column = 0; column < outputs_; column += kernel.tile.columns) {
+      const int64_t columns = std::min<int64_t>(outputs_ - column, kernel.tile.columns);
       do {
         int64_t offset = group * inputs_ * outputs_ + column;
         for (size_t axis = 0; axis < kernel_.size(); ++axis)
           offset = offset * kernel_[axis] + first_tap[axis] + index[axis] * periods_[axis];
-        panels.pack(packed, {weights + 4 * offset, outputs_ * taps_, taps_}, 1, inputs_, columns);
-        packed += packed_size(isa_, inputs_, columns);
+        const MatrixView tap{weights + offset * size_of(packed_type()), outputs_ * taps_, taps_};
+        kernel.pack(packed, {tap, packed_type(), inputs_, columns});
+        packed += kernel.packed_bytes(inputs_, columns);
       } while (advance_index(index, zeros, counts));
     }
   }
@@ -191,16 +196,18 @@ Weights Filters::pack_constant(const Tensor& weights, Keeper keep) const {
   std::vector<LostTap> lost;
   const auto fill = [&](void* packed) {
     const FloatMode::Scope standard(FloatMode{});  // other sessions may share the result
-    const Tensor floats = weights.type() == ElementType::f32 ? weights : converted(weights, ElementType::f32);
-    lost = pack(static_cast<float*>(packed), floats.data());
+    const Tensor source = weights.type() == packed_type() ? weights : converted(weights, packed_type());
+    lost = pack(packed, source.data());
   };
   const std::string name = layout(weights);
-  const auto* packed = static_cast<const float*>(keep(name, checked_multiply(size(), sizeof(float)), fill));
+  const auto* packed = static_cast<const float*>(keep(name, packed_bytes(), fill));
   const bool is_transformed = method_ == Method::winograd || method_ == Method::winograd_line;
   const size_t lost_count = is_transformed ? WinogradFilters(packed).lost_tap_count() : 0;
-  if (lost_count == 0) return {packed};
+  if (lost_count == 0) return {.prepared = packed, .type = packed_type()};
   const void* lost_taps = keep(name + " lost", lost_count * sizeof(LostTap), [&](void* list) {
-    if (lost.empty()) fill(std::vector<float>(size()).data());  // another thread has packed the filters
+    if (lost.empty())
+      fill(std::vector<float>(packed_bytes() / sizeof(float))
+               .data());  // another thread has packed the filters
     std::ranges::copy(lost, static_cast<LostTap*>(list));
   });
   return {packed, {}, static_cast<const LostTap*>(lost_taps)};
@@ -208,6 +215,7 @@ Weights Filters::pack_constant(const Tensor& weights, Keeper keep) const {
 
 std::shared_ptr<const void> Filters::prepare(Preparation& op) {
   const Tensor& weights = *op.constant(1);
+  stored_type_ = weights.type();
   const auto prepared = std::make_shared<Prepared>();
   if (const std::optional<Method> method = op.may_rewrite ? method_at_load(op.node) : method_) {
     prepared->method = method_ = *method;
@@ -217,7 +225,7 @@ std::shared_ptr<const void> Filters::prepare(Preparation& op) {
         });
   } else {
     prepared->method = method_ = fast_method(op.node);
-    size();  // which tells a slim build that it needs the method
+    packed_bytes();  // which tells a slim build that it needs the method
     prepared->late.emplace(*op.node.inputs[1]->constant);
     op.packed_inputs.push_back(1);
   }
@@ -227,6 +235,7 @@ std::shared_ptr<const void> Filters::prepare(Preparation& op) {
 Weights Filters::bind(Binding& op, const Window& window) {
   if (const auto* prepared = op.prepared<Prepared>()) {
     method_ = prepared->method;
+    stored_type_ = op.type(1);
     if (!prepared->late) return prepared->weights;
     const int64_t pixels =
         method_ == Method::winograd ? window[0].output * window[1].output : window[line_axis()].output;
@@ -237,10 +246,9 @@ Weights Filters::bind(Binding& op, const Window& window) {
                          });
   }
   const Ref weights = op.input_as(1, ElementType::f32).ref;
-  const Ref packed = op.scratch(checked_multiply(size(), sizeof(float)));
-  op.step([filters = *this, weights, packed](Run& run) {
-    filters.pack(run.data<float>(packed), run.data(weights));
-  });
+  const Ref packed = op.scratch(packed_bytes());
+  op.step(
+      [filters = *this, weights, packed](Run& run) { filters.pack(run.data(packed), run.data(weights)); });
   return {nullptr, packed};
 }
 

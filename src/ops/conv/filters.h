@@ -40,7 +40,7 @@ class Filters {
 
   /// How far apart the taps of one class lie along a spatial axis.
   int64_t tap_period(size_t axis) const { return periods_[axis]; }
-  /// Where the matrices start for the class with this first tap.
+  /// The bytes before the matrices of the class with this first tap.
   int64_t class_offset(const Shape& first_tap) const;
 
   std::shared_ptr<const void> prepare(Preparation& op);
@@ -62,14 +62,19 @@ class Filters {
   using Keeper =
       FunctionRef<const void*(std::string_view layout, size_t bytes, FunctionRef<void(void*)> fill)>;
   Weights pack_constant(const Tensor& weights, Keeper keep) const;
-  /// The floats in one group's matrix.
-  int64_t matrix_size(int64_t taps) const;
-  int64_t size() const;
+  /// The type of the packed form. Constant fp16 and bf16 filters stay narrow where a GEMM reads them.
+  ElementType packed_type() const { return method_ == Method::direct ? stored_type_ : ElementType::f32; }
+  const MicroKernel& packer() const { return float_microkernels(packed_type()).packer(); }
+  /// Of one group's matrix.
+  int64_t matrix_bytes(int64_t taps) const;
+  int64_t packed_bytes() const;
   int64_t class_taps(size_t axis, int64_t first_tap) const;
-  std::vector<LostTap> pack(float* packed, const void* weights) const;
-  void pack_class(float* packed, const char* weights, const Shape& first_tap) const;
+  /// The weights are in `packed_type`.
+  std::vector<LostTap> pack(void* packed, const void* weights) const;
+  void pack_class(std::byte* packed, const char* weights, const Shape& first_tap) const;
 
   Isa isa_;
+  ElementType stored_type_ = ElementType::f32;
   bool transposed_;
   Method method_;
   int64_t groups_, inputs_, outputs_, taps_;

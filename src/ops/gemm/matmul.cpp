@@ -4,7 +4,6 @@
 
 #include "base/arithmetic.h"
 #include "base/features.h"
-#include "base/types/convert.h"
 #include "ops/core/preparation.h"
 #include "ops/gemm/plain_loops.h"
 #include "ops/gemm/steps.h"
@@ -20,13 +19,13 @@ std::shared_ptr<const void> prepare_matrix(Preparation& op) {
   if (!b || b->rank() != 2 || b->size() == 0 || !computes_in_f32(b->type())) return nullptr;
   const bool transposed = is_set(op.node, "transB");
   const int64_t depth = b->shape()[transposed], columns = b->shape()[!transposed];
-  const Isa isa = active_isa();
-  const std::string layout = format_text("panels {} {} {}", name_of(isa), b->shape(), transposed);
-  return op.pack(1, layout, packed_size(isa, depth, columns) * sizeof(float), [&](void* packed) {
-    const Tensor floats = b->type() == f32 ? *b : converted(*b, f32);
-    const MatrixView source{floats.data(), transposed ? 1 : columns, transposed ? depth : 1};
-    pack_matrix(isa, static_cast<float*>(packed), source, 1, depth, columns);
-  });
+  const MicroKernel& kernel = float_microkernels(b->type()).packer();
+  const std::string layout =
+      format_text("panels {} {} {} {}", name_of(kernel.isa), kernel.name, b->shape(), transposed);
+  const WeightMatrix source{
+      {b->data(), transposed ? 1 : columns, transposed ? depth : 1}, b->type(), depth, columns};
+  return op.pack(1, layout, kernel.packed_bytes(depth, columns),
+                 [&](void* packed) { kernel.pack(packed, source); });
 }
 
 Operand with_axis(Operand operand, size_t position) {
@@ -57,7 +56,7 @@ Operand as_matrix(Binding& op, const Operand& operand) {
 
 /// Takes B from `prepare`, or else from the last two axes of the operand, which is in f32.
 Weights take_matrix(Binding& op, const Operand& b, GemmShape& shape) {
-  if (const float* packed = op.prepared<float>()) return {packed};
+  if (const void* packed = op.prepared<void>()) return {.prepared = packed, .type = op.type(1)};
   shape.b_is_packed = false;
   shape.b_row_stride = b.strides[b.rank() - 2];
   shape.b_column_stride = b.strides.back();
@@ -66,7 +65,7 @@ Weights take_matrix(Binding& op, const Operand& b, GemmShape& shape) {
 
 /// The second input in f32 and untransposed, unless it is packed.
 Operand right_operand(Binding& op) {
-  if (op.prepared<float>()) return {};
+  if (op.prepared<void>()) return {};
   const Operand b = op.converted(op.strided_input(1), f32);
   return b.rank() == 1 ? with_axis(b, 1) : is_set(op.node, "transB") ? with_last_axes_swapped(b) : b;
 }
@@ -74,7 +73,7 @@ Operand right_operand(Binding& op) {
 /// Multiplies all the rows of A by one matrix.
 void multiply_rows(Binding& op, const Operand& a, const Operand& out, Finish finish) {
   const Operand rows = f32_rows(op, as_matrix(op, a), 1);
-  ProductPart part;
+  GemmPart part;
   GemmShape& shape = part.shape;
   shape.grid[3] = rows.shape[0];
   shape.depth = rows.shape[1];
@@ -92,7 +91,7 @@ void multiply_stacks(Binding& op, const Operand& left, const Operand& out) {
   const size_t last = out.rank() - 1;
   const Operand a = stacked_like(f32_rows(op, left, left.rank() - 1), out);
   const Operand b = stacked_like(right_operand(op), out);
-  ProductPart part;
+  GemmPart part;
   GemmShape& shape = part.shape;
   shape.grid[3] = out.shape[last - 1];
   shape.depth = a.shape[last];
@@ -100,7 +99,8 @@ void multiply_stacks(Binding& op, const Operand& left, const Operand& out) {
   shape.a_steps[3] = a.strides[last - 1];
   for (size_t axis = 0; axis + 1 < last; ++axis) {
     if (out.shape[axis] > 1)
-      shape.repeats.push_back({out.shape[axis], a.strides[axis], b.strides[axis], out.strides[axis], 0});
+      shape.batch.push_back(
+          {out.shape[axis], a.strides[axis], b.strides[axis] * int64_t{sizeof(float)}, out.strides[axis]});
   }
   const Weights matrices = take_matrix(op, b, shape);
   emit_gemm(op, {&part, 1}, a.ref, matrices, out.ref, {});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/features.h"
 
 namespace lissom {
 namespace {
@@ -71,44 +72,62 @@ Finish fused_finish(Binding& op) {
           op.input(shift_input)};
 }
 
-void emit_gemm(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, Ref out, const Finish& finish) {
-  struct Planned {
-    Gemm product;
-    int64_t b_offset, out_offset, residual_offset;
-  };
-  double flops = 0, nanoseconds = 0;
-  for (const ProductPart& part : parts) {
-    flops += part.shape.flops();
-    nanoseconds += part.shape.nanoseconds();
+MicroKernels float_microkernels(ElementType weights) {
+  return weights == ElementType::f32 ? MicroKernels::of<WeightFormat::f32>()
+                                     : linked<narrow_microkernels>()(weights);
+}
+
+GemmStep::GemmStep(Binding& op, const MicroKernels& kernels, std::span<GemmPart> parts) {
+  double nanoseconds = 0;
+  for (const GemmPart& part : parts) {
+    operations_ += part.shape.operations();
+    nanoseconds += kernels.choose(part.shape).nanoseconds(part.shape);
   }
-  const int threads = op.threads_for(nanoseconds);
-  std::vector<Planned> planned;
-  planned.reserve(parts.size());
-  int64_t tasks = 0, bytes = 0;
-  for (ProductPart& part : parts) {
-    planned.push_back({Gemm(active_isa(), std::move(part.shape), threads), part.b_offset, part.out_offset,
-                       part.residual_offset});
-    tasks = std::max(tasks, planned.back().product.task_count());
-    bytes = std::max(bytes, planned.back().product.scratch_bytes());
+  threads_ = op.threads_for(nanoseconds);
+  parts_.reserve(parts.size());
+  for (GemmPart& part : parts) {
+    const MicroKernel& kernel = kernels.choose(part.shape);
+    parts_.push_back({GemmPlan(kernel, std::move(part.shape), threads_), part.b_offset, part.out_offset,
+                      part.residual_offset});
+    tasks_ = std::max(tasks_, parts_.back().plan.task_count());
+    scratch_bytes_ = std::max(scratch_bytes_, parts_.back().plan.scratch_bytes());
   }
-  const Ref scratch = op.scratch(checked_multiply(bytes, threads));
-  const int64_t grain = parts.size() > 1 ? 1 : grain_for(tasks, nanoseconds, threads);
+  grain_ = parts.size() > 1 ? 1 : grain_for(tasks_, nanoseconds, threads_);
+  scratch_ = op.scratch(checked_multiply(scratch_bytes_, threads_));
+
+  const GemmPlan& first = parts_.front().plan;
+  if (first.shared_bytes() > 0) shared_ = op.scratch(first.shared_bytes());
+  preparing_threads_ =
+      op.threads_for(0.3 * static_cast<double>(first.rows_to_prepare() * first.shape().depth));
+}
+
+void GemmStep::run(const Run& run, GemmData data) const {
+  if (const GemmPlan& plan = parts_.front().plan; plan.shared_bytes() > 0) {
+    data.shared = run.data(shared_);
+    plan.route(data);
+    run.parallel_ranges(preparing_threads_, plan.rows_to_prepare(), 1,
+                        [&](int64_t begin, int64_t end, int) { plan.prepare_rows(data, begin, end); });
+  }
+  run.parallel_for(threads_, ceil_div(tasks_, grain_), [&](int64_t index, int worker) {
+    for (const Part& part : parts_) {
+      GemmData own = data;
+      own.b = static_cast<const std::byte*>(data.b) + part.b_offset;
+      own.out = static_cast<std::byte*>(data.out) + part.out_offset;
+      own.residual = static_cast<const std::byte*>(data.residual) + part.residual_offset;
+      part.plan.run(own, index * grain_, std::min((index + 1) * grain_, part.plan.task_count()),
+                    run.data(scratch_) + worker * scratch_bytes_);
+    }
+  });
+}
+
+void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out, const Finish& finish) {
+  GemmStep gemm(op, float_microkernels(b.type), parts);
+  const double operations = gemm.operations();
   op.step(
-      [=, planned = std::move(planned), rest = FinishRefs(finish)](Run& run) {
-        const GemmData whole{run.data<float>(a), b.data(run), run.data<float>(out),
-                             run.data<float>(rest.residual), rest.epilogue(run)};
-        run.parallel_for(threads, ceil_div(tasks, grain), [&](int64_t index, int worker) {
-          for (const Planned& part : planned) {
-            GemmData data = whole;
-            data.b += part.b_offset;
-            data.out += part.out_offset;
-            data.residual += part.residual_offset;
-            part.product.run(data, index * grain, std::min((index + 1) * grain, part.product.task_count()),
-                             run.data(scratch) + worker * bytes);
-          }
-        });
+      [=, gemm = std::move(gemm), rest = FinishRefs(finish)](Run& run) {
+        gemm.run(run, {run.data(a), b.data(run), run.data(out), run.data(rest.residual), rest.epilogue(run)});
       },
-      flops);
+      operations);
 }
 
 template <class Plan>
@@ -120,8 +139,8 @@ void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights w
   const Ref scratch = op.scratch(checked_multiply(bytes, threads));
   op.step(
       [=, winograd = std::move(winograd), rest = FinishRefs(finish)](Run& run) {
-        const GemmData data{run.data<float>(input), weights.data(run), run.data<float>(out),
-                            run.data<float>(rest.residual), rest.epilogue(run)};
+        const WinogradData data{run.data<float>(input), weights.data(run), run.data<float>(out),
+                                run.data<float>(rest.residual), rest.epilogue(run)};
         run.parallel_for(threads, winograd.task_count(), [&](int64_t task, int worker) {
           winograd.run(data, task, task + 1, run.data(scratch) + worker * bytes);
         });

@@ -1,6 +1,7 @@
-// Emitting the steps that run the product and stencil kernels.
+// Emitting the steps that run the GEMM, Winograd and depthwise kernels.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "kernels/conv/depthwise.h"
@@ -44,23 +45,54 @@ Finish fused_finish(Binding& op);
 
 /// Floats that `prepare` has packed, or else that lie in a buffer.
 struct Weights {
-  const float* prepared = nullptr;
+  const void* prepared = nullptr;
   Ref ref;
   const LostTap* lost_taps = nullptr;  // of filters for Winograd's method
+  /// Only a GEMM takes f16 and bf16.
+  ElementType type = ElementType::f32;
 
-  const float* data(const Run& run) const { return prepared ? prepared : run.data<float>(ref); }
+  const float* data(const Run& run) const {
+    return prepared ? static_cast<const float*>(prepared) : run.data<float>(ref);
+  }
 };
 
-/// A product that makes a part of a result. Offsets are in floats.
-struct ProductPart {
+/// The micro-kernels for f32 activations and weights in f32, f16 or bf16.
+MicroKernels float_microkernels(ElementType weights);
+
+/// A GEMM that makes a part of a result. Offsets are in bytes.
+struct GemmPart {
   GemmShape shape;
   int64_t b_offset = 0;
   int64_t out_offset = 0;
   int64_t residual_offset = 0;
 };
 
-/// Runs the parts side by side, so that they find their common rows in cache. None may be empty.
-void emit_gemm(Binding& op, std::span<ProductPart> parts, Ref a, Weights b, Ref out, const Finish& finish);
+/// What a step keeps to run GEMMs of any weight format: their plans, threads and working memory.
+class GemmStep {
+ public:
+  /// The parts run side by side, so that they find their common rows in cache. None may be empty, and only a
+  /// single one may need shared memory.
+  GemmStep(Binding& op, const MicroKernels& kernels, std::span<GemmPart> parts);
+
+  /// For Binding::step.
+  double operations() const { return operations_; }
+  void run(const Run& run, GemmData data) const;
+
+ private:
+  struct Part {
+    GemmPlan plan;
+    int64_t b_offset, out_offset, residual_offset;
+  };
+
+  std::vector<Part> parts_;
+  double operations_ = 0;
+  int threads_, preparing_threads_;
+  int64_t tasks_ = 0, grain_, scratch_bytes_ = 0;
+  Ref scratch_, shared_;
+};
+
+/// For floating-point weights.
+void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out, const Finish& finish);
 
 /// `Plan` is Winograd or WinogradLine.
 template <class Plan>

@@ -5,7 +5,6 @@
 
 #include "base/arithmetic.h"
 #include "kernels/conv/int8_depthwise.h"
-#include "kernels/copy/strided_copy.h"
 #include "kernels/quantize/int8_elementwise.h"
 #include "ops/conv/geometry.h"
 #include "ops/gemm/steps.h"
@@ -78,13 +77,12 @@ bool suits_product(const Node& node, const Shape& w) {
 }
 
 std::shared_ptr<const void> prepare_depthwise(Preparation& op, size_t input, const Tensor& w) {
-  const IntegerUnit unit;
+  const Isa isa = active_isa();
   const Shape& shape = w.shape();
   const ByteFilters filters{static_cast<const uint8_t*>(w.data()), w.type() == i8, shape[0],
                             shape.size() == 4 ? shape[2] : 1, shape.back()};
-  return op.pack(input, format_text("stencil quads {}", name_of(unit.isa, unit.dot)),
-                 packed_depthwise_bytes(unit, filters),
-                 [&](void* packed) { pack_depthwise(unit, static_cast<std::byte*>(packed), filters); });
+  return op.pack(input, format_text("depthwise quads {}", name_of(isa)), packed_depthwise_bytes(isa, filters),
+                 [&](void* packed) { pack_depthwise(isa, static_cast<std::byte*>(packed), filters); });
 }
 
 /// For the product, packs a matrix [taps * inputs, outputs] for each group.
@@ -96,16 +94,14 @@ std::shared_ptr<const void> prepare_filters(Preparation& op) {
   if (!suits_product(op.node, w->shape())) return nullptr;
   const int64_t groups = op.node.integer("group"), outputs = w->shape()[0] / groups, inputs = w->shape()[1];
   const int64_t taps = element_count(w->shape().from(2)), depth = taps * inputs;
-  const IntegerUnit unit;
-  const int64_t bytes = unit.packed_bytes(depth, outputs);
-  const std::string layout = format_text("filter quads {} {}", name_of(unit.isa, unit.dot), groups);
+  const MicroKernel& kernel = int8_packer();
+  const int64_t bytes = kernel.packed_bytes(depth, outputs);
+  const std::string layout = format_text("filters {} {} {}", name_of(kernel.isa), kernel.name, groups);
   return op.pack(input, layout, checked_multiply(groups, bytes), [&](void* packed) {
-    Tensor reordered(u8, {outputs, taps, inputs});
-    const StridedCopy reorder(1, reordered.shape(), {depth, inputs, 1}, {depth, 1, taps});
     for (int64_t group = 0; group < groups; ++group) {
-      reorder.run(reordered.data(), static_cast<const uint8_t*>(w->data()) + group * outputs * depth);
-      unit.pack(static_cast<std::byte*>(packed) + group * bytes,
-                {static_cast<const uint8_t*>(reordered.data()), 1, depth, w->type() == i8}, depth, outputs);
+      const uint8_t* filters = static_cast<const uint8_t*>(w->data()) + group * outputs * depth;
+      kernel.pack(static_cast<std::byte*>(packed) + group * bytes,
+                  {{filters, 1, depth}, w->type(), inputs, outputs, taps});
     }
   });
 }
@@ -132,18 +128,18 @@ void convolve_by_product(Binding& op, Operand x, const Operand& w, IntegerTerms 
   const GridWindow grid = axes.select(window);
   const int64_t groups = op.node.integer("group"), outputs = w.shape[0] / groups;
   const int64_t residual_stride = arrange_residual(op, terms.residual, y, order);
-  Int8GemmShape shape{.grid = {y.shape[0], grid[0].output, grid[1].output, grid[2].output},
-                      .depth = w.shape[1],
-                      .columns = outputs,
-                      .taps = window_taps(grid, axes.strides(x)),
-                      .a_steps = window_steps(grid, axes.strides(x)),
-                      .out_stride = w.shape[0],
-                      .residual_stride = residual_stride,
-                      .repeats = groups,
-                      .a_repeat = w.shape[1],
-                      .out_repeat = outputs,
-                      .residual_repeat = outputs,
-                      .repeats_b = true};
+  GemmShape shape{.grid = {y.shape[0], grid[0].output, grid[1].output, grid[2].output},
+                  .depth = w.shape[1],
+                  .columns = outputs,
+                  .taps = window_taps(grid, axes.strides(x)),
+                  .a_steps = window_steps(grid, axes.strides(x)),
+                  .out_steps = {0, 0, 0, w.shape[0]},
+                  .residual_steps = {0, 0, 0, residual_stride}};
+  shape.batch.push_back({.count = groups,
+                         .a_stride = w.shape[1],
+                         .b_bytes = int8_packer().packed_bytes(shape.terms(), outputs),
+                         .out_stride = outputs,
+                         .residual_stride = outputs});
   IntegerWeights weights{op.prepared<std::byte>(), {}, w.type == i8};
   if (!weights.prepared) {
     const Operand filters = op.reshaped(w.transposed(order), {groups, outputs, shape.terms()});
@@ -161,8 +157,7 @@ void convolve_depthwise(Binding& op, Operand x, const Operand& w, IntegerTerms t
   Int8DepthwiseShape shape{y.shape[0], y.shape[1], axes.select(window), axes.strides(x),
                            arrange_residual(op, terms.residual, y, order)};
   shape.input_strides[3] = shape.channels;  // even if a line has one pixel
-  emit_integer_plan(op, Int8Depthwise({}, shape), op.threads_for(shape.nanoseconds()),
-                    {x, {op.prepared<std::byte>(), {}, w.type == i8}, terms, y}, shape.operations());
+  emit_int8_depthwise(op, shape, x, {op.prepared<std::byte>(), {}, w.type == i8}, terms, y);
 }
 
 /// Values for the filters, or a single one, followed by `ones` axes of size 1.

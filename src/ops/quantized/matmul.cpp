@@ -83,23 +83,25 @@ void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Opera
     return values && element_count(batch_of(values.shape)) > 1;
   };
 
-  Int8GemmShape shape{.depth = depth, .columns = columns, .out_stride = columns};
-  shape.repeats_b = varies(b);
-  if (shape.repeats_b || varies(terms.b_zero) || varies(terms.b_scale)) shape.repeats = batch;
-  shape.grid[3] = batch / shape.repeats * stack[last - 1];
-  a = op.reshaped(a.expanded(with_matrix(stack[last - 1], depth)), {shape.repeats, shape.grid[3], depth});
+  const bool stacks_b = varies(b);
+  const int64_t gemms = stacks_b || varies(terms.b_zero) || varies(terms.b_scale) ? batch : 1;
+  const int64_t rows = batch / gemms * stack[last - 1];
+  a = op.reshaped(a.expanded(with_matrix(stack[last - 1], depth)), {gemms, rows, depth});
   if (depth > 1 && a.strides[2] != 1) a = op.arranged(a);
-  shape.a_repeat = a.strides[0];
+  GemmShape shape = GemmShape::of_matrices(rows, depth, columns);
   shape.a_steps[3] = a.strides[1];
-  shape.out_repeat = shape.grid[3] * columns;
-  shape.residual_stride = arrange_residual(op, terms.residual, out);
-  shape.residual_repeat = shape.grid[3] * shape.residual_stride;
+  shape.residual_steps[3] = arrange_residual(op, terms.residual, out);
+  shape.batch.push_back({.count = gemms,
+                         .a_stride = a.strides[0],
+                         .b_bytes = stacks_b ? int8_packer().packed_bytes(depth, columns) : 0,
+                         .out_stride = rows * columns,
+                         .residual_stride = rows * shape.residual_steps[3]});
 
   for (Operand* values : {&terms.a_zero, &terms.a_scale}) {
     *values = as_column(op, *values);
     spread_over(op, *values, with_matrix(stack[last - 1], 1));
   }
-  Shape by_column = shape.repeats > 1 ? with_matrix(1, columns) : Shape(stack.size(), 1);
+  Shape by_column = gemms > 1 ? with_matrix(1, columns) : Shape(stack.size(), 1);
   by_column.back() = columns;
   spread_over(op, terms.b_zero, by_column);
   spread_over(op, terms.b_scale, by_column);
@@ -108,8 +110,8 @@ void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Opera
 
   IntegerWeights weights{op.prepared<std::byte>(), {}, b.type == i8};
   if (!weights.prepared) {
-    if (shape.repeats_b) b = b.expanded(with_matrix(depth, columns));
-    weights = pack_matrices(op, op.reshaped(b, {shape.repeats_b ? batch : 1, depth, columns}));
+    if (stacks_b) b = b.expanded(with_matrix(depth, columns));
+    weights = pack_matrices(op, op.reshaped(b, {stacks_b ? batch : 1, depth, columns}));
   }
   emit_int8_gemm(op, std::move(shape), a, weights, terms, out);
 }

@@ -1,46 +1,33 @@
 #include "ops/quantized/steps.h"
 
+#include <string>
+#include <utility>
+
 #include "base/arithmetic.h"
+#include "ops/gemm/steps.h"
 
 namespace lissom {
 namespace {
 
 using enum ElementType;
 
-}  // namespace
+/// The data of a GEMM or a depthwise kernel as a step keeps it.
+class IntegerRefs {
+ public:
+  IntegerRefs(const Operand& a, const IntegerWeights& b, const IntegerTerms& terms, const Operand& out);
+  /// The result points to `quantization`, which this fills.
+  GemmData in(const Run& run, Int8Quantization& quantization) const;
 
-std::shared_ptr<const void> prepare_integer_matrix(Preparation& op, size_t input, bool transposed) {
-  const Tensor* b = op.constant(input);
-  if (!b || b->rank() != 2 || b->size() == 0 || (b->type() != i8 && b->type() != u8)) return nullptr;
-  const int64_t depth = b->shape()[transposed], columns = b->shape()[!transposed];
-  const IntegerUnit unit;
-  const std::string layout = format_text("quads {} {}", name_of(unit.isa, unit.dot), transposed);
-  return op.pack(input, layout, unit.packed_bytes(depth, columns), [&](void* packed) {
-    const ByteMatrix source{static_cast<const uint8_t*>(b->data()), transposed ? 1 : columns,
-                            transposed ? depth : 1, b->type() == i8};
-    unit.pack(static_cast<std::byte*>(packed), source, depth, columns);
-  });
-}
-
-IntegerWeights pack_matrices(Binding& op, const Operand& matrices) {
-  const IntegerUnit unit;
-  const int64_t bytes = unit.packed_bytes(matrices.shape[1], matrices.shape[2]);
-  const Ref packed = op.scratch(checked_multiply(bytes, matrices.shape[0]));
-  const int threads = op.threads_for(0.1 * static_cast<double>(matrices.size()));
-  op.step([=](Run& run) {
-    const Shape &shape = matrices.shape, &strides = matrices.strides;
-    run.parallel_for(threads, shape[0], [&](int64_t i, int) {
-      const uint8_t* start = run.data<uint8_t>(matrices) + (shape[1] > 0 ? i * strides[0] : 0);
-      unit.pack(run.data(packed) + i * bytes, {start, strides[1], strides[2], matrices.type == i8}, shape[1],
-                shape[2]);
-    });
-  });
-  return {nullptr, packed, matrices.type == i8};
-}
+ private:
+  Int8Quantization fixed_;
+  const std::byte* prepared_;
+  Ref a_, b_, out_, residual_, a_zero_, a_scale_, b_zero_, b_scale_, y_zero_, y_scale_, integer_bias_, bias_;
+};
 
 IntegerRefs::IntegerRefs(const Operand& a, const IntegerWeights& b, const IntegerTerms& terms,
                          const Operand& out)
-    : fixed_{.a_is_signed = a.type == i8, .b = b.prepared, .finish = terms.fixed},
+    : fixed_{.a_is_signed = a.type == i8, .finish = terms.fixed},
+      prepared_(b.prepared),
       a_(a.ref),
       b_(b.ref),
       out_(out.ref),
@@ -62,15 +49,11 @@ IntegerRefs::IntegerRefs(const Operand& a, const IntegerWeights& b, const Intege
   (terms.bias.type == i32 ? integer_bias_ : bias_) = terms.bias.ref;
 }
 
-Int8GemmData IntegerRefs::in(const Run& run) const {
-  Int8GemmData data = fixed_;
-  data.a = run.data<uint8_t>(a_);
-  data.row_zeros.data = run.data<uint8_t>(a_zero_);
-  data.row_scales.data = run.data<float>(a_scale_);
-  if (b_) data.b = run.data(b_);
-  data.out = run.data(out_);
-  data.residual = run.data(residual_);
-  Int8Epilogue& finish = data.finish;
+GemmData IntegerRefs::in(const Run& run, Int8Quantization& quantization) const {
+  quantization = fixed_;
+  quantization.row_zeros.data = run.data<uint8_t>(a_zero_);
+  quantization.row_scales.data = run.data<float>(a_scale_);
+  Int8Epilogue& finish = quantization.finish;
   finish.column_zeros.data = run.data<uint8_t>(b_zero_);
   finish.column_scales.data = run.data<float>(b_scale_);
   finish.integer_bias = run.data<int32_t>(integer_bias_);
@@ -80,14 +63,74 @@ Int8GemmData IntegerRefs::in(const Run& run) const {
     finish.codes.product = {*run.data<float>(y_scale_), *run.data<uint8_t>(y_zero_) ^ (is_signed ? 128 : 0),
                             is_signed};
   }
-  return data;
+  return {.a = run.data(a_),
+          .b = b_ ? run.data(b_) : prepared_,
+          .out = run.data(out_),
+          .residual = run.data(residual_),
+          .quantization = &quantization};
 }
 
-void emit_int8_gemm(Binding& op, Int8GemmShape shape, const Operand& a, const IntegerWeights& b,
+}  // namespace
+
+const MicroKernel& int8_packer() { return MicroKernels::of<WeightFormat::int8>().packer(); }
+
+std::shared_ptr<const void> prepare_integer_matrix(Preparation& op, size_t input, bool transposed) {
+  const Tensor* b = op.constant(input);
+  if (!b || b->rank() != 2 || b->size() == 0 || (b->type() != i8 && b->type() != u8)) return nullptr;
+  const int64_t depth = b->shape()[transposed], columns = b->shape()[!transposed];
+  const MicroKernel& kernel = int8_packer();
+  const std::string layout = format_text("panels {} {} {}", name_of(kernel.isa), kernel.name, transposed);
+  const WeightMatrix source{
+      {b->data(), transposed ? 1 : columns, transposed ? depth : 1}, b->type(), depth, columns};
+  return op.pack(input, layout, kernel.packed_bytes(depth, columns),
+                 [&](void* packed) { kernel.pack(packed, source); });
+}
+
+IntegerWeights pack_matrices(Binding& op, const Operand& matrices) {
+  const MicroKernel* kernel = &int8_packer();
+  const int64_t bytes = kernel->packed_bytes(matrices.shape[1], matrices.shape[2]);
+  const Ref packed = op.scratch(checked_multiply(bytes, matrices.shape[0]));
+  const int threads = op.threads_for(0.1 * static_cast<double>(matrices.size()));
+  op.step([=](Run& run) {
+    const Shape &shape = matrices.shape, &strides = matrices.strides;
+    run.parallel_for(threads, shape[0], [&](int64_t i, int) {
+      const uint8_t* start = run.data<uint8_t>(matrices) + (shape[1] > 0 ? i * strides[0] : 0);
+      kernel->pack(run.data(packed) + i * bytes,
+                   {{start, strides[1], strides[2]}, matrices.type, shape[1], shape[2]});
+    });
+  });
+  return {nullptr, packed, matrices.type == i8};
+}
+
+void emit_int8_gemm(Binding& op, GemmShape shape, const Operand& a, const IntegerWeights& b,
                     const IntegerTerms& terms, const Operand& out) {
+  shape.result_size = static_cast<int64_t>(size_of(out.type));
   const double operations = shape.operations();
+  GemmPart part{std::move(shape)};
+  op.step(
+      [gemm = GemmStep(op, MicroKernels::of<WeightFormat::int8>(), {&part, 1}),
+       refs = IntegerRefs(a, b, terms, out)](Run& run) {
+        Int8Quantization quantization;
+        gemm.run(run, refs.in(run, quantization));
+      },
+      operations);
+}
+
+void emit_int8_depthwise(Binding& op, const Int8DepthwiseShape& shape, const Operand& a,
+                         const IntegerWeights& b, const IntegerTerms& terms, const Operand& out) {
+  Int8Depthwise plan(active_target(), shape);
   const int threads = op.threads_for(shape.nanoseconds());
-  emit_integer_plan(op, Int8Gemm({}, std::move(shape), threads), threads, {a, b, terms, out}, operations);
+  const int64_t bytes = plan.scratch_bytes();
+  const Ref scratch = op.scratch(checked_multiply(bytes, threads));
+  op.step(
+      [=, plan = std::move(plan), refs = IntegerRefs(a, b, terms, out)](Run& run) {
+        Int8Quantization quantization;
+        const GemmData data = refs.in(run, quantization);
+        run.parallel_ranges(threads, plan.task_count(), 1, [&](int64_t begin, int64_t end, int worker) {
+          plan.run(data, begin, end, run.data(scratch) + worker * bytes);
+        });
+      },
+      shape.operations());
 }
 
 }  // namespace lissom

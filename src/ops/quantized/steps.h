@@ -1,7 +1,7 @@
 // Emitting the steps that run the 8-bit product.
 #pragma once
 
-#include "base/arithmetic.h"
+#include "kernels/conv/int8_depthwise.h"
 #include "kernels/gemm/int8/gemm.h"
 #include "ops/core/binding.h"
 #include "ops/core/preparation.h"
@@ -33,33 +33,13 @@ std::shared_ptr<const void> prepare_integer_matrix(Preparation& op, size_t input
 /// Emits a step that packs each matrix of an operand [count, depth, columns].
 IntegerWeights pack_matrices(Binding& op, const Operand& matrices);
 
-/// The data of a product as a step keeps it.
-class IntegerRefs {
- public:
-  IntegerRefs(const Operand& a, const IntegerWeights& b, const IntegerTerms& terms, const Operand& out);
-  Int8GemmData in(const Run& run) const;
+/// The micro-kernel that packs 8-bit weights.
+const MicroKernel& int8_packer();
 
- private:
-  Int8GemmData fixed_;
-  Ref a_, b_, out_, residual_, a_zero_, a_scale_, b_zero_, b_scale_, y_zero_, y_scale_, integer_bias_, bias_;
-};
-
-/// `Plan` is Int8Gemm or Int8Depthwise.
-template <class Plan>
-void emit_integer_plan(Binding& op, Plan&& made, int threads, const IntegerRefs& refs, double operations) {
-  const int64_t bytes = made.scratch_bytes();
-  const Ref scratch = op.scratch(checked_multiply(bytes, threads));
-  op.step(
-      [=, plan = std::forward<Plan>(made)](Run& run) {
-        const Int8GemmData data = refs.in(run);
-        run.parallel_ranges(threads, plan.task_count(), 1, [&](int64_t begin, int64_t end, int worker) {
-          plan.run(data, begin, end, run.data(scratch) + worker * bytes);
-        });
-      },
-      operations);
-}
-
-void emit_int8_gemm(Binding& op, Int8GemmShape shape, const Operand& a, const IntegerWeights& b,
+/// Sets the shape's `result_size` itself.
+void emit_int8_gemm(Binding& op, GemmShape shape, const Operand& a, const IntegerWeights& b,
                     const IntegerTerms& terms, const Operand& out);
+void emit_int8_depthwise(Binding& op, const Int8DepthwiseShape& shape, const Operand& a,
+                         const IntegerWeights& b, const IntegerTerms& terms, const Operand& out);
 
 }  // namespace lissom

@@ -82,14 +82,14 @@ Operand project_inputs(Binding& op, ElementType type, const Operand& bias, int64
       round_to_8_bits(run.data<float>(rounded), run.data<float>(exact), count);
     });
   }
-  ProductPart part;
+  GemmPart part;
   GemmShape& shape = part.shape;
   shape.grid[3] = rows;
   shape.depth = shape.a_steps[3] = depth;
   shape.columns = width;
   shape.out_steps[3] = directions * width;
-  shape.repeats.push_back(
-      {directions, 0, MatrixStack(op.node, recurrent::w, op.shape(recurrent::w)).offset(1, 0), width, width});
+  const MatrixStack stack(op.node, recurrent::w, op.shape(recurrent::w));
+  shape.batch.push_back({directions, 0, stack.offset(1, 0) * int64_t{sizeof(float)}, width, width});
   emit_gemm(op, {&part, 1}, x.ref, packed_weights(op, recurrent::w), out.ref,
             {.scale = weight_scales(op, recurrent::w), .bias = w_bias});
   return out;
@@ -127,7 +127,7 @@ class Walk {
 
   Weights r_;
   Ref scales_, rounded_, scratch_;
-  std::vector<Gemm> products_;  // by part
+  std::vector<GemmPlan> products_;  // by part
   int64_t scratch_bytes_ = 0;
   int direction_threads_ = 1, product_threads_ = 1;
 };
@@ -190,22 +190,24 @@ void Walk::plan_products(Binding& op) {
   r_ = packed_weights(op, recurrent::r);
   scales_ = weight_scales(op, recurrent::r).ref;
   if (scales_) rounded_ = op.temporary(f32, {directions_, shape_.batch, shape_.hidden}).ref;
+  const MicroKernels kernels = MicroKernels::of<WeightFormat::f32>();
   for (int part = 0; part < (shape_.cell == Cell::gru ? 2 : 1); ++part) {
     GemmShape shape;
     shape.grid[3] = shape_.batch;
     shape.depth = shape.a_steps[3] = shape_.hidden;
     shape.columns = stack_.part_columns(part);
     shape.out_steps[3] = width_;
+    const MicroKernel& kernel = kernels.choose(shape);
     if (part == 0) {
       // Threads that take a direction each never wait for one another.
-      product_threads_ = op.threads_for(shape.nanoseconds());
+      product_threads_ = op.threads_for(kernel.nanoseconds(shape));
       if (directions_ == 2 && product_threads_ <= 2) {
         direction_threads_ =
-            std::min(2, op.threads_for(2 * shape.nanoseconds() * static_cast<double>(shape_.length)));
+            std::min(2, op.threads_for(2 * kernel.nanoseconds(shape) * static_cast<double>(shape_.length)));
         product_threads_ = 1;
       }
     }
-    products_.emplace_back(active_isa(), std::move(shape), product_threads_);
+    products_.emplace_back(kernel, std::move(shape), product_threads_);
     scratch_bytes_ = std::max(scratch_bytes_, products_.back().scratch_bytes());
   }
   scratch_ = op.scratch(checked_multiply(scratch_bytes_, directions_ * product_threads_));
@@ -257,7 +259,7 @@ void Walk::multiply(const Run& run, int64_t direction, int64_t step, int part, c
     data.a = rounded;
     data.epilogue.scale = run.data<float>(scales_) + direction * width_;
   }
-  const Gemm& product = products_[part];
+  const GemmPlan& product = products_[part];
   std::byte* const scratch = run.data(scratch_) + direction * product_threads_ * scratch_bytes_;
   if (product_threads_ == 1) return product.run(data, 0, product.task_count(), scratch);
   run.parallel_ranges(product_threads_, product.task_count(), 1, [&](int64_t begin, int64_t end, int worker) {

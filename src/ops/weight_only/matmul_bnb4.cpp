@@ -72,20 +72,20 @@ void pack_bnb4(PreparedBnb4& prepared, Preparation& op, const Bnb4Matrix& matrix
   const Isa isa = active_isa();
   const WeightOnlyFormat format = matrix.format();
   const std::string layout = format_text("bnb4 {} {} {}", name_of(isa), matrix.length, matrix.block);
-  const int64_t code_bytes = packed_items_bytes(isa, matrix.rows, format.words());
+  const int64_t code_bytes = weight_only_packer().packed_bytes(format.words(), matrix.rows);
   prepared.codes = op.pack(1, layout, code_bytes, [&](void* packed) {
-    pack_items(isa, packed, op.constant(1)->data(), matrix.rows, format.words());
+    weight_only_packer().pack(packed, items_by_column(op.constant(1)->data(), matrix.rows, format.words()));
     for (uint32_t& word : std::span(static_cast<uint32_t*>(packed), code_bytes / 4))
       word = (word & 0x0f0f0f0f) << 4 | (word >> 4 & 0x0f0f0f0f);
   });
   const std::string scale_layout = format_text("{} {}", layout, matrix.rows);
-  prepared.scales =
-      op.pack(2, scale_layout, packed_items_bytes(isa, matrix.rows, format.blocks), [&](void* packed) {
+  prepared.scales = op.pack(
+      2, scale_layout, weight_only_packer().packed_bytes(format.blocks, matrix.rows), [&](void* packed) {
         const std::span<const float> given = scales.values<float>();
         std::vector<float> repeated(matrix.rows * format.blocks);
         for (int64_t i = 0; i < std::ssize(repeated); ++i)
           repeated[i] = given[i * format.block_size / matrix.block];
-        pack_items(isa, packed, repeated.data(), matrix.rows, format.blocks);
+        weight_only_packer().pack(packed, items_by_column(repeated.data(), matrix.rows, format.blocks));
       });
 }
 

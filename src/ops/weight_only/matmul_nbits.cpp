@@ -31,7 +31,7 @@ struct Layout {
   }
 
   int64_t packed_bytes(size_t input) const {
-    return packed_items_bytes(active_isa(), columns, input == codes_input ? format.words() : format.blocks);
+    return weight_only_packer().packed_bytes(input == codes_input ? format.words() : format.blocks, columns);
   }
 
   /// The scales or the zeros as [columns][blocks] in f32.
@@ -48,12 +48,13 @@ struct Layout {
   }
 
   void pack(size_t input, void* packed, const void* source, ElementType type) const {
-    if (input == codes_input) return pack_items(active_isa(), packed, source, columns, format.words());
+    if (input == codes_input)
+      return weight_only_packer().pack(packed, items_by_column(source, columns, format.words()));
     Tensor values = reals(source, type);
     if (input == zeros_input) {
       for (float& zero : values.values<float>()) zero -= static_cast<float>(1 << (format.bits - 1));
     }
-    pack_items(active_isa(), packed, values.data(), columns, format.blocks);
+    weight_only_packer().pack(packed, items_by_column(values.data(), columns, format.blocks));
   }
 
   int64_t columns, depth;

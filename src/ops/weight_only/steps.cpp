@@ -1,5 +1,6 @@
 #include "ops/weight_only/steps.h"
 
+#include "ops/gemm/steps.h"
 #include "ops/quantized/terms.h"
 
 namespace lissom {
@@ -46,31 +47,28 @@ void multiply_by_decoded(Binding& op, const Operand& weights, const Operand& bia
   op.set_output(0, op.converted(y, op.output_type(0)));
 }
 
-void emit_weight_only_gemm(Binding& op, const WeightOnlyFormat& format, bool may_round,
+const MicroKernel& weight_only_packer() { return MicroKernels::of<WeightFormat::blockwise>().packer(); }
+
+void emit_weight_only_gemm(Binding& op, const WeightOnlyFormat& format, bool may_quantize_a,
                            const PackedWeightOnly& b, const Operand& bias) {
   const Operand out = op.output_as(0, f32);
-  const WeightOnlyShape shape{format, out.size() / out.shape.back(), out.shape.back(), may_round};
-  const int threads = op.threads_for(shape.nanoseconds());
-  const WeightOnlyGemm product(active_isa(), active_byte_dot(), shape, threads);
-  const Ref a = padded_rows(op, shape.rows, format.depth()).ref;
-  const Ref rounded = op.scratch(product.rounded_bytes()),
-            scratch = op.scratch(threads * product.scratch_bytes());
-  const int rounding_threads = op.threads_for(0.3 * static_cast<double>(shape.rows * format.depth()));
+  const int64_t columns = out.shape.back(), rows = out.size() / columns;
+  GemmPart part{GemmShape::of_matrices(rows, format.depth(), columns)};
+  part.shape.format = format;
+  part.shape.may_quantize_a = may_quantize_a;
+  const double operations = part.shape.operations();
+  const Ref a = padded_rows(op, rows, format.depth()).ref;
   op.step(
-      [=, bias = bias.ref, out = out.ref](Run& run) {
-        const WeightOnlyData data{
-            run.data<float>(a),
-            {b.codes.data<uint32_t>(run), b.scales.data<float>(run), b.zeros.data<float>(run)},
-            run.data<float>(bias),
-            run.data<float>(out),
-            run.data(rounded)};
-        run.parallel_ranges(rounding_threads, product.rows_to_round(), 1,
-                            [&](int64_t begin, int64_t end, int) { product.round(data, begin, end); });
-        run.parallel_for(threads, product.task_count(), [&](int64_t task, int worker) {
-          product.run(data, task, run.data(scratch) + worker * product.scratch_bytes());
-        });
+      [a, b, bias = bias.ref, out = out.ref,
+       gemm = GemmStep(op, MicroKernels::of<WeightFormat::blockwise>(), {&part, 1})](Run& run) {
+        gemm.run(run, {.a = run.data(a),
+                       .b = b.codes.data<uint32_t>(run),
+                       .out = run.data(out),
+                       .epilogue = {.bias = run.data<float>(bias)},
+                       .block_scales = b.scales.data<float>(run),
+                       .block_zero_points = b.zeros.data<float>(run)});
       },
-      shape.flops());
+      operations);
 }
 
 }  // namespace lissom

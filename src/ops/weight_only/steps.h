@@ -16,7 +16,10 @@ void check_size(const Inference& op, size_t input, int64_t size);
 /// Multiplies by a matrix that a step has decoded to f32. The operator calls MatMul, and for a bias Add.
 void multiply_by_decoded(Binding& op, const Operand& weights, const Operand& bias);
 
-/// What pack_items has made in `prepare`, or else in a buffer. It may be absent.
+/// The micro-kernel that packs quantised weights, their scales and their zero points.
+const MicroKernel& weight_only_packer();
+
+/// What that has packed in `prepare`, or else in a buffer. It may be absent.
 struct PackedItems {
   const void* prepared = nullptr;
   Ref ref;
@@ -32,7 +35,7 @@ struct PackedWeightOnly {
 };
 
 /// Makes the first output. The bias is in f32, or absent.
-void emit_weight_only_gemm(Binding& op, const WeightOnlyFormat& format, bool may_round,
+void emit_weight_only_gemm(Binding& op, const WeightOnlyFormat& format, bool may_quantize_a,
                            const PackedWeightOnly& b, const Operand& bias);
 
 }  // namespace lissom

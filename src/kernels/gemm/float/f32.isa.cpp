@@ -1,240 +1,15 @@
-#include "kernels/gemm/float/microkernel.h"
-
-#include "kernels/simd/dispatch.h"
-#include "kernels/simd/simd.h"
+// The micro-kernel for f32 weights.
+#include "kernels/gemm/float/tile.h"
 
 namespace lissom::LISSOM_ISA {
 namespace {
 
-constexpr int max_vectors = register_count / 8;
-constexpr int cache_line = 64;
+using namespace float_tiles;
 
-/// The sums of a tile, one row of the panel and a broadcast must all fit in registers.
-constexpr int max_rows(int vectors) {
-  if (!has_fma) return vectors == 1 && !LISSOM_FALLBACK ? 8 : 4;
-  return vectors == max_vectors || (LISSOM_NEON && vectors > 1) ? 6 : 8;
-}
-
-LISSOM_INLINE float* floats_at(Address address) { return reinterpret_cast<float*>(address); }
-
-/// How many lines a step over `vectors` of a panel may prefetch: enough for two tiles to fetch the next.
-constexpr int fetched_lines(int vectors) {
-  return (vectors * lanes * 4 + 2 * cache_line - 1) / (2 * cache_line);
-}
-
-/// The next address to prefetch, and how far each step moves it.
-struct Cursor {
-  Address at;
-  Address step;
+struct F32Weights {
+  using Element = float;
+  static LISSOM_INLINE Floats widened(const float* source) { return load(source); }
 };
-
-/// A block of sums that lives in registers. Only its last vector may be partial.
-template <int rows, int vectors>
-class Tile {
- public:
-  LISSOM_INLINE Tile(const PanelProduct& product, int64_t first_row)
-      : product_(product), row_(first_row), last_count_(product.columns - (vectors - 1) * lanes) {
-    if (product.resume) {
-      each([&](int r, int v) { sums_[r][v] = load_vector(row_of(product.out, r), v); });
-    } else {
-      each([&](int r, int v) { sums_[r][v] = Floats{}; });
-    }
-  }
-
-  /// Returns where the cursor ends. If `half`, only the first half of the last vector matters.
-  template <bool half>
-  LISSOM_INLINE Address accumulate(Cursor ahead) {
-    const float* b = product_.panel;
-    const Address* table = product_.a + row_;
-#if LISSOM_AVX512
-    if constexpr (half) each([&](int r, int) { halves_[r] = _mm512_castps512_ps256(sums_[r][vectors - 1]); });
-#endif
-    for (int64_t tap = product_.taps; tap > 0; --tap, table += product_.rows) {
-      const float* a[rows];
-      LISSOM_UNROLL
-      for (int r = 0; r < rows; ++r) a[r] = floats_at(table[r]);
-      int64_t k = product_.first;
-      const int64_t end = k + product_.depth;
-#if LISSOM_NEON
-      for (; k + 4 <= end; k += 4) {
-        fetch<4>(ahead);
-        add_four(a, k, b);
-      }
-#endif
-      for (; k < end; ++k) {
-        fetch<1>(ahead);
-        add_one<half>(a, k, b);
-      }
-    }
-#if LISSOM_AVX512
-    if constexpr (half) each([&](int r, int) { sums_[r][vectors - 1] = _mm512_zextps256_ps512(halves_[r]); });
-#endif
-    return ahead.at;
-  }
-
-  LISSOM_INLINE void apply(const Epilogue& epilogue) {
-    if (epilogue.scale) {
-      LISSOM_UNROLL
-      for (int v = 0; v < vectors; ++v) {
-        const Floats shift = epilogue.shift ? load_vector(epilogue.shift + product_.column, v) : splat(-0.0f);
-        const Floats scale = load_vector(epilogue.scale + product_.column, v);
-        LISSOM_UNROLL
-        for (int r = 0; r < rows; ++r) sums_[r][v] = (sums_[r][v] + shift) * scale;
-      }
-    }
-    if (epilogue.bias) {
-      LISSOM_UNROLL
-      for (int v = 0; v < vectors; ++v) {
-        const Floats bias = load_vector(epilogue.bias + product_.column, v);
-        LISSOM_UNROLL
-        for (int r = 0; r < rows; ++r) sums_[r][v] += bias;
-      }
-    }
-    if (product_.residual) {
-      each([&](int r, int v) { sums_[r][v] += load_vector(row_of(product_.residual, r), v); });
-    }
-    if (epilogue.activation.function == Unary::clamp) {
-      const Floats low = splat(epilogue.activation.alpha);
-      const Floats high = splat(epilogue.activation.beta);
-      each([&](int r, int v) { sums_[r][v] = min(high, max(low, sums_[r][v])); });
-    }
-  }
-
-  LISSOM_INLINE void write() {
-    float* out[rows];
-    LISSOM_UNROLL
-    for (int r = 0; r < rows; ++r) out[r] = row_of(product_.out, r);
-    if (last_count_ == lanes) {
-      each([&](int r, int v) { store(out[r] + v * lanes, sums_[r][v]); });
-    } else {
-      each([&](int r, int v) {
-        v < vectors - 1 ? store(out[r] + v * lanes, sums_[r][v])
-                        : store_partial(out[r] + v * lanes, sums_[r][v], last_count_);
-      });
-    }
-  }
-
- private:
-  template <class Action>
-  static LISSOM_INLINE void each(Action action) {
-    LISSOM_UNROLL
-    for (int r = 0; r < rows; ++r) {
-      LISSOM_UNROLL
-      for (int v = 0; v < vectors; ++v) action(r, v);
-    }
-  }
-
-  template <int steps>
-  static LISSOM_INLINE void fetch(Cursor& ahead) {
-    constexpr int lines = fetched_lines(steps * vectors);
-    LISSOM_UNROLL
-    for (int i = 0; i < lines; ++i) __builtin_prefetch(floats_at(ahead.at + i * cache_line), 0, 2);
-    ahead.at += steps * ahead.step;
-  }
-
-  LISSOM_INLINE float* row_of(const Address* table, int r) const {
-    return floats_at(table[row_ + r]) + product_.column;
-  }
-
-  LISSOM_INLINE Floats load_vector(const float* row, int v) const {
-    return v < vectors - 1 ? load(row + v * lanes) : load_partial(row + v * lanes, last_count_);
-  }
-
-  template <bool half>
-  LISSOM_INLINE void add_one(const float* const (&a)[rows], int64_t k, const float*& b) {
-    Floats weights[vectors];
-    LISSOM_UNROLL
-    for (int v = 0; v < vectors; ++v) weights[v] = load(b + v * lanes);
-    each([&](int r, int v) {
-#if LISSOM_AVX512
-      // Where AVX-512 runs on 256-bit units, this takes half the time of a whole vector.
-      if (half && v == vectors - 1) {
-        const __m256 value = vectors > 1 ? _mm512_castps512_ps256(splat(a[r][k])) : _mm256_set1_ps(a[r][k]);
-        halves_[r] = _mm256_fmadd_ps(value, _mm256_loadu_ps(b + v * lanes), halves_[r]);
-        return;
-      }
-#endif
-      sums_[r][v] = fma(splat(a[r][k]), weights[v], sums_[r][v]);
-    });
-    b += vectors * lanes;
-  }
-
-#if LISSOM_NEON
-  /// NEON multiplies by a lane for free, so one load serves four steps.
-  LISSOM_INLINE void add_four(const float* const (&a)[rows], int64_t k, const float*& b) {
-    Floats values[rows];
-    LISSOM_UNROLL
-    for (int r = 0; r < rows; ++r) values[r] = load(a[r] + k);
-    LISSOM_UNROLL
-    for (int i = 0; i < 4 * vectors; ++i, b += lanes) {
-      const Floats weights = load(b);
-      LISSOM_UNROLL
-      for (int r = 0; r < rows; ++r) {
-        Floats& sum = sums_[r][i % vectors];
-        sum = fma(weights, splat(values[r][i / vectors]), sum);
-      }
-    }
-  }
-#endif
-
-  const PanelProduct& product_;
-  const int64_t row_;
-  const int64_t last_count_;
-  Floats sums_[rows][vectors];
-#if LISSOM_AVX512
-  __m256 halves_[rows];
-#endif
-};
-
-/// Where the tiles of one product have got to. They take turns at the lookaheads.
-class Progress {
- public:
-  Progress(const PanelProduct& product, uint32_t tiles, uint32_t max_step)
-      : count_(lesser(product.lookahead_count, tiles)) {
-    cursors_[0] = {reinterpret_cast<Address>(product.panel), 0};
-    const auto steps = static_cast<uint32_t>(product.taps * product.depth);
-    for (uint32_t i = 0; i < count_ && steps > 0; ++i) {
-      const uint32_t all_steps = (tiles - i + count_ - 1) / count_ * steps;
-      const Lookahead& lookahead = product.lookaheads[i];
-      cursors_[i] = {lookahead.start, lesser((lookahead.bytes + all_steps - 1) / all_steps, max_step)};
-    }
-  }
-
-  LISSOM_INLINE Cursor& next_cursor() {
-    if (turn_ >= count_) turn_ = 0;
-    return cursors_[turn_++];
-  }
-
-  int64_t row = 0;
-
- private:
-  Cursor cursors_[max_lookaheads] = {};
-  uint32_t count_;
-  uint32_t turn_ = 0;
-};
-
-template <int rows, int vectors, bool half = false>
-[[gnu::noinline, gnu::flatten]] void multiply_tiles(const PanelProduct& product, Progress& progress,
-                                                    int64_t count) {
-  for (; count > 0; --count, progress.row += rows) {
-    Tile<rows, vectors> tile(product, progress.row);
-    Cursor& cursor = progress.next_cursor();
-    cursor.at = tile.template accumulate<half>(cursor);
-    if (product.epilogue) tile.apply(*product.epilogue);
-    tile.write();
-  }
-}
-
-template <int vectors, int rows = max_rows(vectors)>
-LISSOM_INLINE void multiply_tiles_of(int64_t height, const PanelProduct& product, Progress& progress,
-                                     int64_t count) {
-  if constexpr (LISSOM_AVX512 && vectors <= 2 && rows == max_rows(vectors)) {
-    if (height == rows && product.columns <= vectors * lanes - lanes / 2)
-      return multiply_tiles<rows, vectors, true>(product, progress, count);
-  }
-  if (height == rows) return multiply_tiles<rows, vectors>(product, progress, count);
-  if constexpr (rows > 1) multiply_tiles_of<vectors, rows - 1>(height, product, progress, count);
-}
 
 void multiply_by_column(const PanelProduct& original) {
   const PanelProduct product = original;
@@ -254,7 +29,7 @@ void multiply_by_column(const PanelProduct& original) {
     };
     Floats sums[4] = {};
     for (int64_t tap = 0; tap < product.taps; ++tap) {
-      const float* b = product.panel + tap * product.depth;
+      const float* b = static_cast<const float*>(product.panel) + tap * product.depth;
       const float* a[4];
       LISSOM_UNROLL
       for (int r = 0; r < 4; ++r) a[r] = row_in(product.a + tap * product.rows, r) + product.first;
@@ -288,40 +63,12 @@ void multiply(const PanelProduct& product) {
   } else if (product.columns == 1) {
     return multiply_by_column(product);
   }
-  // Tiles of nearly equal height, since a very low one would wait for its own results.
-  const auto rows = static_cast<uint32_t>(product.rows);
-  const uint32_t tiles = (rows + max_rows(vectors) - 1) / max_rows(vectors);
-  const uint32_t height = rows / tiles;
-  const uint32_t taller = rows % tiles;
-
-  Progress progress(product, tiles, fetched_lines(vectors) * cache_line);
-  if (taller > 0) multiply_tiles_of<vectors>(height + 1, product, progress, taller);
-  multiply_tiles_of<vectors>(height, product, progress, tiles - taller);
+  multiply_panel<F32Weights, vectors>(product);
 }
 
-/// Walks the rows of a panel in the order of the source's.
-class PanelRows {
- public:
-  PanelRows(float* start, int64_t width, int64_t taps, int64_t depth)
-      : start_(start), width_(width), taps_(taps), tap_size_(depth * width) {}
-
-  LISSOM_INLINE float* next() {
-    float* row = start_ + offset_ + tap_ * tap_size_;
-    if (++tap_ == taps_) {
-      tap_ = 0;
-      offset_ += width_;
-    }
-    return row;
-  }
-
- private:
-  float* start_;
-  int64_t width_, taps_, tap_size_;
-  int64_t tap_ = 0, offset_ = 0;
-};
-
 /// Packs up to `lanes` columns whose own elements are consecutive.
-void pack_transposed(PanelRows target, const char* source, int64_t stride, int64_t rows, int64_t columns) {
+void pack_transposed(PanelRows<float> target, const char* source, int64_t stride, int64_t rows,
+                     int64_t columns) {
   for (int64_t row = 0; row < rows; row += lanes) {
     const int64_t count = lesser<int64_t>(rows - row, lanes);
     Floats square[lanes];
@@ -342,7 +89,7 @@ void pack(float* panel, const MatrixView& source, int64_t taps, int64_t depth, i
   const int64_t width = columns == 1 ? 1 : (columns + lanes - 1) / lanes * lanes;
   const int64_t rows = taps * depth;
   const int64_t row_stride = source.row_stride, column_stride = source.column_stride;
-  PanelRows target(panel, width, taps, depth);
+  PanelRows<float> target(panel, width, taps, depth);
   if (columns == 1) {
     for (int64_t row = 0; row < rows; ++row) __builtin_memcpy(target.next(), bytes + 4 * row * row_stride, 4);
   } else if (column_stride == 1) {
@@ -368,6 +115,14 @@ void pack(float* panel, const MatrixView& source, int64_t taps, int64_t depth, i
 }
 
 }  // namespace
+
+const MicroKernel& f32_fma() {
+  static constexpr FloatMicroKernel kernel = {
+      float_gemm::describe("f32_fma", Isa::LISSOM_ISA, WeightFormat::f32, float_tile),
+      compiled_kernels<PanelKernels, Isa::LISSOM_ISA>, nullptr};
+  return kernel;
+}
+
 }  // namespace lissom::LISSOM_ISA
 
 namespace lissom {

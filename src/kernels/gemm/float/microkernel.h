@@ -1,4 +1,4 @@
-// The f32 product's inner loops, which multiply some rows by one panel of the right-hand matrix.
+// The inner loops for floating-point weights, which multiply some rows by one panel of B and sum in f32.
 //
 // A panel is up to `panel_width` columns, stored row by row and padded with zeros to whole vectors.
 // A lone column is not padded: it is multiplied by dot products, with vectors along the sum.
@@ -7,16 +7,10 @@
 #include <cstdint>
 
 #include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/microkernel.h"
 #include "kernels/gemm/row_grid.h"
 
 namespace lissom {
-
-/// A matrix of floats at any alignment.
-struct MatrixView {
-  const void* data;
-  int64_t row_stride;
-  int64_t column_stride;
-};
 
 /// Memory that will be needed soon. It need not exist.
 struct Lookahead {
@@ -36,7 +30,7 @@ struct PanelProduct {
 
   const Address* a;  // [taps][rows]
   int64_t first = 0;
-  const float* panel;
+  const void* panel;
   const Address* out;  // [rows]
   int64_t column = 0;
 
@@ -51,6 +45,7 @@ struct PanelProduct {
   uint32_t lookahead_count = 0;
 };
 
+/// For panels in f32. Winograd's method and attention also call these.
 struct PanelKernels {
   int lanes;
   int panel_width;  // a power of two
@@ -62,4 +57,55 @@ struct PanelKernels {
   void (*multiply)(const PanelProduct&);
 };
 
+/// For panels of 16-bit floats, which have the layout of f32 panels.
+struct NarrowLoops {
+  void (*pack)(uint16_t* panel, const MatrixView& source, int64_t taps, int64_t depth, int64_t columns);
+  /// Widens in registers. The rows of the panel must have its full width.
+  void (*multiply)(const PanelProduct&);
+  /// Makes a part of an f32 panel. It may write up to the end of the last vector.
+  void (*widen)(float* target, const uint16_t* source, int64_t count);
+};
+
+struct FloatMicroKernel : MicroKernel {
+  const PanelKernels& (*f32)();
+  const NarrowLoops* narrow;  // null for f32 weights
+};
+
+namespace float_gemm {
+
+double nanoseconds(const GemmShape&);
+int64_t measure_b(const MicroKernel&, int64_t rows, int64_t columns);
+void pack_b(const MicroKernel&, void* packed, const WeightMatrix&);
+int64_t scratch_bytes(const GemmPlan&);
+void prepare_a(const GemmBlock&);
+void multiply(const GemmBlock&, const GemmPanel&);
+
+consteval MicroKernel describe(const char* name, Isa isa, WeightFormat weights, TileShape tile) {
+  return {.name = name,
+          .isa = isa,
+          .activations = ElementType::f32,
+          .weights = weights,
+          .accumulator = ElementType::f32,
+          .tile = tile,
+          .blocking = {.row_unit = tile.rows,
+                       .narrow_row_unit = 8,
+                       .min_rows = 96,
+                       .max_rows = 264,
+                       .a_element_bytes = 4,
+                       .reads_in_place = true,
+                       .resident_b_bytes = 256 << 10,
+                       .long_block_bytes = 256 << 10,
+                       .slice_elements = 32 << 10,
+                       .column_tasks = 4,
+                       .window_column_tasks = 4,
+                       .walks_rows_first = true},
+          .nanoseconds = nanoseconds,
+          .measure_b = measure_b,
+          .pack_b = pack_b,
+          .scratch_bytes = scratch_bytes,
+          .prepare_a = prepare_a,
+          .multiply = multiply};
+}
+
+}  // namespace float_gemm
 }  // namespace lissom

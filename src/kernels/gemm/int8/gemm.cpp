@@ -2,55 +2,46 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
+#include <vector>
 
 #include "base/arithmetic.h"
-#include "kernels/gemm/epilogue.h"
-#include "kernels/simd/dispatch.h"
+#include "kernels/copy/strided_copy.h"
 
 namespace lissom {
-namespace {
 
-constexpr int64_t integer_row_unit = 12;  // a multiple of every tile's height
-/// The rows whose sums wait in the first cache to be finished together.
-constexpr int64_t strip_rows = 4 * integer_row_unit;
-constexpr int64_t longest_integer_block = 8 * strip_rows;
-// In bytes, for a second-level cache of 512 KB or more.
-constexpr int64_t resident_weight_bytes = 256 << 10;
-constexpr int64_t short_block_bytes = 96 << 10;
-constexpr int64_t long_block_bytes = 240 << 10;
-
-}  // namespace
-
-IntegerUnit::IntegerUnit() : IntegerUnit(active_isa(), active_byte_dot()) {}
-
-IntegerUnit::IntegerUnit(Isa set, ByteDot way)
-    : isa(set),
-      dot(way),
-      panels(&kernels<IntegerPanelKernels>(set)),
-      dots(&panels->by_dot[static_cast<int>(way)]) {}
-
-int64_t IntegerUnit::packed_bytes(int64_t depth, int64_t columns) const {
-  const int64_t quad_bytes = checked_multiply(ceil_div(depth, 4), 4 * panels->panel_width + dots->list_bytes);
-  return checked_multiply(ceil_div(columns, panels->panel_width),
-                          panels->header_bytes + round_up(quad_bytes, 64));
+int64_t int8_panel_bytes(const IntegerPanelKernels& loops, int64_t depth, int list_bytes) {
+  return loops.header_bytes +
+         round_up(checked_multiply(ceil_div(depth, 4), 4 * loops.panel_width + list_bytes), 64);
 }
 
-void IntegerUnit::pack(std::byte* packed, const ByteMatrix& source, int64_t depth, int64_t columns) const {
-  const int64_t panel_bytes = packed_bytes(depth, 1), width = panels->panel_width;
-  for (int64_t column = 0; column < columns; column += width, packed += panel_bytes) {
+void pack_int8_panels(PackInt8Panel pack, int64_t panel_width, int64_t panel_bytes, std::byte* packed,
+                      const ByteMatrix& source, int64_t depth, int64_t columns) {
+  for (int64_t column = 0; column < columns; column += panel_width, packed += panel_bytes) {
     ByteMatrix part = source;
     if (depth > 0) part.data += column * source.column_stride;
-    dots->pack(packed, part, depth, std::min(columns - column, width));
+    pack(packed, part, depth, std::min(columns - column, panel_width));
   }
 }
 
-int32_t IntegerUnit::zero_of(const uint8_t* stored, bool is_signed) const {
-  return ((stored ? *stored : 0) ^ (is_signed ? 128 : 0)) - (dots->takes_signed_rows ? 128 : 0);
+bool has_column_zeros(const Int8Epilogue& finish, int64_t begin, int64_t end) {
+  const Spread<uint8_t>& zeros = finish.column_zeros;
+  if (!zeros.data) return !finish.b_is_signed;
+  const uint8_t* first = zeros.data + begin * zeros.stride;
+  return *first != (finish.b_is_signed ? 0 : 128) ||
+         (zeros.stride && std::memcmp(first, first + 1, static_cast<size_t>(end - begin - 1)) != 0);
 }
 
-void IntegerUnit::finish(IntegerTile& tile) const {
+void place_tile(IntegerTile& tile, const GemmData& data, int64_t out_offset, int64_t residual_offset) {
+  const int64_t size = tile.finish->requantize ? 1 : 4;
+  tile.out = static_cast<std::byte*>(data.out) + out_offset * size;
+  tile.residual =
+      data.residual ? static_cast<const std::byte*>(data.residual) + residual_offset * size : nullptr;
+}
+
+void write_tile(Isa isa, const IntegerPanelKernels& loops, IntegerTile& tile) {
   const Int8Epilogue& how = *tile.finish;
-  (how.requantize ? how.requantize : panels->write)(tile);
+  (how.requantize ? how.requantize : loops.write)(tile);
   finish_activation(isa, how.activation, static_cast<float*>(tile.out), tile.rows, tile.columns,
                     tile.out_stride);
   // As numbers, because the rows after the last do not exist.
@@ -62,98 +53,47 @@ void IntegerUnit::finish(IntegerTile& tile) const {
   if (tile.row_scales) tile.row_scales += tile.rows;
 }
 
-void Int8GemmData::place(IntegerTile& tile, int64_t out_offset, int64_t residual_offset) const {
-  const int64_t size = finish.requantize ? 1 : 4;
-  tile.out = static_cast<std::byte*>(out) + out_offset * size;
-  tile.residual = residual ? static_cast<const std::byte*>(residual) + residual_offset * size : nullptr;
+namespace int8_gemm {
+namespace {
+
+/// The start of a thread's scratch memory. The gathered rows follow, and then their RowTerms.
+struct alignas(64) BlockState {
+  const uint8_t* a;
+  int64_t a_stride;
+  int32_t zero_point;
+  const RowTerms* row_terms;  // null if they are all 0
+  const float* row_scales;    // null if there is one for all, which is then part of the epilogue's factor
+  Address prefetch_step;
+  Int8Epilogue finish;
+};
+
+/// A row of A in whole quads.
+int64_t padded_terms(const GemmShape& shape) { return round_up(shape.terms(), 4); }
+
+int64_t gathered_bytes(const GemmPlan& plan) {
+  return round_up(plan.block_rows() * padded_terms(plan.shape()), 64);
 }
 
-bool has_column_zeros(const Int8Epilogue& finish, int64_t begin, int64_t end) {
-  const Spread<uint8_t>& zeros = finish.column_zeros;
-  if (!zeros.data) return !finish.b_is_signed;
-  const uint8_t* first = zeros.data + begin * zeros.stride;
-  return *first != (finish.b_is_signed ? 0 : 128) ||
-         (zeros.stride && std::memcmp(first, first + 1, static_cast<size_t>(end - begin - 1)) != 0);
-}
-
-double Int8GemmShape::operations() const {
-  return 2.0 * static_cast<double>(repeats * rows() * columns) * static_cast<double>(terms());
-}
-
-double Int8GemmShape::nanoseconds() const {
-  // Reading B costs as much as a dozen rows, and finishing a result as much as 32 terms.
-  return static_cast<double>(repeats) * static_cast<double>(std::max<int64_t>(rows(), 12)) *
-         static_cast<double>(round_up(columns, 16)) * static_cast<double>(terms() + 32) / 200;
-}
-
-Int8Gemm::Int8Gemm(const IntegerUnit& unit, Int8GemmShape shape, int threads)
-    : unit_(unit),
-      shape_(std::move(shape)),
-      row_bytes_(round_up(shape_.terms(), 4)),
-      panel_bytes_(unit.packed_bytes(shape_.terms(), 1)),
-      panels_(ceil_div(shape_.columns, unit.panels->panel_width)) {
-  const Tap& tap = shape_.taps[0];
-  has_even_rows_ = shape_.taps.size() == 1 && tap.offset == 0;
-  for (int64_t axis = 3, span = 1; axis >= 0; span *= shape_.grid[axis--]) {
-    has_even_rows_ &= tap.begin[axis] <= 0 && tap.end[axis] >= shape_.grid[axis] &&
-                      (shape_.grid[axis] == 1 || shape_.a_steps[axis] == span * shape_.a_steps[3]);
-  }
-  if (!has_even_rows_) find_runs();
-  cut(threads);
-}
-
-void Int8Gemm::find_runs() {
-  for (size_t i = 0; i < shape_.taps.size(); ++i) {
-    const Tap &tap = shape_.taps[i], &before = shape_.taps[i - (i > 0)];
-    const bool follows = i > 0 && tap.offset == before.offset + shape_.depth &&
-                         tap.begin[3] <= before.begin[3] && tap.end[3] <= before.end[3] &&
-                         std::equal(&tap.begin[1], &tap.begin[3], &before.begin[1]) &&
-                         std::equal(&tap.end[1], &tap.end[3], &before.end[1]);
-    TapRun& run = follows ? runs_.back() : runs_.emplace_back(TapRun{i, 0, 0, INT64_MAX});
-    run = {run.first, run.count + 1, std::max(run.begin, tap.begin[3]), std::min(run.end, tap.end[3])};
-  }
-}
-
-void Int8Gemm::cut(int threads) {
-  const int64_t rows = shape_.rows();
-  // While B stays in cache, short blocks keep A and the result close too. Otherwise each block fetches B
-  // again.
-  const int64_t fitting = panels_ * panel_bytes_ <= resident_weight_bytes
-                              ? short_block_bytes / (row_bytes_ + 2 * shape_.columns)
-                              : long_block_bytes / (row_bytes_ + 1);
-  int64_t blocks = ceil_div(rows, std::clamp(fitting, 2 * strip_rows, longest_integer_block));
-  if (threads > 1 && shape_.repeats < 4 * threads) {
-    // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
-    if (shape_.columns > rows)
-      column_groups_ = std::min<int64_t>(panels_, (has_even_rows_ ? 4 : 1) * threads);
-    if (column_groups_ < threads) blocks = round_up(blocks, threads);
-  }
-  block_rows_ = std::min(rows, round_up(ceil_div(rows, blocks), integer_row_unit));
-  row_blocks_ = ceil_div(rows, block_rows_);
-}
-
-int64_t Int8Gemm::scratch_bytes() const {
-  return round_up(block_rows_ * row_bytes_, 64) + round_up(block_rows_ * int64_t{sizeof(RowTerms)}, 64);
-}
-
-void Int8Gemm::gather_line(uint8_t* target, const uint8_t* a, const GridVector& position, int64_t length,
-                           bool flips, int padding) const {
-  const int64_t depth = shape_.depth, step = shape_.a_steps[3], start = offset_at(position, shape_.a_steps);
+void gather_line(const GemmPlan& plan, uint8_t* target, const uint8_t* a, const GridVector& position,
+                 int64_t length, bool flips, int padding) {
+  const GemmShape& shape = plan.shape();
+  const auto copy_rows = plan.kernel<Int8MicroKernel>().shared->copy_rows;
+  const int64_t row_bytes = padded_terms(shape);
+  const int64_t depth = shape.depth, step = shape.a_steps[3], start = offset_at(position, shape.a_steps);
   // These take positions from `from` up to `to`, and `count` taps from `first`.
   const auto copy = [&](int64_t from, int64_t to, size_t first, int64_t count) {
     if (from >= to) return;
-    unit_.panels->copy_rows(target + from * row_bytes_ + static_cast<int64_t>(first) * depth, row_bytes_,
-                            a + (start + from * step + shape_.taps[first].offset), step, to - from,
-                            count * depth, flips);
+    copy_rows(target + from * row_bytes + static_cast<int64_t>(first) * depth, row_bytes,
+              a + (start + from * step + shape.taps[first].offset), step, to - from, count * depth, flips);
   };
   const auto pad = [&](int64_t from, int64_t to, size_t first, int64_t count) {
     for (; from < to; ++from)
-      std::fill_n(target + from * row_bytes_ + static_cast<int64_t>(first) * depth, count * depth, padding);
+      std::fill_n(target + from * row_bytes + static_cast<int64_t>(first) * depth, count * depth, padding);
   };
   // Along a run, the taps that exist for a position are neighbours too.
   const auto copy_edge = [&](int64_t at, const TapRun& run) {
     const auto exists = [&](size_t tap) {
-      return position[3] + at >= shape_.taps[tap].begin[3] && position[3] + at < shape_.taps[tap].end[3];
+      return position[3] + at >= shape.taps[tap].begin[3] && position[3] + at < shape.taps[tap].end[3];
     };
     size_t first = run.first, end = run.first + run.count;
     while (first < end && !exists(first)) ++first;
@@ -161,9 +101,9 @@ void Int8Gemm::gather_line(uint8_t* target, const uint8_t* a, const GridVector& 
     pad(at, at + 1, run.first, static_cast<int64_t>(run.count));
     if (first < end) copy(at, at + 1, first, static_cast<int64_t>(end - first));
   };
-  for (const TapRun& run : runs_) {
+  for (const TapRun& run : plan.row_layout().runs) {
     const auto count = static_cast<int64_t>(run.count);
-    if (!crosses_line(shape_.taps[run.first], position)) {
+    if (!crosses_line(shape.taps[run.first], position)) {
       pad(0, length, run.first, count);
       continue;
     }
@@ -175,99 +115,154 @@ void Int8Gemm::gather_line(uint8_t* target, const uint8_t* a, const GridVector& 
   }
 }
 
-void Int8Gemm::gather_rows(uint8_t* target, const uint8_t* a, int64_t first, int64_t rows, bool flips,
-                           int padding) const {
-  if (has_even_rows_) {
-    const int64_t step = shape_.a_steps[3];
-    const bool is_one_piece = step == row_bytes_ && shape_.depth == row_bytes_;
-    return unit_.panels->copy_rows(target, row_bytes_, a + first * step, step, is_one_piece ? 1 : rows,
-                                   is_one_piece ? rows * step : shape_.depth, flips);
+void gather_rows(const GemmBlock& block, uint8_t* target, bool flips, int padding) {
+  const GemmPlan& plan = block.plan;
+  const GemmShape& shape = plan.shape();
+  const auto* const a = static_cast<const uint8_t*>(block.data.a);
+  const int64_t first = block.first_row, rows = block.rows, row_bytes = padded_terms(shape);
+  if (plan.row_layout().is_even) {
+    const int64_t step = shape.a_steps[3];
+    const bool is_one_piece = step == row_bytes && shape.depth == row_bytes;
+    return plan.kernel<Int8MicroKernel>().shared->copy_rows(target, row_bytes, a + first * step, step,
+                                                            is_one_piece ? 1 : rows,
+                                                            is_one_piece ? rows * step : shape.depth, flips);
   }
   for (int64_t done = 0; done < rows;) {
-    const GridVector position = GridRange(shape_.grid, first + done, 0).start();
-    const int64_t length = std::min(rows - done, shape_.grid[3] - position[3]);
-    gather_line(target + done * row_bytes_, a, position, length, flips, padding);
+    const GridVector position = GridRange(shape.grid, first + done, 0).start();
+    const int64_t length = std::min(rows - done, shape.grid[3] - position[3]);
+    gather_line(plan, target + done * row_bytes, a, position, length, flips, padding);
     done += length;
   }
 }
 
-void Int8Gemm::run(const Int8GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const {
-  for (int64_t task = begin; task < end; ++task) run_task(data, task, scratch);
+/// Null unless the rows have zero points of their own, or B has some that matter.
+const RowTerms* describe_rows(const GemmBlock& block, const BlockState& state, RowTerms* row_terms) {
+  const auto& kernel = block.plan.kernel<Int8MicroKernel>();
+  const GemmShape& shape = block.plan.shape();
+  const Int8Quantization& given = *block.data.quantization;
+  const int64_t skipped = block.matrix * shape.columns, terms = shape.terms();
+  const int64_t begin = block.first_panel * kernel.tile.columns;
+  const int64_t end = std::min(shape.columns, block.end_panel * kernel.tile.columns);
+  if (!given.row_zeros.stride && !has_column_zeros(given.finish, skipped + begin, skipped + end))
+    return nullptr;
+
+  const int64_t first = block.matrix * shape.rows() + block.first_row;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const int32_t own = given.row_zeros.stride ? zero_point_of(given.row_zeros.data + first + row,
+                                                               given.a_is_signed, kernel.takes_signed_rows)
+                                               : state.zero_point;
+    row_terms[row] = {static_cast<uint32_t>(own - state.zero_point), static_cast<uint32_t>(-terms * own)};
+  }
+  if (terms > 0)
+    kernel.shared->sum_rows(row_terms, state.a, state.a_stride, block.rows, terms, kernel.takes_signed_rows);
+  return row_terms;
 }
 
-void Int8Gemm::run_task(const Int8GemmData& data, int64_t task, std::byte* scratch) const {
-  const IntegerPanelKernels& panels = *unit_.panels;
-  const int64_t group = task % column_groups_, block = task / column_groups_;
-  const int64_t repeat = block / row_blocks_, first = block % row_blocks_ * block_rows_;
-  const int64_t rows = std::min(block_rows_, shape_.rows() - first),
-                first_of_all = repeat * shape_.rows() + first;
-  const int64_t width = panels.panel_width, terms = shape_.terms(), skipped = repeat * shape_.columns;
-  const int64_t begin = group * panels_ / column_groups_ * width;
-  const int64_t end = std::min(shape_.columns, (group + 1) * panels_ / column_groups_ * width);
+}  // namespace
 
-  // The rows, as the kernels take them.
-  const bool is_signed = unit_.dots->takes_signed_rows, flips = data.a_is_signed != is_signed;
-  const int32_t zero = unit_.zero_of(data.row_zeros.data, data.a_is_signed);
-  auto* const copy = reinterpret_cast<uint8_t*>(scratch);
-  const uint8_t* a = copy;
-  int64_t a_stride = row_bytes_;
-  if (terms > 0 && has_even_rows_ && !flips && terms == row_bytes_) {
-    a_stride = shape_.a_steps[3];
-    a = data.a + repeat * shape_.a_repeat + first * a_stride;
-  } else if (terms > 0) {
-    gather_rows(copy, data.a + repeat * shape_.a_repeat, first, rows, flips, zero & 0xff);
+double nanoseconds(const GemmShape& shape) {
+  // Reading B costs as much as a dozen rows, and the epilogue of a result as much as 32 terms.
+  return static_cast<double>(shape.batch_count()) *
+         static_cast<double>(std::max(shape.rows(), 12 * shape.active_experts())) *
+         static_cast<double>(round_up(shape.columns, 16)) * static_cast<double>(shape.terms() + 32) / 200;
+}
+
+int64_t measure_b(const MicroKernel& given, int64_t rows, int64_t columns) {
+  const auto& kernel = static_cast<const Int8MicroKernel&>(given);
+  return checked_multiply(ceil_div(columns, kernel.tile.columns),
+                          int8_panel_bytes(*kernel.shared, rows, kernel.list_bytes));
+}
+
+void pack_b(const MicroKernel& kernel, void* packed, const WeightMatrix& source) {
+  const auto& [view, type, depth, columns, taps] = source;
+  const int64_t terms = taps * depth;
+  ByteMatrix bytes{static_cast<const uint8_t*>(view.data), view.row_stride, view.column_stride,
+                   type == ElementType::i8};
+  std::vector<uint8_t> by_tap(taps > 1 ? columns * terms : 0);
+  if (!by_tap.empty()) {
+    StridedCopy(1, {columns, taps, depth}, {terms, depth, 1},
+                {view.column_stride, view.row_stride, taps * view.row_stride})
+        .run(by_tap.data(), view.data);
+    bytes = {by_tap.data(), 1, terms, bytes.is_signed};
   }
+  pack_int8_panels(static_cast<const Int8MicroKernel&>(kernel).pack_panel, kernel.tile.columns,
+                   measure_b(kernel, terms, 1), static_cast<std::byte*>(packed), bytes, terms, columns);
+}
 
-  auto* const row_terms = reinterpret_cast<RowTerms*>(scratch + round_up(block_rows_ * row_bytes_, 64));
-  const bool has_row_terms =
-      data.row_zeros.stride || has_column_zeros(data.finish, skipped + begin, skipped + end);
-  for (int64_t row = 0; has_row_terms && row < rows; ++row) {
-    const int32_t own = data.row_zeros.stride
-                            ? unit_.zero_of(data.row_zeros.data + first_of_all + row, data.a_is_signed)
-                            : zero;
-    row_terms[row] = {static_cast<uint32_t>(own - zero), static_cast<uint32_t>(-terms * own)};
+int64_t scratch_bytes(const GemmPlan& plan) {
+  return int64_t{sizeof(BlockState)} + gathered_bytes(plan) + plan.block_rows() * int64_t{sizeof(RowTerms)};
+}
+
+void prepare_a(const GemmBlock& block) {
+  const auto& kernel = block.plan.kernel<Int8MicroKernel>();
+  const GemmShape& shape = block.plan.shape();
+  const Int8Quantization& given = *block.data.quantization;
+  auto* const copy = reinterpret_cast<uint8_t*>(block.scratch + sizeof(BlockState));
+  BlockState& state = *new (block.scratch) BlockState{
+      .a = copy,
+      .a_stride = padded_terms(shape),
+      .zero_point = zero_point_of(given.row_zeros.data, given.a_is_signed, kernel.takes_signed_rows),
+      .finish = given.finish};
+
+  const bool flips = given.a_is_signed != kernel.takes_signed_rows;
+  if (shape.terms() > 0 && block.plan.row_layout().is_even && !flips && shape.terms() == state.a_stride) {
+    state.a_stride = shape.a_steps[3];
+    state.a = static_cast<const uint8_t*>(block.data.a) + block.first_row * state.a_stride;
+  } else if (shape.terms() > 0) {
+    gather_rows(block, copy, flips, state.zero_point & 0xff);
   }
-  if (has_row_terms && terms > 0) panels.sum_rows(row_terms, a, a_stride, rows, terms, is_signed);
+  state.row_terms =
+      describe_rows(block, state, reinterpret_cast<RowTerms*>(copy + gathered_bytes(block.plan)));
 
-  Int8Epilogue finish = data.finish;
-  if (data.row_scales.data && !data.row_scales.stride) finish.factor *= *data.row_scales.data;
-  const int64_t out_offset = repeat * shape_.out_repeat + first * shape_.out_stride;
-  const int64_t residual_offset = repeat * shape_.residual_repeat + first * shape_.residual_stride;
-
-  ColumnTerms column_terms;
-  alignas(64) uint32_t sums[(strip_rows + integer_row_unit) * widest_panel];
+  if (given.row_scales.stride) {
+    state.row_scales = given.row_scales.data + block.matrix * shape.rows() + block.first_row;
+  } else if (given.row_scales.data) {
+    state.finish.factor *= *given.row_scales.data;
+  }
   // The tiles fetch the next panel between them. A lone tile without a list reads in one run, which the
   // hardware follows.
-  const int64_t tiles = ceil_div(rows, unit_.dots->tile_rows);
-  IntegerPanelProduct product{
-      .quads = row_bytes_ / 4,
-      .a_stride = a_stride,
-      .panel = data.b + ((shape_.repeats_b ? repeat * panels_ : 0) + begin / width) * panel_bytes_,
-      .start = column_terms.start,
-      .sums = sums,
-      .step = static_cast<Address>(
-          tiles > 1 || unit_.dots->list_bytes ? ceil_div(4 * width + unit_.dots->list_bytes, tiles) : 0)};
-  for (int64_t column = begin; column < end; column += width, product.panel += panel_bytes_) {
-    product.columns = std::min(width, end - column);
-    product.ahead = reinterpret_cast<Address>(product.panel + panel_bytes_);
-    panels.describe_columns(column_terms, product.panel, finish, zero, skipped + column, product.columns);
-    IntegerTile tile{.finish = &finish,
-                     .terms = &column_terms,
-                     .sums = sums,
-                     .columns = product.columns,
-                     .row_scales = data.row_scales.stride ? data.row_scales.data + first_of_all : nullptr,
-                     .out_stride = shape_.out_stride,
-                     .residual_stride = shape_.residual_stride};
-    data.place(tile, out_offset + column, residual_offset + column);
-    for (int64_t row = 0; row < rows; row += tile.rows) {
-      // The last strip takes the remainder as well.
-      tile.rows = product.rows = rows - row < strip_rows + integer_row_unit ? rows - row : strip_rows;
-      product.a = a + row * a_stride;
-      unit_.dots->multiply(product);
-      if (has_row_terms) panels.subtract_row_terms(sums, column_terms, row_terms + row, tile.rows);
-      unit_.finish(tile);
-    }
+  const int64_t tiles = ceil_div(block.rows, kernel.tile.rows);
+  if (tiles > 1 || kernel.list_bytes)
+    state.prefetch_step = static_cast<Address>(ceil_div(4 * kernel.tile.columns + kernel.list_bytes, tiles));
+}
+
+void multiply(const GemmBlock& block, const GemmPanel& panel) {
+  const auto& kernel = block.plan.kernel<Int8MicroKernel>();
+  const IntegerPanelKernels& loops = *kernel.shared;
+  const GemmShape& shape = block.plan.shape();
+  const BlockState& state = *reinterpret_cast<const BlockState*>(block.scratch);
+
+  ColumnTerms column_terms;
+  loops.describe_columns(column_terms, panel.b, state.finish, state.zero_point,
+                         block.matrix * shape.columns + panel.column, panel.columns);
+  alignas(64) uint32_t sums[(strip_rows + row_unit) * widest_panel];
+  IntegerPanelProduct product{.columns = panel.columns,
+                              .quads = padded_terms(shape) / 4,
+                              .a_stride = state.a_stride,
+                              .panel = panel.b,
+                              .start = column_terms.start,
+                              .sums = sums,
+                              .ahead = reinterpret_cast<Address>(panel.b + block.plan.panel_bytes()),
+                              .step = state.prefetch_step};
+  IntegerTile tile{.finish = &state.finish,
+                   .terms = &column_terms,
+                   .sums = sums,
+                   .columns = panel.columns,
+                   .row_scales = state.row_scales,
+                   .out_stride = shape.out_steps[3],
+                   .residual_stride = shape.residual_steps[3]};
+  place_tile(tile, block.data, block.first_row * tile.out_stride + panel.column,
+             block.first_row * tile.residual_stride + panel.column);
+  for (int64_t row = 0; row < block.rows; row += tile.rows) {
+    // The last strip takes the remainder as well.
+    const int64_t rest = block.rows - row;
+    tile.rows = product.rows = rest < strip_rows + row_unit ? rest : strip_rows;
+    product.a = state.a + row * state.a_stride;
+    kernel.multiply_panel(product);
+    if (state.row_terms) loops.subtract_row_terms(sums, column_terms, state.row_terms + row, tile.rows);
+    write_tile(kernel.isa, loops, tile);
   }
 }
 
+}  // namespace int8_gemm
 }  // namespace lissom

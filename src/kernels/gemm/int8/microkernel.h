@@ -9,8 +9,8 @@
 
 #include <cstddef>
 
-#include "base/os/cpu.h"
 #include "kernels/gemm/int8/requantization.h"
+#include "kernels/gemm/microkernel.h"
 
 namespace lissom {
 
@@ -42,20 +42,14 @@ struct IntegerPanelProduct {
   uintptr_t step;
 };
 
-/// The loops that depend on the ByteDot.
-struct IntegerDotKernels {
-  bool takes_signed_rows;
-  int tile_rows;
-  int list_bytes;  // for each row of quads
-  /// Makes a panel of up to `panel_width` columns. Unsigned values lose 128.
-  void (*pack)(std::byte* panel, const ByteMatrix& source, int64_t depth, int64_t columns);
-  void (*multiply)(IntegerPanelProduct&);
-};
+/// Makes a panel of up to `panel_width` columns. Unsigned values lose 128.
+using PackInt8Panel = void (*)(std::byte* panel, const ByteMatrix& source, int64_t depth, int64_t columns);
 
+/// What the 8-bit micro-kernels and depthwise kernels of a vector set share.
 struct IntegerPanelKernels {
   int panel_width;
   int header_bytes;
-  IntegerDotKernels by_dot[2];
+  PackInt8Panel pack_without_list;
 
   /// For a panel that holds `columns` of the finish's from `first` on.
   void (*describe_columns)(ColumnTerms&, const std::byte* panel, const Int8Epilogue&, int32_t a_zero,
@@ -71,4 +65,52 @@ struct IntegerPanelKernels {
   void (*sum_rows)(RowTerms*, const uint8_t* a, int64_t stride, int64_t rows, int64_t length, bool is_signed);
 };
 
+struct Int8MicroKernel : MicroKernel {
+  const IntegerPanelKernels* shared;
+  bool takes_signed_rows;
+  int list_bytes;  // for each row of quads
+  PackInt8Panel pack_panel;
+  void (*multiply_panel)(IntegerPanelProduct&);
+};
+
+namespace int8_gemm {
+
+inline constexpr int row_unit = 12;  // a multiple of every tile's height
+/// The rows whose sums wait in the first cache to meet the epilogue together.
+inline constexpr int strip_rows = 4 * row_unit;
+
+double nanoseconds(const GemmShape&);
+int64_t measure_b(const MicroKernel&, int64_t rows, int64_t columns);
+void pack_b(const MicroKernel&, void* packed, const WeightMatrix&);
+int64_t scratch_bytes(const GemmPlan&);
+void prepare_a(const GemmBlock&);
+void multiply(const GemmBlock&, const GemmPanel&);
+
+consteval MicroKernel describe(const char* name, Isa isa, CpuFeatures needs, TileShape tile) {
+  return {.name = name,
+          .isa = isa,
+          .needs = needs,
+          .activations = ElementType::u8,
+          .weights = WeightFormat::int8,
+          .accumulator = ElementType::i32,
+          .tile = tile,
+          .blocking = {.row_unit = row_unit,
+                       .narrow_row_unit = row_unit,
+                       .min_rows = 2 * strip_rows,
+                       .max_rows = 8 * strip_rows,
+                       .a_element_bytes = 1,
+                       .resident_b_bytes = 256 << 10,
+                       .short_block_bytes = 96 << 10,
+                       .long_block_bytes = 240 << 10,
+                       .column_tasks = 4,
+                       .window_column_tasks = 1},  // since each task gathers its rows anew
+          .nanoseconds = nanoseconds,
+          .measure_b = measure_b,
+          .pack_b = pack_b,
+          .scratch_bytes = scratch_bytes,
+          .prepare_a = prepare_a,
+          .multiply = multiply};
+}
+
+}  // namespace int8_gemm
 }  // namespace lissom

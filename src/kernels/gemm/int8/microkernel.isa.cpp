@@ -19,7 +19,7 @@ struct alignas(cache_line) Header {
   uint32_t list_ends[4];  // by Step
 };
 
-constexpr bool has_list(ByteDot dot) { return has_pair_sums && dot == ByteDot::composed; }
+constexpr bool has_list(DotMethod dot) { return has_pair_sums && dot == DotMethod::composed; }
 
 // An entry of the list is the offset of its quad in a row of A, plus the number of its regrouping.
 
@@ -146,9 +146,9 @@ void pack(std::byte* panel, const ByteMatrix& source, int64_t depth, int64_t col
 // Multiplying.
 
 /// The height of a tile whose sums stay in registers.
-constexpr int tile_rows(ByteDot dot) { return dot == ByteDot::native ? 6 : LISSOM_NEON ? 3 : 4; }
+constexpr int tile_rows(DotMethod dot) { return dot == DotMethod::native ? 6 : LISSOM_NEON ? 3 : 4; }
 
-template <ByteDot dot, int rows, int vectors>
+template <DotMethod dot, int rows, int vectors>
 class Tile {
  public:
   LISSOM_INLINE Tile(const IntegerPanelProduct& product, int64_t first_row)
@@ -162,7 +162,7 @@ class Tile {
 
   LISSOM_INLINE void add_in_order(int64_t quads) {
 #if LISSOM_NEON
-    for (; dot == ByteDot::native && quads >= 4; quads -= 4, a_ += 16, b_ += 4 * panel_vectors) {
+    for (; dot == DotMethod::native && quads >= 4; quads -= 4, a_ += 16, b_ += 4 * panel_vectors) {
       fetch<4>();
       Bits a[rows];
       for_tile<rows, 1>([&](int r, int) { a[r] = load_bits(a_ + r * stride_); });
@@ -240,7 +240,7 @@ class Tile {
 };
 
 /// Multiplies tiles from `row` on while they fit before `end`, and returns the row after them.
-template <ByteDot dot, int rows, int vectors = panel_vectors>
+template <DotMethod dot, int rows, int vectors = panel_vectors>
 [[gnu::noinline, gnu::flatten]] int64_t multiply_tiles(IntegerPanelProduct& product, int64_t row,
                                                        int64_t end) {
   for (; row + rows <= end; row += rows) {
@@ -255,7 +255,7 @@ template <ByteDot dot, int rows, int vectors = panel_vectors>
   return row;
 }
 
-template <ByteDot dot, int vectors = panel_vectors>
+template <DotMethod dot, int vectors = panel_vectors>
 LISSOM_INLINE int64_t multiply_tall_tiles(IntegerPanelProduct& product, int64_t end) {
   if constexpr (vectors > 1) {
     if (product.columns <= (vectors - 1) * lanes) return multiply_tall_tiles<dot, vectors - 1>(product, end);
@@ -263,7 +263,7 @@ LISSOM_INLINE int64_t multiply_tall_tiles(IntegerPanelProduct& product, int64_t 
   return multiply_tiles<dot, tile_rows(dot), vectors>(product, 0, end);
 }
 
-template <ByteDot dot>
+template <DotMethod dot>
 void multiply(IntegerPanelProduct& product) {
   const int64_t rows = product.rows;
   // Two tiles of four rows are quicker than one of six and one of two, which would wait for its results.
@@ -274,16 +274,6 @@ void multiply(IntegerPanelProduct& product) {
   }
   if (row + 2 <= rows) row = multiply_tiles<dot, 2>(product, row, rows);
   if (row < rows) multiply_tiles<dot, 1>(product, row, rows);
-}
-
-template <ByteDot dot>
-constexpr IntegerDotKernels dot_kernels() {
-  if constexpr (dot == ByteDot::native && !has_native_dots) {
-    return dot_kernels<ByteDot::composed>();
-  } else {
-    return {dot == ByteDot::native && native_dots_are_signed, tile_rows(dot), has_list(dot) ? 4 : 0,
-            pack<has_list(dot)>, multiply<dot>};
-  }
 }
 
 // Finishing.
@@ -424,24 +414,48 @@ void sum_rows(RowTerms* terms, const uint8_t* a, int64_t stride, int64_t rows, i
   }
 }
 
+constexpr IntegerPanelKernels shared_loops = {.panel_width = panel_width,
+                                              .header_bytes = sizeof(Header),
+                                              .pack_without_list = pack<false>,
+                                              .describe_columns = describe_columns,
+                                              .subtract_row_terms = subtract_row_terms,
+                                              .write = write,
+                                              .copy_rows = copy_rows<>,
+                                              .sum_rows = sum_rows};
+
+template <DotMethod dot>
+consteval Int8MicroKernel described(const char* name) {
+  constexpr bool is_native = dot == DotMethod::native;
+  return {int8_gemm::describe(name, Isa::LISSOM_ISA, is_native ? native_dot_feature : CpuFeatures::none,
+                              {tile_rows(dot), panel_width, lanes}),
+          &shared_loops,
+          is_native && native_dots_are_signed,
+          has_list(dot) ? 4 : 0,
+          pack<has_list(dot)>,
+          multiply<dot>};
+}
+
 }  // namespace
+
+#if LISSOM_AVX2 || LISSOM_AVX512 || LISSOM_NEON
+const MicroKernel& int8_dot() {
+  static constexpr Int8MicroKernel kernel = described<DotMethod::native>("int8_dot");
+  return kernel;
+}
+#endif
+
+const MicroKernel& int8_pairs() {
+  static constexpr Int8MicroKernel kernel = described<DotMethod::composed>("int8_pairs");
+  return kernel;
+}
+
 }  // namespace lissom::LISSOM_ISA
 
 namespace lissom {
 
 template <>
 const IntegerPanelKernels& compiled_kernels<IntegerPanelKernels, Isa::LISSOM_ISA>() {
-  using namespace LISSOM_ISA;
-  static constexpr IntegerPanelKernels table = {
-      .panel_width = panel_width,
-      .header_bytes = sizeof(Header),
-      .by_dot = {dot_kernels<ByteDot::composed>(), dot_kernels<ByteDot::native>()},
-      .describe_columns = describe_columns,
-      .subtract_row_terms = subtract_row_terms,
-      .write = LISSOM_ISA::write,
-      .copy_rows = copy_rows<>,
-      .sum_rows = sum_rows};
-  return table;
+  return LISSOM_ISA::shared_loops;
 }
 
 }  // namespace lissom

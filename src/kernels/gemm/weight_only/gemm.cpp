@@ -5,97 +5,133 @@
 
 #include "base/arithmetic.h"
 #include "kernels/gemm/float/microkernel.h"
-#include "kernels/simd/dispatch.h"
 
-namespace lissom {
+namespace lissom::weight_only_gemm {
 namespace {
 
-constexpr int64_t a_block_bytes = 384 << 10;
-constexpr int64_t row_unit = 12;  // a multiple of every tile's height
-constexpr int64_t shortest_block = 8 * row_unit, longest_block = 22 * row_unit;
-constexpr int64_t slice_depth = 256;
-/// Up to this many rows, decoding for each costs less than storing a decoded panel.
+/// Up to this many rows, dequantising for each costs less than storing a dequantised panel.
 constexpr int64_t few_rows = 3;
 /// The largest block whose sums of bytes fit in 32 bits, with room to spare.
-constexpr int64_t largest_rounded_block = 1 << 14;
+constexpr int64_t largest_quantized_block = 1 << 14;
+/// How many rows of a panel are dequantised at once.
+constexpr int64_t dequantized_rows = 256;
+
+double time_at(const GemmShape& shape, double operations_per_nanosecond) {
+  return shape.operations() * (1 + 4.0 / static_cast<double>(shape.rows_per_matrix())) /
+         operations_per_nanosecond;
+}
+
+FewBitPanelProduct product_of(const GemmBlock& block, const GemmPanel& panel) {
+  const GemmShape& shape = block.plan.shape();
+  const GemmData& data = block.data;
+  const int64_t skipped = block.matrix * round_up(shape.columns, block.plan.kernel().tile.columns);
+  const int64_t first_block = (skipped + panel.column) * shape.format.blocks;
+  return {.format = shape.format,
+          .panel = {reinterpret_cast<const uint32_t*>(panel.b), data.block_scales + first_block,
+                    data.block_zero_points ? data.block_zero_points + first_block : nullptr},
+          .rows = block.rows,
+          .columns = panel.columns,
+          .bias = data.epilogue.bias ? data.epilogue.bias + panel.column : nullptr,
+          .out = static_cast<float*>(data.out) + block.first_row * shape.out_steps[3] + panel.column,
+          .out_stride = shape.out_steps[3]};
+}
+
+const float* f32_rows(const GemmBlock& block) {
+  return static_cast<const float*>(block.data.a) + block.first_row * block.plan.shape().depth;
+}
+
+// The shared memory holds the bytes of all rows, and then their ActivationBlocks.
+
+uint8_t* quantized_row(const GemmShape& shape, std::byte* shared, int64_t row) {
+  return reinterpret_cast<uint8_t*>(shared) + row * shape.depth;
+}
+
+ActivationBlock* blocks_of_row(const GemmShape& shape, std::byte* shared, int64_t row) {
+  return reinterpret_cast<ActivationBlock*>(quantized_row(shape, shared, shape.rows())) +
+         row * shape.format.blocks;
+}
+
+/// Whether enough rows meet a panel to take its words apart only once.
+bool splits_planes(int64_t rows) { return rows >= row_unit; }
 
 }  // namespace
 
-int64_t packed_items_bytes(Isa isa, int64_t columns, int64_t length) {
-  return checked_multiply(4 * round_up(columns, kernels<FewBitPanelKernels>(isa).panel_width), length);
+int64_t measure_b(const MicroKernel& kernel, int64_t rows, int64_t columns) {
+  return checked_multiply(4 * round_up(columns, kernel.tile.columns), rows);
 }
 
-void pack_items(Isa isa, void* packed, const void* source, int64_t columns, int64_t length) {
-  const int64_t width = kernels<FewBitPanelKernels>(isa).panel_width;
-  const auto* from = static_cast<const std::byte*>(source);
+void pack_b(const MicroKernel& kernel, void* packed, const WeightMatrix& source) {
+  const int64_t width = kernel.tile.columns, length = source.depth;
+  const MatrixView view = source.view;
   auto* panel = static_cast<uint32_t*>(packed);
-  for (int64_t rest = columns; rest > 0; rest -= width, panel += width * length) {
-    if (rest < width) std::fill_n(panel, width * length, 0);
-    for (int64_t j = 0; j < std::min(rest, width); ++j) {
-      for (int64_t i = 0; i < length; ++i, from += 4) std::memcpy(panel + i * width + j, from, 4);
+  for (int64_t first = 0; first < source.columns; first += width, panel += width * length) {
+    const int64_t count = std::min(source.columns - first, width);
+    if (count < width) std::fill_n(panel, width * length, 0);
+    for (int64_t j = 0; j < count && length > 0; ++j) {
+      const auto* column = static_cast<const std::byte*>(view.data) + 4 * (first + j) * view.column_stride;
+      for (int64_t i = 0; i < length; ++i)
+        std::memcpy(panel + i * width + j, column + 4 * i * view.row_stride, 4);
     }
   }
 }
 
-double WeightOnlyShape::flops() const {
-  return 2.0 * static_cast<double>(rows * columns) * static_cast<double>(format.depth());
+// Activations that are quantised to 8 bits.
+
+bool may_quantize(const GemmShape& shape) {
+  return shape.may_quantize_a && shape.format.block_size <= largest_quantized_block;
 }
 
-double WeightOnlyShape::nanoseconds() const {
-  return flops() * (1 + 4.0 / static_cast<double>(rows)) / (may_round ? 300 : 100);
+double quantized_nanoseconds(const GemmShape& shape) { return time_at(shape, 300); }
+
+int64_t quantized_row_bytes(const GemmShape& shape) {
+  return shape.depth + shape.format.blocks * int64_t{sizeof(ActivationBlock)};
 }
 
-WeightOnlyGemm::WeightOnlyGemm(Isa isa, ByteDot dot, const WeightOnlyShape& shape, int threads)
-    : isa_(isa),
-      dot_(dot),
-      kernels_(&kernels<FewBitPanelKernels>(isa)),
-      shape_(shape),
-      rounds_(shape.may_round && shape.format.block_size <= largest_rounded_block),
-      panels_(ceil_div(shape.columns, kernels_->panel_width)) {
-  const int64_t row_bytes = (rounds_ ? 1 : 4) * shape.format.depth() + 1;
-  int64_t blocks = ceil_div(shape.rows, std::clamp(a_block_bytes / row_bytes, shortest_block, longest_block));
-  if (panels_ < 2 * threads) blocks = round_up(blocks, threads);
-  block_rows_ = std::min(shape.rows, round_up(ceil_div(shape.rows, blocks), row_unit));
-  row_blocks_ = ceil_div(shape.rows, block_rows_);
-  column_groups_ = threads > 1 ? std::min<int64_t>(panels_, 16 * threads) : 1;
+void quantize_row(const GemmPlan& plan, std::byte* target, int64_t row, const void* source) {
+  const GemmShape& shape = plan.shape();
+  plan.kernel<WeightOnlyMicroKernel>().quantize_row(quantized_row(shape, target, row),
+                                                    blocks_of_row(shape, target, row),
+                                                    static_cast<const float*>(source), shape.format);
 }
 
-bool WeightOnlyGemm::decodes() const { return !rounds_ && shape_.rows > few_rows; }
-
-bool WeightOnlyGemm::splits_planes() const { return rounds_ && shape_.rows >= row_unit; }
-
-int64_t WeightOnlyGemm::rounded_bytes() const {
-  return rows_to_round() * (shape_.format.depth() + shape_.format.blocks * int64_t{sizeof(ActivationBlock)});
+int64_t planes_bytes(const GemmPlan& plan) {
+  return splits_planes(plan.shape().rows()) ? plan.shape().depth * plan.kernel().tile.columns : 0;
 }
 
-uint8_t* WeightOnlyGemm::codes_of(const WeightOnlyData& data, int64_t row) const {
-  return reinterpret_cast<uint8_t*>(data.rounded) + row * shape_.format.depth();
+void multiply_quantized(const GemmBlock& block, const GemmPanel& panel) {
+  const GemmShape& shape = block.plan.shape();
+  block.plan.kernel<WeightOnlyMicroKernel>().multiply_quantized(
+      product_of(block, panel), quantized_row(shape, block.data.shared, block.first_row),
+      blocks_of_row(shape, block.data.shared, block.first_row),
+      splits_planes(block.rows) ? reinterpret_cast<uint32_t*>(block.scratch) : nullptr);
 }
 
-ActivationBlock* WeightOnlyGemm::blocks_of(const WeightOnlyData& data, int64_t row) const {
-  return reinterpret_cast<ActivationBlock*>(codes_of(data, shape_.rows)) + row * shape_.format.blocks;
+// Activations in f32.
+
+bool has_few_rows(const GemmShape& shape) { return shape.rows_per_matrix() <= few_rows; }
+
+double f32_nanoseconds(const GemmShape& shape) { return time_at(shape, 100); }
+
+int64_t no_scratch(const GemmPlan&) { return 0; }
+
+void multiply_each_row(const GemmBlock& block, const GemmPanel& panel) {
+  block.plan.kernel<WeightOnlyMicroKernel>().multiply_floats(product_of(block, panel), f32_rows(block));
 }
 
-void WeightOnlyGemm::round(const WeightOnlyData& data, int64_t begin, int64_t end) const {
-  for (int64_t row = begin; row < end; ++row) {
-    kernels_->round_row(codes_of(data, row), blocks_of(data, row), data.a + row * shape_.format.depth(),
-                        shape_.format);
-  }
+// The scratch holds a slice of a panel in f32, the sums, and the addresses of the rows of A and of the sums.
+
+int64_t dequantizing_bytes(const GemmPlan& plan) {
+  return 4 * (dequantized_rows + plan.block_rows()) * plan.kernel().tile.columns +
+         2 * plan.block_rows() * int64_t{sizeof(Address)};
 }
 
-int64_t WeightOnlyGemm::scratch_bytes() const {
-  if (splits_planes()) return shape_.format.depth() * kernels_->panel_width;
-  if (!decodes()) return 0;
-  return round_up(
-      4 * (slice_depth + block_rows_) * kernels_->panel_width + 2 * block_rows_ * int64_t{sizeof(Address)},
-      64);
-}
-
-void WeightOnlyGemm::multiply_decoded(const FewBitPanelProduct& product, const float* a,
-                                      std::byte* scratch) const {
-  const int64_t width = kernels_->panel_width, depth = shape_.format.depth(), rows = product.rows;
-  auto* const slice = reinterpret_cast<float*>(scratch);
-  float* const sums = slice + slice_depth * width;
+void multiply_dequantized(const GemmBlock& block, const GemmPanel& panel) {
+  const auto& kernel = block.plan.kernel<WeightOnlyMicroKernel>();
+  const FewBitPanelProduct product = product_of(block, panel);
+  const int64_t width = kernel.tile.columns, depth = block.plan.shape().depth, rows = block.rows;
+  const float* const a = f32_rows(block);
+  auto* const slice = reinterpret_cast<float*>(block.scratch);
+  float* const sums = slice + dequantized_rows * width;
   auto* const table = reinterpret_cast<Address*>(sums + rows * width);
   for (int64_t row = 0; row < rows; ++row) {
     table[row] = reinterpret_cast<Address>(a + row * depth);
@@ -103,38 +139,12 @@ void WeightOnlyGemm::multiply_decoded(const FewBitPanelProduct& product, const f
   }
   PanelProduct part{.rows = rows, .columns = width, .a = table, .panel = slice, .out = table + rows};
   do {
-    part.depth = std::min(slice_depth, depth - part.first);
-    kernels_->decode(slice, product, part.first, part.first + part.depth);
-    kernels<PanelKernels>(isa_).multiply(part);
+    part.depth = std::min(dequantized_rows, depth - part.first);
+    kernel.dequantize(slice, product, part.first, part.first + part.depth);
+    kernels<PanelKernels>(kernel.isa).multiply(part);
     part.resume = true;
-  } while ((part.first += slice_depth) < depth);
-  kernels_->write(product, sums, 0, rows);
+  } while ((part.first += dequantized_rows) < depth);
+  kernel.write(product, sums, 0, rows);
 }
 
-void WeightOnlyGemm::run(const WeightOnlyData& data, int64_t task, std::byte* scratch) const {
-  const WeightOnlyFormat& format = shape_.format;
-  const int64_t group = task % column_groups_, row = task / column_groups_ * block_rows_;
-  const int64_t end = (group + 1) * panels_ / column_groups_;
-  for (int64_t panel = group * panels_ / column_groups_; panel < end; ++panel) {
-    const int64_t column = panel * kernels_->panel_width;
-    const FewBitPanelProduct product{
-        .format = format,
-        .panel = {data.b.codes + column * format.words(), data.b.scales + column * format.blocks,
-                  data.b.zeros ? data.b.zeros + column * format.blocks : nullptr},
-        .rows = std::min(block_rows_, shape_.rows - row),
-        .columns = std::min<int64_t>(kernels_->panel_width, shape_.columns - column),
-        .bias = data.bias ? data.bias + column : nullptr,
-        .out = data.out + row * shape_.columns + column,
-        .out_stride = shape_.columns};
-    if (rounds_) {
-      kernels_->multiply_rounded(product, codes_of(data, row), blocks_of(data, row), dot_,
-                                 splits_planes() ? reinterpret_cast<uint32_t*>(scratch) : nullptr);
-    } else if (decodes()) {
-      multiply_decoded(product, data.a + row * format.depth(), scratch);
-    } else {
-      kernels_->multiply_floats(product, data.a + row * format.depth());
-    }
-  }
-}
-
-}  // namespace lissom
+}  // namespace lissom::weight_only_gemm

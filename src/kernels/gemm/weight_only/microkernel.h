@@ -5,25 +5,15 @@
 // bytes of a column, each with its first code in the lowest bits. Its scales and zeros are [block][column].
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
-#include "base/os/cpu.h"
+#include "kernels/gemm/microkernel.h"
+#include "kernels/gemm/weight_only/format.h"
 
 namespace lissom {
 
-struct WeightOnlyFormat {
-  int bits;
-  int64_t block_size;  // a power of two, 16 or more
-  int64_t blocks;      // in a column
-  /// If not null, what each 4-bit code stands for before it is scaled. Then there are no zeros and no
-  /// rounding.
-  const float* codebook = nullptr;
-
-  int64_t depth() const { return blocks * block_size; }
-  int64_t words() const { return depth() * bits / 32; }
-};
-
-struct WeightOnlyWeights {
+struct WeightOnlyPanel {
   const uint32_t* codes;
   const float* scales;
   const float* zeros;  // less the middle code, 1 << (bits - 1); null if all are that
@@ -38,7 +28,7 @@ struct ActivationBlock {
 
 struct FewBitPanelProduct {
   WeightOnlyFormat format;
-  WeightOnlyWeights panel;
+  WeightOnlyPanel panel;
   int64_t rows;
   int64_t columns;
   const float* bias;  // or null
@@ -46,22 +36,93 @@ struct FewBitPanelProduct {
   int64_t out_stride;
 };
 
-/// The rows of activations are dense, and as long as the format's depth.
-struct FewBitPanelKernels {
-  int panel_width;
+/// The rows of activations are dense, and as long as the format's depth. Each micro-kernel has only the loops
+/// that it calls.
+struct WeightOnlyMicroKernel : MicroKernel {
+  /// Quantises a row to signed bytes, in the order in which the words give up their values.
+  void (*quantize_row)(uint8_t* target, ActivationBlock* blocks, const float* row,
+                       const WeightOnlyFormat&) = nullptr;
+  /// Given a byte in `planes` for each of the panel's weights, it takes the words apart only once.
+  void (*multiply_quantized)(const FewBitPanelProduct&, const uint8_t* a, const ActivationBlock*,
+                             uint32_t* planes) = nullptr;
 
-  /// Rounds a row to signed bytes, in the order in which the words give up their codes.
-  void (*round_row)(uint8_t* codes, ActivationBlock* blocks, const float* row, const WeightOnlyFormat&);
-  /// With room for a byte for each of the panel's codes in `planes`, it takes the words apart only once.
-  void (*multiply_rounded)(const FewBitPanelProduct&, const uint8_t* codes, const ActivationBlock*, ByteDot,
-                           uint32_t* planes);
+  /// For a few rows in f32: each dequantises the panel anew.
+  void (*multiply_floats)(const FewBitPanelProduct&, const float* a) = nullptr;
 
-  /// For a few rows in f32: each decodes the panel anew.
-  void (*multiply_floats)(const FewBitPanelProduct&, const float* a);
   /// For many rows: makes an f32 panel of the whole words from `first` up to `end`, counted in weights.
-  void (*decode)(float* target, const FewBitPanelProduct&, int64_t first, int64_t end);
+  void (*dequantize)(float* target, const FewBitPanelProduct&, int64_t first, int64_t end) = nullptr;
   /// Adds the bias to sums of `panel_width` a row, and writes them out.
-  void (*write)(const FewBitPanelProduct&, const float* sums, int64_t first_row, int64_t rows);
+  void (*write)(const FewBitPanelProduct&, const float* sums, int64_t first_row, int64_t rows) = nullptr;
 };
 
+namespace weight_only_gemm {
+
+inline constexpr int row_unit = 12;  // a multiple of every tile's height
+
+int64_t measure_b(const MicroKernel&, int64_t rows, int64_t columns);
+void pack_b(const MicroKernel&, void* packed, const WeightMatrix&);
+
+bool may_quantize(const GemmShape&);
+double quantized_nanoseconds(const GemmShape&);
+int64_t quantized_row_bytes(const GemmShape&);
+void quantize_row(const GemmPlan&, std::byte* target, int64_t row, const void* source);
+int64_t planes_bytes(const GemmPlan&);
+void multiply_quantized(const GemmBlock&, const GemmPanel&);
+
+bool has_few_rows(const GemmShape&);
+double f32_nanoseconds(const GemmShape&);
+int64_t no_scratch(const GemmPlan&);
+void multiply_each_row(const GemmBlock&, const GemmPanel&);
+int64_t dequantizing_bytes(const GemmPlan&);
+void multiply_dequantized(const GemmBlock&, const GemmPanel&);
+
+/// Of a micro-kernel that dequantises slices of a panel, and multiplies by them in f32.
+consteval MicroKernel describe_dequantizing(const char* name, Isa isa, TileShape tile) {
+  return {.name = name,
+          .isa = isa,
+          .activations = ElementType::f32,
+          .weights = WeightFormat::blockwise,
+          .accumulator = ElementType::f32,
+          .tile = tile,
+          .blocking = {.row_unit = row_unit,
+                       .narrow_row_unit = row_unit,
+                       .min_rows = 8 * row_unit,
+                       .max_rows = 22 * row_unit,
+                       .a_element_bytes = 4,
+                       .long_block_bytes = 384 << 10,
+                       .column_tasks = 16,
+                       .window_column_tasks = 16,
+                       .always_divides_columns = true},
+          .nanoseconds = f32_nanoseconds,
+          .measure_b = measure_b,
+          .pack_b = pack_b,
+          .scratch_bytes = dequantizing_bytes,
+          .multiply = multiply_dequantized};
+}
+
+/// Of one that dequantises in registers, for one row at a time.
+consteval MicroKernel describe_gemv(const char* name, Isa isa, TileShape tile) {
+  MicroKernel kernel = describe_dequantizing(name, isa, tile);
+  kernel.accepts = has_few_rows;
+  kernel.scratch_bytes = no_scratch;
+  kernel.multiply = multiply_each_row;
+  return kernel;
+}
+
+/// Of one that quantises each block of activations to 8 bits, and sums it exactly.
+consteval MicroKernel describe_quantizing(const char* name, Isa isa, CpuFeatures needs, TileShape tile) {
+  MicroKernel kernel = describe_dequantizing(name, isa, tile);
+  kernel.needs = needs;
+  kernel.accumulator = ElementType::i32;
+  kernel.blocking.a_element_bytes = 1;
+  kernel.accepts = may_quantize;
+  kernel.nanoseconds = quantized_nanoseconds;
+  kernel.convert_row = quantize_row;
+  kernel.converted_row_bytes = quantized_row_bytes;
+  kernel.scratch_bytes = planes_bytes;
+  kernel.multiply = multiply_quantized;
+  return kernel;
+}
+
+}  // namespace weight_only_gemm
 }  // namespace lissom

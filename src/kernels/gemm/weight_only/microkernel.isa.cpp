@@ -1,5 +1,6 @@
 #include "kernels/gemm/weight_only/microkernel.h"
 
+#include "kernels/gemm/float/tile.h"
 #include "kernels/simd/byte_dots.h"
 #include "kernels/simd/dispatch.h"
 
@@ -40,7 +41,7 @@ void order_by_planes(uint8_t* codes, int64_t count, int bits) {
   }
 }
 
-void round_row(uint8_t* codes, ActivationBlock* blocks, const float* row, const WeightOnlyFormat& format) {
+void quantize_row(uint8_t* codes, ActivationBlock* blocks, const float* row, const WeightOnlyFormat& format) {
   const int64_t size = format.block_size, count = format.blocks;
   const int32_t middle = 1 << (format.bits - 1);
   for (int64_t block = 0; block < count; ++block) {
@@ -180,12 +181,16 @@ template <Summing summing, int rows, int bits>
   }
 }
 
+/// The most rows whose sums stay in registers, with GCC too.
+constexpr int tile_rows(Summing summing) {
+  const bool is_quick = summing == Summing::native || (summing == Summing::in_shorts && has_pair_sums);
+  return is_quick ? 6 : LISSOM_NEON ? 3 : 4;
+}
+
 template <Summing summing, int bits>
 void multiply_with(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
                    uint32_t* room) {
-  // The most rows whose sums stay in registers, with GCC too.
-  constexpr bool is_quick = summing == Summing::native || (summing == Summing::in_shorts && has_pair_sums);
-  constexpr int tallest = is_quick ? 6 : LISSOM_NEON ? 3 : 4;
+  constexpr int tallest = tile_rows(summing);
   constexpr int low = bits == 2 ? 1 : (tallest + 1) / 2;
   constexpr bool are_planes = bits == 8 && !is_centred(summing, bits);
   if (room && !are_planes) split_planes(room, product, is_centred(summing, bits));
@@ -205,21 +210,14 @@ void multiply_with(const FewBitPanelProduct& product, const uint8_t* a, const Ac
   }
 }
 
-template <int bits>
-void multiply_codes(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
-                    ByteDot dot, uint32_t* room) {
-  if constexpr (has_native_dots) {
-    if (dot == ByteDot::native) return multiply_with<Summing::native, bits>(product, a, terms, room);
-  }
-  multiply_with < bits<8 ? Summing::in_shorts : Summing::widened, bits>(product, a, terms, room);
-}
-
-void multiply_rounded(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
-                      ByteDot dot, uint32_t* room) {
+/// Values of 8 bits are summed by `wide`, and others by `narrow`.
+template <Summing narrow, Summing wide>
+void multiply_quantized(const FewBitPanelProduct& product, const uint8_t* a, const ActivationBlock* terms,
+                        uint32_t* room) {
   const int bits = product.format.bits;
-  (bits == 2   ? multiply_codes<2>
-   : bits == 4 ? multiply_codes<4>
-               : multiply_codes<8>)(product, a, terms, dot, room);
+  (bits == 2   ? multiply_with<narrow, 2>
+   : bits == 4 ? multiply_with<narrow, 4>
+               : multiply_with<wide, 8>)(product, a, terms, room);
 }
 
 // Activations in f32.
@@ -315,12 +313,12 @@ void multiply_floats(const FewBitPanelProduct& product, const float* a) {
 }
 
 template <int bits, bool listed = false>
-[[gnu::noinline, gnu::flatten]] void decode_words(float* target, const FewBitPanelProduct& product,
-                                                  int64_t first, int64_t end) {
+[[gnu::noinline, gnu::flatten]] void dequantize_words(float* target, const FewBitPanelProduct& product,
+                                                      int64_t first, int64_t end) {
   constexpr int word_codes = 32 / bits;
   const Decoder<bits, listed> value_of(product.format);
   const int block_shift = __builtin_ctzll(static_cast<uint64_t>(product.format.block_size));
-  const WeightOnlyWeights panel = product.panel;
+  const WeightOnlyPanel panel = product.panel;
   const uint32_t* codes = panel.codes + first / word_codes * panel_width;
   for (int64_t k = first; k < end;
        k += word_codes, codes += panel_width, target += word_codes * panel_width) {
@@ -336,25 +334,53 @@ template <int bits, bool listed = false>
   }
 }
 
-void decode(float* target, const FewBitPanelProduct& product, int64_t first, int64_t end) {
+void dequantize(float* target, const FewBitPanelProduct& product, int64_t first, int64_t end) {
   const WeightOnlyFormat& format = product.format;
-  (format.codebook    ? decode_words<4, true>
-   : format.bits == 2 ? decode_words<2>
-   : format.bits == 4 ? decode_words<4>
-                      : decode_words<8>)(target, product, first, end);
+  (format.codebook    ? dequantize_words<4, true>
+   : format.bits == 2 ? dequantize_words<2>
+   : format.bits == 4 ? dequantize_words<4>
+                      : dequantize_words<8>)(target, product, first, end);
 }
+
+constexpr TileShape tile_of(int rows) { return {rows, panel_width, lanes}; }
 
 }  // namespace
-}  // namespace lissom::LISSOM_ISA
 
-namespace lissom {
+#if LISSOM_AVX2 || LISSOM_AVX512 || LISSOM_NEON
+const MicroKernel& blockwise_int8_dot() {
+  static constexpr WeightOnlyMicroKernel kernel = {
+      weight_only_gemm::describe_quantizing("blockwise_int8_dot", Isa::LISSOM_ISA, native_dot_feature,
+                                            tile_of(tile_rows(Summing::native))),
+      quantize_row, multiply_quantized<Summing::native, Summing::native>};
+  return kernel;
+}
+#endif
 
-template <>
-const FewBitPanelKernels& compiled_kernels<FewBitPanelKernels, Isa::LISSOM_ISA>() {
-  using namespace LISSOM_ISA;
-  static constexpr FewBitPanelKernels table = {panel_width,     round_row, multiply_rounded,
-                                               multiply_floats, decode,    LISSOM_ISA::write};
-  return table;
+const MicroKernel& blockwise_int8_pairs() {
+  static constexpr WeightOnlyMicroKernel kernel = {
+      weight_only_gemm::describe_quantizing("blockwise_int8_pairs", Isa::LISSOM_ISA, CpuFeatures::none,
+                                            tile_of(tile_rows(Summing::in_shorts))),
+      quantize_row, multiply_quantized<Summing::in_shorts, Summing::widened>};
+  return kernel;
 }
 
-}  // namespace lissom
+const MicroKernel& blockwise_gemv() {
+  static constexpr WeightOnlyMicroKernel kernel = {
+      weight_only_gemm::describe_gemv("blockwise_gemv", Isa::LISSOM_ISA, tile_of(1)), nullptr, nullptr,
+      multiply_floats};
+  return kernel;
+}
+
+const MicroKernel& blockwise_dequantizing() {
+  static constexpr WeightOnlyMicroKernel kernel = {
+      weight_only_gemm::describe_dequantizing("blockwise_dequantizing", Isa::LISSOM_ISA,
+                                              float_tiles::float_tile),
+      nullptr,
+      nullptr,
+      nullptr,
+      dequantize,
+      write};
+  return kernel;
+}
+
+}  // namespace lissom::LISSOM_ISA
