@@ -2,7 +2,8 @@
 
 find_package(benchmark REQUIRED)
 
-add_executable(bench_kernels EXCLUDE_FROM_ALL harness.cpp float_gemm.cpp quantized_gemm.cpp streams.cpp)
+add_executable(bench_kernels EXCLUDE_FROM_ALL harness.cpp microkernels.cpp float_kernels.cpp int8_kernels.cpp
+  streams.cpp)
 lissom_configure_internal(bench_kernels)
 lissom_compile_by_folder(bench_kernels)
 target_compile_options(bench_kernels PRIVATE -O1)

@@ -4,12 +4,16 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/os/cpu.h"
+
 namespace lissom {
 
 struct BurstKernels {
   // Multiplications and additions, in registers.
   double (*fma)(int64_t turns);
-  double (*dot[2])(int64_t turns);  // by ByteDot
+  double (*composed_dot)(int64_t turns);
+  double (*native_dot)(int64_t turns);
+  CpuFeatures dot_feature;  // which `native_dot` needs
 
   // Bytes read, or read and written. The memory is aligned, and a multiple of 256 bytes.
   double (*read)(const std::byte* source, int64_t bytes);

@@ -41,11 +41,11 @@ LISSOM_INLINE void repeat(int64_t turns, Step step) {
 }
 
 /// Where it is composed, by the shortest sequence for one step, which on x86 is exact only for small weights.
-template <ByteDot dot>
+template <DotMethod dot>
 [[gnu::flatten]] double repeat_dots(int64_t turns) {
   repeat<Bits>(turns, [](Bits sum, Bits a, Bits b) {
-    return dot == ByteDot::composed && has_pair_sums ? add_shorts(sum, pair_sums(a, b))
-                                                     : add_dots<dot>(sum, a, b);
+    return dot == DotMethod::composed && has_pair_sums ? add_shorts(sum, pair_sums(a, b))
+                                                       : add_dots<dot>(sum, a, b);
   });
   return 8.0 * chains * lanes * static_cast<double>(turns);
 }
@@ -77,8 +77,12 @@ namespace lissom {
 template <>
 const BurstKernels& compiled_kernels<BurstKernels, Isa::LISSOM_ISA>() {
   using namespace LISSOM_ISA;
-  static constexpr BurstKernels table = {
-      repeat_fma, {repeat_dots<ByteDot::composed>, repeat_dots<ByteDot::native>}, read_all, copy_all};
+  static constexpr BurstKernels table = {repeat_fma,
+                                         repeat_dots<DotMethod::composed>,
+                                         repeat_dots<DotMethod::native>,
+                                         native_dot_feature,
+                                         read_all,
+                                         copy_all};
   return table;
 }
 

@@ -36,7 +36,9 @@ double burst(Peak peak) {
   double done = 0;
   switch (peak) {
     case Peak::fma: return bursts.fma(4000);
-    case Peak::dot: return bursts.dot[static_cast<int>(active_byte_dot())](4000);
+    case Peak::dot:
+      return (includes(active_target().features, bursts.dot_feature) ? bursts.native_dot
+                                                                     : bursts.composed_dot)(4000);
     case Peak::memory:
       return bursts.read(cold_memory() + cold_bytes + (at = (at + cold_burst) % cold_bytes), cold_burst);
     case Peak::copy:
@@ -94,6 +96,13 @@ const std::byte* ColdWeights::next() {
   return cold_memory() + at_ - bytes_;
 }
 
+void GemmRunner::run(GemmData data) const {
+  data.shared = shared_.data();
+  plan_.route(data);
+  plan_.prepare_rows(data, 0, plan_.rows_to_prepare());
+  plan_.run(data, 0, plan_.task_count(), scratch_.data());
+}
+
 Image::Image(const benchmark::State& state) : channels(state.range(1)) {
   const int64_t side = state.range(0), kernel = state.range(2), stride = state.range(3);
   window[1] = window[2] = {side, ceil_div(side, stride), kernel, stride, 1, kernel / 2, kernel / 2};
@@ -103,6 +112,7 @@ Image::Image(const benchmark::State& state) : channels(state.range(1)) {
 }  // namespace lissom
 
 int main(int count, char** arguments) {
+  lissom::register_microkernels();
   benchmark::Initialize(&count, arguments);
   if (benchmark::ReportUnrecognizedArguments(count, arguments)) return 1;
   benchmark::AddCustomContext("instruction set", std::string(lissom::instruction_set()));

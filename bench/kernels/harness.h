@@ -8,6 +8,7 @@
 
 #include "base/function.h"
 #include "kernels/conv/window.h"
+#include "kernels/gemm/plan.h"
 
 namespace lissom {
 
@@ -50,7 +51,22 @@ class ColdWeights {
   int64_t bytes_, at_ = 0;
 };
 
-/// Measures all tasks of a Product, a Stencil or their like, on one thread.
+/// A GEMM on one thread, with its working memory.
+class GemmRunner {
+ public:
+  GemmRunner(const MicroKernel& kernel, const GemmShape& shape)
+      : plan_(kernel, shape, 1), shared_(plan_.shared_bytes()), scratch_(plan_.scratch_bytes()) {}
+  void run(GemmData data) const;
+
+ private:
+  GemmPlan plan_;
+  Memory shared_, scratch_;
+};
+
+/// Adds the benchmarks of microkernels.cpp.
+void register_microkernels();
+
+/// Measures all tasks of a depthwise kernel, of attention or their like, on one thread.
 template <class Plan, class Data>
 void measure_tasks(benchmark::State& state, Peak peak, double work, const Plan& plan, const Data& data) {
   const Memory scratch(plan.scratch_bytes());

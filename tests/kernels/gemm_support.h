@@ -1,14 +1,18 @@
 // What the tests of products, stencils and attention share.
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <algorithm>
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <random>
 #include <vector>
 
 #include "base/memory/allocation.h"
 #include "kernels/conv/window.h"
-#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/plan.h"
 
 namespace lissom {
 
@@ -56,6 +60,59 @@ void run_tasks(const Plan& plan, const Data& data) {
   const std::shared_ptr<void> scratch = allocate(plan.scratch_bytes());
   for (int64_t task = plan.task_count(); task-- > 0;)
     plan.run(data, task, task + 1, static_cast<std::byte*>(scratch.get()));
+}
+
+/// Aligned bytes that hold no zeros by chance.
+class Memory {
+ public:
+  explicit Memory(int64_t bytes) : owner_(allocate(bytes + 1)) {
+    std::fill_n(data(), bytes, std::byte{0x55});
+  }
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(owner_.get());
+  }
+
+ private:
+  std::shared_ptr<void> owner_;
+};
+
+/// Runs all stages.
+inline void run_gemm(const GemmPlan& plan, GemmData data) {
+  const Memory shared(plan.shared_bytes());
+  data.shared = shared.data();
+  plan.route(data);
+  for (int64_t row = plan.rows_to_prepare(); row-- > 0;) plan.prepare_rows(data, row, row + 1);
+  run_tasks(plan, data);
+}
+
+inline Memory packed(const MicroKernel& kernel, const WeightMatrix& source) {
+  const Memory panels(kernel.packed_bytes(source.taps * source.depth, source.columns));
+  kernel.pack(panels.data(), source);
+  return panels;
+}
+
+/// Tests each listed micro-kernel that this CPU runs, once. No formats means all.
+inline void for_each_microkernel(std::initializer_list<WeightFormat> formats,
+                                 const std::function<void(const MicroKernel&)>& test) {
+  std::vector<const MicroKernel*> tested;
+  for (const CpuTarget& target : available_targets()) {
+    for (const MicroKernel* kernel : all_microkernels(target)) {
+      const bool is_wanted = formats.size() == 0 || std::ranges::count(formats, kernel->weights) > 0;
+      if (!is_wanted || std::ranges::count(tested, kernel) > 0) continue;
+      tested.push_back(kernel);
+      SCOPED_TRACE(testing::Message() << kernel->name << " of " << target.name);
+      test(*kernel);
+    }
+  }
+  EXPECT_FALSE(tested.empty());
+}
+
+/// The type of the elements that a floating-point micro-kernel packs.
+inline ElementType float_weight_type(const MicroKernel& kernel) {
+  return kernel.weights == WeightFormat::f16    ? ElementType::f16
+         : kernel.weights == WeightFormat::bf16 ? ElementType::bf16
+                                                : ElementType::f32;
 }
 
 /// Calls `visit(tap, pixel)` for each tap of an output pixel that lies inside the dense input.

@@ -4,8 +4,10 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "base/text.h"
+#include "base/types/convert.h"
 #include "kernels/gemm_support.h"
 
 namespace lissom {
@@ -13,14 +15,18 @@ namespace {
 
 constexpr float untouched = 12345;
 
-/// Packs from an unaligned copy.
-std::vector<float> packed(Isa isa, const float* b, int64_t size, int64_t row_stride, int64_t column_stride,
-                          int64_t taps, int64_t depth, int64_t columns) {
-  std::vector<char> bytes(1 + size * sizeof(float));
-  if (size > 0) std::memcpy(bytes.data() + 1, b, size * sizeof(float));
-  std::vector<float> result(packed_size(isa, taps * depth, columns), NAN);
-  pack_matrix(isa, result.data(), {bytes.data() + 1, row_stride, column_stride}, taps, depth, columns);
-  return result;
+void for_each_float_kernel(const std::function<void(const MicroKernel&)>& test) {
+  for_each_microkernel({WeightFormat::f32, WeightFormat::f16, WeightFormat::bf16}, test);
+}
+
+/// Packs from an unaligned copy in the micro-kernel's type.
+Memory packed_floats(const MicroKernel& kernel, const float* b, int64_t size, int64_t row_stride,
+                     int64_t column_stride, int64_t taps, int64_t depth, int64_t columns) {
+  const ElementType type = float_weight_type(kernel);
+  std::vector<char> bytes(size * size_of(type));
+  if (size > 0) convert(bytes.data(), type, b, ElementType::f32, size);
+  bytes.insert(bytes.begin(), 0);
+  return packed(kernel, {{bytes.data() + 1, row_stride, column_stride}, type, depth, columns, taps});
 }
 
 void check_matrices(Dice& dice, int64_t rows, int64_t depth, int64_t columns) {
@@ -39,24 +45,24 @@ void check_matrices(Dice& dice, int64_t rows, int64_t depth, int64_t columns) {
       expected[i * out_stride + j] = ending.applied(sum, i, j);
     }
   }
-  for (const Isa isa : available_isas()) {
+  for_each_float_kernel([&](const MicroKernel& kernel) {
     const GemmShape shape{.grid = {1, 1, 1, rows},
                           .depth = depth,
                           .columns = columns,
                           .a_steps = {0, 0, 0, a_stride},
                           .out_steps = {0, 0, 0, out_stride},
                           .residual_steps = {0, 0, 0, ending.residual_stride},
-                          .b_is_packed = dice.toss(),
+                          .b_is_packed = kernel.weights != WeightFormat::f32 || dice.toss(),
                           .b_row_stride = row_stride,
                           .b_column_stride = column_stride};
-    const std::vector<float> panels =
-        packed(isa, b.data(), std::ssize(b), row_stride, column_stride, 1, depth, columns);
+    const Memory panels =
+        packed_floats(kernel, b.data(), std::ssize(b), row_stride, column_stride, 1, depth, columns);
     std::vector<float> out(expected.size(), untouched);
-    run_tasks(Gemm(isa, shape, static_cast<int>(dice.between(1, 3))),
-              GemmData{a.data(), shape.b_is_packed ? panels.data() : b.data(), out.data(),
-                       Ending::or_null(ending.residual), ending.epilogue()});
-    ASSERT_EQ(out, expected) << format_text("{}: {} x {} x {}", name_of(isa), rows, depth, columns);
-  }
+    run_gemm(GemmPlan(kernel, shape, static_cast<int>(dice.between(1, 3))),
+             {a.data(), shape.b_is_packed ? panels.data<float>() : b.data(), out.data(),
+              Ending::or_null(ending.residual), ending.epilogue()});
+    ASSERT_EQ(out, expected) << format_text("{} x {} x {}", rows, depth, columns);
+  });
 }
 
 TEST(Gemm, MatchesAPlainLoopForEveryRemainder) {
@@ -109,57 +115,74 @@ TEST(Gemm, ConvolvesGroupsThroughTaps) {
       });
       for (int64_t j = 0; j < groups * columns; ++j) expected.push_back(ending.applied(sums[j], row, j));
     }
-    for (const Isa isa : available_isas()) {
-      std::vector<float> panels, out(expected.size(), untouched);
+    for_each_float_kernel([&](const MicroKernel& kernel) {
+      const int64_t bytes = kernel.packed_bytes(filter, columns);
+      const Memory panels(groups * bytes);
       for (int64_t group = 0; group < groups; ++group) {
-        const std::vector<float> part =
-            packed(isa, &w[group * columns * filter], columns * filter, 1, filter, taps, depth, columns);
-        panels.insert(panels.end(), part.begin(), part.end());
+        const Memory part = packed_floats(kernel, &w[group * columns * filter], columns * filter, 1, filter,
+                                          taps, depth, columns);
+        std::memcpy(panels.data() + group * bytes, part.data(), bytes);
       }
       if (trial % 2 == 0) {
         shape.groups = groups;
       } else {
-        shape.repeats = {{groups, depth, std::ssize(panels) / groups, columns, columns}};
+        shape.batch = {{groups, depth, bytes, columns, columns, columns}};
       }
-      run_tasks(Gemm(isa, shape, 2), GemmData{x.data(), panels.data(), out.data(),
-                                              Ending::or_null(ending.residual), ending.epilogue()});
-      ASSERT_EQ(out, expected) << name_of(isa) << " in trial " << trial;
-    }
+      std::vector<float> out(expected.size(), untouched);
+      run_gemm(GemmPlan(kernel, shape, 2),
+               {x.data(), panels.data(), out.data(), Ending::or_null(ending.residual), ending.epilogue()});
+      ASSERT_EQ(out, expected) << "trial " << trial;
+    });
   }
 }
 
-TEST(Gemm, GivesTheSameBitsHoweverItIsCut) {
-  Dice dice;
-  constexpr int64_t rows = 50, depth = 700, columns = 150;
-  const std::vector<float> a = dice.fractions(rows * depth), b = dice.fractions(depth * columns);
-  for (const Isa isa : available_isas()) {
-    const auto multiply = [&](int64_t row_count, int threads) {
-      const GemmShape shape{.grid = {1, 1, 1, row_count},
-                            .depth = depth,
-                            .columns = columns,
-                            .a_steps = {0, 0, 0, depth},
-                            .out_steps = {0, 0, 0, columns},
-                            .b_is_packed = false,
-                            .b_row_stride = columns,
-                            .b_column_stride = 1};
-      std::vector<float> out(row_count * columns);
-      run_tasks(Gemm(isa, shape, threads), GemmData{a.data(), b.data(), out.data()});
-      return out;
-    };
-    const std::vector<float> whole = multiply(rows, 1), few = multiply(3, 1);
-    for (const int threads : {2, 5, 64}) EXPECT_EQ(multiply(rows, threads), whole);
-    EXPECT_TRUE(std::equal(few.begin(), few.end(), whole.begin()));
-  }
+/// `b` is row-major.
+std::vector<float> multiplied(const MicroKernel& kernel, const std::vector<float>& a, const void* b,
+                              int64_t rows, int64_t depth, int64_t columns) {
+  const Memory panels = packed(kernel, {{b, columns, 1}, float_weight_type(kernel), depth, columns});
+  std::vector<float> out(rows * columns);
+  run_gemm(GemmPlan(kernel, GemmShape::of_matrices(rows, depth, columns), 1),
+           {a.data(), panels.data(), out.data()});
+  return out;
+}
+
+TEST(Gemm, GivesNarrowWeightsTheBitsOfTheirValuesInF32) {
+  for_each_microkernel({WeightFormat::f16, WeightFormat::bf16}, [](const MicroKernel& kernel) {
+    const MicroKernel& wide = MicroKernels::of<WeightFormat::f32>({"", kernel.isa, kernel.needs}).packer();
+    Dice dice;
+    // The last column is a lone one, and its sums take several slices.
+    constexpr int64_t depth = 2100, columns = 65, most_rows = 40;
+    const std::vector<float> a = dice.fractions(most_rows * depth);
+    std::vector<float> b = dice.fractions(depth * columns);
+    std::vector<uint16_t> narrow(b.size());
+    convert(narrow.data(), float_weight_type(kernel), b.data(), ElementType::f32, std::ssize(b));
+    convert(b.data(), ElementType::f32, narrow.data(), float_weight_type(kernel), std::ssize(b));
+    for (const int64_t rows : {int64_t{1}, int64_t{7}, most_rows})
+      EXPECT_EQ(multiplied(kernel, a, narrow.data(), rows, depth, columns),
+                multiplied(wide, a, b.data(), rows, depth, columns));
+  });
+}
+
+TEST(Gemm, WidensEveryNarrowValueExactly) {
+  std::vector<uint16_t> narrow(1 << 16);
+  std::iota(narrow.begin(), narrow.end(), uint16_t{0});
+  for_each_microkernel({WeightFormat::f16, WeightFormat::bf16}, [&](const MicroKernel& kernel) {
+    std::vector<float> expected(narrow.size());
+    convert(expected.data(), ElementType::f32, narrow.data(), float_weight_type(kernel), std::ssize(narrow));
+    const std::vector<float> out = multiplied(kernel, {1}, narrow.data(), 1, 1, std::ssize(narrow));
+    for (size_t i = 0; i < out.size(); ++i)
+      ASSERT_TRUE(std::isnan(expected[i]) ? std::isnan(out[i]) : out[i] == expected[i]) << i;
+  });
 }
 
 TEST(Gemm, KeepsNanThroughAClamp) {
-  for (const Isa isa : available_isas()) {
+  for_each_microkernel({WeightFormat::f32}, [](const MicroKernel& kernel) {
     const float a = NAN, b = 1;
     float out = 0;
-    run_tasks(Gemm(isa, {.depth = 1, .columns = 1, .b_is_packed = false}, 1),
-              GemmData{&a, &b, &out, nullptr, {.activation = {Unary::clamp, 0, 6}}});
+    run_gemm(GemmPlan(kernel, {.depth = 1, .columns = 1, .b_is_packed = false}, 1),
+             {&a, &b, &out, nullptr, {.activation = {Unary::clamp, 0, 6}}});
     EXPECT_TRUE(std::isnan(out));
-  }
+  });
 }
 
 }  // namespace

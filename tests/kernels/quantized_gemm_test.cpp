@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <functional>
 
 #include "gemm_support.h"
 #include "kernels/conv/int8_depthwise.h"
@@ -11,30 +10,6 @@
 
 namespace lissom {
 namespace {
-
-void for_each_way(const std::function<void(Isa, ByteDot)>& test) {
-  for (const Isa isa : available_isas()) {
-    for (int dot = 0; dot <= static_cast<int>(best_byte_dot(isa)); ++dot) {
-      SCOPED_TRACE(testing::Message() << name_of(isa, static_cast<ByteDot>(dot)));
-      test(isa, static_cast<ByteDot>(dot));
-    }
-  }
-}
-
-/// Aligned bytes that hold no zeros by chance.
-class Memory {
- public:
-  explicit Memory(int64_t bytes) : owner_(allocate(bytes + 1)) {
-    std::fill_n(data(), bytes, std::byte{0x55});
-  }
-  template <class T = std::byte>
-  T* data() const {
-    return static_cast<T*>(owner_.get());
-  }
-
- private:
-  std::shared_ptr<void> owner_;
-};
 
 /// Codes within `reach` of the middle of their type's range, many of them at its ends.
 std::vector<uint8_t> codes(Dice& dice, int64_t count, bool is_signed, int reach = 128) {
@@ -46,10 +21,12 @@ std::vector<uint8_t> codes(Dice& dice, int64_t count, bool is_signed, int reach 
   return bytes;
 }
 
+ElementType byte_type(bool is_signed) { return is_signed ? ElementType::i8 : ElementType::u8; }
+
 int value_of(uint8_t byte, bool is_signed) { return is_signed ? static_cast<int8_t>(byte) : byte; }
 
 TEST(Int8Gemm, IsExactForAllShapesSignsAndZeros) {
-  for_each_way([](Isa isa, ByteDot dot) {
+  for_each_microkernel({WeightFormat::int8}, [](const MicroKernel& kernel) {
     Dice dice;
     for (int trial = 0; trial < 300; ++trial) {
       const int64_t rows = trial % 50 ? dice.between(1, 40) : 300, depth = dice.between(0, 70);
@@ -62,26 +39,17 @@ TEST(Int8Gemm, IsExactForAllShapesSignsAndZeros) {
         b[dice.between(0, depth * columns - 1)] = static_cast<uint8_t>(dice.between(0, 255));
       const auto b_zeros = codes(dice, columns, b_signed, dice.toss() ? 0 : 128);
       const int64_t a_step = dice.toss(), b_step = dice.toss();
-      const ByteMatrix matrix{b.data(), transposed ? 1 : columns, transposed ? depth : 1, b_signed};
-      const IntegerUnit unit(isa, dot);
-      const Memory packed(unit.packed_bytes(depth, columns));
-      unit.pack(packed.data(), matrix, depth, columns);
+      const MatrixView matrix{b.data(), transposed ? 1 : columns, transposed ? depth : 1};
+      const Memory panels = packed(kernel, {matrix, byte_type(b_signed), depth, columns});
 
-      const Int8Gemm product(unit,
-                             {.grid = {1, 1, 1, rows},
-                              .depth = depth,
-                              .columns = columns,
-                              .a_steps = {0, 0, 0, depth},
-                              .out_stride = columns},
-                             static_cast<int>(dice.between(1, 3)));
       std::vector<int32_t> out(rows * columns), expected(out.size());
-      const Int8GemmData data{.a = a.data(),
-                              .a_is_signed = a_signed,
-                              .row_zeros = {a_zeros.data(), a_step},
-                              .b = packed.data(),
-                              .finish = {.b_is_signed = b_signed, .column_zeros = {b_zeros.data(), b_step}},
-                              .out = out.data()};
-      run_tasks(product, data);
+      const Int8Quantization quantization{
+          .a_is_signed = a_signed,
+          .row_zeros = {a_zeros.data(), a_step},
+          .finish = {.b_is_signed = b_signed, .column_zeros = {b_zeros.data(), b_step}}};
+      run_gemm(GemmPlan(kernel, GemmShape::of_matrices(rows, depth, columns),
+                        static_cast<int>(dice.between(1, 3))),
+               {.a = a.data(), .b = panels.data(), .out = out.data(), .quantization = &quantization});
 
       for (int64_t at = 0; at < rows * columns; ++at) {
         const int64_t i = at / columns, j = at % columns;
@@ -130,23 +98,23 @@ struct QuantizedConv {
         residual(codes(dice, pixels * filters, false)),
         table(codes(dice, 256, false)),
         out(pixels * filters),
+        quantization{.a_is_signed = dice.toss(), .row_zeros = {&zeros.back()}},
         data{.a = x.data(),
-             .a_is_signed = dice.toss(),
-             .row_zeros = {&zeros.back()},
              .out = out.data(),
-             .residual = dice.toss() ? residual.data() : nullptr} {
-    data.finish = {.type = ElementType::u8,
-                   .b_is_signed = dice.toss(),
-                   .column_zeros = {dice.toss() ? zeros.data() : nullptr, 1},
-                   .factor = 1.0f / 256,
-                   .codes = {some_quant_params(dice), some_quant_params(dice), some_quant_params(dice),
-                             dice.toss() ? table.data() : nullptr},
-                   .requantize = kernels<Int8ElementwiseKernels>(isa).requantize};
+             .residual = dice.toss() ? residual.data() : nullptr,
+             .quantization = &quantization} {
+    quantization.finish = {.type = ElementType::u8,
+                           .b_is_signed = dice.toss(),
+                           .column_zeros = {dice.toss() ? zeros.data() : nullptr, 1},
+                           .factor = 1.0f / 256,
+                           .codes = {some_quant_params(dice), some_quant_params(dice),
+                                     some_quant_params(dice), dice.toss() ? table.data() : nullptr},
+                           .requantize = kernels<Int8ElementwiseKernels>(isa).requantize};
   }
 
   /// The filters are [filter][tap][depth].
   std::vector<uint8_t> expected() const {
-    const Int8Epilogue& finish = data.finish;
+    const Int8Epilogue& finish = quantization.finish;
     std::vector<uint8_t> result;
     for (int64_t at = 0; at < pixels * filters; ++at) {
       const int64_t j = at % filters, first_channel = depth == channels ? 0 : j;
@@ -154,8 +122,8 @@ struct QuantizedConv {
       int32_t sum = 0;
       for_each_tap(window, at / filters, [&](int64_t tap, int64_t pixel) {
         for (int64_t k = 0; k < depth; ++k) {
-          sum += (value_of(x[pixel * channels + first_channel + k], data.a_is_signed) -
-                  value_of(zeros.back(), data.a_is_signed)) *
+          sum += (value_of(x[pixel * channels + first_channel + k], quantization.a_is_signed) -
+                  value_of(zeros.back(), quantization.a_is_signed)) *
                  (value_of(w[(j * taps + tap) * depth + k], finish.b_is_signed) - zero);
         }
       });
@@ -174,50 +142,51 @@ struct QuantizedConv {
   GridVector strides;
   int64_t residual_stride;
   std::vector<uint8_t> x, w, zeros, residual, table, out;
-  Int8GemmData data;
+  Int8Quantization quantization;
+  GemmData data;
 };
 
 TEST(Int8Gemm, ConvolvesAndRequantises) {
-  for_each_way([](Isa isa, ByteDot dot) {
+  for_each_microkernel({WeightFormat::int8}, [](const MicroKernel& kernel) {
     Dice dice;
-    const IntegerUnit unit(isa, dot);
     for (int trial = 0; trial < 60; ++trial) {
-      QuantizedConv conv(dice, isa, false);
+      QuantizedConv conv(dice, kernel.isa, false);
       const int64_t terms = conv.taps * conv.depth;
-      const Memory packed(unit.packed_bytes(terms, conv.filters));
-      unit.pack(packed.data(), {conv.w.data(), 1, terms, conv.data.finish.b_is_signed}, terms, conv.filters);
-      conv.data.b = packed.data();
-      run_tasks(Int8Gemm(unit,
-                         {.grid = {2, 1, conv.window[1].output, conv.window[2].output},
-                          .depth = conv.depth,
-                          .columns = conv.filters,
-                          .taps = window_taps(conv.window, conv.strides),
-                          .a_steps = window_steps(conv.window, conv.strides),
-                          .out_stride = conv.filters,
-                          .residual_stride = conv.residual_stride},
-                         static_cast<int>(dice.between(1, 3))),
-                conv.data);
+      const Memory panels = packed(
+          kernel,
+          {{conv.w.data(), 1, terms}, byte_type(conv.quantization.finish.b_is_signed), terms, conv.filters});
+      conv.data.b = panels.data();
+      run_gemm(GemmPlan(kernel,
+                        {.grid = {2, 1, conv.window[1].output, conv.window[2].output},
+                         .depth = conv.depth,
+                         .columns = conv.filters,
+                         .taps = window_taps(conv.window, conv.strides),
+                         .a_steps = window_steps(conv.window, conv.strides),
+                         .out_steps = {0, 0, 0, conv.filters},
+                         .residual_steps = {0, 0, 0, conv.residual_stride},
+                         .result_size = 1},
+                        static_cast<int>(dice.between(1, 3))),
+               conv.data);
       ASSERT_EQ(conv.out, conv.expected()) << "trial " << trial;
     }
   });
 }
 
 TEST(Int8Depthwise, ConvolvesAndRequantises) {
-  for_each_way([](Isa isa, ByteDot dot) {
+  for (const CpuTarget& target : available_targets()) {
     Dice dice;
-    const IntegerUnit unit(isa, dot);
     for (int trial = 0; trial < 50; ++trial) {
-      QuantizedConv conv(dice, isa, true);
-      const ByteFilters filters{conv.w.data(), conv.data.finish.b_is_signed, conv.channels,
+      QuantizedConv conv(dice, target.isa, true);
+      const ByteFilters filters{conv.w.data(), conv.quantization.finish.b_is_signed, conv.channels,
                                 conv.window[1].kernel, conv.window[2].kernel};
-      const Memory packed(packed_depthwise_bytes(unit, filters));
-      pack_depthwise(unit, packed.data(), filters);
-      conv.data.b = packed.data();
-      run_tasks(Int8Depthwise(unit, {2, conv.channels, conv.window, conv.strides, conv.residual_stride}),
+      const Memory panels(packed_depthwise_bytes(target.isa, filters));
+      pack_depthwise(target.isa, panels.data(), filters);
+      conv.data.b = panels.data();
+      run_tasks(Int8Depthwise(target, {2, conv.channels, conv.window, conv.strides, conv.residual_stride}),
                 conv.data);
-      ASSERT_EQ(conv.out, conv.expected()) << "trial " << trial;
+      ASSERT_EQ(conv.out, conv.expected()) << target.name << ", trial " << trial;
     }
-  });
+  }
 }
 
 TEST(Codes, AreAddedMultipliedAndLookedUp) {
@@ -278,13 +247,14 @@ TEST(Int8Pool, GivesMaximaAndAverages) {
 }
 
 TEST(WeightOnlyGemm, IsExactOnWholeNumbers) {
-  for_each_way([](Isa isa, ByteDot dot) {
+  for_each_microkernel({WeightFormat::blockwise}, [](const MicroKernel& kernel) {
     Dice dice;
     for (int trial = 0; trial < 150; ++trial) {
       WeightOnlyFormat format{static_cast<int>(dice.one_of({2, 4, 8})), dice.one_of({16, 32, 128}),
                               dice.between(1, 3)};
       const std::vector<float> codebook = dice.whole_numbers(16);
-      if (format.bits == 4 && trial % 3 == 0) format.codebook = codebook.data();
+      if (format.bits == 4 && trial % 3 == 0 && kernel.accumulator == ElementType::f32)
+        format.codebook = codebook.data();
       const int64_t rows = trial % 50 ? dice.between(1, 15) : 270, columns = dice.between(1, 140),
                     depth = format.depth();
       // Each block reaches 127, so rounding it to 8 bits changes nothing.
@@ -296,26 +266,20 @@ TEST(WeightOnlyGemm, IsExactOnWholeNumbers) {
       const std::vector<float> zeros = dice.whole_numbers(columns * format.blocks),
                                bias = dice.whole_numbers(columns);
       const auto b = codes(dice, 4 * columns * format.words(), false);
-      const auto pack = [&](const void* source, int64_t length) {
-        const Memory packed(packed_items_bytes(isa, columns, length));
-        pack_items(isa, packed.data(), source, columns, length);
-        return packed;
-      };
-      const Memory packed[] = {pack(b.data(), format.words()), pack(scales.data(), format.blocks),
-                               pack(zeros.data(), format.blocks)};
+      const Memory panels[] = {packed(kernel, items_by_column(b.data(), columns, format.words())),
+                               packed(kernel, items_by_column(scales.data(), columns, format.blocks)),
+                               packed(kernel, items_by_column(zeros.data(), columns, format.blocks))};
 
-      const WeightOnlyGemm product(isa, dot, {format, rows, columns, !format.codebook && dice.toss()},
-                                   static_cast<int>(dice.between(1, 3)));
+      GemmShape shape = GemmShape::of_matrices(rows, depth, columns);
+      shape.format = format;
       std::vector<float> out(rows * columns), expected(out.size());
-      const Memory rounded(product.rounded_bytes()), scratch(product.scratch_bytes());
-      const WeightOnlyData data{a.data(),
-                                {packed[0].data<uint32_t>(), packed[1].data<float>(),
-                                 has_zeros ? packed[2].data<float>() : nullptr},
-                                bias.data(),
-                                out.data(),
-                                rounded.data()};
-      product.round(data, 0, product.rows_to_round());
-      for (int64_t task = 0; task < product.task_count(); ++task) product.run(data, task, scratch.data());
+      run_gemm(GemmPlan(kernel, shape, static_cast<int>(dice.between(1, 3))),
+               {.a = a.data(),
+                .b = panels[0].data(),
+                .out = out.data(),
+                .epilogue = {.bias = bias.data()},
+                .block_scales = panels[1].data<float>(),
+                .block_zero_points = has_zeros ? panels[2].data<float>() : nullptr});
 
       for (int64_t at = 0; at < rows * columns; ++at) {
         const int64_t i = at / columns, j = at % columns;

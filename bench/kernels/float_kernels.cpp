@@ -1,4 +1,4 @@
-// The f32 kernels that multiply and add.
+// The f32 convolutions and attention.
 #include "harness.h"
 #include "kernels/attention/attention.h"
 #include "kernels/conv/depthwise.h"
@@ -8,56 +8,21 @@
 namespace lissom {
 namespace {
 
-GemmShape matrix_shape(int64_t rows, int64_t depth, int64_t columns) {
-  return {.grid = {1, 1, 1, rows},
-          .depth = depth,
-          .columns = columns,
-          .a_steps = {0, 0, 0, depth},
-          .out_steps = {0, 0, 0, columns}};
-}
-
-void measure_product(benchmark::State& state, const GemmShape& shape, int64_t inputs) {
-  const Memory a = Memory::of_floats(inputs), out = Memory::of_floats(shape.rows() * shape.columns);
-  const Memory b =
-      Memory::of_floats(packed_size(active_isa(), shape.depth * std::ssize(shape.taps), shape.columns));
-  measure_tasks(state, Peak::fma, shape.flops(), Gemm(active_isa(), shape, 1),
-                GemmData{a.data<float>(), b.data<float>(), out.data<float>()});
-}
-
-/// Rows, depth, columns.
-void f32_product(benchmark::State& state) {
-  measure_product(state, matrix_shape(state.range(0), state.range(1), state.range(2)),
-                  state.range(0) * state.range(1));
-}
-BENCHMARK(f32_product)->UseManualTime()->Args({256, 384, 1536})->Args({16, 384, 384})->Args({3136, 96, 24});
-
-/// Depth, columns.
-void f32_one_row(benchmark::State& state) {
-  const int64_t depth = state.range(0), columns = state.range(1),
-                size = packed_size(active_isa(), depth, columns);
-  const Gemm product(active_isa(), matrix_shape(1, depth, columns), 1);
-  const Memory a = Memory::of_floats(depth), out = Memory::of_floats(columns),
-               scratch(product.scratch_bytes());
-  ColdWeights b(Memory::of_floats(size), 4 * size);
-  measure(state, Peak::memory, 4 * static_cast<double>(size), [&] {
-    product.run({a.data<float>(), reinterpret_cast<const float*>(b.next()), out.data<float>()}, 0,
-                product.task_count(), scratch.data());
-  });
-}
-BENCHMARK(f32_one_row)->UseManualTime()->Args({1024, 1024});
-
 /// An Image, and the filters.
 void f32_convolution(benchmark::State& state) {
   const Image image(state);
   const int64_t filters = state.range(4);
-  measure_product(state,
-                  {.grid = image.grid(),
-                   .depth = image.channels,
-                   .columns = filters,
-                   .taps = window_taps(image.window, image.strides),
-                   .a_steps = window_steps(image.window, image.strides),
-                   .out_steps = {0, 0, image.window[2].output * filters, filters}},
-                  image.inputs());
+  const GemmShape shape{.grid = image.grid(),
+                        .depth = image.channels,
+                        .columns = filters,
+                        .taps = window_taps(image.window, image.strides),
+                        .a_steps = window_steps(image.window, image.strides),
+                        .out_steps = {0, 0, image.window[2].output * filters, filters}};
+  const MicroKernel& kernel = MicroKernels::of<WeightFormat::f32>().choose(shape);
+  const Memory a = Memory::of_floats(image.inputs()), out = Memory::of_floats(image.pixels() * filters),
+               b = Memory::of_floats(kernel.packed_bytes(shape.terms(), filters) / 4);
+  const GemmRunner gemm(kernel, shape);
+  measure(state, Peak::fma, shape.operations(), [&] { gemm.run({a.data(), b.data(), out.data()}); });
 }
 BENCHMARK(f32_convolution)->UseManualTime()->Args({56, 128, 3, 2, 128});
 
@@ -75,7 +40,7 @@ void measure_winograd(benchmark::State& state, int64_t height, int64_t width, in
   const std::vector<LostTap> lost =
       pack(b.data<float>(), Memory::of_floats(channels * channels * taps).data<float>());
   measure_tasks(state, Peak::fma, shape.flops(), Plan(active_isa(), shape, lost.data(), 1),
-                GemmData{a.data<float>(), b.data<float>(), out.data<float>()});
+                WinogradData{a.data<float>(), b.data<float>(), out.data<float>()});
 }
 
 /// Side, channels.
