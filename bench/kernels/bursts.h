@@ -10,9 +10,9 @@ namespace lissom {
 
 struct BurstKernels {
   // Multiplications and additions, in registers.
-  double (*fma)(int64_t turns);
-  double (*composed_dot)(int64_t turns);
-  double (*native_dot)(int64_t turns);
+  double (*fma)(int64_t iterations);
+  double (*composed_dot)(int64_t iterations);
+  double (*native_dot)(int64_t iterations);
   CpuFeatures dot_feature;  // which `native_dot` needs
 
   // Bytes read, or read and written. The memory is aligned, and a multiple of 256 bytes.

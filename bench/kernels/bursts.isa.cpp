@@ -22,11 +22,11 @@ LISSOM_INLINE void hide(Vector& x) {
 }
 
 template <class Vector, class Step>
-LISSOM_INLINE void repeat(int64_t turns, Step step) {
+LISSOM_INLINE void repeat(int64_t iterations, Step step) {
   Vector sums[chains], a{}, b{};
   for_tile<chains, 1>([&](int i, int) { hide(sums[i] = Vector{}); });
   hide(b);
-  for (; turns > 0; --turns) {
+  for (; iterations > 0; --iterations) {
     for_tile<chains, 1>([&](int i, int) {
       hide(a);
       sums[i] = step(sums[i], a, b);
@@ -35,19 +35,19 @@ LISSOM_INLINE void repeat(int64_t turns, Step step) {
   for_tile<chains, 1>([&](int i, int) { hide(sums[i]); });
 }
 
-[[gnu::flatten]] double repeat_fma(int64_t turns) {
-  repeat<Floats>(turns, [](Floats sum, Floats a, Floats b) { return fma(a, b, sum); });
-  return 2.0 * chains * lanes * static_cast<double>(turns);
+[[gnu::flatten]] double repeat_fma(int64_t iterations) {
+  repeat<Floats>(iterations, [](Floats sum, Floats a, Floats b) { return fma(a, b, sum); });
+  return 2.0 * chains * lanes * static_cast<double>(iterations);
 }
 
 /// Where it is composed, by the shortest sequence for one step, which on x86 is exact only for small weights.
 template <DotMethod dot>
-[[gnu::flatten]] double repeat_dots(int64_t turns) {
-  repeat<Bits>(turns, [](Bits sum, Bits a, Bits b) {
+[[gnu::flatten]] double repeat_dots(int64_t iterations) {
+  repeat<Bits>(iterations, [](Bits sum, Bits a, Bits b) {
     return dot == DotMethod::composed && has_pair_sums ? add_shorts(sum, pair_sums(a, b))
                                                        : add_dots<dot>(sum, a, b);
   });
-  return 8.0 * chains * lanes * static_cast<double>(turns);
+  return 8.0 * chains * lanes * static_cast<double>(iterations);
 }
 
 double read_all(const std::byte* source, int64_t bytes) {

@@ -57,7 +57,7 @@ double seconds_of(FunctionRef<void()> action) {
 
 void measure(benchmark::State& state, Peak peak, double work, FunctionRef<void()> kernel) {
   double best = 0, best_peak = 0;
-  for ([[maybe_unused]] const auto turn : state) {
+  for ([[maybe_unused]] const auto iteration : state) {
     if (peak == Peak::copy) kernel();  // the burst has pushed its data out of the cache
     const double seconds = seconds_of(kernel);
     state.SetIterationTime(seconds);

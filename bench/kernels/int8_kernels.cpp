@@ -24,12 +24,12 @@ Memory packed_weights(const MicroKernel& kernel, int64_t depth, int64_t columns,
 }
 
 Int8Quantization to_bytes() {
-  return {.finish = {.type = ElementType::u8,
-                     .factor = 1e-3f,
-                     .requantize = kernels<Int8ElementwiseKernels>().requantize}};
+  return {.epilogue = {.type = ElementType::u8,
+                       .factor = 1e-3f,
+                       .requantize = kernels<Int8ElementwiseKernels>().requantize}};
 }
 
-/// An Image, the filters, and whether residual codes are added. The result is codes.
+/// An Image, the filters, and whether a residual is added. The result is in bytes.
 void int8_convolution(benchmark::State& state) {
   const Image image(state);
   const int64_t filters = state.range(4);

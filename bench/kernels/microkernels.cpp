@@ -36,7 +36,7 @@ void measure_microkernel(benchmark::State& state, const MicroKernel* kernel, con
   const Memory weights = Memory::of_floats(bytes / 4);  // the panels, and then their scales
   std::copy_n(random_panels(*kernel, shape).data(), b_bytes, weights.data());
 
-  const Int8Quantization quantization{.finish = {.type = ElementType::f32, .factor = 1e-3f}};
+  const Int8Quantization quantization{.epilogue = {.type = ElementType::f32, .factor = 1e-3f}};
   const GemmRunner gemm(*kernel, shape);
   const auto multiply = [&](const std::byte* b) {
     gemm.run({.a = a.data(),

@@ -62,7 +62,8 @@ class RandomOperands {
   std::vector<float> run(const GemmShape& shape, int64_t first, int64_t matrix, const int64_t* choices,
                          int threads) const {
     const float* bias = bias_.data() + matrix * shape.columns;
-    const Int8Quantization quantization{.finish = {.type = ElementType::f32, .bias = bias, .factor = 1e-4f}};
+    const Int8Quantization quantization{
+        .epilogue = {.type = ElementType::f32, .bias = bias, .factor = 1e-4f}};
     std::vector<float> out(shape.rows() * shape.columns, 12345);
     run_gemm(GemmPlan(kernel_, shape, threads),
              {.a = reinterpret_cast<const char*>(a_.data()) + first * depth * size_of(kernel_.activations),

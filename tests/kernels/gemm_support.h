@@ -1,4 +1,4 @@
-// What the tests of products, stencils and attention share.
+// What the tests of GEMMs, depthwise kernels and attention share.
 #pragma once
 
 #include <gtest/gtest.h>

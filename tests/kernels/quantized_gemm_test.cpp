@@ -11,8 +11,8 @@
 namespace lissom {
 namespace {
 
-/// Codes within `reach` of the middle of their type's range, many of them at its ends.
-std::vector<uint8_t> codes(Dice& dice, int64_t count, bool is_signed, int reach = 128) {
+/// Quantised values within `reach` of the middle of their type's range, many of them at its ends.
+std::vector<uint8_t> random_bytes(Dice& dice, int64_t count, bool is_signed, int reach = 128) {
   std::vector<uint8_t> bytes(count);
   for (uint8_t& byte : bytes) {
     const int64_t value = dice.toss() ? dice.between(-reach, reach) : dice.one_of({-reach, reach});
@@ -32,12 +32,14 @@ TEST(Int8Gemm, IsExactForAllShapesSignsAndZeros) {
       const int64_t rows = trial % 50 ? dice.between(1, 40) : 300, depth = dice.between(0, 70);
       const int64_t columns = dice.between(1, 140);
       const bool a_signed = dice.toss(), b_signed = dice.toss(), transposed = dice.toss();
-      const auto a = codes(dice, rows * depth, a_signed), a_zeros = codes(dice, rows, a_signed);
+      const auto a = random_bytes(dice, rows * depth, a_signed),
+                 a_zero_points = random_bytes(dice, rows, a_signed);
       // A few outliers among weights at the limits of 16-bit sums mix all kinds of steps in a panel.
-      auto b = codes(dice, depth * columns, b_signed, static_cast<int>(dice.one_of({32, 33, 64, 65, 128})));
+      auto b =
+          random_bytes(dice, depth * columns, b_signed, static_cast<int>(dice.one_of({32, 33, 64, 65, 128})));
       for (int64_t i = depth ? dice.one_of({0, 3, 20, depth * columns / 8}) : 0; i > 0; --i)
         b[dice.between(0, depth * columns - 1)] = static_cast<uint8_t>(dice.between(0, 255));
-      const auto b_zeros = codes(dice, columns, b_signed, dice.toss() ? 0 : 128);
+      const auto b_zero_points = random_bytes(dice, columns, b_signed, dice.toss() ? 0 : 128);
       const int64_t a_step = dice.toss(), b_step = dice.toss();
       const MatrixView matrix{b.data(), transposed ? 1 : columns, transposed ? depth : 1};
       const Memory panels = packed(kernel, {matrix, byte_type(b_signed), depth, columns});
@@ -45,8 +47,8 @@ TEST(Int8Gemm, IsExactForAllShapesSignsAndZeros) {
       std::vector<int32_t> out(rows * columns), expected(out.size());
       const Int8Quantization quantization{
           .a_is_signed = a_signed,
-          .row_zeros = {a_zeros.data(), a_step},
-          .finish = {.b_is_signed = b_signed, .column_zeros = {b_zeros.data(), b_step}}};
+          .row_zero_points = {a_zero_points.data(), a_step},
+          .epilogue = {.b_is_signed = b_signed, .column_zero_points = {b_zero_points.data(), b_step}}};
       run_gemm(GemmPlan(kernel, GemmShape::of_matrices(rows, depth, columns),
                         static_cast<int>(dice.between(1, 3))),
                {.a = a.data(), .b = panels.data(), .out = out.data(), .quantization = &quantization});
@@ -54,9 +56,10 @@ TEST(Int8Gemm, IsExactForAllShapesSignsAndZeros) {
       for (int64_t at = 0; at < rows * columns; ++at) {
         const int64_t i = at / columns, j = at % columns;
         for (int64_t k = 0; k < depth; ++k) {
-          expected[at] += (value_of(a[i * depth + k], a_signed) - value_of(a_zeros[i * a_step], a_signed)) *
-                          (value_of(b[k * matrix.row_stride + j * matrix.column_stride], b_signed) -
-                           value_of(b_zeros[j * b_step], b_signed));
+          expected[at] +=
+              (value_of(a[i * depth + k], a_signed) - value_of(a_zero_points[i * a_step], a_signed)) *
+              (value_of(b[k * matrix.row_stride + j * matrix.column_stride], b_signed) -
+               value_of(b_zero_points[j * b_step], b_signed));
         }
       }
       ASSERT_EQ(out, expected) << "trial " << trial;
@@ -66,11 +69,11 @@ TEST(Int8Gemm, IsExactForAllShapesSignsAndZeros) {
 
 int32_t counted(uint8_t stored, const QuantParams& quant) { return stored ^ (quant.is_signed ? 128 : 0); }
 float decoded(uint8_t stored, const QuantParams& quant) {
-  return static_cast<float>(counted(stored, quant) - quant.zero) * quant.scale;
+  return static_cast<float>(counted(stored, quant) - quant.zero_point) * quant.scale;
 }
 uint8_t encoded(float value, const QuantParams& quant) {
-  const float code = std::nearbyint(value / quant.scale) + static_cast<float>(quant.zero);
-  const float inside = std::clamp(code, static_cast<float>(quant.low), static_cast<float>(quant.high));
+  const float quantized = std::nearbyint(value / quant.scale) + static_cast<float>(quant.zero_point);
+  const float inside = std::clamp(quantized, static_cast<float>(quant.low), static_cast<float>(quant.high));
   return static_cast<uint8_t>(counted(static_cast<uint8_t>(inside), quant));
 }
 
@@ -80,7 +83,7 @@ QuantParams some_quant_params(Dice& dice) {
           static_cast<int32_t>(dice.one_of({0, 0, 40})), static_cast<int32_t>(dice.one_of({255, 255, 200}))};
 }
 
-/// A convolution of random codes that is requantised in a random way, and what it should give.
+/// A convolution of random quantised values that is requantised in a random way, and what it should give.
 struct QuantizedConv {
   QuantizedConv(Dice& dice, Isa isa, bool depthwise)
       : window{WindowAxis{}, dice.window_axis(4, dice.one_of({1, 1, 3, 5})),
@@ -92,47 +95,51 @@ struct QuantizedConv {
         pixels(2 * window[1].output * window[2].output),
         strides(pixel_strides(window, &WindowAxis::input, channels)),
         residual_stride(dice.toss() ? filters : 0),
-        x(codes(dice, 2 * strides[0], false)),
-        w(codes(dice, filters * taps * depth, false)),
-        zeros(codes(dice, filters + 1, false)),
-        residual(codes(dice, pixels * filters, false)),
-        table(codes(dice, 256, false)),
+        x(random_bytes(dice, 2 * strides[0], false)),
+        w(random_bytes(dice, filters * taps * depth, false)),
+        zero_points(random_bytes(dice, filters + 1, false)),
+        residual(random_bytes(dice, pixels * filters, false)),
+        table(random_bytes(dice, 256, false)),
         out(pixels * filters),
-        quantization{.a_is_signed = dice.toss(), .row_zeros = {&zeros.back()}},
+        quantization{.a_is_signed = dice.toss(), .row_zero_points = {&zero_points.back()}},
         data{.a = x.data(),
              .out = out.data(),
              .residual = dice.toss() ? residual.data() : nullptr,
              .quantization = &quantization} {
-    quantization.finish = {.type = ElementType::u8,
-                           .b_is_signed = dice.toss(),
-                           .column_zeros = {dice.toss() ? zeros.data() : nullptr, 1},
-                           .factor = 1.0f / 256,
-                           .codes = {some_quant_params(dice), some_quant_params(dice),
-                                     some_quant_params(dice), dice.toss() ? table.data() : nullptr},
-                           .requantize = kernels<Int8ElementwiseKernels>(isa).requantize};
+    quantization.epilogue = {
+        .type = ElementType::u8,
+        .b_is_signed = dice.toss(),
+        .column_zero_points = {dice.toss() ? zero_points.data() : nullptr, 1},
+        .factor = 1.0f / 256,
+        .requantization = {some_quant_params(dice), some_quant_params(dice), some_quant_params(dice),
+                           dice.toss() ? table.data() : nullptr},
+        .requantize = kernels<Int8ElementwiseKernels>(isa).requantize};
   }
 
   /// The filters are [filter][tap][depth].
   std::vector<uint8_t> expected() const {
-    const Int8Epilogue& finish = quantization.finish;
+    const Int8Epilogue& epilogue = quantization.epilogue;
     std::vector<uint8_t> result;
     for (int64_t at = 0; at < pixels * filters; ++at) {
       const int64_t j = at % filters, first_channel = depth == channels ? 0 : j;
-      const int zero = value_of(finish.column_zeros.data ? zeros[j] : 0, finish.b_is_signed);
+      const int zero_point =
+          value_of(epilogue.column_zero_points.data ? zero_points[j] : 0, epilogue.b_is_signed);
       int32_t sum = 0;
       for_each_tap(window, at / filters, [&](int64_t tap, int64_t pixel) {
         for (int64_t k = 0; k < depth; ++k) {
           sum += (value_of(x[pixel * channels + first_channel + k], quantization.a_is_signed) -
-                  value_of(zeros.back(), quantization.a_is_signed)) *
-                 (value_of(w[(j * taps + tap) * depth + k], finish.b_is_signed) - zero);
+                  value_of(zero_points.back(), quantization.a_is_signed)) *
+                 (value_of(w[(j * taps + tap) * depth + k], epilogue.b_is_signed) - zero_point);
         }
       });
-      uint8_t code = encoded(static_cast<float>(sum) * finish.factor, finish.codes.product);
+      uint8_t quantized = encoded(static_cast<float>(sum) * epilogue.factor, epilogue.requantization.product);
       if (data.residual) {
-        const float other = decoded(residual[at / filters * residual_stride + j], finish.codes.residual);
-        code = encoded(decoded(code, finish.codes.product) + other, finish.codes.sum);
+        const float other =
+            decoded(residual[at / filters * residual_stride + j], epilogue.requantization.residual);
+        quantized =
+            encoded(decoded(quantized, epilogue.requantization.product) + other, epilogue.requantization.sum);
       }
-      result.push_back(finish.codes.table ? table[code] : code);
+      result.push_back(epilogue.requantization.table ? table[quantized] : quantized);
     }
     return result;
   }
@@ -141,7 +148,7 @@ struct QuantizedConv {
   int64_t channels, filters, depth, taps, pixels;
   GridVector strides;
   int64_t residual_stride;
-  std::vector<uint8_t> x, w, zeros, residual, table, out;
+  std::vector<uint8_t> x, w, zero_points, residual, table, out;
   Int8Quantization quantization;
   GemmData data;
 };
@@ -152,9 +159,10 @@ TEST(Int8Gemm, ConvolvesAndRequantises) {
     for (int trial = 0; trial < 60; ++trial) {
       QuantizedConv conv(dice, kernel.isa, false);
       const int64_t terms = conv.taps * conv.depth;
-      const Memory panels = packed(
-          kernel,
-          {{conv.w.data(), 1, terms}, byte_type(conv.quantization.finish.b_is_signed), terms, conv.filters});
+      const Memory panels = packed(kernel, {{conv.w.data(), 1, terms},
+                                            byte_type(conv.quantization.epilogue.b_is_signed),
+                                            terms,
+                                            conv.filters});
       conv.data.b = panels.data();
       run_gemm(GemmPlan(kernel,
                         {.grid = {2, 1, conv.window[1].output, conv.window[2].output},
@@ -177,7 +185,7 @@ TEST(Int8Depthwise, ConvolvesAndRequantises) {
     Dice dice;
     for (int trial = 0; trial < 50; ++trial) {
       QuantizedConv conv(dice, target.isa, true);
-      const ByteFilters filters{conv.w.data(), conv.quantization.finish.b_is_signed, conv.channels,
+      const ByteFilters filters{conv.w.data(), conv.quantization.epilogue.b_is_signed, conv.channels,
                                 conv.window[1].kernel, conv.window[2].kernel};
       const Memory panels(packed_depthwise_bytes(target.isa, filters));
       pack_depthwise(target.isa, panels.data(), filters);
@@ -189,13 +197,13 @@ TEST(Int8Depthwise, ConvolvesAndRequantises) {
   }
 }
 
-TEST(Codes, AreAddedMultipliedAndLookedUp) {
+TEST(QuantizedValues, AreAddedMultipliedAndLookedUp) {
   for (const Isa isa : available_isas()) {
     Dice dice;
     const Int8ElementwiseKernels& loops = kernels<Int8ElementwiseKernels>(isa);
     for (int64_t count = 1; count < 300; count += 7) {
-      const auto a = codes(dice, count, false), b = codes(dice, count, false),
-                 table = codes(dice, 256, false);
+      const auto a = random_bytes(dice, count, false), b = random_bytes(dice, count, false),
+                 table = random_bytes(dice, 256, false);
       BinaryQuantParams quants{some_quant_params(dice), some_quant_params(dice), some_quant_params(dice)};
       quants.a.scale = 0.0123f;
       std::vector<uint8_t> sums(count), products(count), entries(count);
@@ -222,7 +230,7 @@ TEST(Int8Pool, GivesMaximaAndAverages) {
       DepthwiseShape shape{DepthwiseKind::maximum, 2, channels, window,
                            pixel_strides(window, &WindowAxis::input, channels)};
       const QuantParams quant = some_quant_params(dice);
-      const auto x = codes(dice, 2 * shape.input_strides[0], false);
+      const auto x = random_bytes(dice, 2 * shape.input_strides[0], false);
       std::vector<uint8_t> maxima(size);
       std::vector<float> averages(size);
       for (void* out : {static_cast<void*>(maxima.data()), static_cast<void*>(averages.data())}) {
@@ -234,9 +242,9 @@ TEST(Int8Pool, GivesMaximaAndAverages) {
         int32_t greatest = 0;
         float sum = 0, count = 0;
         for_each_tap(window, at / channels, [&](int64_t, int64_t pixel) {
-          const uint8_t code = x[pixel * channels + at % channels];
-          greatest = std::max(greatest, counted(code, quant));
-          sum += decoded(code, quant);
+          const uint8_t quantized = x[pixel * channels + at % channels];
+          greatest = std::max(greatest, counted(quantized, quant));
+          sum += decoded(quantized, quant);
           ++count;
         });
         ASSERT_EQ(counted(maxima[at], quant), greatest) << name_of(isa) << ", trial " << trial;
@@ -262,13 +270,13 @@ TEST(WeightOnlyGemm, IsExactOnWholeNumbers) {
       for (size_t i = 0; i < a.size(); ++i)
         a[i] = static_cast<float>(i % 16 < 3 ? dice.one_of({-127, 127}) : dice.between(-20, 20));
       for (float& scale : scales) scale = static_cast<float>(dice.one_of({-1, 1, 2}));
-      const bool has_zeros = !format.codebook && dice.toss();
-      const std::vector<float> zeros = dice.whole_numbers(columns * format.blocks),
+      const bool has_zero_points = !format.codebook && dice.toss();
+      const std::vector<float> zero_points = dice.whole_numbers(columns * format.blocks),
                                bias = dice.whole_numbers(columns);
-      const auto b = codes(dice, 4 * columns * format.words(), false);
+      const auto b = random_bytes(dice, 4 * columns * format.words(), false);
       const Memory panels[] = {packed(kernel, items_by_column(b.data(), columns, format.words())),
                                packed(kernel, items_by_column(scales.data(), columns, format.blocks)),
-                               packed(kernel, items_by_column(zeros.data(), columns, format.blocks))};
+                               packed(kernel, items_by_column(zero_points.data(), columns, format.blocks))};
 
       GemmShape shape = GemmShape::of_matrices(rows, depth, columns);
       shape.format = format;
@@ -279,16 +287,17 @@ TEST(WeightOnlyGemm, IsExactOnWholeNumbers) {
                 .out = out.data(),
                 .epilogue = {.bias = bias.data()},
                 .block_scales = panels[1].data<float>(),
-                .block_zero_points = has_zeros ? panels[2].data<float>() : nullptr});
+                .block_zero_points = has_zero_points ? panels[2].data<float>() : nullptr});
 
       for (int64_t at = 0; at < rows * columns; ++at) {
         const int64_t i = at / columns, j = at % columns;
         expected[at] = bias[j];
         for (int64_t k = 0; k < depth; ++k) {
           const int64_t bit = (j * depth + k) * format.bits, block = (j * depth + k) / format.block_size;
-          const int code = (b[bit / 8] >> bit % 8 & ((1 << format.bits) - 1)) - (1 << (format.bits - 1));
-          const float value = format.codebook ? codebook[code + 8] : static_cast<float>(code);
-          expected[at] += a[i * depth + k] * (value - (has_zeros ? zeros[block] : 0)) * scales[block];
+          const int quantized = (b[bit / 8] >> bit % 8 & ((1 << format.bits) - 1)) - (1 << (format.bits - 1));
+          const float value = format.codebook ? codebook[quantized + 8] : static_cast<float>(quantized);
+          expected[at] +=
+              a[i * depth + k] * (value - (has_zero_points ? zero_points[block] : 0)) * scales[block];
         }
       }
       ASSERT_EQ(out, expected) << "trial " << trial;

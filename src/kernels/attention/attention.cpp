@@ -56,7 +56,7 @@ struct Attention::Sums {
 
 Attention::Attention(Isa isa, AttentionShape shape, int threads)
     : isa_(isa),
-      panels_(&kernels<PanelKernels>(isa)),
+      panels_(&kernels<F32GemmKernels>(isa)),
       softmax_(&kernels<OnlineSoftmaxKernels>(isa)),
       shape_(std::move(shape)),
       packs_(shape_.queries.count > max_unpacked_queries || shape_.depth == 0 ||
@@ -319,7 +319,7 @@ void Attention::add_unpacked(const Problem& problem, const ScoreBlock& block, in
   }
 }
 
-void Attention::multiply(PanelProduct product, const float* packed, int64_t packed_depth,
+void Attention::multiply(PanelGemm product, const float* packed, int64_t packed_depth,
                          int64_t columns) const {
   for (; product.column < columns; product.column += panels_->panel_width) {
     product.columns = std::min<int64_t>(columns - product.column, panels_->panel_width);

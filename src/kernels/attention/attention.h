@@ -50,7 +50,7 @@ class Attention {
   void multiply(PanelProduct product, const float* packed, int64_t packed_depth, int64_t columns) const;
 
   Isa isa_;
-  const PanelKernels* panels_;
+  const F32GemmKernels* panels_;
   const OnlineSoftmaxKernels* softmax_;
   AttentionShape shape_;  // without the last steps, which the softmax takes on its way:
   float last_scale_ = 1;

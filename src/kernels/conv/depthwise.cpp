@@ -101,7 +101,7 @@ void Depthwise::run_part(const DepthwiseData& data, int64_t task, Address* table
     line.divisors = divisors_.data() + x;
   }
   kernel_(line);
-  finish_activation(isa_, data.epilogue.activation, line.out, pixels, shape_.channels, shape_.channels);
+  apply_activation(isa_, data.epilogue.activation, line.out, pixels, shape_.channels, shape_.channels);
 }
 
 }  // namespace lissom

@@ -35,7 +35,7 @@ struct DepthwiseData {
   Epilogue epilogue;
 };
 
-/// A stencil cut into independent tasks, each a part of a line of pixels.
+/// A depthwise convolution or a pool, cut into independent tasks, each a part of a line of pixels.
 class Depthwise {
  public:
   /// The result must not be empty.

@@ -27,7 +27,7 @@ int64_t place_of_tap(int64_t y, int64_t x, int64_t height, int64_t width) {
 // After the panels of the channels comes one that is 1 at each tap, and so sums the inputs.
 
 int64_t packed_depthwise_bytes(Isa isa, const ByteFilters& filters) {
-  const IntegerPanelKernels& panels = kernels<IntegerPanelKernels>(isa);
+  const Int8GemmKernels& panels = kernels<Int8GemmKernels>(isa);
   return checked_multiply(ceil_div(filters.channels, panels.panel_width) + 1,
                           int8_panel_bytes(panels, depthwise_depth(filters.height, filters.width)));
 }
@@ -42,7 +42,7 @@ void pack_depthwise(Isa isa, std::byte* packed, const ByteFilters& filters) {
     for (int64_t c = 0; c < channels; ++c)
       matrix[place * channels + c] = filters.data[c * taps + tap] ^ (filters.is_signed ? 0 : 128);
   }
-  const IntegerPanelKernels& panels = kernels<IntegerPanelKernels>(isa);
+  const Int8GemmKernels& panels = kernels<Int8GemmKernels>(isa);
   const int64_t width = panels.panel_width, panel_bytes = int8_panel_bytes(panels, depth);
   pack_int8_panels(panels.pack_without_list, width, panel_bytes, packed, {matrix.data(), channels, 1, true},
                    depth, channels);
@@ -60,7 +60,7 @@ double Int8DepthwiseShape::nanoseconds() const {
 
 Int8Depthwise::Int8Depthwise(const CpuTarget& target, const Int8DepthwiseShape& shape)
     : isa_(target.isa),
-      panels_(&kernels<IntegerPanelKernels>(isa_)),
+      panels_(&kernels<Int8GemmKernels>(isa_)),
       kernels_(&kernels<Int8DepthwiseKernels>(isa_)),
       uses_dots_(includes(target.features, kernels_->dot_feature)),
       takes_signed_rows_(uses_dots_ && kernels_->dots_take_signed_rows),
@@ -126,22 +126,23 @@ void Int8Depthwise::run(const GemmData& data, int64_t begin, int64_t end, std::b
   auto* const terms = reinterpret_cast<ColumnTerms*>(scratch);
   auto* const quads = reinterpret_cast<uint32_t*>(terms + panels);
   auto* const padding = reinterpret_cast<uint8_t*>(quads) + std::ssize(taps_) * line_quads_;
-  std::fill_n(padding, line_quads_, given.row_zeros.data ? *given.row_zeros.data : 0);
+  std::fill_n(padding, line_quads_, given.row_zero_points.data ? *given.row_zero_points.data : 0);
 
-  Int8Epilogue finish = given.finish;
-  if (given.row_scales.data) finish.factor *= *given.row_scales.data;
-  const int32_t zero = zero_point_of(given.row_zeros.data, given.a_is_signed, takes_signed_rows_);
+  Int8Epilogue epilogue = given.epilogue;
+  if (given.row_scales.data) epilogue.factor *= *given.row_scales.data;
+  const int32_t zero_point = zero_point_of(given.row_zero_points.data, given.a_is_signed, takes_signed_rows_);
   for (int64_t i = 0; i < panels; ++i) {
-    panels_->describe_columns(terms[i], b + i * panel_bytes, finish, zero, i * width,
+    panels_->describe_columns(terms[i], b + i * panel_bytes, epilogue, zero_point, i * width,
                               std::min(width, channels - i * width));
   }
-  const bool has_zeros = has_column_zeros(finish, 0, channels);
-  // The kernel subtracts the weights' zeros from the products with all of the input, and so with its zero
-  // too.
-  const auto zero_sum = static_cast<uint32_t>(zero * shape_.window[1].kernel * shape_.window[2].kernel);
-  for (int64_t i = 0; has_zeros && i < panels; ++i) {
+  const bool has_zero_points = has_column_zero_points(epilogue, 0, channels);
+  // The kernel subtracts the weights' zero points from the products with all of the input, and so with its
+  // zero point too.
+  const auto zero_point_sum =
+      static_cast<uint32_t>(zero_point * shape_.window[1].kernel * shape_.window[2].kernel);
+  for (int64_t i = 0; has_zero_points && i < panels; ++i) {
     for (int64_t j = 0; j < std::min(width, channels - i * width); ++j)
-      terms[i].start[j] += zero_sum * terms[i].zeros[j];
+      terms[i].start[j] += zero_point_sum * terms[i].zero_points[j];
   }
   alignas(64) uint32_t sums[longest_integer_part * widest_panel];
 
@@ -153,25 +154,25 @@ void Int8Depthwise::run(const GemmData& data, int64_t begin, int64_t end, std::b
     const int64_t first = ((part[0] * grid_[1] + part[1]) * grid_[2] + part[2]) * line.output + x;
     interleave(quads, data, {part[0], part[1], part[2], x * line.stride}, span(pixels), padding);
     for (int64_t i = 0, column = 0; i < panels; ++i, column += width) {
-      const Int8DepthwiseLine product{.pixels = pixels,
-                                      .columns = std::min(width, channels - column),
-                                      .quads = quads + column,
-                                      .pixel_step = line.stride * channels,
-                                      .offsets = offsets_.data(),
-                                      .offset_count = std::ssize(offsets_),
-                                      .weights = weights + i * panel_bytes,
-                                      .start = terms[i].start,
-                                      .zeros = has_zeros ? terms[i].zeros : nullptr,
-                                      .ones = weights + panels * panel_bytes,
-                                      .sums = sums};
-      multiply(product);
-      IntegerTile tile{.finish = &finish,
-                       .terms = terms + i,
-                       .sums = sums,
-                       .rows = pixels,
-                       .columns = product.columns,
-                       .out_stride = channels,
-                       .residual_stride = shape_.residual_stride};
+      const Int8DepthwiseLine work{.pixels = pixels,
+                                   .columns = std::min(width, channels - column),
+                                   .quads = quads + column,
+                                   .pixel_step = line.stride * channels,
+                                   .offsets = offsets_.data(),
+                                   .offset_count = std::ssize(offsets_),
+                                   .weights = weights + i * panel_bytes,
+                                   .start = terms[i].start,
+                                   .zero_points = has_zero_points ? terms[i].zero_points : nullptr,
+                                   .ones = weights + panels * panel_bytes,
+                                   .sums = sums};
+      multiply(work);
+      Int8Tile tile{.epilogue = &epilogue,
+                    .terms = terms + i,
+                    .sums = sums,
+                    .rows = pixels,
+                    .columns = work.columns,
+                    .out_stride = channels,
+                    .residual_stride = shape_.residual_stride};
       place_tile(tile, data, first * channels + column, first * shape_.residual_stride + column);
       write_tile(isa_, *panels_, tile);
     }

@@ -20,7 +20,8 @@ int64_t packed_depthwise_bytes(Isa isa, const ByteFilters& filters);
 /// Into memory aligned to 64 bytes.
 void pack_depthwise(Isa isa, std::byte* packed, const ByteFilters& filters);
 
-/// The pixels of a line of the input lie end to end, and the result is dense. Padding counts as the zero.
+/// The pixels of a line of the input lie end to end, and the result is dense. Padding counts as the zero
+/// point.
 struct Int8DepthwiseShape {
   int64_t batch;
   int64_t channels;
@@ -36,7 +37,8 @@ struct Int8DepthwiseShape {
   double nanoseconds() const;
 };
 
-/// A stencil cut into independent tasks, each a part of a line of pixels. Its input has one zero and scale.
+/// A depthwise convolution cut into independent tasks, each a part of a line of pixels. Its input has one
+/// zero point and scale.
 class Int8Depthwise {
  public:
   /// The result must not be empty.
@@ -55,7 +57,7 @@ class Int8Depthwise {
                   const uint8_t* padding) const;
 
   Isa isa_;
-  const IntegerPanelKernels* panels_;
+  const Int8GemmKernels* panels_;
   const Int8DepthwiseKernels* kernels_;
   bool uses_dots_, takes_signed_rows_;
   Int8DepthwiseShape shape_;

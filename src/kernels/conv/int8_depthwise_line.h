@@ -1,6 +1,6 @@
 // The inner loops of 8-bit depthwise convolution, which make a line of channels-last pixels.
 //
-// Four taps of a channel must share a lane, as four terms do in the product. So the inputs under four taps
+// Four taps of a channel must share a lane, as four terms do in the GEMM. So the inputs under four taps
 // are first interleaved into quads, once for all pixels that read them.
 #pragma once
 
@@ -22,8 +22,9 @@ struct Int8DepthwiseLine {
   int64_t offset_count;
   const std::byte* weights;  // a panel, after its header
   const uint32_t* start;
-  /// Null if the weights' zeros are all 0 as packed. Otherwise these, and a panel that is 1 at each tap.
-  const uint32_t* zeros;
+  /// Null if the weights' zero points are all 0 as packed. Otherwise these, and a panel that is 1 at each
+  /// tap.
+  const uint32_t* zero_points;
   const std::byte* ones;
   uint32_t* sums;
 };

@@ -68,10 +68,11 @@ LISSOM_INLINE void sum_steps(Bits (&sums)[pixels][vectors], const Int8DepthwiseL
   } while (++i < line.offset_count);
 }
 
-template <DotMethod dot, int vectors, bool has_zeros>
+template <DotMethod dot, int vectors, bool has_zero_points>
 [[gnu::noinline, gnu::flatten]] void multiply_pixels(const Int8DepthwiseLine& given) {
-  // Where weights are widened and their products take 32 bits, the zeros can simply be subtracted from them.
-  constexpr bool centres = has_zeros && has_pair_sums && dot == DotMethod::composed;
+  // Where weights are widened and their products take 32 bits, the zero points can simply be subtracted from
+  // them.
+  constexpr bool centres = has_zero_points && has_pair_sums && dot == DotMethod::composed;
   constexpr int pixels = has_fma ? int8_depthwise_block : int8_depthwise_block / 2;
   const Int8DepthwiseLine line = given;  // which no store can change
   const auto* const weights = reinterpret_cast<const Bits*>(line.weights);
@@ -79,17 +80,18 @@ template <DotMethod dot, int vectors, bool has_zeros>
   const auto times = [](Bits b) { return [b](Bits sums, Bits a) { return add_dots<dot>(sums, a, b); }; };
   for (int64_t x = 0; x < line.pixels; x += pixels) {
     Bits sums[pixels][vectors] = {};
-    if constexpr (has_zeros && !centres)
+    if constexpr (has_zero_points && !centres)
       sum_steps(sums, line, x, [&](int64_t at, int) { return times(ones[at]); });
     for_tile<pixels, vectors>([&](int r, int v) {
       const Bits start = load_bits(line.start + v * lanes);
-      sums[r][v] = has_zeros && !centres ? start - sums[r][v] * load_bits(line.zeros + v * lanes) : start;
+      sums[r][v] =
+          has_zero_points && !centres ? start - sums[r][v] * load_bits(line.zero_points + v * lanes) : start;
     });
     sum_steps(sums, line, x, [&](int64_t at, [[maybe_unused]] int v) {
       if constexpr (centres) {
-        const Bits zeros = ones[at] * (load_bits(line.zeros + v * lanes) & 0xff);
-        const Shorts low = low_signed(weights[at]) - low_signed(zeros),
-                     high = high_signed(weights[at]) - high_signed(zeros);
+        const Bits zero_points = ones[at] * (load_bits(line.zero_points + v * lanes) & 0xff);
+        const Shorts low = low_signed(weights[at]) - low_signed(zero_points),
+                     high = high_signed(weights[at]) - high_signed(zero_points);
         return [=](Bits sum, Bits a) {
           return add_pairs(add_pairs(sum, low_unsigned(a), low), high_unsigned(a), high);
         };
@@ -107,7 +109,7 @@ void multiply_line(const Int8DepthwiseLine& line) {
   if constexpr (vectors > 1) {
     if (line.columns <= (vectors - 1) * lanes) return multiply_line<dot, vectors - 1>(line);
   }
-  (line.zeros ? multiply_pixels<dot, vectors, true> : multiply_pixels<dot, vectors, false>)(line);
+  (line.zero_points ? multiply_pixels<dot, vectors, true> : multiply_pixels<dot, vectors, false>)(line);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Pooling over channels-last images of 8-bit codes.
+// Pooling over channels-last images of 8-bit values.
 #pragma once
 
 #include <vector>
@@ -11,7 +11,7 @@ namespace lissom {
 /// The most pixels in a window whose sum fits in 32 bits.
 inline constexpr int64_t largest_int8_window = INT32_MAX / 255;
 
-/// A maximum gives codes, and an average gives real values in f32. Each task is a line of pixels.
+/// A maximum gives quantised values, and an average gives real values in f32. Each task is a line of pixels.
 class Int8Pool {
  public:
   /// The result must not be empty.

@@ -1,4 +1,4 @@
-// The inner loops of pooling over 8-bit codes, which make one channels-last pixel.
+// The inner loops of pooling over 8-bit values, which make one channels-last pixel.
 #pragma once
 
 #include "kernels/quantize/quant_params.h"
@@ -16,7 +16,7 @@ struct Int8PoolWindow {
 
 struct Int8PoolKernels {
   void (*maximum)(uint8_t* out, const Int8PoolWindow&);
-  /// The sum of the real values, from that of the codes, which must fit in 32 bits.
+  /// The sum of the real values, from that of the quantised values, which must fit in 32 bits.
   void (*average)(float* out, const Int8PoolWindow&, float divisor);
 };
 

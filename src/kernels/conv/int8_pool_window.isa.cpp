@@ -22,8 +22,8 @@ LISSOM_INLINE void for_pixels(const Int8PoolWindow& window, int64_t channel, Act
     const int64_t count = window.channels - channel;
     Bytes best{};
     for_pixels(window, channel, [&](const uint8_t* pixel) {
-      const auto codes = reinterpret_cast<Bytes>(load_some(pixel, count) ^ flip);
-      best = best > codes ? best : codes;
+      const auto quantized = reinterpret_cast<Bytes>(load_some(pixel, count) ^ flip);
+      best = best > quantized ? best : quantized;
     });
     store_some(out + channel, reinterpret_cast<Bits>(best) ^ flip, count);
   }
@@ -36,7 +36,7 @@ LISSOM_INLINE void average_vectors(float* out, const Int8PoolWindow& window, flo
   const int32_t flip = window.quant.is_signed ? 128 : 0;
   const auto pixels = static_cast<int32_t>(window.counts[0] * window.counts[1] * window.counts[2]);
   Ints sums[vectors];
-  for_tile<1, vectors>([&](int, int v) { sums[v] = splat_int(-pixels * window.quant.zero); });
+  for_tile<1, vectors>([&](int, int v) { sums[v] = splat_int(-pixels * window.quant.zero_point); });
   for_pixels(window, channel, [&](const uint8_t* pixel) {
     for_tile<1, vectors>([&](int, int v) { sums[v] += load_bytes(pixel + v * lanes, count) ^ flip; });
   });

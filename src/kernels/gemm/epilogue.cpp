@@ -4,8 +4,8 @@
 
 namespace lissom {
 
-void finish_activation(Isa isa, const UnaryOperation& activation, float* tile, int64_t rows, int64_t columns,
-                       int64_t row_stride) {
+void apply_activation(Isa isa, const UnaryOperation& activation, float* tile, int64_t rows, int64_t columns,
+                      int64_t row_stride) {
   if (activates_in_registers(activation)) return;
   if (row_stride == columns) {
     columns *= rows;

@@ -1,4 +1,4 @@
-// What products and depthwise convolutions do to their sums:
+// What GEMMs and depthwise convolutions do to their sums:
 // activation((sum + shift) * scale + bias + residual). Each step rounds, as the node that it stands for
 // would.
 #pragma once
@@ -18,8 +18,8 @@ struct Epilogue {
 };
 
 /// Applies an activation in place, unless it is a clamp: kernels apply that in their registers.
-void finish_activation(Isa isa, const UnaryOperation& activation, float* tile, int64_t rows, int64_t columns,
-                       int64_t row_stride);
+void apply_activation(Isa isa, const UnaryOperation& activation, float* tile, int64_t rows, int64_t columns,
+                      int64_t row_stride);
 
 inline bool activates_in_registers(const UnaryOperation& activation) {
   return activation.function == Unary::identity || activation.function == Unary::clamp;

@@ -1,4 +1,5 @@
-// How products and stencils find their rows: through tables of addresses, made just before they are read.
+// How GEMMs and depthwise kernels find their rows: through tables of addresses, made just before they are
+// read.
 //
 // A row is the channels of one pixel, or a row of a matrix. Reading them by address lets one kernel serve
 // any stride, dilation and padding without copying the input.

@@ -1,4 +1,4 @@
-// The loops that keep a statically quantised network in 8-bit codes from one product to the next.
+// The loops that keep a statically quantised network in 8-bit values from one GEMM to the next.
 #pragma once
 
 #include "kernels/elementwise/block.h"
@@ -6,14 +6,14 @@
 
 namespace lissom {
 
-/// For the sum or the product of two tensors of codes.
+/// For the sum or the product of two tensors of quantised values.
 struct BinaryQuantParams {
   QuantParams a, b, result;
 };
 
 struct Int8ElementwiseKernels {
   /// Writes a tile whose result is bytes.
-  void (*requantize)(const IntegerTile&);
+  void (*requantize)(const Int8Tile&);
 
   /// The settings' `data` is a table of 256 bytes.
   BlockFunction look_up;

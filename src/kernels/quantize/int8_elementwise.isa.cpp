@@ -25,18 +25,18 @@ class Table {
 
   explicit LISSOM_INLINE operator bool() const { return entries_ != nullptr; }
 
-  LISSOM_INLINE Bits operator()(Bits codes) const {
+  LISSOM_INLINE Bits operator()(Bits quantized) const {
 #if LISSOM_AVX512
     // Permutes of 16 bits need no further extension. Each finds the pair of entries that holds the wanted
     // one.
     const auto part = [&](int i) { return _mm512_loadu_si512(entries_ + 64 * i); };
-    const auto pairs = [&](Halves index) {
+    const auto pairs = [&](UnsignedShorts index) {
       const auto at = reinterpret_cast<__m512i>(index >> 1);
       const __m512i low = _mm512_permutex2var_epi16(part(0), at, part(1));
       const __m512i high = _mm512_permutex2var_epi16(part(2), at, part(3));
       return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(at, _mm512_set1_epi16(64)), low, high);
     };
-    const auto index = reinterpret_cast<Halves>(codes);
+    const auto index = reinterpret_cast<UnsignedShorts>(quantized);
     const auto has_bit = [&](int16_t bit) {
       return _mm512_test_epi16_mask(reinterpret_cast<__m512i>(index), _mm512_set1_epi16(bit));
     };
@@ -45,7 +45,7 @@ class Table {
     const __m512i high = _mm512_mask_mov_epi16(_mm512_slli_epi16(odd, 8), has_bit(256), odd);
     return reinterpret_cast<Bits>(_mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa, low, high));
 #elif LISSOM_AVX2
-    auto index = reinterpret_cast<__m256i>(codes & 0x7f7f7f7f);
+    auto index = reinterpret_cast<__m256i>(quantized & 0x7f7f7f7f);
     __m256i low{}, high{};
     LISSOM_UNROLL
     for (int i = 0; i < 8; ++i) {
@@ -54,15 +54,15 @@ class Table {
       index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
       __asm__("" : "+x"(low), "+x"(high), "+x"(index));  // or the compiler would hold all rows at once
     }
-    return reinterpret_cast<Bits>(_mm256_blendv_epi8(low, high, reinterpret_cast<__m256i>(codes)));
+    return reinterpret_cast<Bits>(_mm256_blendv_epi8(low, high, reinterpret_cast<__m256i>(quantized)));
 #elif LISSOM_NEON
-    auto index = reinterpret_cast<Bytes>(codes);
+    auto index = reinterpret_cast<Bytes>(quantized);
     Bytes found{};
     LISSOM_UNROLL
     for (int i = 0; i < 4; ++i, index -= 64) found |= vqtbl4q_u8(vld1q_u8_x4(entries_ + 64 * i), index);
     return reinterpret_cast<Bits>(found);
 #else
-    auto bytes = reinterpret_cast<Bytes>(codes);
+    auto bytes = reinterpret_cast<Bytes>(quantized);
     for (int i = 0; i < vector_bytes; ++i) bytes[i] = entries_[bytes[i]];
     return reinterpret_cast<Bits>(bytes);
 #endif
@@ -75,18 +75,19 @@ class Table {
 #endif
 };
 
-/// Four vectors of sums make one of codes: `vectors` from each of several rows. If `whole`, all lanes count.
+/// Four vectors of sums make one of quantised values: `vectors` from each of several rows. If `whole`, all
+/// lanes count.
 template <int vectors, bool whole, bool adds>
-[[gnu::noinline, gnu::flatten]] void requantize_rows(const IntegerTile& given) {
+[[gnu::noinline, gnu::flatten]] void requantize_rows(const Int8Tile& given) {
   constexpr int group = 4 / vectors, piece = vectors * lanes;
-  const IntegerTile tile = given;  // which no store can change
-  const Requantization& codes = tile.finish->codes;
-  const Encoder first(codes.product), last(adds ? codes.sum : codes.product);
-  const Table table(codes.table);
-  const Floats own_scale = splat(codes.product.scale / codes.sum.scale);
-  const Floats other_scale = splat(codes.residual.scale / codes.sum.scale);
-  const Floats offset = other_scale * static_cast<float>(-codes.residual.zero);
-  const int32_t other_flip = codes.residual.is_signed ? 128 : 0;
+  const Int8Tile tile = given;  // which no store can change
+  const Requantization& requantization = tile.epilogue->requantization;
+  const Encoder first(requantization.product), last(adds ? requantization.sum : requantization.product);
+  const Table table(requantization.table);
+  const Floats own_scale = splat(requantization.product.scale / requantization.sum.scale);
+  const Floats other_scale = splat(requantization.residual.scale / requantization.sum.scale);
+  const Floats offset = other_scale * static_cast<float>(-requantization.residual.zero_point);
+  const int32_t other_flip = requantization.residual.is_signed ? 128 : 0;
   const int64_t columns = whole ? piece : tile.columns;
   Floats scales[vectors], biases[vectors];
   for_tile<1, vectors>([&](int, int v) {
@@ -123,7 +124,7 @@ template <int vectors, bool whole, bool adds>
 }
 
 template <int vectors = panel_vectors>
-void requantize_columns(const IntegerTile& tile) {
+void requantize_columns(const Int8Tile& tile) {
   if constexpr (vectors > 1) {
     if (tile.columns <= (vectors - 1) * lanes) return requantize_columns<vectors - 1>(tile);
   }
@@ -136,10 +137,10 @@ void requantize_columns(const IntegerTile& tile) {
   (tile.residual ? requantize_rows<vectors, false, true> : requantize_rows<vectors, false, false>)(tile);
 }
 
-void requantize(const IntegerTile& tile) {
+void requantize(const Int8Tile& tile) {
   if (!tile.row_scales) return requantize_columns(tile);
   ColumnTerms terms = *tile.terms;
-  IntegerTile row = tile;
+  Int8Tile row = tile;
   row.terms = &terms;
   row.rows = 1;
   for (int64_t r = 0; r < tile.rows; ++r) {

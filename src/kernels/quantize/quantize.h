@@ -13,11 +13,11 @@ struct ValueRange {
 };
 
 struct QuantizeKernels {
-  /// saturate(round(x / scale) + zero), from three blocks of f32 to i8 or u8.
+  /// saturate(round(x / scale) + zero point), from three blocks of f32 to i8 or u8.
   BlockFunction quantize;
-  /// (x - zero) * scale, from a block of i8 or u8 and then the scales and the zeros in f32.
+  /// (x - zero point) * scale, from a block of i8 or u8 and then the scales and the zero points in f32.
   BlockFunction dequantize;
-  /// The same from one block, with the settings' alpha as the scale and their beta as the zero.
+  /// The same from one block, with the settings' alpha as the scale and their beta as the zero point.
   BlockFunction quantize_evenly;
   BlockFunction dequantize_evenly;
   /// Widens a range to hold 0 and all the values but NaN.

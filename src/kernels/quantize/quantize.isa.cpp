@@ -18,11 +18,11 @@ LISSOM_INLINE void for_vectors(int64_t count, Action action) {
   auto* target = static_cast<uint8_t*>(block.result);
   const auto* x = static_cast<const float*>(block.arguments[0]);
   const auto* scales = static_cast<const float*>(block.arguments[1]);
-  const auto* zeros = static_cast<const float*>(block.arguments[2]);
+  const auto* zero_points = static_cast<const float*>(block.arguments[2]);
   const float lowest = block.settings.to == ElementType::i8 ? -128 : 0;
   for_vectors(block.count, [&](int64_t i, int64_t count) {
     const Floats quotient = load_up_to(x + i, count) / load_up_to(scales + i, count);
-    store_bytes(target + i, to_codes(quotient, load_up_to(zeros + i, count), lowest), count);
+    store_bytes(target + i, quantize_lanes(quotient, load_up_to(zero_points + i, count), lowest), count);
   });
 }
 
@@ -30,11 +30,12 @@ LISSOM_INLINE void for_vectors(int64_t count, Action action) {
   auto* target = static_cast<float*>(block.result);
   const auto* x = static_cast<const uint8_t*>(block.arguments[0]);
   const auto* scales = static_cast<const float*>(block.arguments[1]);
-  const auto* zeros = static_cast<const float*>(block.arguments[2]);
+  const auto* zero_points = static_cast<const float*>(block.arguments[2]);
   const int32_t sign = block.settings.from == ElementType::i8 ? 128 : 0;
   for_vectors(block.count, [&](int64_t i, int64_t count) {
-    const Floats codes = to_floats((load_bytes(x + i, count) ^ sign) - sign);
-    store_up_to(target + i, (codes - load_up_to(zeros + i, count)) * load_up_to(scales + i, count), count);
+    const Floats quantized = to_floats((load_bytes(x + i, count) ^ sign) - sign);
+    store_up_to(target + i, (quantized - load_up_to(zero_points + i, count)) * load_up_to(scales + i, count),
+                count);
   });
 }
 

@@ -48,13 +48,13 @@ LISSOM_INLINE Bits add_as_shorts(Bits sums, Shorts x) {
 }
 
 // The two bytes of each 16 bits.
-using Halves = uint16_t __attribute__((vector_size(4 * lanes)));
+using UnsignedShorts = uint16_t __attribute__((vector_size(4 * lanes)));
 LISSOM_INLINE Shorts low_unsigned(Bits x) { return reinterpret_cast<Shorts>(x) & 0xff; }
 LISSOM_INLINE Shorts high_unsigned(Bits x) {
-  return reinterpret_cast<Shorts>(reinterpret_cast<Halves>(x) >> 8);
+  return reinterpret_cast<Shorts>(reinterpret_cast<UnsignedShorts>(x) >> 8);
 }
 LISSOM_INLINE Shorts low_signed(Bits x) {
-  return reinterpret_cast<Shorts>(reinterpret_cast<Halves>(x) << 8) >> 8;
+  return reinterpret_cast<Shorts>(reinterpret_cast<UnsignedShorts>(x) << 8) >> 8;
 }
 LISSOM_INLINE Shorts high_signed(Bits x) { return reinterpret_cast<Shorts>(x) >> 8; }
 

@@ -114,27 +114,28 @@ LISSOM_INLINE void store_bytes(uint8_t* target, Ints x, int64_t count) {
 }
 
 /// Rounds to even, adds the zero point and clamps to the 256 values from `lowest`, which NaN gives too.
-LISSOM_INLINE Ints to_codes(Floats x, Floats zero, float lowest) {
-  x = round(x) + zero;
+LISSOM_INLINE Ints quantize_lanes(Floats x, Floats zero_point, float lowest) {
+  x = round(x) + zero_point;
   return to_ints(min(splat(lowest + 255), select(x > lowest, x, splat(lowest))));
 }
 
-/// The real values of up to `count` codes.
+/// Dequantises up to `count` bytes.
 LISSOM_INLINE Floats load_reals(const uint8_t* source, int64_t count, const QuantParams& quant) {
-  return to_floats((load_bytes(source, count) ^ (quant.is_signed ? 128 : 0)) - quant.zero) * quant.scale;
+  return to_floats((load_bytes(source, count) ^ (quant.is_signed ? 128 : 0)) - quant.zero_point) *
+         quant.scale;
 }
 
-/// Makes a vector of codes from four of values that have been divided by the scale. NaN gives the lowest.
+/// Quantises four vectors of reals that have been divided by the scale to one of bytes. NaN gives the lowest.
 class Encoder {
  public:
   explicit LISSOM_INLINE Encoder(const QuantParams& quant)
-      : low_(static_cast<float>(quant.low - quant.zero) - Floats{}),
-        high_(static_cast<float>(quant.high - quant.zero) - Floats{}),
-        zero_(static_cast<int16_t>(quant.zero) - Shorts{}),
+      : low_(static_cast<float>(quant.low - quant.zero_point) - Floats{}),
+        high_(static_cast<float>(quant.high - quant.zero_point) - Floats{}),
+        zero_point_(static_cast<int16_t>(quant.zero_point) - Shorts{}),
         least_(static_cast<uint8_t>(quant.low) - Bytes{}),
         flip_(sign_flip(quant.is_signed)) {}
 
-  /// The code less the zero.
+  /// The quantised value less the zero point.
   LISSOM_INLINE Floats centred(Floats x) const { return round(min(high_, raised(x))); }
 
   LISSOM_INLINE Bits operator()(const Floats (&x)[4]) const {
@@ -142,7 +143,8 @@ class Encoder {
 #if LISSOM_AVX512
     const auto whole = [&](int i) { return _mm512_maskz_cvtps_epi32(0xffff, min(high_, x[i])); };
     const auto half = [&](int i) {
-      return _mm512_adds_epi16(_mm512_packs_epi32(whole(i), whole(i + 1)), reinterpret_cast<__m512i>(zero_));
+      return _mm512_adds_epi16(_mm512_packs_epi32(whole(i), whole(i + 1)),
+                               reinterpret_cast<__m512i>(zero_point_));
     };
     const auto mixed = reinterpret_cast<Bits>(
         _mm512_max_epu8(_mm512_packus_epi16(half(0), half(2)), reinterpret_cast<__m512i>(least_)));
@@ -151,7 +153,8 @@ class Encoder {
 #elif LISSOM_AVX2
     const auto whole = [&](int i) { return _mm256_cvtps_epi32(min(high_, x[i])); };
     const auto half = [&](int i) {
-      return _mm256_adds_epi16(_mm256_packs_epi32(whole(i), whole(i + 1)), reinterpret_cast<__m256i>(zero_));
+      return _mm256_adds_epi16(_mm256_packs_epi32(whole(i), whole(i + 1)),
+                               reinterpret_cast<__m256i>(zero_point_));
     };
     const auto mixed = reinterpret_cast<Bits>(
         _mm256_max_epu8(_mm256_packus_epi16(half(0), half(2)), reinterpret_cast<__m256i>(least_)));
@@ -161,17 +164,17 @@ class Encoder {
       return reinterpret_cast<Shorts>(vcvtnq_s32_f32(min(high_, raised(x[i]))));
     };
     const auto half = [&](int i) {
-      return reinterpret_cast<Bytes>(vuzp1q_s16(whole(i), whole(i + 1)) + zero_);
+      return reinterpret_cast<Bytes>(vuzp1q_s16(whole(i), whole(i + 1)) + zero_point_);
     };
     return reinterpret_cast<Bits>(vuzp1q_u8(half(0), half(2))) ^ flip_;
 #else
-    Bytes codes;
+    Bytes quantized;
     LISSOM_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const LaneBytes some = __builtin_convertvector(to_ints(centred(x[i])) + zero_[0], LaneBytes);
-      __builtin_memcpy(reinterpret_cast<char*>(&codes) + i * lanes, &some, lanes);
+      const LaneBytes some = __builtin_convertvector(to_ints(centred(x[i])) + zero_point_[0], LaneBytes);
+      __builtin_memcpy(reinterpret_cast<char*>(&quantized) + i * lanes, &some, lanes);
     }
-    return reinterpret_cast<Bits>(codes) ^ flip_;
+    return reinterpret_cast<Bits>(quantized) ^ flip_;
 #endif
   }
 
@@ -187,12 +190,13 @@ class Encoder {
   }
 
   Floats low_, high_;
-  Shorts zero_;
+  Shorts zero_point_;
   [[maybe_unused]] Bytes least_;
   Bits flip_;
 };
 
-/// Calls `value(position, count)` for each vector of `total` elements, and stores the codes of its results.
+/// Calls `value(position, count)` for each vector of `total` elements, and stores the quantised values of its
+/// results.
 template <class Value>
 LISSOM_INLINE void encode_all(uint8_t* target, int64_t total, const QuantParams& quant, Value value) {
   const Encoder encode(quant);

@@ -11,7 +11,7 @@ int64_t multiply_add(int64_t rounds, float* value) {
   Floats sums[chains];
   LISSOM_UNROLL
   for (int i = 0; i < chains; ++i) sums[i] = splat(*value + static_cast<float>(i));
-  for (int64_t turn = 0; turn < rounds; ++turn) {
+  for (int64_t iteration = 0; iteration < rounds; ++iteration) {
     LISSOM_UNROLL
     for (Floats& sum : sums) sum = fma(sum, factor, term);
   }

@@ -54,7 +54,7 @@ bool WinogradFallback::is_needed(const WinogradData& data, const OutputTile& til
 }
 
 int64_t WinogradFallback::panel_bytes() const {
-  const int64_t columns = std::min<int64_t>(shape_.outputs, kernels<PanelKernels>(isa_).panel_width);
+  const int64_t columns = std::min<int64_t>(shape_.outputs, kernels<F32GemmKernels>(isa_).panel_width);
   return round_up(packed_size(isa_, shape_.taps * shape_.inputs, columns) * int64_t{sizeof(float)}, 64);
 }
 
@@ -68,7 +68,7 @@ void WinogradFallback::run(const WinogradData& data, std::span<const OutputTile>
   auto* const taps = reinterpret_cast<float*>(scratch);
   auto* const table = reinterpret_cast<Address*>(scratch + panel_bytes());
   const std::span<const LostTap> lost(lost_taps_, WinogradFilters(data.b).lost_tap_count());
-  const int64_t width = kernels<PanelKernels>(isa_).panel_width;
+  const int64_t width = kernels<F32GemmKernels>(isa_).panel_width;
   for (int64_t column = begin; column < end; column += width) {
     const int64_t columns = std::min(end - column, width), size = packed_size(isa_, shape_.inputs, columns);
     restore(taps, column, size);
@@ -91,9 +91,9 @@ void WinogradFallback::run(const WinogradData& data, std::span<const OutputTile>
   }
 }
 
-void WinogradFallback::multiply(const WinogradData& data, const OutputTile& tile, PanelProduct product,
+void WinogradFallback::multiply(const WinogradData& data, const OutputTile& tile, PanelGemm gemm,
                                 Address* table) const {
-  const int64_t pixels = product.rows = tile.rows * tile.columns;
+  const int64_t pixels = gemm.rows = tile.rows * tile.columns;
   Address *const out = table, *const residual = table + pixels, *const inputs = table + 2 * pixels;
   for (int64_t y = 0, pixel = 0; y < tile.rows; ++y) {
     for (int64_t x = 0; x < tile.columns; ++x, ++pixel) {
@@ -110,14 +110,14 @@ void WinogradFallback::multiply(const WinogradData& data, const OutputTile& tile
       }
     }
   }
-  product.a = inputs;
-  product.out = out;
-  if (data.residual) product.residual = residual;
-  kernels<PanelKernels>(isa_).multiply(product);
+  gemm.a = inputs;
+  gemm.out = out;
+  if (data.residual) gemm.residual = residual;
+  kernels<F32GemmKernels>(isa_).multiply(gemm);
   for (int64_t y = 0; y < tile.rows; ++y) {
-    finish_activation(isa_, data.epilogue.activation,
-                      reinterpret_cast<float*>(out[y * tile.columns]) + product.column, tile.columns,
-                      product.columns, shape_.dilation * shape_.out_strides.pixel);
+    apply_activation(isa_, data.epilogue.activation,
+                     reinterpret_cast<float*>(out[y * tile.columns]) + gemm.column, tile.columns,
+                     gemm.columns, shape_.dilation * shape_.out_strides.pixel);
   }
 }
 

@@ -62,7 +62,7 @@ class WinogradFallback {
   /// What a tile's first output reads with the tap in that row and column, which may lie beyond the filter.
   const float* input_at(const WinogradData& data, const OutputTile& tile, int64_t row, int64_t column) const;
   int64_t panel_bytes() const;
-  void multiply(const WinogradData& data, const OutputTile& tile, PanelProduct product, Address* table) const;
+  void multiply(const WinogradData& data, const OutputTile& tile, PanelGemm gemm, Address* table) const;
 
   Isa isa_;
   WinogradShape shape_;

@@ -12,7 +12,7 @@ namespace lissom {
 std::vector<LostTap> WinogradFilters::pack(Isa isa, float* packed, const void* weights, int64_t inputs,
                                            int64_t outputs, int64_t taps,
                                            FunctionRef<float*(float*, const float*, int64_t)> transform) {
-  const PanelKernels& panels = kernels<PanelKernels>(isa);
+  const F32GemmKernels& panels = kernels<F32GemmKernels>(isa);
   const int64_t filter = taps * inputs;
   const int64_t largest_size = packed_size(isa, inputs, std::min<int64_t>(outputs, panels.panel_width));
   std::vector<float> panel(taps * largest_size);

@@ -53,7 +53,7 @@ std::vector<LostTap> pack_winograd_line(Isa isa, float* packed, const void* weig
 
 WinogradLine::WinogradLine(Isa isa, const WinogradShape& shape, const LostTap* lost_taps, int threads)
     : isa_(isa),
-      panels_(&kernels<PanelKernels>(isa)),
+      panels_(&kernels<F32GemmKernels>(isa)),
       transforms_(&kernels<WinogradLineKernels>(isa)),
       shape_(shape),
       fallback_(isa, shape, 1, lost_taps),
@@ -159,8 +159,8 @@ void WinogradLine::run_block(const WinogradData& line, int64_t first_span, int64
       for (uint32_t i = 1; i < lookahead_count; ++i) lookaheads[i].start += lookaheads[i].bytes;
     }
     transform_outputs(line, first_span, spans, sums, column, columns);
-    finish_activation(isa_, line.epilogue.activation, line.out + first_x * shape_.out_strides.pixel + column,
-                      std::min(pixels, shape_.width - first_x), columns, shape_.out_strides.pixel);
+    apply_activation(isa_, line.epilogue.activation, line.out + first_x * shape_.out_strides.pixel + column,
+                     std::min(pixels, shape_.width - first_x), columns, shape_.out_strides.pixel);
   }
   if (uneven_count == 0) return;
   const auto restore = [&](float* taps, int64_t column, int64_t size) {

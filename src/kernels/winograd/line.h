@@ -15,7 +15,7 @@ namespace lissom {
 struct LineFilter {
   LineFilter(int64_t input_count, int64_t output_count, int64_t tap_count, int64_t phase_count);
 
-  /// Whether it beats the direct product by enough to pay for its weights, on lines of `length` outputs.
+  /// Whether it beats the direct GEMM by enough to pay for its weights, on lines of `length` outputs.
   bool pays(int64_t length) const;
   /// The terms of each sum at one point.
   int64_t depth() const { return groups * phases * inputs; }
@@ -61,7 +61,7 @@ class WinogradLine {
                          int64_t column, int64_t columns) const;
 
   Isa isa_;
-  const PanelKernels* panels_;
+  const F32GemmKernels* panels_;
   const WinogradLineKernels* transforms_;
   WinogradShape shape_;
   WinogradFallback fallback_;

@@ -6,7 +6,7 @@
 
 namespace lissom::LISSOM_ISA {
 
-/// Finishes and stores one vector of channels, of which `count` or more exist.
+/// Applies the epilogue and stores one vector of channels, of which `count` or more exist.
 class WinogradStore {
  public:
   LISSOM_INLINE WinogradStore(const Epilogue& epilogue, int64_t channel, int64_t count)

@@ -144,13 +144,13 @@ void transform_output(const WinogradTarget& target, int64_t first, const float* 
       for (int y = 0; y < inputs; ++y) line[y] = load(points + (y * inputs + x) * stride + i);
       output_line(columns[x], line);
     }
-    const WinogradStore finish(epilogue, first + i, count - i);
+    const WinogradStore store_row(epilogue, first + i, count - i);
     for (int y = 0; y < outputs; ++y) {
       Floats line[inputs], row[outputs];
       LISSOM_UNROLL
       for (int x = 0; x < inputs; ++x) line[x] = columns[x][y];
       output_line(row, line);
-      finish(target, y * outputs, row);
+      store_row(target, y * outputs, row);
     }
   }
 }

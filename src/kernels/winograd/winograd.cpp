@@ -65,7 +65,7 @@ double WinogradShape::nanoseconds() const { return flops() / 250; }
 
 Winograd::Winograd(Isa isa, const WinogradShape& shape, const LostTap* lost_taps, int threads)
     : isa_(isa),
-      panels_(&kernels<PanelKernels>(isa)),
+      panels_(&kernels<F32GemmKernels>(isa)),
       transforms_(&kernels<WinogradKernels>(isa)),
       shape_(shape),
       fallback_(isa, shape, filter_side, lost_taps),
@@ -139,20 +139,20 @@ void Winograd::run_block(const WinogradData& data, int64_t block, int64_t panel_
   for (int64_t column = begin; column < end && std::cmp_less(uneven_count, tiles); column += width) {
     const int64_t columns = std::min(end - column, width), size = packed_size(isa_, shape_.inputs, columns);
     Lookahead next{.bytes = static_cast<uint32_t>(size * sizeof(float))};
-    PanelProduct product{.rows = tiles,
-                         .columns = columns,
-                         .depth = shape_.inputs,
-                         .a = input_rows,
-                         .out = sum_rows,
-                         .lookaheads = &next,
-                         .lookahead_count = 1};
+    PanelGemm gemm{.rows = tiles,
+                   .columns = columns,
+                   .depth = shape_.inputs,
+                   .a = input_rows,
+                   .out = sum_rows,
+                   .lookaheads = &next,
+                   .lookahead_count = 1};
     for (int point = 0; point < winograd_points; ++point) {
       const float* const panel = points_of(column) + point * size;
-      product.panel = panel;
+      gemm.panel = panel;
       next.start = reinterpret_cast<Address>(panel + size);
-      panels_->multiply(product);
-      product.first += input_stride_;
-      product.column += sum_stride_;
+      panels_->multiply(gemm);
+      gemm.first += input_stride_;
+      gemm.column += sum_stride_;
     }
     transform_outputs(data, corner_of(first_tile), tiles, sums, column, columns);
   }
@@ -218,9 +218,9 @@ void Winograd::transform_outputs(const WinogradData& data, Corner corner, int64_
     const bool ends_strip = tile + 1 == tiles || corner.x + width == shape_.width;
     if (!ends_strip || activates_in_registers(data.epilogue.activation)) continue;
     for (int64_t y = corner.y; y < corner.y + height; ++y) {
-      finish_activation(isa_, data.epilogue.activation,
-                        data.out + shape_.out_strides.at(corner.n, y, strip_start) + column,
-                        corner.x + width - strip_start, columns, shape_.out_strides.pixel);
+      apply_activation(isa_, data.epilogue.activation,
+                       data.out + shape_.out_strides.at(corner.n, y, strip_start) + column,
+                       corner.x + width - strip_start, columns, shape_.out_strides.pixel);
     }
     strip_start = 0;
   }

@@ -14,7 +14,7 @@
 
 namespace lissom {
 
-/// Whether it beats the direct product by enough to pay for its weights, on `pixels` output pixels.
+/// Whether it beats the direct GEMM by enough to pay for its weights, on `pixels` output pixels.
 bool winograd_pays(int64_t inputs, int64_t outputs, int64_t pixels);
 
 /// In floats.
@@ -54,7 +54,7 @@ class Winograd {
                          int64_t column, int64_t columns) const;
 
   Isa isa_;
-  const PanelKernels* panels_;
+  const F32GemmKernels* panels_;
   const WinogradKernels* transforms_;
   WinogradShape shape_;
   WinogradFallback fallback_;

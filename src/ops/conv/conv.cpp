@@ -82,10 +82,10 @@ class Convolution {
   Convolution(Binding& op, const Filters& filters, Weights weights, const Window& window)
       : op_(op), filters_(filters), window_(window), axes_(window), weights_(weights) {
     if (is_fused(op.node)) {
-      finish_ = fused_finish(op);
-      if (finish_.residual) finish_.residual = f32_pixels(op, finish_.residual);
+      epilogue_ = fused_epilogue(op);
+      if (epilogue_.residual) epilogue_.residual = f32_pixels(op, epilogue_.residual);
     } else if (op.has_input(2)) {
-      finish_.bias = op.input_as(2, f32);
+      epilogue_.bias = op.input_as(2, f32);
     }
     x_ = op.converted(op.strided_input(0), f32);
     const bool takes_strides = op.type(0) == f32 && filters.method() != Filters::Method::depthwise;
@@ -96,8 +96,8 @@ class Convolution {
     x_ = filters_.outputs() > 1 ? with_channels_repeated() : f32_pixels(op_, x_);
     DepthwiseShape shape{DepthwiseKind::weighted_sum, y_.shape[0], y_.shape[1], axes_.select(window_),
                          axes_.strides(x_)};
-    if (finish_.residual) shape.residual_strides = axes_.strides(finish_.residual);
-    emit_depthwise(op_, shape, x_.ref, weights_, y_.ref, finish_);
+    if (epilogue_.residual) shape.residual_strides = axes_.strides(epilogue_.residual);
+    emit_depthwise(op_, shape, x_.ref, weights_, y_.ref, epilogue_);
   }
 
   void bind_winograd() {
@@ -123,12 +123,12 @@ class Convolution {
                               .pad_left = columns.pad_begin,
                               .input_strides = strides(x_),
                               .out_strides = strides(y_),
-                              .residual_strides = strides(finish_.residual),
+                              .residual_strides = strides(epilogue_.residual),
                               .taps = rows.kernel * columns.kernel,
                               .dilation = columns.dilation,
                               .stride = columns.stride};
     const auto emit = is_line ? linked<emit_winograd<WinogradLine>>() : linked<emit_winograd<Winograd>>();
-    emit(op_, shape, x_.ref, weights_, y_.ref, finish_);
+    emit(op_, shape, x_.ref, weights_, y_.ref, epilogue_);
   }
 
   void bind_direct() {
@@ -141,14 +141,14 @@ class Convolution {
     if (has_adjacent_taps && channels < few_channels && only_pads && padding <= line.kernel) pad_line();
     x_ = f32_pixels(op_, x_);
 
-    GemmPart part = part_for(window_, y_, finish_.residual);
+    GemmPart part = part_for(window_, y_, epilogue_.residual);
     if (has_adjacent_taps && line.pad_begin == 0 && line.pad_end == 0 && x_.strides[axis + 2] == channels) {
       // The taps along a line are consecutive in memory, and so they are one long tap.
       part.shape.depth *= line.kernel;
       line.kernel = 1;
       part.shape.taps = window_taps(axes_.select(window_), axes_.strides(x_));
     }
-    emit_gemm(op_, {&part, 1}, x_.ref, weights_, y_.ref, finish_);
+    emit_gemm(op_, {&part, 1}, x_.ref, weights_, y_.ref, epilogue_);
   }
 
   /// Output pixels that lie a stride apart meet the same taps: each such phase is a direct convolution.
@@ -162,10 +162,10 @@ class Convolution {
       parts.push_back(part_for_phase(phase));
     } while (advance_index(phase, zeros, phases));
     // A phase of few channels would fill only a few lanes of the activation's vectors.
-    const bool activates_apart = y_.shape[1] < few_channels && !activates_in_registers(finish_.activation);
+    const bool activates_apart = y_.shape[1] < few_channels && !activates_in_registers(epilogue_.activation);
     const UnaryOperation activation =
-        activates_apart ? std::exchange(finish_.activation, {}) : UnaryOperation{};
-    emit_gemm(op_, parts, x_.ref, weights_, y_.ref, finish_);
+        activates_apart ? std::exchange(epilogue_.activation, {}) : UnaryOperation{};
+    emit_gemm(op_, parts, x_.ref, weights_, y_.ref, epilogue_);
     if (activates_apart) emit_activation(op_, activation, y_);
   }
 
@@ -184,7 +184,7 @@ class Convolution {
     part.out_offset = out.ref.offset - y_.ref.offset;
     if (residual) {
       shape.residual_steps = axes_.strides(residual);
-      part.residual_offset = residual.ref.offset - finish_.residual.ref.offset;
+      part.residual_offset = residual.ref.offset - epilogue_.residual.ref.offset;
     }
     return part;
   }
@@ -193,7 +193,7 @@ class Convolution {
   GemmPart part_for_phase(const Shape& phase) const {
     Window window;
     Shape first_tap;
-    Operand out = y_, residual = finish_.residual;
+    Operand out = y_, residual = epilogue_.residual;
     for (size_t i = 0; i < window_.size(); ++i) {
       const WindowAxis& axis = window_[i];
       // Input position n reaches output position n * stride + tap * dilation - pad_begin.
@@ -249,7 +249,7 @@ class Convolution {
   Window window_;
   GridAxes axes_;
   Weights weights_;
-  Finish finish_;
+  EpilogueOperands epilogue_;
   Operand x_, y_;
 };
 

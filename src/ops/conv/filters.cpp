@@ -16,8 +16,8 @@
 namespace lissom {
 namespace {
 
-/// With fewer outputs for each input channel than this, repeating the channel beats a narrow product.
-constexpr int64_t min_product_outputs = 8;
+/// With fewer outputs for each input channel than this, repeating the channel beats a narrow GEMM.
+constexpr int64_t min_gemm_outputs = 8;
 
 bool all_ones(std::span<const int64_t> numbers) {
   return std::ranges::count(numbers, 1) == std::ssize(numbers);
@@ -68,7 +68,7 @@ std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool 
     filters.periods_.push_back(transposed ? stride / std::gcd(stride, dilation) : 1);
   }
   const bool depthwise =
-      !transposed && groups > 1 && filters.inputs_ == 1 && filters.outputs_ < min_product_outputs;
+      !transposed && groups > 1 && filters.inputs_ == 1 && filters.outputs_ < min_gemm_outputs;
   filters.method_ = depthwise ? Method::depthwise : Method::direct;
   return filters;
 }

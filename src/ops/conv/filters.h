@@ -24,7 +24,7 @@ class Filters {
 
   enum class Method {
     direct,
-    depthwise,  // every output channel is made from one input channel, by the stencil kernels
+    depthwise,  // every output channel is made from one input channel, by the depthwise kernels
     winograd,
     winograd_line,
   };

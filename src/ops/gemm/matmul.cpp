@@ -71,7 +71,7 @@ Operand right_operand(Binding& op) {
 }
 
 /// Multiplies all the rows of A by one matrix.
-void multiply_rows(Binding& op, const Operand& a, const Operand& out, Finish finish) {
+void multiply_rows(Binding& op, const Operand& a, const Operand& out, EpilogueOperands epilogue) {
   const Operand rows = f32_rows(op, as_matrix(op, a), 1);
   GemmPart part;
   GemmShape& shape = part.shape;
@@ -79,12 +79,12 @@ void multiply_rows(Binding& op, const Operand& a, const Operand& out, Finish fin
   shape.depth = rows.shape[1];
   shape.columns = shape.out_steps[3] = out.size() / rows.shape[0];
   shape.a_steps[3] = rows.strides[0];
-  if (finish.residual) {
-    finish.residual = f32_rows(op, as_matrix(op, finish.residual), 1);
-    shape.residual_steps[3] = finish.residual.strides[0];
+  if (epilogue.residual) {
+    epilogue.residual = f32_rows(op, as_matrix(op, epilogue.residual), 1);
+    shape.residual_steps[3] = epilogue.residual.strides[0];
   }
   const Weights b = take_matrix(op, right_operand(op), shape);
-  emit_gemm(op, {&part, 1}, rows.ref, b, out.ref, finish);
+  emit_gemm(op, {&part, 1}, rows.ref, b, out.ref, epilogue);
 }
 
 void multiply_stacks(Binding& op, const Operand& left, const Operand& out) {
@@ -185,8 +185,8 @@ void bind_gemm(Binding& op) {
 
   const Operand out = op.output_as(0, f32);
   const int64_t columns = out.shape.back();
-  Finish finish;
-  if (alpha != 1) finish.scale = op.arranged(op.scalar(alpha, f32).expanded({columns}));
+  EpilogueOperands epilogue;
+  if (alpha != 1) epilogue.scale = op.arranged(op.scalar(alpha, f32).expanded({columns}));
   if (c) {
     c = op.converted(c, f32);
     if (beta != 1) {
@@ -196,12 +196,12 @@ void bind_gemm(Binding& op) {
       c = scaled;
     }
     if (c.rank() == 0 || c.size() == c.shape.back()) {
-      finish.bias = op.arranged(op.reshaped(c, {c.size()}).expanded({columns}));
+      epilogue.bias = op.arranged(op.reshaped(c, {c.size()}).expanded({columns}));
     } else {
-      finish.residual = c.expanded(out.shape);
+      epilogue.residual = c.expanded(out.shape);
     }
   }
-  multiply_rows(op, a, out, finish);
+  multiply_rows(op, a, out, epilogue);
 }
 
 // FusedMatMul
@@ -216,7 +216,7 @@ void infer_fused_matmul(Inference& op) {
 }
 
 void bind_fused_matmul(Binding& op) {
-  multiply_rows(op, op.strided_input(0), op.output(0), fused_finish(op));
+  multiply_rows(op, op.strided_input(0), op.output(0), fused_epilogue(op));
 }
 
 }  // namespace

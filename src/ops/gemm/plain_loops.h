@@ -1,4 +1,5 @@
-// Products for what the vector kernels leave: f64, integers, and images of more than three dimensions.
+// Matrix products and convolutions for what the vector kernels leave: f64, integers, and images of more than
+// three dimensions.
 #pragma once
 
 #include "ops/conv/geometry.h"

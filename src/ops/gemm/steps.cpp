@@ -10,14 +10,14 @@ namespace {
 
 constexpr size_t bias_input = 2, scale_input = 3, residual_input = 4, shift_input = 5;
 
-/// A Finish as a step keeps it.
-struct FinishRefs {
-  explicit FinishRefs(const Finish& finish)
-      : shift(finish.shift.ref),
-        scale(finish.scale.ref),
-        bias(finish.bias.ref),
-        residual(finish.residual.ref),
-        activation(finish.activation) {}
+/// EpilogueOperands as a step keeps them.
+struct EpilogueRefs {
+  explicit EpilogueRefs(const EpilogueOperands& epilogue)
+      : shift(epilogue.shift.ref),
+        scale(epilogue.scale.ref),
+        bias(epilogue.bias.ref),
+        residual(epilogue.residual.ref),
+        activation(epilogue.activation) {}
 
   Epilogue epilogue(const Run& run) const {
     return {run.data<float>(scale), run.data<float>(bias), activation, run.data<float>(shift)};
@@ -63,7 +63,7 @@ bool guard_fused(Inference& op, const Dims& output, Dim channels) {
   return op.guard(fits);
 }
 
-Finish fused_finish(Binding& op) {
+EpilogueOperands fused_epilogue(Binding& op) {
   const Node& node = op.node;
   return {op.input(scale_input),
           op.input(bias_input),
@@ -120,11 +120,12 @@ void GemmStep::run(const Run& run, GemmData data) const {
   });
 }
 
-void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out, const Finish& finish) {
+void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out,
+               const EpilogueOperands& epilogue) {
   GemmStep gemm(op, float_microkernels(b.type), parts);
   const double operations = gemm.operations();
   op.step(
-      [=, gemm = std::move(gemm), rest = FinishRefs(finish)](Run& run) {
+      [=, gemm = std::move(gemm), rest = EpilogueRefs(epilogue)](Run& run) {
         gemm.run(run, {run.data(a), b.data(run), run.data(out), run.data(rest.residual), rest.epilogue(run)});
       },
       operations);
@@ -132,13 +133,13 @@ void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out
 
 template <class Plan>
 void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights weights, Ref out,
-                   const Finish& finish) {
+                   const EpilogueOperands& epilogue) {
   const int threads = op.threads_for(shape.nanoseconds());
   Plan winograd(active_isa(), shape, weights.lost_taps, threads);
   const int64_t bytes = winograd.scratch_bytes();
   const Ref scratch = op.scratch(checked_multiply(bytes, threads));
   op.step(
-      [=, winograd = std::move(winograd), rest = FinishRefs(finish)](Run& run) {
+      [=, winograd = std::move(winograd), rest = EpilogueRefs(epilogue)](Run& run) {
         const WinogradData data{run.data<float>(input), weights.data(run), run.data<float>(out),
                                 run.data<float>(rest.residual), rest.epilogue(run)};
         run.parallel_for(threads, winograd.task_count(), [&](int64_t task, int worker) {
@@ -148,23 +149,25 @@ void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights w
       shape.flops());
 }
 
-template void emit_winograd<Winograd>(Binding&, const WinogradShape&, Ref, Weights, Ref, const Finish&);
-template void emit_winograd<WinogradLine>(Binding&, const WinogradShape&, Ref, Weights, Ref, const Finish&);
+template void emit_winograd<Winograd>(Binding&, const WinogradShape&, Ref, Weights, Ref,
+                                      const EpilogueOperands&);
+template void emit_winograd<WinogradLine>(Binding&, const WinogradShape&, Ref, Weights, Ref,
+                                          const EpilogueOperands&);
 
 void emit_depthwise(Binding& op, const DepthwiseShape& shape, Ref input, Weights weights, Ref out,
-                    const Finish& finish) {
-  Depthwise stencil(active_isa(), shape);
+                    const EpilogueOperands& epilogue) {
+  Depthwise depthwise(active_isa(), shape);
   const int threads = op.threads_for(shape.nanoseconds());
-  const int64_t tasks = stencil.task_count(), bytes = stencil.scratch_bytes();
+  const int64_t tasks = depthwise.task_count(), bytes = depthwise.scratch_bytes();
   const int64_t grain = grain_for(tasks, shape.nanoseconds(), threads);
   const Ref scratch = op.scratch(checked_multiply(bytes, threads));
   op.step(
-      [=, stencil = std::move(stencil), rest = FinishRefs(finish)](Run& run) {
+      [=, depthwise = std::move(depthwise), rest = EpilogueRefs(epilogue)](Run& run) {
         const DepthwiseData data{run.data<float>(input), run.data<float>(out), weights.data(run),
                                  run.data<float>(rest.residual), rest.epilogue(run)};
         run.parallel_for(threads, ceil_div(tasks, grain), [&](int64_t index, int worker) {
-          stencil.run(data, index * grain, std::min((index + 1) * grain, tasks),
-                      run.data(scratch) + worker * bytes);
+          depthwise.run(data, index * grain, std::min((index + 1) * grain, tasks),
+                        run.data(scratch) + worker * bytes);
         });
       },
       shape.terms() * (shape.kind == DepthwiseKind::weighted_sum ? 2 : 1));
@@ -175,7 +178,7 @@ void emit_activation(Binding& op, const UnaryOperation& activation, const Operan
   const int threads = op.threads_for(static_cast<double>(count) / 3);
   op.step([=, isa = active_isa(), values = values.ref](Run& run) {
     run.parallel_ranges(threads, count, 1024, [&](int64_t begin, int64_t end, int) {
-      finish_activation(isa, activation, run.data<float>(values) + begin, 1, end - begin, end - begin);
+      apply_activation(isa, activation, run.data<float>(values) + begin, 1, end - begin, end - begin);
     });
   });
 }

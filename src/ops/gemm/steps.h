@@ -31,7 +31,7 @@ Operand f32_rows(Binding& op, const Operand& operand, size_t axis, std::span<con
 Operand f32_pixels(Binding& op, const Operand& image);
 
 /// What follows the sums: see Epilogue. Each operand may be absent.
-struct Finish {
+struct EpilogueOperands {
   Operand scale;  // row-major, like the bias
   Operand bias;
   Operand residual;
@@ -39,9 +39,9 @@ struct Finish {
   Operand shift;
 };
 
-/// The guards of a fused product, whose inputs are two operands, a bias, a scale, a residual and a shift.
+/// The guards of a fused GEMM, whose inputs are two operands, a bias, a scale, a residual and a shift.
 bool guard_fused(Inference& op, const Dims& output, Dim channels);
-Finish fused_finish(Binding& op);
+EpilogueOperands fused_epilogue(Binding& op);
 
 /// Floats that `prepare` has packed, or else that lie in a buffer.
 struct Weights {
@@ -92,15 +92,16 @@ class GemmStep {
 };
 
 /// For floating-point weights.
-void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out, const Finish& finish);
+void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out,
+               const EpilogueOperands& epilogue);
 
 /// `Plan` is Winograd or WinogradLine.
 template <class Plan>
 void emit_winograd(Binding& op, const WinogradShape& shape, Ref input, Weights weights, Ref out,
-                   const Finish& finish);
+                   const EpilogueOperands& epilogue);
 
 void emit_depthwise(Binding& op, const DepthwiseShape& shape, Ref input, Weights weights, Ref out,
-                    const Finish& finish);
+                    const EpilogueOperands& epilogue);
 
 /// In place, on a dense operand. The activation is not a clamp.
 void emit_activation(Binding& op, const UnaryOperation& activation, const Operand& values);

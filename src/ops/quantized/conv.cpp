@@ -58,7 +58,8 @@ void infer_convolution(Inference& op, std::initializer_list<size_t> by_filter) {
   op.set_dims(0, std::move(result));
 }
 
-/// Whether the stencil takes these weights. It keeps all that a line of pixels reads, so that must be short.
+/// Whether the depthwise kernel takes these weights. It keeps all that a line of pixels reads, so that must
+/// be short.
 bool suits_depthwise(const Node& node, const Shape& w) {
   const auto is_short = [](int64_t step) { return step <= 256; };
   return (w.size() == 3 || w.size() == 4) && w[0] > 1 && w[0] == node.integer("group") && w[1] == 1 &&
@@ -66,9 +67,9 @@ bool suits_depthwise(const Node& node, const Shape& w) {
          std::ranges::all_of(node.integers("dilations"), is_short);
 }
 
-/// Whether the product takes these weights. Where each filter reads one channel it is slower than f32, so
+/// Whether the GEMM takes these weights. Where each filter reads one channel it is slower than f32, so
 /// it serves only the fused operators, which have no other way.
-bool suits_product(const Node& node, const Shape& w) {
+bool suits_gemm(const Node& node, const Shape& w) {
   const int64_t groups = node.integer("group");
   if (w.size() < 3 || w.size() > 2 + max_grid_axes || element_count(w) == 0 || groups < 1 ||
       w[0] % groups != 0 || suits_depthwise(node, w))
@@ -85,13 +86,13 @@ std::shared_ptr<const void> prepare_depthwise(Preparation& op, size_t input, con
                  [&](void* packed) { pack_depthwise(isa, static_cast<std::byte*>(packed), filters); });
 }
 
-/// For the product, packs a matrix [taps * inputs, outputs] for each group.
+/// For the GEMM, packs a matrix [taps * inputs, outputs] for each group.
 std::shared_ptr<const void> prepare_filters(Preparation& op) {
   const size_t input = weights_input(op.node);
   const Tensor* w = op.constant(input);
   if (!w || !is_byte(w->type())) return nullptr;
   if (suits_depthwise(op.node, w->shape())) return prepare_depthwise(op, input, *w);
-  if (!suits_product(op.node, w->shape())) return nullptr;
+  if (!suits_gemm(op.node, w->shape())) return nullptr;
   const int64_t groups = op.node.integer("group"), outputs = w->shape()[0] / groups, inputs = w->shape()[1];
   const int64_t taps = element_count(w->shape().from(2)), depth = taps * inputs;
   const MicroKernel& kernel = int8_packer();
@@ -120,7 +121,7 @@ Operand as_pixels(Binding& op, const Operand& image) {
   return pixels;
 }
 
-void convolve_by_product(Binding& op, Operand x, const Operand& w, IntegerTerms terms, const Operand& y) {
+void convolve_by_gemm(Binding& op, Operand x, const Operand& w, IntegerTerms terms, const Operand& y) {
   const Shape order = channels_last_order(x.rank());
   if (x.shape[1] > 1 && x.strides[1] != 1) x = as_pixels(op, x);
   const Window window = window_of(op.node, WindowUse::convolution, x.shape, w.shape.from(2));
@@ -168,18 +169,18 @@ Operand along_filters(Binding& op, const Operand& values, size_t ones) {
   return op.reshaped(values, shape);
 }
 
-/// Convolves the centred codes in a floating-point type that holds all their sums exactly.
+/// Convolves the centred quantised values in a floating-point type that holds all their sums exactly.
 Operand convolve_as_reals(Binding& op, const Operand& x, const Operand& w, const IntegerTerms& terms,
                           ElementType type) {
   const ElementType exact = w.shape[1] == 1 && element_count(w.shape.from(2)) <= exact_in_f32 ? f32 : f64;
-  const auto centred = [&](const Operand& codes, const Operand& zero) {
-    return op.converted(dequantize(op, codes, {op.scalar(1, f32), zero}), exact);
+  const auto centred = [&](const Operand& stored, const Operand& zero_point) {
+    return op.converted(dequantize(op, stored, {op.scalar(1, f32), zero_point}), exact);
   };
-  const Operand sums =
-      op.call("Conv",
-              {centred(x, along_filters(op, terms.a_zero, 0)),
-               centred(w, along_filters(op, terms.b_zero, w.rank() - 1)), op.converted(terms.bias, exact)},
-              attributes_but_layout(op.node));
+  const Operand sums = op.call(
+      "Conv",
+      {centred(x, along_filters(op, terms.a_zero_point, 0)),
+       centred(w, along_filters(op, terms.b_zero_point, w.rank() - 1)), op.converted(terms.bias, exact)},
+      attributes_but_layout(op.node));
   if (type == i32) return op.converted(exact == f32 ? sums : op.converted(sums, i64), i32);
   Program scales(op), program(op);
   const auto read = [&](const Operand& values) {
@@ -187,7 +188,8 @@ Operand convolve_as_reals(Binding& op, const Operand& x, const Operand& w, const
   };
   const Operand scale = scales.evaluate(read(terms.a_scale) * read(terms.b_scale) / read(terms.y_scale));
   const Term real = program.convert(program.read(sums), f32) * program.read(scale);
-  return program.evaluate(quantized(op, real, {op.scalar(1, f32), along_filters(op, terms.y_zero, 0)}, type));
+  return program.evaluate(
+      quantized(op, real, {op.scalar(1, f32), along_filters(op, terms.y_zero_point, 0)}, type));
 }
 
 void convolve(Binding& op, const IntegerTerms& terms) {
@@ -195,8 +197,8 @@ void convolve(Binding& op, const IntegerTerms& terms) {
   const Operand x = op.strided_input(0).transposed(axes), &w = op.strided_input(weights_input(op.node));
   const bool channels_last = is_set(op.node, "channels_last");
   const bool by_depthwise = op.prepared<std::byte>() && suits_depthwise(op.node, w.shape);
-  if (by_depthwise || suits_product(op.node, w.shape)) {
-    return (by_depthwise ? convolve_depthwise : convolve_by_product)(
+  if (by_depthwise || suits_gemm(op.node, w.shape)) {
+    return (by_depthwise ? convolve_depthwise : convolve_by_gemm)(
         op, x, w, terms, channels_last ? op.output(0).transposed(axes) : op.output(0, order));
   }
   const Operand y = convolve_as_reals(op, x, w, terms, op.output_type(0));
@@ -208,7 +210,9 @@ void infer_conv_integer(Inference& op) {
   infer_convolution(op, {3});
 }
 
-void bind_conv_integer(Binding& op) { convolve(op, {.a_zero = op.input(2), .b_zero = op.input(3)}); }
+void bind_conv_integer(Binding& op) {
+  convolve(op, {.a_zero_point = op.input(2), .b_zero_point = op.input(3)});
+}
 
 void infer_qlinear_conv(Inference& op) {
   check_per_tensor(op, 1);
@@ -220,11 +224,11 @@ void infer_qlinear_conv(Inference& op) {
 }
 
 void bind_qlinear_conv(Binding& op) {
-  convolve(op, {.a_zero = op.input(2),
+  convolve(op, {.a_zero_point = op.input(2),
                 .a_scale = op.input(1),
-                .b_zero = op.input(5),
+                .b_zero_point = op.input(5),
                 .b_scale = op.input(4),
-                .y_zero = op.input(7),
+                .y_zero_point = op.input(7),
                 .y_scale = op.input(6),
                 .bias = op.input(8),
                 .fixed = {.requantize = kernels<Int8ElementwiseKernels>().requantize}});
@@ -233,8 +237,8 @@ void bind_qlinear_conv(Binding& op) {
 // FusedConvInteger and QuantizedConv, whose filters, scales and biases are constants: one value, or a list.
 
 void infer_fused_convolution(Inference& op) {
-  check_single(op, fused_input::a_zero);
-  infer_convolution(op, {fused_input::b_scale, fused_input::b_zero});
+  check_single(op, fused_input::a_zero_point);
+  infer_convolution(op, {fused_input::b_scale, fused_input::b_zero_point});
   guard_fused_integers(op);
   op.guard(!op.has_input(fused_input::bias) ||
            may_equal(op.dims(fused_input::bias), Dims{op.dims(fused_input::b)[0]}));
@@ -243,9 +247,9 @@ void infer_fused_convolution(Inference& op) {
 template <IntegerTerms (*terms_of)(Binding&)>
 void bind_fused_convolution(Binding& op) {
   IntegerTerms terms = terms_of(op);
-  for (Operand* values : {&terms.b_zero, &terms.b_scale, &terms.bias}) *values = op.arranged(*values);
+  for (Operand* values : {&terms.b_zero_point, &terms.b_scale, &terms.bias}) *values = op.arranged(*values);
   const Operand& w = op.strided_input(fused_input::b);
-  (suits_depthwise(op.node, w.shape) ? convolve_depthwise : convolve_by_product)(
+  (suits_depthwise(op.node, w.shape) ? convolve_depthwise : convolve_by_gemm)(
       op, op.strided_input(0), w, std::move(terms), op.output(0, channels_last_order(w.rank())));
 }
 
@@ -319,10 +323,10 @@ extern const Operator op_QuantizedConv = {
     .domain = internal_domain,
     .inputs = fused_integer_inputs,
     .outputs = "Y:T",
-    .types = fused_code_types,
-    .attributes = WINDOW_ATTRIBUTES " " FUSED_CODE_ATTRIBUTES,
+    .types = fused_requantizing_types,
+    .attributes = WINDOW_ATTRIBUTES " " REQUANTIZATION_ATTRIBUTES,
     .infer = infer_fused_convolution,
-    .bind = bind_fused_convolution<code_result_terms>,
+    .bind = bind_fused_convolution<requantizing_terms>,
     .prepare = prepare_filters,
     .traits = {.family = Family::convolution},
 };

@@ -8,9 +8,9 @@ namespace lissom {
 namespace {
 
 IntegerTerms fused_terms(Binding& op) {
-  return {.a_zero = op.strided_input(fused_input::a_zero),
+  return {.a_zero_point = op.strided_input(fused_input::a_zero_point),
           .a_scale = op.strided_input(fused_input::a_scale),
-          .b_zero = op.strided_input(fused_input::b_zero),
+          .b_zero_point = op.strided_input(fused_input::b_zero_point),
           .b_scale = op.strided_input(fused_input::b_scale),
           .bias = op.strided_input(fused_input::bias),
           .residual = op.strided_input(fused_input::residual)};
@@ -34,11 +34,11 @@ IntegerTerms real_result_terms(Binding& op) {
   return terms;
 }
 
-IntegerTerms code_result_terms(Binding& op) {
+IntegerTerms requantizing_terms(Binding& op) {
   const Node& node = op.node;
   IntegerTerms terms = fused_terms(op);
   terms.fixed.requantize = kernels<Int8ElementwiseKernels>().requantize;
-  terms.fixed.codes = {
+  terms.fixed.requantization = {
       quant_params_in(node, "product"), quant_params_in(node, "residual"), quant_params_in(node, "sum"),
       node.has("table") ? reinterpret_cast<const uint8_t*>(node.text("table").data()) : nullptr};
   return terms;

@@ -75,7 +75,7 @@ void bind_linear(Binding& op, FunctionRef<Term(Program&, const Operand&, const Q
     const bool splits = block > 0 && x.shape[axis] % block == 0;
     Shape along_axis(x.rank() - axis, 1);
     along_axis[0] = x.shape[axis];
-    for (Operand* parameter : {&by.scale, &by.zero}) {
+    for (Operand* parameter : {&by.scale, &by.zero_point}) {
       if (!*parameter) continue;
       *parameter = splits  ? split_axis(*parameter, axis, 1)
                    : block ? repeated_over_blocks(op, *parameter, axis, block)
@@ -118,7 +118,8 @@ void bind_quantize(Binding& op) {
     };
     const Term values = rounded(program.read(x));
     if (precision == f32 && options.saturate) return quantized(op, values, by, type);
-    return quantized_quotient(op, rounded(values / rounded(program.read(by.scale))), by.zero, type, options);
+    return quantized_quotient(op, rounded(values / rounded(program.read(by.scale))), by.zero_point, type,
+                              options);
   });
 }
 
@@ -152,7 +153,7 @@ void bind_dynamic_quantize(Binding& op) {
   const int64_t count = x.size();
   const int threads = op.threads_for(0.15 * static_cast<double>(count));
   op.step([x = x.ref, count, threads, y = op.output(0, order).ref, y_scale = op.output(1).ref,
-           y_zero = op.output(2).ref, scratch = op.scratch(threads * int64_t{sizeof(ValueRange)}),
+           y_zero_point = op.output(2).ref, scratch = op.scratch(threads * int64_t{sizeof(ValueRange)}),
            &table = kernels<QuantizeKernels>()](Run& run) {
     constexpr int64_t grain = 1024;
     const float* values = run.data<float>(x);
@@ -165,11 +166,11 @@ void bind_dynamic_quantize(Binding& op) {
     for (int i = 0; i < threads; ++i)
       range = {std::min(range.low, ranges[i].low), std::max(range.high, ranges[i].high)};
     const float scale = range.high == range.low ? 1 : (range.high - range.low) / 255;
-    const float exact_zero = -range.low / scale;
-    const float zero = exact_zero > 0 ? std::nearbyint(std::min(exact_zero, 255.0f)) : 0;
+    const float exact_zero_point = -range.low / scale;
+    const float zero_point = exact_zero_point > 0 ? std::nearbyint(std::min(exact_zero_point, 255.0f)) : 0;
     if (y_scale) *run.data<float>(y_scale) = scale;
-    if (y_zero) *run.data<uint8_t>(y_zero) = static_cast<uint8_t>(zero);
-    const BlockSettings settings{.unary = {.alpha = scale, .beta = zero}, .to = u8};
+    if (y_zero_point) *run.data<uint8_t>(y_zero_point) = static_cast<uint8_t>(zero_point);
+    const BlockSettings settings{.unary = {.alpha = scale, .beta = zero_point}, .to = u8};
     run.parallel_ranges(threads, y ? count : 0, grain, [&](int64_t begin, int64_t end, int) {
       table.quantize_evenly({run.data<uint8_t>(y) + begin, {values + begin}, end - begin, settings});
     });
@@ -178,7 +179,7 @@ void bind_dynamic_quantize(Binding& op) {
 
 }  // namespace
 
-#define CODES                                                                                      \
+#define QUANTIZED_TYPES                                                                            \
   "int8|uint8|int16|uint16|narrow_integers|float8e4m3fn|float8e4m3fnuz|float8e5m2|float8e5m2fnuz|" \
   "float4e2m1|float6e2m3|float6e3m2"
 
@@ -189,9 +190,9 @@ extern const Operator op_QuantizeLinear = {
         "x:T1 y_scale:float@..18 y_scale:T1@19..22 y_scale:T2@23.. y_zero_point:T2?@..22 "
         "y_zero_point:T3?@23..",
     .outputs = "y:T2@..22 y:T3@23..",
-    .types = "T1=float|float16|bfloat16|int32 T2=" CODES
+    .types = "T1=float|float16|bfloat16|int32 T2=" QUANTIZED_TYPES
              "@..22 T2=float|float16|bfloat16|int32|float8e8m0@23.. "
-             "T3=" CODES "@23..",
+             "T3=" QUANTIZED_TYPES "@23..",
     .attributes =
         "axis:int=1@13.. saturate:int=1@19.. block_size:int=0@21.. output_dtype:int=0@21.. "
         "precision:int=0@23..",
@@ -206,7 +207,7 @@ extern const Operator op_DequantizeLinear = {
     .inputs =
         "x:T@..18 x_scale:float@..18 x_zero_point:T?@..18 x:T1@19.. x_scale:T2@19.. x_zero_point:T1?@19..",
     .outputs = "y:float@..18 y:T2@19..22 y:T3@23..",
-    .types = "T=int8|uint8|int32@..18 T1=int32|" CODES
+    .types = "T=int8|uint8|int32@..18 T1=int32|" QUANTIZED_TYPES
              "@19.. T2=float|float16|bfloat16|float8e8m0@19.. "
              "T3=float|float16|bfloat16@23..",
     .attributes = "axis:int=1@13.. block_size:int=0@21.. output_dtype:int=0@23..",

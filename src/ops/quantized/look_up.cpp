@@ -1,4 +1,4 @@
-// LookUp: any function from one 8-bit code to another, as a table from each stored byte.
+// LookUp: any function from one 8-bit value to another, as a table from each stored byte.
 
 #include "kernels/quantize/int8_elementwise.h"
 #include "ops/elementwise/program.h"

@@ -41,9 +41,9 @@ void check_spread(const Inference& op, std::initializer_list<size_t> inputs, Dim
   }
 }
 
-/// The rule of a product whose first factor is the first input.
-void infer_product(Inference& op, size_t b, std::initializer_list<size_t> by_row,
-                   std::initializer_list<size_t> by_column) {
+/// The rule of a GEMM whose first factor is the first input.
+void infer_int8_matmul(Inference& op, size_t b, std::initializer_list<size_t> by_row,
+                       std::initializer_list<size_t> by_column) {
   Dims second = op.dims(b);
   if (is_set(op.node, "transB")) std::ranges::reverse(second);
   const Dims stack = stacked_dims(op.dims(0), second);
@@ -60,7 +60,7 @@ Operand as_column(Binding& op, const Operand& values) {
   return values && values.rank() == 1 ? op.reshaped(values, {values.size(), 1}) : values;
 }
 
-/// Brings zeros, scales or biases into the form that IntegerTerms asks for.
+/// Brings zero points, scales or biases into the form that IntegerTerms asks for.
 void spread_over(Binding& op, Operand& values, const Shape& shape, bool may_be_single = true) {
   if (!values) return;
   if (!is_byte(values.type) && values.type != i32) values = op.converted(values, f32);
@@ -84,7 +84,7 @@ void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Opera
   };
 
   const bool stacks_b = varies(b);
-  const int64_t gemms = stacks_b || varies(terms.b_zero) || varies(terms.b_scale) ? batch : 1;
+  const int64_t gemms = stacks_b || varies(terms.b_zero_point) || varies(terms.b_scale) ? batch : 1;
   const int64_t rows = batch / gemms * stack[last - 1];
   a = op.reshaped(a.expanded(with_matrix(stack[last - 1], depth)), {gemms, rows, depth});
   if (depth > 1 && a.strides[2] != 1) a = op.arranged(a);
@@ -97,13 +97,13 @@ void multiply(Binding& op, Operand a, Operand b, IntegerTerms terms, const Opera
                          .out_stride = rows * columns,
                          .residual_stride = rows * shape.residual_steps[3]});
 
-  for (Operand* values : {&terms.a_zero, &terms.a_scale}) {
+  for (Operand* values : {&terms.a_zero_point, &terms.a_scale}) {
     *values = as_column(op, *values);
     spread_over(op, *values, with_matrix(stack[last - 1], 1));
   }
   Shape by_column = gemms > 1 ? with_matrix(1, columns) : Shape(stack.size(), 1);
   by_column.back() = columns;
-  spread_over(op, terms.b_zero, by_column);
+  spread_over(op, terms.b_zero_point, by_column);
   spread_over(op, terms.b_scale, by_column);
   spread_over(op, terms.bias, by_column, false);
   spread_over(op, terms.y_scale, {});
@@ -123,28 +123,28 @@ std::shared_ptr<const void> prepare_matrix(Preparation& op) {
 
 // MatMulInteger
 
-void infer_matmul_integer(Inference& op) { infer_product(op, 1, {2}, {3}); }
+void infer_matmul_integer(Inference& op) { infer_int8_matmul(op, 1, {2}, {3}); }
 
 void bind_matmul_integer(Binding& op) {
   multiply(op, op.strided_input(0), op.strided_input(1),
-           {.a_zero = op.strided_input(2), .b_zero = op.strided_input(3)}, op.output(0));
+           {.a_zero_point = op.strided_input(2), .b_zero_point = op.strided_input(3)}, op.output(0));
 }
 
 // QLinearMatMul and QGemm
 
 IntegerTerms qlinear_terms(Binding& op, size_t y_scale) {
-  return {.a_zero = op.strided_input(2),
+  return {.a_zero_point = op.strided_input(2),
           .a_scale = op.strided_input(1),
-          .b_zero = op.strided_input(5),
+          .b_zero_point = op.strided_input(5),
           .b_scale = op.strided_input(4),
-          .y_zero = op.strided_input(y_scale + 1),
+          .y_zero_point = op.strided_input(y_scale + 1),
           .y_scale = op.strided_input(y_scale),
           .fixed = {.requantize =
                         op.has_input(y_scale) ? kernels<Int8ElementwiseKernels>().requantize : nullptr}};
 }
 
 void infer_qlinear_matmul(Inference& op) {
-  infer_product(op, 3, {1, 2}, {4, 5});
+  infer_int8_matmul(op, 3, {1, 2}, {4, 5});
   check_per_tensor(op, 6);
 }
 
@@ -159,9 +159,9 @@ void bind_qlinear_matmul(Binding& op) {
   const IntegerTerms terms = qlinear_terms(op, 6);
   if (is_byte(a.type) && is_byte(b.type) && is_byte(op.output_type(0)))
     return multiply(op, a, b, terms, op.output(0));
-  const Operand left = dequantize(op, a, {as_column(op, terms.a_scale), as_column(op, terms.a_zero)});
+  const Operand left = dequantize(op, a, {as_column(op, terms.a_scale), as_column(op, terms.a_zero_point)});
   const Operand column = b.rank() == 1 ? as_column(op, b) : b;
-  const Operand real = op.call("MatMul", {left, dequantize(op, column, {terms.b_scale, terms.b_zero})});
+  const Operand real = op.call("MatMul", {left, dequantize(op, column, {terms.b_scale, terms.b_zero_point})});
   quantize_output(op, op.reshaped(real, op.output_shape(0)), 6);
 }
 
@@ -191,7 +191,7 @@ void bind_qgemm(Binding& op) {
     return multiply(op, a, b, terms, op.output(0));
   }
   const Operand sums = op.temporary(i32, op.output_shape(0));
-  multiply(op, a, b, {.a_zero = terms.a_zero, .b_zero = terms.b_zero}, sums);
+  multiply(op, a, b, {.a_zero_point = terms.a_zero_point, .b_zero_point = terms.b_zero_point}, sums);
   Program program(op);
   const Term wide = program.convert(program.read(sums), i64),
              total = program.convert(c ? wide + program.input(6) : wide, f32);
@@ -199,21 +199,22 @@ void bind_qgemm(Binding& op) {
     return program.read(op.reshaped(values, {values.size()}));
   };
   const Term real = total * (scale(terms.a_scale) * terms.fixed.factor * scale(terms.b_scale));
-  // The zero point alone makes the result codes, and the scale is 1 unless it is given.
+  // The zero point alone makes the result quantised, and the scale is 1 unless it is given.
   const auto single = [&](const Operand& value) { return op.reshaped(value, {}); };
   const Operand step = terms.y_scale ? single(terms.y_scale) : op.scalar(1, f32);
-  program.write_output(0, terms.y_zero ? quantized(op, real, {step, single(terms.y_zero)}, op.output_type(0))
-                                       : real / program.read(step));
+  program.write_output(0, terms.y_zero_point
+                              ? quantized(op, real, {step, single(terms.y_zero_point)}, op.output_type(0))
+                              : real / program.read(step));
 }
 
 // MatMulIntegerToFloat and DynamicQuantizeMatMul
 
-void infer_to_float(Inference& op) { infer_product(op, 1, {2, 4}, {3, 5, 6}); }
+void infer_to_float(Inference& op) { infer_int8_matmul(op, 1, {2, 4}, {3, 5, 6}); }
 
 IntegerTerms to_float_terms(Binding& op) {
-  return {.a_zero = op.strided_input(4),
+  return {.a_zero_point = op.strided_input(4),
           .a_scale = op.strided_input(2),
-          .b_zero = op.strided_input(5),
+          .b_zero_point = op.strided_input(5),
           .b_scale = op.strided_input(3),
           .bias = op.strided_input(6)};
 }
@@ -222,14 +223,14 @@ void bind_to_float(Binding& op) {
   multiply(op, op.strided_input(0), op.strided_input(1), to_float_terms(op), op.output_as(0, f32));
 }
 
-void infer_dynamic_matmul(Inference& op) { infer_product(op, 1, {}, {2, 3, 4}); }
+void infer_dynamic_matmul(Inference& op) { infer_int8_matmul(op, 1, {}, {2, 3, 4}); }
 
 void bind_dynamic_matmul(Binding& op) {
   const std::vector<Operand> a = op.call("DynamicQuantizeLinear", {&op.strided_input(0), 1}, {}, 3);
   multiply(op, a[0], op.strided_input(1),
-           {.a_zero = a[2],
+           {.a_zero_point = a[2],
             .a_scale = a[1],
-            .b_zero = op.strided_input(3),
+            .b_zero_point = op.strided_input(3),
             .b_scale = op.strided_input(2),
             .bias = op.strided_input(4)},
            op.output(0));
@@ -241,7 +242,7 @@ void infer_fused(Inference& op) {
   /// The most products of two centred bytes whose sum is sure to fit in 32 bits.
   constexpr int64_t deepest_exact_sum = INT32_MAX / (255 * 255);
   check(op.rank(fused_input::b) > 1, "B must have rank 2 or more");
-  infer_product(op, fused_input::b, {fused_input::a_zero}, {fused_input::b_zero});
+  infer_int8_matmul(op, fused_input::b, {fused_input::a_zero_point}, {fused_input::b_zero_point});
   guard_fused_integers(op);
   const Dims& result = *op.inferred_outputs(0).dims;
   Dims row(result.size(), 1);
@@ -352,10 +353,10 @@ extern const Operator op_QuantizedMatMul = {
     .domain = internal_domain,
     .inputs = fused_integer_inputs,
     .outputs = "Y:T",
-    .types = fused_code_types,
-    .attributes = FUSED_CODE_ATTRIBUTES MATMUL_ATTRIBUTES,
+    .types = fused_requantizing_types,
+    .attributes = REQUANTIZATION_ATTRIBUTES MATMUL_ATTRIBUTES,
     .infer = infer_fused,
-    .bind = bind_fused<code_result_terms>,
+    .bind = bind_fused<requantizing_terms>,
     .prepare = prepare_matrix<1>,
     .traits = {.family = Family::gemm},
 };

@@ -12,7 +12,7 @@ namespace {
 
 using enum ElementType;
 
-/// Groups of codes are the digits of numbers, which follow each other in a stream of bits.
+/// Groups of quantised values are the digits of numbers, which follow each other in a stream of bits.
 struct Packing {
   Packing(const Node& node, ElementType storage) : word_bits(storage == u8 ? 8 : 32) {
     check(storage == u8 || storage == u32, "the words must be uint8 or uint32, not {}", storage);
@@ -30,35 +30,35 @@ struct Packing {
     }
     int64_t numbers = 1;
     for (int64_t i = 0; i < group; ++i, numbers *= radix)
-      check(numbers <= INT64_MAX / radix, "a group of {} codes in radix {} needs more than 63 bits", group,
+      check(numbers <= INT64_MAX / radix, "a group of {} values in radix {} needs more than 63 bits", group,
             radix);
     group_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(numbers - 1)));
   }
 
-  Dim words_for(Dim codes) const {
-    if (!codes.known()) return Dim::unknown();
-    return ceil_div(checked_multiply(ceil_div(codes.value(), group), group_bits), word_bits);
+  Dim words_for(Dim values) const {
+    if (!values.known()) return Dim::unknown();
+    return ceil_div(checked_multiply(ceil_div(values.value(), group), group_bits), word_bits);
   }
 
   // Whatever their type in the tensor, words are held in 32 bits here.
 
-  void pack_row(uint32_t* words, const uint8_t* codes, int64_t count) const {
+  void pack_row(uint32_t* words, const uint8_t* values, int64_t count) const {
     std::fill_n(words, words_for(count).value(), 0);
     for (int64_t first = 0, at = 0; first < count; first += group) {
       uint64_t number = 0;
-      for (int64_t i = std::min(first + group, count); i-- > first;) number = number * radix + codes[i];
+      for (int64_t i = std::min(first + group, count); i-- > first;) number = number * radix + values[i];
       for (int bit = 0; bit < group_bits; ++bit, ++at)
         words[at / word_bits] |= static_cast<uint32_t>(number >> bit & 1) << at % word_bits;
     }
   }
 
-  void unpack_row(uint8_t* codes, const uint32_t* words, int64_t count) const {
+  void unpack_row(uint8_t* values, const uint32_t* words, int64_t count) const {
     for (int64_t first = 0, at = 0; first < count; first += group) {
       uint64_t number = 0;
       for (int bit = 0; bit < group_bits; ++bit, ++at)
         number |= uint64_t{words[at / word_bits] >> at % word_bits & 1} << bit;
       for (int64_t i = first; i < std::min(first + group, count); ++i, number /= radix)
-        codes[i] = static_cast<uint8_t>(number % radix);
+        values[i] = static_cast<uint8_t>(number % radix);
     }
   }
 
@@ -87,7 +87,7 @@ void infer_unpack(Inference& op) {
   const std::optional<int64_t> count = op.read_integer(1);
   if (count) {
     check(*count >= 0, "count must not be negative, but is {}", *count);
-    check(may_equal(length, packing.words_for(*count)), "{} codes take {} words, not {}", *count,
+    check(may_equal(length, packing.words_for(*count)), "{} values take {} words, not {}", *count,
           packing.words_for(*count), length);
   }
   length = count ? Dim(*count) : Dim::unknown();
@@ -104,14 +104,15 @@ void bind_either(Binding& op) {
   order.push_back(static_cast<int64_t>(axis));
   const Operand x = op.arranged(op.converted(op.strided_input(0), packs ? u8 : u32), order);
   const Operand y = op.output_as(0, packs ? u32 : u8, order);
-  const Operand &codes = packs ? x : y, &words = packs ? y : x;
+  const Operand &values = packs ? x : y, &words = packs ? y : x;
   op.step([packs, packing = Packing(op.node, packs ? op.output_type(0) : op.type(0)),
-           count = codes.shape[axis], length = words.shape[axis], rows = y.size() / y.shape[axis],
-           codes = codes.ref, words = words.ref](Run& run) {
+           count = values.shape[axis], length = words.shape[axis], rows = y.size() / y.shape[axis],
+           values = values.ref, words = words.ref](Run& run) {
     for (int64_t row = 0; row < rows; ++row) {
-      uint8_t* row_codes = run.data<uint8_t>(codes) + row * count;
+      uint8_t* row_values = run.data<uint8_t>(values) + row * count;
       uint32_t* row_words = run.data<uint32_t>(words) + row * length;
-      packs ? packing.pack_row(row_words, row_codes, count) : packing.unpack_row(row_codes, row_words, count);
+      packs ? packing.pack_row(row_words, row_values, count)
+            : packing.unpack_row(row_values, row_words, count);
     }
   });
 }

@@ -16,7 +16,7 @@ namespace {
 
 using enum ElementType;
 
-// The codes in input `i` have their scale and zero point in the two inputs that follow.
+// The quantised values in input `i` have their scale and zero point in the two inputs that follow.
 
 Term real_term(Binding& op, Program& program, size_t i) {
   return dequantized(op, program, op.strided_input(i), per_tensor(op, i + 1, op.type(i)));
@@ -43,7 +43,7 @@ void bind_unary(Binding& op) {
                                        ? UnaryOperation{Unary::leaky_relu, op.node.real("alpha")}
                                        : UnaryOperation{Unary::sigmoid};
   Program program(op);
-  write_codes(op, apply(operation, real_term(op, program, 0)), 3);
+  write_quantized(op, apply(operation, real_term(op, program, 0)), 3);
 }
 
 void infer_binary(Inference& op) {
@@ -68,7 +68,7 @@ void bind_binary(Binding& op) {
                         {program.raw_input(0), program.raw_input(3)}, cost::vector, {.data = quants}));
   }
   const Term a = real_term(op, program, 0), b = real_term(op, program, 3);
-  write_codes(op, adds ? a + b : a * b, 6);
+  write_quantized(op, adds ? a + b : a * b, 6);
 }
 
 void infer_where(Inference& op) {
@@ -79,7 +79,7 @@ void infer_where(Inference& op) {
 void bind_where(Binding& op) {
   Program program(op);
   const Term yes = real_term(op, program, 1), no = real_term(op, program, 4);
-  write_codes(op, select(program.raw_input(0), yes, no), 7);
+  write_quantized(op, select(program.raw_input(0), yes, no), 7);
 }
 
 // QLinearConcat
@@ -94,7 +94,7 @@ void infer_concat(Inference& op) {
   for (size_t i = 2; i < op.input_count(); i += 3) {
     check(op.has_input(i + 1) && TypeSet{i8, u8}.contains(op.type(i)) && op.type(i + 1) == f32 &&
               op.type(i + 2) == op.type(i),
-          "inputs {} to {} must be 8-bit codes, their float scale and their zero point", i, i + 2);
+          "inputs {} to {} must be 8-bit values, their float scale and their zero point", i, i + 2);
     check_per_tensor(op, i + 1);
     const Dims& part = op.dims(i);
     check(part.size() == result.size(), "the inputs have the ranks {} and {}", result.size(), part.size());
@@ -157,7 +157,7 @@ void infer_pool(Inference& op) {
   set_pooled_dims(op, is_set(op.node, "channels_last"));
 }
 
-/// The greatest code stands for the greatest value, so codes are pooled as they are.
+/// The greatest quantised value stands for the greatest real one, so they are pooled as they are.
 void bind_max_pool(Binding& op) {
   const Operand x = op.strided_input(0);
   const Operand pooled =
@@ -165,8 +165,9 @@ void bind_max_pool(Binding& op) {
   op.set_output(0, pooled.transposed(channels_last_order(x.rank())));
 }
 
-/// The averages of an image of the first input's codes, straight from those, if it lies channels-last.
-Operand average_codes(Binding& op, const Operand& image) {
+/// The averages of an image of the first input's quantised values, straight from those, if it lies
+/// channels-last.
+Operand average_quantized(Binding& op, const Operand& image) {
   Window window;
   Shape shape = image.shape;
   if (op.node.has("kernel_shape")) {
@@ -199,7 +200,7 @@ void bind_pool(Binding& op) {
   const auto as_image = [&](const Operand& x) {
     return channels_last ? x.transposed(channels_first_order(x.rank())) : x;
   };
-  Operand y = average_codes(op, as_image(op.strided_input(0)));
+  Operand y = average_quantized(op, as_image(op.strided_input(0)));
   if (!y) {
     const Operand image = as_image(real_input(op, 0));
     y = op.call(op.node.has("kernel_shape") ? "AveragePool" : "GlobalAveragePool", {image},
@@ -224,7 +225,7 @@ void bind_mean(Binding& op) {
   const std::span<const int64_t> axes = op.node.integers("axes");
   const auto reduced = axis_flags(axes, op.rank(0));
   if (reduced.size() > 2 && axes.size() == reduced.size() - 2 && !reduced[0] && !reduced[1]) {
-    if (const Operand mean = average_codes(op, op.strided_input(0)))
+    if (const Operand mean = average_quantized(op, op.strided_input(0)))
       return quantize_output(op, op.reshaped(mean, op.output_shape(0)), 3);
   }
   const Operand mean =

@@ -21,47 +21,48 @@ class IntegerRefs {
  private:
   Int8Quantization fixed_;
   const std::byte* prepared_;
-  Ref a_, b_, out_, residual_, a_zero_, a_scale_, b_zero_, b_scale_, y_zero_, y_scale_, integer_bias_, bias_;
+  Ref a_, b_, out_, residual_, a_zero_point_, a_scale_, b_zero_point_, b_scale_, y_zero_point_, y_scale_,
+      integer_bias_, bias_;
 };
 
 IntegerRefs::IntegerRefs(const Operand& a, const IntegerWeights& b, const IntegerTerms& terms,
                          const Operand& out)
-    : fixed_{.a_is_signed = a.type == i8, .finish = terms.fixed},
+    : fixed_{.a_is_signed = a.type == i8, .epilogue = terms.fixed},
       prepared_(b.prepared),
       a_(a.ref),
       b_(b.ref),
       out_(out.ref),
       residual_(terms.residual.ref),
-      a_zero_(terms.a_zero.ref),
+      a_zero_point_(terms.a_zero_point.ref),
       a_scale_(terms.a_scale.ref),
-      b_zero_(terms.b_zero.ref),
+      b_zero_point_(terms.b_zero_point.ref),
       b_scale_(terms.b_scale.ref),
-      y_zero_(terms.y_zero.ref),
+      y_zero_point_(terms.y_zero_point.ref),
       y_scale_(terms.y_scale.ref) {
   const auto stride = [](const Operand& values) { return values && values.size() != 1; };
-  Int8Epilogue& finish = fixed_.finish;
-  finish.type = out.type;
-  finish.b_is_signed = b.is_signed;
-  fixed_.row_zeros.stride = stride(terms.a_zero);
+  Int8Epilogue& epilogue = fixed_.epilogue;
+  epilogue.type = out.type;
+  epilogue.b_is_signed = b.is_signed;
+  fixed_.row_zero_points.stride = stride(terms.a_zero_point);
   fixed_.row_scales.stride = stride(terms.a_scale);
-  finish.column_zeros.stride = stride(terms.b_zero);
-  finish.column_scales.stride = stride(terms.b_scale);
+  epilogue.column_zero_points.stride = stride(terms.b_zero_point);
+  epilogue.column_scales.stride = stride(terms.b_scale);
   (terms.bias.type == i32 ? integer_bias_ : bias_) = terms.bias.ref;
 }
 
 GemmData IntegerRefs::in(const Run& run, Int8Quantization& quantization) const {
   quantization = fixed_;
-  quantization.row_zeros.data = run.data<uint8_t>(a_zero_);
+  quantization.row_zero_points.data = run.data<uint8_t>(a_zero_point_);
   quantization.row_scales.data = run.data<float>(a_scale_);
-  Int8Epilogue& finish = quantization.finish;
-  finish.column_zeros.data = run.data<uint8_t>(b_zero_);
-  finish.column_scales.data = run.data<float>(b_scale_);
-  finish.integer_bias = run.data<int32_t>(integer_bias_);
-  finish.bias = run.data<float>(bias_);
+  Int8Epilogue& epilogue = quantization.epilogue;
+  epilogue.column_zero_points.data = run.data<uint8_t>(b_zero_point_);
+  epilogue.column_scales.data = run.data<float>(b_scale_);
+  epilogue.integer_bias = run.data<int32_t>(integer_bias_);
+  epilogue.bias = run.data<float>(bias_);
   if (y_scale_) {
-    const bool is_signed = finish.type == i8;
-    finish.codes.product = {*run.data<float>(y_scale_), *run.data<uint8_t>(y_zero_) ^ (is_signed ? 128 : 0),
-                            is_signed};
+    const bool is_signed = epilogue.type == i8;
+    epilogue.requantization.product = {*run.data<float>(y_scale_),
+                                       *run.data<uint8_t>(y_zero_point_) ^ (is_signed ? 128 : 0), is_signed};
   }
   return {.a = run.data(a_),
           .b = b_ ? run.data(b_) : prepared_,

@@ -1,4 +1,4 @@
-// Emitting the steps that run the 8-bit product.
+// Emitting the steps that run the 8-bit GEMM.
 #pragma once
 
 #include "kernels/conv/int8_depthwise.h"
@@ -9,12 +9,12 @@
 namespace lissom {
 
 /// The parts of Int8Epilogue, each of which may be absent. They are row-major, with scales in f32. A zero
-/// or a scale has one element, or one for each row (of A) or column (of B) of each repeat.
+/// point or a scale has one element, or one for each row (of A) or column (of B) of each GEMM of the batch.
 struct IntegerTerms {
-  Operand a_zero, a_scale;
-  Operand b_zero, b_scale;
-  Operand y_zero, y_scale;  // both or neither; they replace the coding in `fixed`
-  Operand bias;             // i32 or f32, for each column of each repeat
+  Operand a_zero_point, a_scale;
+  Operand b_zero_point, b_scale;
+  Operand y_zero_point, y_scale;  // both or neither; they replace the parameters in `fixed`
+  Operand bias;                   // i32 or f32, for each column of each GEMM of the batch
   Operand residual;
   /// Its factor, its activation and its requantisation.
   Int8Epilogue fixed;

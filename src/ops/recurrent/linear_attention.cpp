@@ -88,7 +88,7 @@ struct Scan {
       for (int64_t i = 0; decays && i < decays_per_head; ++i) {
         const int64_t count = depth * size / decays_per_head;
         const UnaryOperation shrink{Unary::affine, std::exp(own(decays, heads.states, decays_per_head)[i])};
-        finish_activation(active_isa(), shrink, state + i * count, 1, count, count);
+        apply_activation(active_isa(), shrink, state + i * count, 1, count, count);
       }
       if (betas) {
         const float rate = *own(betas, beta_width, 1);
@@ -102,7 +102,7 @@ struct Scan {
       for (int64_t reader = head * readers; reader < (head + 1) * readers; ++reader) {
         float* const out = vector(y, token, reader, heads.outputs, heads.outputs, size);
         products.sum_rows(out, vector(q, token, reader, heads.outputs, heads.queries, depth), matrix, false);
-        finish_activation(active_isa(), {Unary::affine, scale}, out, 1, size, size);
+        apply_activation(active_isa(), {Unary::affine, scale}, out, 1, size, size);
       }
     }
   }

@@ -14,8 +14,8 @@ namespace {
 
 using enum ElementType;
 
-/// How many of the bits of an element in memory make a code. Only uint8 holds several.
-int code_bits(const Inference& op) { return op.type(0) == u8 ? bits_attribute(op.node) : 8; }
+/// How many of the bits of an element in memory make a quantised value. Only uint8 holds several.
+int value_bits(const Inference& op) { return op.type(0) == u8 ? bits_attribute(op.node) : 8; }
 
 /// Without a block size, the whole axis is one block.
 int block_shift(const Inference& op) {
@@ -32,8 +32,8 @@ void infer_gather(Inference& op) {
   const size_t axis = normalize_axis(op.node.integer("gather_axis"), table.size());
   const size_t blocked_axis = normalize_axis(op.node.integer("quantize_axis"), table.size());
   const bool is_real = types::narrow_floats.contains(op.type(0));
-  const int codes_per_byte = 8 / code_bits(op);
-  table.back() = table.back() * codes_per_byte;
+  const int values_per_byte = 8 / value_bits(op);
+  table.back() = table.back() * values_per_byte;
 
   Dims blocks = table;
   blocks[blocked_axis] = rounded_up_quotient(table[blocked_axis], int64_t{1} << block_shift(op));
@@ -44,7 +44,7 @@ void infer_gather(Inference& op) {
   check(fits, "the scales must have the shape {}, not {}", blocks, scales);
   if (op.has_input(3)) {
     check(!is_real, "data of type {} has no zero points", op.type(0));
-    blocks.back() = rounded_up_quotient(blocks.back(), codes_per_byte);
+    blocks.back() = rounded_up_quotient(blocks.back(), values_per_byte);
     check(may_equal(op.dims(3), blocks), "the zero points must have the shape {}, not {}", blocks,
           op.dims(3));
   }
@@ -54,20 +54,21 @@ void infer_gather(Inference& op) {
   op.set_dims(0, std::move(result));
 }
 
-/// Decodes lines of the table: runs along its last axis, or single codes if that is the gathered one.
+/// Decodes lines of the table: runs along its last axis, or single quantised values if that is the gathered
+/// one.
 struct LineDecoder {
-  /// `start` counts the table's codes in row-major order.
+  /// `start` counts the table's quantised values in row-major order.
   void decode(const Run& run, float* target, int64_t start, int64_t count) const {
     const size_t last = shape.size() - 1;
     const int64_t first = start % shape[last];
-    int64_t scale_line = 0, zero_line = 0, rest = start / shape[last];
+    int64_t scale_line = 0, zero_point_line = 0, rest = start / shape[last];
     for (size_t axis = last; axis-- > 0; rest /= shape[axis]) {
       const int64_t block = rest % shape[axis] >> (axis == blocked_axis ? shift : 0);
       scale_line += block * scales.strides[axis];
-      if (zeros) zero_line += block * zeros.strides[axis];
+      if (zero_points) zero_point_line += block * zero_points.strides[axis];
     }
     const int line_shift = blocked_axis == last ? shift : 0;
-    const uint8_t* bytes = run.data<uint8_t>(codes);
+    const uint8_t* bytes = run.data<uint8_t>(quantized);
     const auto scale_size = static_cast<int64_t>(size_of(scales.type));
     for (int64_t i = 0; i < count;) {
       const int64_t block = (first + i) >> line_shift,
@@ -75,38 +76,39 @@ struct LineDecoder {
       float scale = 0;
       convert(&scale, f32, run.data(scales) + (scale_line + block * scales.strides[last]) * scale_size,
               scales.type, 1);
-      const float zero =
-          zeros ? values[code_at(run.data<uint8_t>(zeros) + zero_line, block, bits)] : default_zero;
-      for (; i < end; ++i) target[i] = (values[code_at(bytes, start + i, bits)] - zero) * scale;
+      const float zero_point =
+          zero_points ? values[bits_at(run.data<uint8_t>(zero_points) + zero_point_line, block, bits)]
+                      : default_zero_point;
+      for (; i < end; ++i) target[i] = (values[bits_at(bytes, start + i, bits)] - zero_point) * scale;
     }
   }
 
-  Shape shape;  // in codes
+  Shape shape;  // in quantised values
   size_t blocked_axis;
   int shift;
   int bits;
-  Ref codes;
-  Operand scales, zeros;
-  float default_zero;
-  float values[256];  // of the codes
+  Ref quantized;
+  Operand scales, zero_points;
+  float default_zero_point;
+  float values[256];  // of the quantised values
 };
 
 void bind_gather(Binding& op) {
-  const int bits = code_bits(op);
+  const int bits = value_bits(op);
   LineDecoder decoder{.shape = op.shape(0),
                       .blocked_axis = normalize_axis(op.node.integer("quantize_axis"), op.rank(0)),
                       .shift = block_shift(op),
                       .bits = bits,
-                      .codes = op.input(0).ref,
+                      .quantized = op.input(0).ref,
                       .scales = op.strided_input(2),
-                      .zeros = op.input(3),
-                      .default_zero = op.type(0) == u8 ? static_cast<float>(1 << (bits - 1)) : 0};
+                      .zero_points = op.input(3),
+                      .default_zero_point = op.type(0) == u8 ? static_cast<float>(1 << (bits - 1)) : 0};
   Shape& shape = decoder.shape;
   shape.back() *= 8 / bits;
   for (size_t i = 0; i < shape.size(); ++i) decoder.scales.strides[i] *= decoder.scales.shape[i] > 1;
-  uint8_t all_codes[256];
-  std::iota(std::begin(all_codes), std::end(all_codes), uint8_t{0});
-  convert(decoder.values, f32, all_codes, op.type(0), 1 << bit_width(op.type(0)));
+  uint8_t all_bytes[256];
+  std::iota(std::begin(all_bytes), std::end(all_bytes), uint8_t{0});
+  convert(decoder.values, f32, all_bytes, op.type(0), 1 << bit_width(op.type(0)));
 
   const size_t axis = normalize_axis(op.node.integer("gather_axis"), shape.size());
   const int64_t size = shape[axis], inner = element_count(shape.from(axis + 1)),

@@ -20,7 +20,7 @@ struct Fields {
     return word >> first % 8 & ((1 << count) - 1);
   }
 
-  /// Code i, where runs of `run` bytes give up their lowest `width` bits first, then the next, and so on.
+  /// Value i, where runs of `run` bytes give up their lowest `width` bits first, then the next, and so on.
   [[gnu::noinline]] int plane(int at, int i, int width, int run) const {
     const int planes = 8 / width;
     return bits(at + i / (run * planes) * run + i % run, i / run % planes * width, width);
@@ -29,8 +29,8 @@ struct Fields {
   int signed_byte(int at) const { return static_cast<int8_t>(bytes[at]); }
   float half(int at) const { return from_half(bits(at, 0, 16)); }
 
-  [[gnu::noinline]] static float from_half(int code) {
-    const auto narrow = static_cast<uint16_t>(code);
+  [[gnu::noinline]] static float from_half(int stored) {
+    const auto narrow = static_cast<uint16_t>(stored);
     float value = 0;
     convert(&value, ElementType::f32, &narrow, ElementType::f16, 1);
     return value;
@@ -39,27 +39,27 @@ struct Fields {
   const uint8_t* bytes;
 };
 
-float times(float scale, int code) { return scale * static_cast<float>(code); }
+float times(float scale, int stored) { return scale * static_cast<float>(stored); }
 
 constexpr int8_t nonlinear_values[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                          1,    13,   25,  38,  53,  69,  89,  113};
 
-/// Twice the value of an E2M1 code.
-int doubled_fp4(int code) {
+/// Twice the value of an E2M1 number.
+int doubled_fp4(int stored) {
   constexpr int8_t magnitudes[8] = {0, 1, 2, 3, 4, 6, 8, 12};
-  return code & 8 ? -magnitudes[code & 7] : magnitudes[code];
+  return stored & 8 ? -magnitudes[stored & 7] : magnitudes[stored];
 }
 
 int five_bits(Fields b, int at, int i) { return b.plane(at + 4, i, 4, 16) | b.bits(at, i, 1) << 4; }
 
 /// Q4_K and Q5_K have a 6-bit scale and a 6-bit minimum for each 32 elements.
-float with_scale_and_minimum(Fields b, int i, int code) {
+float with_scale_and_minimum(Fields b, int i, int stored) {
   const int group = i / 32;
   const auto six_bits = [&](int which) {
     const int at = 4 + 4 * which + group % 4;
     return group < 4 ? b.bits(at, 0, 6) : b.bits(8 + group, 4 * which, 4) | b.bits(at, 6, 2) << 4;
   };
-  return times(times(b.half(0), six_bits(0)), code) - times(b.half(2), six_bits(1));
+  return times(times(b.half(0), six_bits(0)), stored) - times(b.half(2), six_bits(1));
 }
 
 /// One of eight signs, of which seven are stored and the last makes their number even.
@@ -141,8 +141,8 @@ float q3_k(Fields b, int i) {
 }
 
 float q6_k(Fields b, int i) {
-  const int code = b.plane(0, i, 4, 64) | b.plane(128, i, 2, 32) << 4;
-  return times(times(b.half(208), b.signed_byte(192 + i / 16)), code - 32);
+  const int stored = b.plane(0, i, 4, 64) | b.plane(128, i, 2, 32) << 4;
+  return times(times(b.half(208), b.signed_byte(192 + i / 16)), stored - 32);
 }
 
 float q8_k(Fields b, int i) {
@@ -164,8 +164,8 @@ float mxfp4(Fields b, int i) {
 
 /// The scales are unsigned E4M3, whose NaN counts as 0.
 float nvfp4(Fields b, int i) {
-  const int code = b.bytes[i / 16], exponent = code >> 3 & 15;
-  const int mantissa = code == 127 ? 0 : (code & 7) + (exponent ? 8 : 0);
+  const int stored = b.bytes[i / 16], exponent = stored >> 3 & 15;
+  const int mantissa = stored == 127 ? 0 : (stored & 7) + (exponent ? 8 : 0);
   const float scale = std::ldexp(static_cast<float>(mantissa), (exponent ? exponent : 1) - 11);
   return times(scale, doubled_fp4(b.plane(4, i, 4, 8)));
 }

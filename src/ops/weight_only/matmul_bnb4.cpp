@@ -16,7 +16,7 @@ namespace {
 
 using enum ElementType;
 
-/// What the codes stand for in FP4, and in NF4 (Dettmers et al., "QLoRA", 2023).
+/// What the quantised values stand for in FP4, and in NF4 (Dettmers et al., "QLoRA", 2023).
 constexpr float bnb4_values[2][16] = {
     {0.0f, 1 / 192.0f, 2 / 3.0f, 1.0f, 1 / 3.0f, 0.5f, 1 / 6.0f, 0.25f, -0.0f, -1 / 192.0f, -2 / 3.0f, -1.0f,
      -1 / 3.0f, -0.5f, -1 / 6.0f, -0.25f},
@@ -29,7 +29,7 @@ void infer_bnb4(Inference& op) {
   check(kind == 0 || kind == 1, "quant_type must be 0 (FP4) or 1 (NF4), not {}", kind);
   check_size(op, 1, ceil_div(n * k, 2));
   check_size(op, 2, ceil_div(n * k, block_size_attribute(op.node)));
-  op.node.integer("transB") ? infer_weight_product(op, k, n) : infer_weight_product(op, n, k);
+  op.node.integer("transB") ? infer_weight_only_gemm(op, k, n) : infer_weight_only_gemm(op, n, k);
 }
 
 struct Bnb4Matrix {
@@ -42,16 +42,17 @@ struct Bnb4Matrix {
   int64_t size() const { return rows * length; }
 
   /// The weights from `begin`, where a block starts, up to `end`.
-  void decode(float* weights, const uint8_t* codes, const float* scales, int64_t begin, int64_t end) const {
+  void decode(float* weights, const uint8_t* quantized, const float* scales, int64_t begin,
+              int64_t end) const {
     for (int64_t start = begin; start < end; start += block) {
       const float scale = scales[start / block];
-      // Here the first code of a byte is in its high bits.
+      // Here the first value of a byte is in its high bits.
       for (int64_t i = start, stop = std::min(start + block, end); i < stop; ++i)
-        weights[i] = values[code_at(codes, i ^ 1, 4)] * scale;
+        weights[i] = values[bits_at(quantized, i ^ 1, 4)] * scale;
     }
   }
 
-  /// In blocks that end where the rows do. The few-bit product takes those of 16 or more.
+  /// In blocks that end where the rows do. The weight-only GEMM takes those of 16 or more.
   WeightOnlyFormat format() const {
     const int64_t common = std::min(block, length & -length);
     return {4, common, length / common, values};
@@ -61,21 +62,21 @@ struct Bnb4Matrix {
   const float* values;
 };
 
-/// The codes and the scales for the few-bit product, or else a MatMul by the decoded weights.
+/// The quantised values and the scales for the weight-only GEMM, or else a MatMul by the decoded weights.
 struct PreparedBnb4 {
-  std::shared_ptr<const void> codes, scales;
+  std::shared_ptr<const void> quantized, scales;
   Edge decoded;
-  Node product;
+  Node matmul;
 };
 
 void pack_bnb4(PreparedBnb4& prepared, Preparation& op, const Bnb4Matrix& matrix, const Tensor& scales) {
   const Isa isa = active_isa();
   const WeightOnlyFormat format = matrix.format();
   const std::string layout = format_text("bnb4 {} {} {}", name_of(isa), matrix.length, matrix.block);
-  const int64_t code_bytes = weight_only_packer().packed_bytes(format.words(), matrix.rows);
-  prepared.codes = op.pack(1, layout, code_bytes, [&](void* packed) {
+  const int64_t weight_bytes = weight_only_packer().packed_bytes(format.words(), matrix.rows);
+  prepared.quantized = op.pack(1, layout, weight_bytes, [&](void* packed) {
     weight_only_packer().pack(packed, items_by_column(op.constant(1)->data(), matrix.rows, format.words()));
-    for (uint32_t& word : std::span(static_cast<uint32_t*>(packed), code_bytes / 4))
+    for (uint32_t& word : std::span(static_cast<uint32_t*>(packed), weight_bytes / 4))
       word = (word & 0x0f0f0f0f) << 4 | (word >> 4 & 0x0f0f0f0f);
   });
   const std::string scale_layout = format_text("{} {}", layout, matrix.rows);
@@ -95,20 +96,20 @@ void decode_bnb4(PreparedBnb4& prepared, Preparation& op, const Bnb4Matrix& matr
                 scales.values<float>().data(), 0, matrix.size());
   op.packed_inputs = {1, 2};
   make_constant(prepared.decoded, Constant::of(std::move(weights)));
-  Node& product = prepared.product =
+  Node& matmul = prepared.matmul =
       make_node("lissom::FusedMatMul", {op.node.inputs[0], &prepared.decoded}, {op.node.outputs[0]},
                 {{"transB", op.node.integer("transB") != 0}});
-  Preparation part = op.of_part(product);
-  product.prepared = product.op->prepare(part);
+  Preparation part = op.of_part(matmul);
+  matmul.prepared = matmul.op->prepare(part);
   if (!part.packed_inputs.empty())
     prepared.decoded.constant->tensor = Tensor::view(f32, {matrix.rows, matrix.length}, nullptr);
 }
 
 std::shared_ptr<const void> prepare_bnb4(Preparation& op) {
   const Bnb4Matrix matrix(op.node);
-  const Tensor *codes = op.constant(1), *scales = op.constant(2);
-  if (!codes || !scales || matrix.size() == 0 || codes->type() != u8 ||
-      codes->size() != ceil_div(matrix.size(), 2) ||
+  const Tensor *quantized = op.constant(1), *scales = op.constant(2);
+  if (!quantized || !scales || matrix.size() == 0 || quantized->type() != u8 ||
+      quantized->size() != ceil_div(matrix.size(), 2) ||
       scales->size() != ceil_div(matrix.size(), matrix.block) || !types::floats.contains(scales->type()))
     return nullptr;
   auto prepared = std::make_shared<PreparedBnb4>();
@@ -120,18 +121,19 @@ std::shared_ptr<const void> prepare_bnb4(Preparation& op) {
 void bind_bnb4(Binding& op) {
   const Bnb4Matrix matrix(op.node);
   if (const auto* prepared = op.prepared<PreparedBnb4>()) {
-    if (prepared->codes)
+    if (prepared->quantized)
       return emit_weight_only_gemm(op, matrix.format(), false,
-                                   {{prepared->codes.get()}, {prepared->scales.get()}}, {});
+                                   {{prepared->quantized.get()}, {prepared->scales.get()}}, {});
     const Operand factors[] = {op.converted(op.strided_input(0), f32),
                                op.constant(prepared->decoded.constant->tensor)};
-    return op.set_output(0, op.converted(op.call(prepared->product, factors)[0], op.output_type(0)));
+    return op.set_output(0, op.converted(op.call(prepared->matmul, factors)[0], op.output_type(0)));
   }
   const Operand weights = op.temporary(f32, {matrix.rows, matrix.length});
-  op.step([matrix, target = weights.ref, codes = op.input(1).ref, scales = op.input_as(2, f32).ref,
+  op.step([matrix, target = weights.ref, quantized = op.input(1).ref, scales = op.input_as(2, f32).ref,
            threads = op.threads_for(static_cast<double>(matrix.size()))](Run& run) {
     run.parallel_ranges(threads, matrix.size(), matrix.block, [&](int64_t begin, int64_t end, int) {
-      matrix.decode(run.data<float>(target), run.data<uint8_t>(codes), run.data<float>(scales), begin, end);
+      matrix.decode(run.data<float>(target), run.data<uint8_t>(quantized), run.data<float>(scales), begin,
+                    end);
     });
   });
   multiply_by_decoded(op, op.node.integer("transB") ? weights.transposed(Shape{1, 0}) : weights, {});

@@ -13,46 +13,48 @@ namespace {
 
 using enum ElementType;
 
-constexpr size_t codes_input = 1, scales_input = 2, zeros_input = 3, groups_input = 4, bias_input = 5;
+constexpr size_t weights_input = 1, scales_input = 2, zero_points_input = 3, groups_input = 4, bias_input = 5;
 
-/// How the codes, the scales and the zeros lie in the inputs, and how each is packed.
+/// How the quantised values, the scales and the zero points lie in the inputs, and how each is packed.
 struct Layout {
   explicit Layout(const Node& node) : columns(size_attribute(node, "N")), depth(size_attribute(node, "K")) {
     const int64_t block_size = block_size_attribute(node);
     format = {bits_attribute(node), block_size, ceil_div(depth, block_size)};
   }
 
-  int64_t zero_bytes() const { return ceil_div(format.blocks * format.bits, 8); }
+  int64_t zero_point_bytes() const { return ceil_div(format.blocks * format.bits, 8); }
 
   int64_t elements(size_t input, ElementType type) const {
-    return checked_multiply(columns, input == codes_input ? 4 * format.words()
-                                     : type == u8         ? zero_bytes()
-                                                          : format.blocks);
+    return checked_multiply(columns, input == weights_input ? 4 * format.words()
+                                     : type == u8           ? zero_point_bytes()
+                                                            : format.blocks);
   }
 
   int64_t packed_bytes(size_t input) const {
-    return weight_only_packer().packed_bytes(input == codes_input ? format.words() : format.blocks, columns);
+    return weight_only_packer().packed_bytes(input == weights_input ? format.words() : format.blocks,
+                                             columns);
   }
 
-  /// The scales or the zeros as [columns][blocks] in f32.
+  /// The scales or the zero points as [columns][blocks] in f32.
   Tensor reals(const void* source, ElementType type) const {
     Tensor result(f32, {columns, format.blocks});
     auto* next = static_cast<float*>(result.data());
     if (type != u8) convert(next, f32, source, type, result.size());
     for (int64_t j = 0; j < columns && type == u8; ++j) {
-      const uint8_t* bytes = static_cast<const uint8_t*>(source) + j * zero_bytes();
+      const uint8_t* bytes = static_cast<const uint8_t*>(source) + j * zero_point_bytes();
       for (int64_t i = 0; i < format.blocks; ++i)
-        *next++ = static_cast<float>(code_at(bytes, i, format.bits));
+        *next++ = static_cast<float>(bits_at(bytes, i, format.bits));
     }
     return result;
   }
 
   void pack(size_t input, void* packed, const void* source, ElementType type) const {
-    if (input == codes_input)
+    if (input == weights_input)
       return weight_only_packer().pack(packed, items_by_column(source, columns, format.words()));
     Tensor values = reals(source, type);
-    if (input == zeros_input) {
-      for (float& zero : values.values<float>()) zero -= static_cast<float>(1 << (format.bits - 1));
+    if (input == zero_points_input) {
+      for (float& zero_point : values.values<float>())
+        zero_point -= static_cast<float>(1 << (format.bits - 1));
     }
     weight_only_packer().pack(packed, items_by_column(values.data(), columns, format.blocks));
   }
@@ -62,19 +64,20 @@ struct Layout {
 };
 
 /// By input; null where it is no constant.
-using PackedInputs = std::array<std::shared_ptr<const void>, zeros_input + 1>;
+using PackedInputs = std::array<std::shared_ptr<const void>, zero_points_input + 1>;
 
 void infer_nbits(Inference& op) {
   const Layout layout(op.node);
   check(op.node.integer("weight_prepacked") == 0, "the weights are prepacked for a GPU");
-  infer_weight_product(op, layout.depth, layout.columns);
+  infer_weight_only_gemm(op, layout.depth, layout.columns);
   check_size(op, bias_input, layout.columns);
-  const Dims& codes = op.dims(codes_input);
-  if (may_equal(product(codes), 0)) return;  // an omitted projection, or not known yet
+  const Dims& quantized = op.dims(weights_input);
+  if (may_equal(product(quantized), 0)) return;  // an omitted projection, or not known yet
   const Dims expected = {layout.columns, layout.format.blocks,
                          layout.format.block_size * layout.format.bits / 8};
-  check(codes.size() != 3 || may_equal(codes, expected), "B must have the shape {}, not {}", expected, codes);
-  for (const size_t input : {codes_input, scales_input, zeros_input}) {
+  check(quantized.size() != 3 || may_equal(quantized, expected), "B must have the shape {}, not {}", expected,
+        quantized);
+  for (const size_t input : {weights_input, scales_input, zero_points_input}) {
     if (op.has_input(input)) check_size(op, input, layout.elements(input, op.type(input)));
   }
   if (op.has_input(groups_input) && !may_equal(product(op.dims(groups_input)), layout.format.depth()))
@@ -96,7 +99,7 @@ std::shared_ptr<const void> prepare_nbits(Preparation& op) {
   const Layout layout(op.node);
   if (regroups(op, layout)) return nullptr;
   auto packed = std::make_shared<PackedInputs>();
-  for (const size_t input : {codes_input, scales_input, zeros_input}) {
+  for (const size_t input : {weights_input, scales_input, zero_points_input}) {
     const Tensor* tensor = op.constant(input);
     if (!tensor || tensor->size() == 0 || tensor->size() != layout.elements(input, tensor->type())) continue;
     const std::string name =
@@ -120,24 +123,24 @@ PackedItems packed_input(Binding& op, const Layout& layout, size_t input) {
   return {nullptr, target};
 }
 
-/// Decodes to [depth, columns], with the scale and the zero that g_idx names for each row.
+/// Decodes to [depth, columns], with the scale and the zero point that g_idx names for each row.
 Operand decode_regrouped(Binding& op, const Layout& layout) {
   const Operand weights = op.temporary(f32, {layout.columns, layout.depth});
-  op.step([layout, target = weights.ref, codes = op.input(codes_input).ref,
-           scales = op.input_as(scales_input, f32).ref, zeros = op.input(zeros_input),
+  op.step([layout, target = weights.ref, quantized = op.input(weights_input).ref,
+           scales = op.input_as(scales_input, f32).ref, zero_points = op.input(zero_points_input),
            groups = op.input(groups_input).ref](Run& run) {
     const WeightOnlyFormat& format = layout.format;
-    const Tensor given = zeros ? layout.reals(run.data(zeros), zeros.type) : Tensor();
+    const Tensor given = zero_points ? layout.reals(run.data(zero_points), zero_points.type) : Tensor();
     float* next = run.data<float>(target);
     for (int64_t j = 0; j < layout.columns; ++j) {
       for (int64_t k = 0; k < layout.depth; ++k) {
         const int64_t group = run.data<int32_t>(groups)[k], at = j * format.blocks + group;
         check(group >= 0 && group < format.blocks, "g_idx holds {}, but there are {} blocks", group,
               format.blocks);
-        const float zero =
-            zeros ? static_cast<const float*>(given.data())[at] : static_cast<float>(1 << (format.bits - 1));
-        const unsigned code = code_at(run.data<uint8_t>(codes), j * format.depth() + k, format.bits);
-        *next++ = (static_cast<float>(code) - zero) * run.data<float>(scales)[at];
+        const float zero_point = zero_points ? static_cast<const float*>(given.data())[at]
+                                             : static_cast<float>(1 << (format.bits - 1));
+        const unsigned stored = bits_at(run.data<uint8_t>(quantized), j * format.depth() + k, format.bits);
+        *next++ = (static_cast<float>(stored) - zero_point) * run.data<float>(scales)[at];
       }
     }
   });
@@ -147,7 +150,7 @@ Operand decode_regrouped(Binding& op, const Layout& layout) {
 void bind_nbits(Binding& op) {
   const Layout layout(op.node);
   const Operand bias = op.input_as(bias_input, f32);
-  if (op.strided_input(codes_input).size() == 0) {
+  if (op.strided_input(weights_input).size() == 0) {
     const Operand row = bias ? op.reshaped(bias, {layout.columns}) : op.scalar(0, f32);
     return op.set_output(0, op.converted(row, op.output_type(0)).expanded(op.output_shape(0)));
   }
@@ -156,8 +159,8 @@ void bind_nbits(Binding& op) {
 
   constexpr int64_t int8_accuracy = 4;
   emit_weight_only_gemm(op, layout.format, op.node.integer("accuracy_level") == int8_accuracy,
-                        {packed_input(op, layout, codes_input), packed_input(op, layout, scales_input),
-                         packed_input(op, layout, zeros_input)},
+                        {packed_input(op, layout, weights_input), packed_input(op, layout, scales_input),
+                         packed_input(op, layout, zero_points_input)},
                         bias);
 }
 

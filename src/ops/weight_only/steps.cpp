@@ -27,7 +27,7 @@ int64_t size_attribute(const Node& node, const char* name) {
   return size;
 }
 
-void infer_weight_product(Inference& op, int64_t depth, int64_t columns) {
+void infer_weight_only_gemm(Inference& op, int64_t depth, int64_t columns) {
   Dims result = op.dims(0);
   check(!result.empty(), "A must have rank 1 or more");
   check(may_equal(result.back(), depth), "A has {} columns, but the weights need {}", result.back(), depth);
@@ -62,11 +62,11 @@ void emit_weight_only_gemm(Binding& op, const WeightOnlyFormat& format, bool may
       [a, b, bias = bias.ref, out = out.ref,
        gemm = GemmStep(op, MicroKernels::of<WeightFormat::blockwise>(), {&part, 1})](Run& run) {
         gemm.run(run, {.a = run.data(a),
-                       .b = b.codes.data<uint32_t>(run),
+                       .b = b.quantized.data<uint32_t>(run),
                        .out = run.data(out),
                        .epilogue = {.bias = run.data<float>(bias)},
                        .block_scales = b.scales.data<float>(run),
-                       .block_zero_points = b.zeros.data<float>(run)});
+                       .block_zero_points = b.zero_points.data<float>(run)});
       },
       operations);
 }

@@ -1,4 +1,4 @@
-// What the products by few-bit weights share. Their first input holds the rows.
+// What the weight-only GEMMs share. Their first input holds the rows.
 #pragma once
 
 #include "kernels/gemm/weight_only/gemm.h"
@@ -8,8 +8,8 @@ namespace lissom {
 
 /// An attribute such as N or K.
 int64_t size_attribute(const Node& node, const char* name);
-/// The shape rule of a product by weights [depth, columns].
-void infer_weight_product(Inference& op, int64_t depth, int64_t columns);
+/// The shape rule of a GEMM by weights [depth, columns].
+void infer_weight_only_gemm(Inference& op, int64_t depth, int64_t columns);
 /// Throws unless the input is absent or may have this many elements.
 void check_size(const Inference& op, size_t input, int64_t size);
 
@@ -31,7 +31,7 @@ struct PackedItems {
 };
 
 struct PackedWeightOnly {
-  PackedItems codes, scales, zeros;
+  PackedItems quantized, scales, zero_points;
 };
 
 /// Makes the first output. The bias is in f32, or absent.

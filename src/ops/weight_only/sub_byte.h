@@ -1,4 +1,4 @@
-// What the operators on blocks of few-bit codes share.
+// What the operators on blocks of quantised values share.
 #pragma once
 
 #include <bit>
@@ -8,8 +8,8 @@
 
 namespace lissom {
 
-/// Code number `i` of bytes that hold their first code in the lowest bits. `bits` divides 8.
-inline unsigned code_at(const uint8_t* bytes, int64_t i, int bits) {
+/// Value number `i` of bytes that hold their first value in the lowest bits. `bits` divides 8.
+inline unsigned bits_at(const uint8_t* bytes, int64_t i, int bits) {
   return bytes[i * bits >> 3] >> (i * bits & 7) & ((1u << bits) - 1);
 }
 

@@ -125,7 +125,7 @@ test_pack = table(
     Case("Unpack", [u8([102, 7]), 7], {"radix": 3, "group_size": 5}, expected=u8([0, 1, 2, 0, 1, 1, 2])),
     Case("Pack", [DIGITS], error="either bits"),
     Case("Pack", [DIGITS], {"radix": 3, "group_size": 40}, error="more than 63 bits"),
-    Case("Unpack", [codes(3, 5), 14], {"bits": 3}, error="14 codes take 6 words, not 5"),
+    Case("Unpack", [codes(3, 5), 14], {"bits": 3}, error="14 values take 6 words, not 5"),
     Case("Unpack", [codes(3, 5), -1], {"bits": 3}, error="must not be negative"),
 )
 

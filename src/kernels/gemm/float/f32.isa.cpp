@@ -11,30 +11,30 @@ struct F32Weights {
   static LISSOM_INLINE Floats widened(const float* source) { return load(source); }
 };
 
-void multiply_by_column(const PanelProduct& original) {
-  const PanelProduct product = original;
-  const Epilogue epilogue = product.epilogue ? *product.epilogue : Epilogue{};
-  const float shift = epilogue.shift ? epilogue.shift[product.column] : -0.0f;
-  const float scale = epilogue.scale ? epilogue.scale[product.column] : 1;
-  const float bias = epilogue.bias ? epilogue.bias[product.column] : -0.0f;
-  for (int64_t row = 0; row < product.rows; row += 4) {
+void multiply_by_column(const PanelGemm& original) {
+  const PanelGemm gemm = original;
+  const Epilogue epilogue = gemm.epilogue ? *gemm.epilogue : Epilogue{};
+  const float shift = epilogue.shift ? epilogue.shift[gemm.column] : -0.0f;
+  const float scale = epilogue.scale ? epilogue.scale[gemm.column] : 1;
+  const float bias = epilogue.bias ? epilogue.bias[gemm.column] : -0.0f;
+  for (int64_t row = 0; row < gemm.rows; row += 4) {
     // A short last group repeats its last row.
-    const int64_t count = lesser<int64_t>(product.rows - row, 4);
+    const int64_t count = lesser<int64_t>(gemm.rows - row, 4);
     const auto row_in = [&](const Address* table, int r) {
       return floats_at(table[row + lesser<int64_t>(r, count - 1)]);
     };
     const auto column_in = [&](const Address* table) {
-      return Floats{row_in(table, 0)[product.column], row_in(table, 1)[product.column],
-                    row_in(table, 2)[product.column], row_in(table, 3)[product.column]};
+      return Floats{row_in(table, 0)[gemm.column], row_in(table, 1)[gemm.column],
+                    row_in(table, 2)[gemm.column], row_in(table, 3)[gemm.column]};
     };
     Floats sums[4] = {};
-    for (int64_t tap = 0; tap < product.taps; ++tap) {
-      const float* b = static_cast<const float*>(product.panel) + tap * product.depth;
+    for (int64_t tap = 0; tap < gemm.taps; ++tap) {
+      const float* b = static_cast<const float*>(gemm.panel) + tap * gemm.depth;
       const float* a[4];
       LISSOM_UNROLL
-      for (int r = 0; r < 4; ++r) a[r] = row_in(product.a + tap * product.rows, r) + product.first;
-      for (int64_t k = 0; k < product.depth; k += lanes) {
-        const int64_t rest = product.depth - k;
+      for (int r = 0; r < 4; ++r) a[r] = row_in(gemm.a + tap * gemm.rows, r) + gemm.first;
+      for (int64_t k = 0; k < gemm.depth; k += lanes) {
+        const int64_t rest = gemm.depth - k;
         const Floats weights = load_up_to(b + k, rest);
         LISSOM_UNROLL
         for (int r = 0; r < 4; ++r) sums[r] = fma(load_up_to(a[r] + k, rest), weights, sums[r]);
@@ -45,25 +45,25 @@ void multiply_by_column(const PanelProduct& original) {
     if constexpr (lanes > 8) totals += swap_lanes<8 % lanes>(totals);
     if constexpr (lanes > 4) totals += swap_lanes<4 % lanes>(totals);
 
-    if (product.resume) totals += column_in(product.out);
+    if (gemm.resume) totals += column_in(gemm.out);
     totals = (totals + shift) * scale + bias;
-    if (product.epilogue && product.residual) totals += column_in(product.residual);
+    if (gemm.epilogue && gemm.residual) totals += column_in(gemm.residual);
     if (epilogue.activation.function == Unary::clamp) {
       totals = min(splat(epilogue.activation.beta), max(splat(epilogue.activation.alpha), totals));
     }
     LISSOM_UNROLL
-    for (int r = 0; r < 4; ++r) row_in(product.out, r)[product.column] = totals[r];
+    for (int r = 0; r < 4; ++r) row_in(gemm.out, r)[gemm.column] = totals[r];
   }
 }
 
 template <int vectors = max_vectors>
-void multiply(const PanelProduct& product) {
+void multiply(const PanelGemm& gemm) {
   if constexpr (vectors > 1) {
-    if (product.columns <= (vectors - 1) * lanes) return multiply<vectors - 1>(product);
-  } else if (product.columns == 1) {
-    return multiply_by_column(product);
+    if (gemm.columns <= (vectors - 1) * lanes) return multiply<vectors - 1>(gemm);
+  } else if (gemm.columns == 1) {
+    return multiply_by_column(gemm);
   }
-  multiply_panel<F32Weights, vectors>(product);
+  multiply_panel<F32Weights, vectors>(gemm);
 }
 
 /// Packs up to `lanes` columns whose own elements are consecutive.
@@ -119,7 +119,7 @@ void pack(float* panel, const MatrixView& source, int64_t taps, int64_t depth, i
 const MicroKernel& f32_fma() {
   static constexpr FloatMicroKernel kernel = {
       float_gemm::describe("f32_fma", Isa::LISSOM_ISA, WeightFormat::f32, float_tile),
-      compiled_kernels<PanelKernels, Isa::LISSOM_ISA>, nullptr};
+      compiled_kernels<F32GemmKernels, Isa::LISSOM_ISA>, nullptr};
   return kernel;
 }
 
@@ -128,9 +128,10 @@ const MicroKernel& f32_fma() {
 namespace lissom {
 
 template <>
-const PanelKernels& compiled_kernels<PanelKernels, Isa::LISSOM_ISA>() {
+const F32GemmKernels& compiled_kernels<F32GemmKernels, Isa::LISSOM_ISA>() {
   using namespace LISSOM_ISA;
-  static constexpr PanelKernels table = {lanes, max_vectors * lanes, max_rows(max_vectors), pack, multiply<>};
+  static constexpr F32GemmKernels table = {lanes, max_vectors * lanes, max_rows(max_vectors), pack,
+                                           multiply<>};
   return table;
 }
 

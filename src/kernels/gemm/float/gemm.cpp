@@ -45,7 +45,7 @@ void pack_panels(void (*pack)(Element*, const MatrixView&, int64_t, int64_t, int
 
 /// The start of a thread's scratch memory. A slice of a panel in f32 follows, and then the tables of rows.
 struct alignas(64) BlockState {
-  PanelProduct product;
+  PanelGemm gemm;
   Lookahead lookaheads[max_lookaheads];
 
   float* slice() { return reinterpret_cast<float*>(this + 1); }
@@ -68,45 +68,43 @@ void look_ahead_to_next_block(BlockState& state, const GemmBlock& block) {
     const auto bytes =
         static_cast<uint32_t>(block.rows * steps[3] / (block.end_panel - block.first_panel) * sizeof(float));
     const Address start = static_cast<Address>(offset_at(next, steps) + offset) * sizeof(float);
-    state.lookaheads[state.product.lookahead_count++] = {reinterpret_cast<Address>(array) + start, bytes};
+    state.lookaheads[state.gemm.lookahead_count++] = {reinterpret_cast<Address>(array) + start, bytes};
   };
   for (const int64_t offset : block.plan.row_layout().leading_offsets)
     add(block.data.a, shape.a_steps, offset);
   add(block.data.out, shape.out_steps, 0);
   if (block.data.residual) add(block.data.residual, shape.residual_steps, 0);
-  state.product.lookaheads = state.lookaheads;
+  state.gemm.lookaheads = state.lookaheads;
 }
 
 /// Multiplies by a slice whose rows are `width` elements long, packing or widening it first if need be.
-void multiply_slice(const GemmBlock& block, PanelProduct& product, int64_t width, float* space) {
+void multiply_slice(const GemmBlock& block, PanelGemm& gemm, int64_t width, float* space) {
   const auto& kernel = block.plan.kernel<FloatMicroKernel>();
   const GemmShape& shape = block.plan.shape();
   if (!shape.b_is_packed) {
-    if (product.depth > 0) {
-      const float* corner = static_cast<const float*>(block.data.b) + product.first * shape.b_row_stride +
-                            product.column * shape.b_column_stride;
-      kernel.f32().pack(space, {corner, shape.b_row_stride, shape.b_column_stride}, 1, product.depth,
-                        product.columns);
+    if (gemm.depth > 0) {
+      const float* corner = static_cast<const float*>(block.data.b) + gemm.first * shape.b_row_stride +
+                            gemm.column * shape.b_column_stride;
+      kernel.f32().pack(space, {corner, shape.b_row_stride, shape.b_column_stride}, 1, gemm.depth,
+                        gemm.columns);
     }
-    product.panel = space;
+    gemm.panel = space;
   } else if (kernel.narrow) {
-    if (width == kernel.tile.columns && product.rows <= most_widening_tiles * kernel.tile.rows)
-      return kernel.narrow->multiply(product);
-    kernel.narrow->widen(space, static_cast<const uint16_t*>(product.panel),
-                         product.taps * product.depth * width);
-    product.panel = space;
+    if (width == kernel.tile.columns && gemm.rows <= most_widening_tiles * kernel.tile.rows)
+      return kernel.narrow->multiply(gemm);
+    kernel.narrow->widen(space, static_cast<const uint16_t*>(gemm.panel), gemm.taps * gemm.depth * width);
+    gemm.panel = space;
   }
-  kernel.f32().multiply(product);
+  kernel.f32().multiply(gemm);
 }
 
-void activate(const GemmBlock& block, const PanelProduct& product) {
+void activate(const GemmBlock& block, const PanelGemm& gemm) {
   const int64_t stride = block.plan.shape().out_steps[3];
   const auto step = static_cast<Address>(stride) * sizeof(float);
-  for (int64_t row = 0, end = 1; row < product.rows; row = end++) {
-    while (end < product.rows && product.out[end] == product.out[end - 1] + step) ++end;
-    finish_activation(block.plan.kernel().isa, block.data.epilogue.activation,
-                      reinterpret_cast<float*>(product.out[row]) + product.column, end - row, product.columns,
-                      stride);
+  for (int64_t row = 0, end = 1; row < gemm.rows; row = end++) {
+    while (end < gemm.rows && gemm.out[end] == gemm.out[end - 1] + step) ++end;
+    apply_activation(block.plan.kernel().isa, block.data.epilogue.activation,
+                     reinterpret_cast<float*>(gemm.out[row]) + gemm.column, end - row, gemm.columns, stride);
   }
 }
 
@@ -150,7 +148,7 @@ void prepare_a(const GemmBlock& block) {
                block.plan.row_layout().padding.data());
 
   BlockState& state = *new (block.scratch) BlockState;
-  state.product = {.rows = block.rows, .a = a, .out = out, .residual = residual};
+  state.gemm = {.rows = block.rows, .a = a, .out = out, .residual = residual};
   if (block.plan.b_is_resident() && block.first_row > 0) look_ahead_to_next_block(state, block);
 }
 
@@ -158,53 +156,53 @@ void multiply(const GemmBlock& block, const GemmPanel& panel) {
   const GemmPlan& plan = block.plan;
   const MicroKernel& kernel = plan.kernel();
   BlockState& state = *reinterpret_cast<BlockState*>(block.scratch);
-  PanelProduct product = state.product;
-  product.column = panel.column;
-  product.columns = panel.columns;
+  PanelGemm gemm = state.gemm;
+  gemm.column = panel.column;
+  gemm.columns = panel.columns;
   const int64_t taps = std::ssize(plan.shape().taps), width = packed_width(kernel.tile, panel.columns);
-  const int64_t first = product.first = panel.group * plan.shape().depth, end = first + plan.shape().depth;
+  const int64_t first = gemm.first = panel.group * plan.shape().depth, end = first + plan.shape().depth;
   // A lone tile reads B in one straight run, which the hardware follows best by itself.
-  const bool streams_b = panel.b && !product.lookaheads && product.rows > kernel.tile.rows;
+  const bool streams_b = panel.b && !gemm.lookaheads && gemm.rows > kernel.tile.rows;
   Lookahead next_slice;
   if (streams_b) {
-    product.lookaheads = &next_slice;
-    product.lookahead_count = 1;
+    gemm.lookaheads = &next_slice;
+    gemm.lookahead_count = 1;
   }
   auto slice = reinterpret_cast<Address>(panel.b);
   for (int64_t tap = 0;;) {
-    product.taps = std::min(plan.slice_taps(), taps - tap);
-    product.depth = std::min(plan.slice_depth(), end - product.first);
-    const bool ends_taps = taps == 0 || product.first + product.depth == end;
-    if (ends_taps && tap + product.taps == taps) product.epilogue = &block.data.epilogue;
-    const auto bytes = static_cast<uint32_t>(product.taps * product.depth * width * weight_size(kernel));
-    product.panel = reinterpret_cast<const void*>(slice);
+    gemm.taps = std::min(plan.slice_taps(), taps - tap);
+    gemm.depth = std::min(plan.slice_depth(), end - gemm.first);
+    const bool ends_taps = taps == 0 || gemm.first + gemm.depth == end;
+    if (ends_taps && tap + gemm.taps == taps) gemm.epilogue = &block.data.epilogue;
+    const auto bytes = static_cast<uint32_t>(gemm.taps * gemm.depth * width * weight_size(kernel));
+    gemm.panel = reinterpret_cast<const void*>(slice);
     next_slice = {slice += bytes, bytes};
-    multiply_slice(block, product, width, state.slice());
-    if (product.epilogue) break;
+    multiply_slice(block, gemm, width, state.slice());
+    if (gemm.epilogue) break;
 
-    product.resume = true;
-    product.first += product.depth;
+    gemm.resume = true;
+    gemm.first += gemm.depth;
     if (ends_taps) {
-      product.first = first;
-      product.a += product.taps * product.rows;
-      tap += product.taps;
+      gemm.first = first;
+      gemm.a += gemm.taps * gemm.rows;
+      tap += gemm.taps;
     }
   }
-  for (uint32_t i = 0; i < state.product.lookahead_count; ++i)
+  for (uint32_t i = 0; i < state.gemm.lookahead_count; ++i)
     state.lookaheads[i].start += state.lookaheads[i].bytes;
-  if (!activates_in_registers(block.data.epilogue.activation)) activate(block, product);
+  if (!activates_in_registers(block.data.epilogue.activation)) activate(block, gemm);
 }
 
 }  // namespace float_gemm
 
 int64_t packed_size(Isa isa, int64_t rows, int64_t columns) {
-  const PanelKernels& loops = kernels<PanelKernels>(isa);
+  const F32GemmKernels& loops = kernels<F32GemmKernels>(isa);
   return checked_multiply(rows, float_gemm::packed_width(loops.lanes, loops.panel_width, columns));
 }
 
 void pack_matrix(Isa isa, float* packed, const MatrixView& source, int64_t taps, int64_t depth,
                  int64_t columns) {
-  const PanelKernels& loops = kernels<PanelKernels>(isa);
+  const F32GemmKernels& loops = kernels<F32GemmKernels>(isa);
   float_gemm::pack_panels(loops.pack, {loops.tile_rows, loops.panel_width, loops.lanes}, packed,
                           {source, ElementType::f32, depth, columns, taps});
 }

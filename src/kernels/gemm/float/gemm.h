@@ -15,7 +15,7 @@ namespace lissom {
 
 /// The floats that a packed matrix takes.
 int64_t packed_size(Isa isa, int64_t rows, int64_t columns);
-/// Packs an f32 matrix of `taps * depth` rows as consecutive panels (see PanelKernels::pack).
+/// Packs an f32 matrix of `taps * depth` rows as consecutive panels (see F32GemmKernels::pack).
 void pack_matrix(Isa isa, float* packed, const MatrixView& source, int64_t taps, int64_t depth,
                  int64_t columns);
 

@@ -22,7 +22,7 @@ inline constexpr int max_lookaheads = 4;
 
 /// out[row][column + j] = the sum over taps and k of a[tap][row][first + k] * panel[tap * depth + k][j].
 /// How the rows and columns are grouped into calls does not change a sum.
-struct PanelProduct {
+struct PanelGemm {
   int64_t rows;
   int64_t columns;
   int64_t taps = 1;
@@ -46,7 +46,7 @@ struct PanelProduct {
 };
 
 /// For panels in f32. Winograd's method and attention also call these.
-struct PanelKernels {
+struct F32GemmKernels {
   int lanes;
   int panel_width;  // a power of two
   /// How many rows a whole panel is multiplied by at once.
@@ -54,20 +54,20 @@ struct PanelKernels {
 
   /// Makes a panel. Row `k * taps + tap` of the source becomes its row `tap * depth + k`.
   void (*pack)(float* panel, const MatrixView& source, int64_t taps, int64_t depth, int64_t columns);
-  void (*multiply)(const PanelProduct&);
+  void (*multiply)(const PanelGemm&);
 };
 
 /// For panels of 16-bit floats, which have the layout of f32 panels.
 struct NarrowLoops {
   void (*pack)(uint16_t* panel, const MatrixView& source, int64_t taps, int64_t depth, int64_t columns);
   /// Widens in registers. The rows of the panel must have its full width.
-  void (*multiply)(const PanelProduct&);
+  void (*multiply)(const PanelGemm&);
   /// Makes a part of an f32 panel. It may write up to the end of the last vector.
   void (*widen)(float* target, const uint16_t* source, int64_t count);
 };
 
 struct FloatMicroKernel : MicroKernel {
-  const PanelKernels& (*f32)();
+  const F32GemmKernels& (*f32)();
   const NarrowLoops* narrow;  // null for f32 weights
 };
 

@@ -18,8 +18,8 @@ struct Bf16Weights {
 };
 
 template <class Weights>
-void multiply(const PanelProduct& product) {
-  multiply_panel<Weights, max_vectors>(product);
+void multiply(const PanelGemm& gemm) {
+  multiply_panel<Weights, max_vectors>(gemm);
 }
 
 template <class Weights>
@@ -77,14 +77,14 @@ constexpr NarrowLoops loops = {pack, multiply<Weights>, widen<Weights>};
 const MicroKernel& f16_widening() {
   static constexpr FloatMicroKernel kernel = {
       float_gemm::describe("f16_widening", Isa::LISSOM_ISA, WeightFormat::f16, float_tile),
-      compiled_kernels<PanelKernels, Isa::LISSOM_ISA>, &loops<F16Weights>};
+      compiled_kernels<F32GemmKernels, Isa::LISSOM_ISA>, &loops<F16Weights>};
   return kernel;
 }
 
 const MicroKernel& bf16_widening() {
   static constexpr FloatMicroKernel kernel = {
       float_gemm::describe("bf16_widening", Isa::LISSOM_ISA, WeightFormat::bf16, float_tile),
-      compiled_kernels<PanelKernels, Isa::LISSOM_ISA>, &loops<Bf16Weights>};
+      compiled_kernels<F32GemmKernels, Isa::LISSOM_ISA>, &loops<Bf16Weights>};
   return kernel;
 }
 

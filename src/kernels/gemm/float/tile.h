@@ -10,7 +10,7 @@
 namespace lissom {
 
 template <>
-const PanelKernels& compiled_kernels<PanelKernels, Isa::LISSOM_ISA>();
+const F32GemmKernels& compiled_kernels<F32GemmKernels, Isa::LISSOM_ISA>();
 
 }  // namespace lissom
 
@@ -46,10 +46,10 @@ class Tile {
   using Element = typename Weights::Element;
 
  public:
-  LISSOM_INLINE Tile(const PanelProduct& product, int64_t first_row)
-      : product_(product), row_(first_row), last_count_(product.columns - (vectors - 1) * lanes) {
-    if (product.resume) {
-      each([&](int r, int v) { sums_[r][v] = load_vector(row_of(product.out, r), v); });
+  LISSOM_INLINE Tile(const PanelGemm& gemm, int64_t first_row)
+      : gemm_(gemm), row_(first_row), last_count_(gemm.columns - (vectors - 1) * lanes) {
+    if (gemm.resume) {
+      each([&](int r, int v) { sums_[r][v] = load_vector(row_of(gemm.out, r), v); });
     } else {
       each([&](int r, int v) { sums_[r][v] = Floats{}; });
     }
@@ -58,17 +58,17 @@ class Tile {
   /// Returns where the cursor ends. If `half`, only the first half of the last vector matters.
   template <bool half>
   LISSOM_INLINE Address accumulate(Cursor ahead) {
-    const auto* b = static_cast<const Element*>(product_.panel);
-    const Address* table = product_.a + row_;
+    const auto* b = static_cast<const Element*>(gemm_.panel);
+    const Address* table = gemm_.a + row_;
 #if LISSOM_AVX512
     if constexpr (half) each([&](int r, int) { halves_[r] = _mm512_castps512_ps256(sums_[r][vectors - 1]); });
 #endif
-    for (int64_t tap = product_.taps; tap > 0; --tap, table += product_.rows) {
+    for (int64_t tap = gemm_.taps; tap > 0; --tap, table += gemm_.rows) {
       const float* a[rows];
       LISSOM_UNROLL
       for (int r = 0; r < rows; ++r) a[r] = floats_at(table[r]);
-      int64_t k = product_.first;
-      const int64_t end = k + product_.depth;
+      int64_t k = gemm_.first;
+      const int64_t end = k + gemm_.depth;
 #if LISSOM_NEON
       for (; k + 4 <= end; k += 4) {
         fetch<4>(ahead);
@@ -90,8 +90,8 @@ class Tile {
     if (epilogue.scale) {
       LISSOM_UNROLL
       for (int v = 0; v < vectors; ++v) {
-        const Floats shift = epilogue.shift ? load_vector(epilogue.shift + product_.column, v) : splat(-0.0f);
-        const Floats scale = load_vector(epilogue.scale + product_.column, v);
+        const Floats shift = epilogue.shift ? load_vector(epilogue.shift + gemm_.column, v) : splat(-0.0f);
+        const Floats scale = load_vector(epilogue.scale + gemm_.column, v);
         LISSOM_UNROLL
         for (int r = 0; r < rows; ++r) sums_[r][v] = (sums_[r][v] + shift) * scale;
       }
@@ -99,13 +99,13 @@ class Tile {
     if (epilogue.bias) {
       LISSOM_UNROLL
       for (int v = 0; v < vectors; ++v) {
-        const Floats bias = load_vector(epilogue.bias + product_.column, v);
+        const Floats bias = load_vector(epilogue.bias + gemm_.column, v);
         LISSOM_UNROLL
         for (int r = 0; r < rows; ++r) sums_[r][v] += bias;
       }
     }
-    if (product_.residual) {
-      each([&](int r, int v) { sums_[r][v] += load_vector(row_of(product_.residual, r), v); });
+    if (gemm_.residual) {
+      each([&](int r, int v) { sums_[r][v] += load_vector(row_of(gemm_.residual, r), v); });
     }
     if (epilogue.activation.function == Unary::clamp) {
       const Floats low = splat(epilogue.activation.alpha);
@@ -117,7 +117,7 @@ class Tile {
   LISSOM_INLINE void write() {
     float* out[rows];
     LISSOM_UNROLL
-    for (int r = 0; r < rows; ++r) out[r] = row_of(product_.out, r);
+    for (int r = 0; r < rows; ++r) out[r] = row_of(gemm_.out, r);
     if (last_count_ == lanes) {
       each([&](int r, int v) { store(out[r] + v * lanes, sums_[r][v]); });
     } else {
@@ -147,7 +147,7 @@ class Tile {
   }
 
   LISSOM_INLINE float* row_of(const Address* table, int r) const {
-    return floats_at(table[row_ + r]) + product_.column;
+    return floats_at(table[row_ + r]) + gemm_.column;
   }
 
   LISSOM_INLINE Floats load_vector(const float* row, int v) const {
@@ -193,7 +193,7 @@ class Tile {
   }
 #endif
 
-  const PanelProduct& product_;
+  const PanelGemm& gemm_;
   const int64_t row_;
   const int64_t last_count_;
   Floats sums_[rows][vectors];
@@ -202,23 +202,23 @@ class Tile {
 #endif
 };
 
-/// Where the tiles of one product have got to. They take turns at the lookaheads.
+/// Where the tiles of one GEMM have got to. They take turns at the lookaheads.
 class Progress {
  public:
-  Progress(const PanelProduct& product, uint32_t tiles, uint32_t max_step)
-      : count_(lesser(product.lookahead_count, tiles)) {
-    cursors_[0] = {reinterpret_cast<Address>(product.panel), 0};
-    const auto steps = static_cast<uint32_t>(product.taps * product.depth);
+  Progress(const PanelGemm& gemm, uint32_t tiles, uint32_t max_step)
+      : count_(lesser(gemm.lookahead_count, tiles)) {
+    cursors_[0] = {reinterpret_cast<Address>(gemm.panel), 0};
+    const auto steps = static_cast<uint32_t>(gemm.taps * gemm.depth);
     for (uint32_t i = 0; i < count_ && steps > 0; ++i) {
       const uint32_t all_steps = (tiles - i + count_ - 1) / count_ * steps;
-      const Lookahead& lookahead = product.lookaheads[i];
+      const Lookahead& lookahead = gemm.lookaheads[i];
       cursors_[i] = {lookahead.start, lesser((lookahead.bytes + all_steps - 1) / all_steps, max_step)};
     }
   }
 
   LISSOM_INLINE Cursor& next_cursor() {
-    if (turn_ >= count_) turn_ = 0;
-    return cursors_[turn_++];
+    if (next_ >= count_) next_ = 0;
+    return cursors_[next_++];
   }
 
   int64_t row = 0;
@@ -226,44 +226,44 @@ class Progress {
  private:
   Cursor cursors_[max_lookaheads] = {};
   uint32_t count_;
-  uint32_t turn_ = 0;
+  uint32_t next_ = 0;
 };
 
 template <class Weights, int rows, int vectors, bool half = false>
-[[gnu::noinline, gnu::flatten]] void multiply_tiles(const PanelProduct& product, Progress& progress,
+[[gnu::noinline, gnu::flatten]] void multiply_tiles(const PanelGemm& gemm, Progress& progress,
                                                     int64_t count) {
   for (; count > 0; --count, progress.row += rows) {
-    Tile<Weights, rows, vectors> tile(product, progress.row);
+    Tile<Weights, rows, vectors> tile(gemm, progress.row);
     Cursor& cursor = progress.next_cursor();
     cursor.at = tile.template accumulate<half>(cursor);
-    if (product.epilogue) tile.apply(*product.epilogue);
+    if (gemm.epilogue) tile.apply(*gemm.epilogue);
     tile.write();
   }
 }
 
 template <class Weights, int vectors, int rows = max_rows(vectors)>
-LISSOM_INLINE void multiply_tiles_of(int64_t height, const PanelProduct& product, Progress& progress,
+LISSOM_INLINE void multiply_tiles_of(int64_t height, const PanelGemm& gemm, Progress& progress,
                                      int64_t count) {
   if constexpr (LISSOM_AVX512 && vectors <= 2 && rows == max_rows(vectors)) {
-    if (height == rows && product.columns <= vectors * lanes - lanes / 2)
-      return multiply_tiles<Weights, rows, vectors, true>(product, progress, count);
+    if (height == rows && gemm.columns <= vectors * lanes - lanes / 2)
+      return multiply_tiles<Weights, rows, vectors, true>(gemm, progress, count);
   }
-  if (height == rows) return multiply_tiles<Weights, rows, vectors>(product, progress, count);
-  if constexpr (rows > 1) multiply_tiles_of<Weights, vectors, rows - 1>(height, product, progress, count);
+  if (height == rows) return multiply_tiles<Weights, rows, vectors>(gemm, progress, count);
+  if constexpr (rows > 1) multiply_tiles_of<Weights, vectors, rows - 1>(height, gemm, progress, count);
 }
 
 /// For a panel whose rows are `vectors` long.
 template <class Weights, int vectors>
-LISSOM_INLINE void multiply_panel(const PanelProduct& product) {
+LISSOM_INLINE void multiply_panel(const PanelGemm& gemm) {
   // Tiles of nearly equal height, since a very low one would wait for its own results.
-  const auto rows = static_cast<uint32_t>(product.rows);
+  const auto rows = static_cast<uint32_t>(gemm.rows);
   const uint32_t tiles = (rows + max_rows(vectors) - 1) / max_rows(vectors);
   const uint32_t height = rows / tiles;
   const uint32_t taller = rows % tiles;
 
-  Progress progress(product, tiles, fetched_lines(vectors) * cache_line);
-  if (taller > 0) multiply_tiles_of<Weights, vectors>(height + 1, product, progress, taller);
-  multiply_tiles_of<Weights, vectors>(height, product, progress, tiles - taller);
+  Progress progress(gemm, tiles, fetched_lines(vectors) * cache_line);
+  if (taller > 0) multiply_tiles_of<Weights, vectors>(height + 1, gemm, progress, taller);
+  multiply_tiles_of<Weights, vectors>(height, gemm, progress, tiles - taller);
 }
 
 /// Walks the rows of a panel in the order of the source's.

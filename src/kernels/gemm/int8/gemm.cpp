@@ -10,7 +10,7 @@
 
 namespace lissom {
 
-int64_t int8_panel_bytes(const IntegerPanelKernels& loops, int64_t depth, int list_bytes) {
+int64_t int8_panel_bytes(const Int8GemmKernels& loops, int64_t depth, int list_bytes) {
   return loops.header_bytes +
          round_up(checked_multiply(ceil_div(depth, 4), 4 * loops.panel_width + list_bytes), 64);
 }
@@ -24,26 +24,26 @@ void pack_int8_panels(PackInt8Panel pack, int64_t panel_width, int64_t panel_byt
   }
 }
 
-bool has_column_zeros(const Int8Epilogue& finish, int64_t begin, int64_t end) {
-  const Spread<uint8_t>& zeros = finish.column_zeros;
-  if (!zeros.data) return !finish.b_is_signed;
-  const uint8_t* first = zeros.data + begin * zeros.stride;
-  return *first != (finish.b_is_signed ? 0 : 128) ||
-         (zeros.stride && std::memcmp(first, first + 1, static_cast<size_t>(end - begin - 1)) != 0);
+bool has_column_zero_points(const Int8Epilogue& epilogue, int64_t begin, int64_t end) {
+  const Spread<uint8_t>& zero_points = epilogue.column_zero_points;
+  if (!zero_points.data) return !epilogue.b_is_signed;
+  const uint8_t* first = zero_points.data + begin * zero_points.stride;
+  return *first != (epilogue.b_is_signed ? 0 : 128) ||
+         (zero_points.stride && std::memcmp(first, first + 1, static_cast<size_t>(end - begin - 1)) != 0);
 }
 
-void place_tile(IntegerTile& tile, const GemmData& data, int64_t out_offset, int64_t residual_offset) {
-  const int64_t size = tile.finish->requantize ? 1 : 4;
+void place_tile(Int8Tile& tile, const GemmData& data, int64_t out_offset, int64_t residual_offset) {
+  const int64_t size = tile.epilogue->requantize ? 1 : 4;
   tile.out = static_cast<std::byte*>(data.out) + out_offset * size;
   tile.residual =
       data.residual ? static_cast<const std::byte*>(data.residual) + residual_offset * size : nullptr;
 }
 
-void write_tile(Isa isa, const IntegerPanelKernels& loops, IntegerTile& tile) {
-  const Int8Epilogue& how = *tile.finish;
+void write_tile(Isa isa, const Int8GemmKernels& loops, Int8Tile& tile) {
+  const Int8Epilogue& how = *tile.epilogue;
   (how.requantize ? how.requantize : loops.write)(tile);
-  finish_activation(isa, how.activation, static_cast<float*>(tile.out), tile.rows, tile.columns,
-                    tile.out_stride);
+  apply_activation(isa, how.activation, static_cast<float*>(tile.out), tile.rows, tile.columns,
+                   tile.out_stride);
   // As numbers, because the rows after the last do not exist.
   const auto bytes = static_cast<Address>(tile.rows * (how.requantize ? 1 : 4));
   tile.out = reinterpret_cast<void*>(reinterpret_cast<Address>(tile.out) + bytes * tile.out_stride);
@@ -64,7 +64,7 @@ struct alignas(64) BlockState {
   const RowTerms* row_terms;  // null if they are all 0
   const float* row_scales;    // null if there is one for all, which is then part of the epilogue's factor
   Address prefetch_step;
-  Int8Epilogue finish;
+  Int8Epilogue epilogue;
 };
 
 /// A row of A in whole quads.
@@ -143,14 +143,16 @@ const RowTerms* describe_rows(const GemmBlock& block, const BlockState& state, R
   const int64_t skipped = block.matrix * shape.columns, terms = shape.terms();
   const int64_t begin = block.first_panel * kernel.tile.columns;
   const int64_t end = std::min(shape.columns, block.end_panel * kernel.tile.columns);
-  if (!given.row_zeros.stride && !has_column_zeros(given.finish, skipped + begin, skipped + end))
+  if (!given.row_zero_points.stride &&
+      !has_column_zero_points(given.epilogue, skipped + begin, skipped + end))
     return nullptr;
 
   const int64_t first = block.matrix * shape.rows() + block.first_row;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const int32_t own = given.row_zeros.stride ? zero_point_of(given.row_zeros.data + first + row,
-                                                               given.a_is_signed, kernel.takes_signed_rows)
-                                               : state.zero_point;
+    const int32_t own = given.row_zero_points.stride
+                            ? zero_point_of(given.row_zero_points.data + first + row, given.a_is_signed,
+                                            kernel.takes_signed_rows)
+                            : state.zero_point;
     row_terms[row] = {static_cast<uint32_t>(own - state.zero_point), static_cast<uint32_t>(-terms * own)};
   }
   if (terms > 0)
@@ -201,8 +203,8 @@ void prepare_a(const GemmBlock& block) {
   BlockState& state = *new (block.scratch) BlockState{
       .a = copy,
       .a_stride = padded_terms(shape),
-      .zero_point = zero_point_of(given.row_zeros.data, given.a_is_signed, kernel.takes_signed_rows),
-      .finish = given.finish};
+      .zero_point = zero_point_of(given.row_zero_points.data, given.a_is_signed, kernel.takes_signed_rows),
+      .epilogue = given.epilogue};
 
   const bool flips = given.a_is_signed != kernel.takes_signed_rows;
   if (shape.terms() > 0 && block.plan.row_layout().is_even && !flips && shape.terms() == state.a_stride) {
@@ -217,7 +219,7 @@ void prepare_a(const GemmBlock& block) {
   if (given.row_scales.stride) {
     state.row_scales = given.row_scales.data + block.matrix * shape.rows() + block.first_row;
   } else if (given.row_scales.data) {
-    state.finish.factor *= *given.row_scales.data;
+    state.epilogue.factor *= *given.row_scales.data;
   }
   // The tiles fetch the next panel between them. A lone tile without a list reads in one run, which the
   // hardware follows.
@@ -228,37 +230,37 @@ void prepare_a(const GemmBlock& block) {
 
 void multiply(const GemmBlock& block, const GemmPanel& panel) {
   const auto& kernel = block.plan.kernel<Int8MicroKernel>();
-  const IntegerPanelKernels& loops = *kernel.shared;
+  const Int8GemmKernels& loops = *kernel.shared;
   const GemmShape& shape = block.plan.shape();
   const BlockState& state = *reinterpret_cast<const BlockState*>(block.scratch);
 
   ColumnTerms column_terms;
-  loops.describe_columns(column_terms, panel.b, state.finish, state.zero_point,
+  loops.describe_columns(column_terms, panel.b, state.epilogue, state.zero_point,
                          block.matrix * shape.columns + panel.column, panel.columns);
   alignas(64) uint32_t sums[(strip_rows + row_unit) * widest_panel];
-  IntegerPanelProduct product{.columns = panel.columns,
-                              .quads = padded_terms(shape) / 4,
-                              .a_stride = state.a_stride,
-                              .panel = panel.b,
-                              .start = column_terms.start,
-                              .sums = sums,
-                              .ahead = reinterpret_cast<Address>(panel.b + block.plan.panel_bytes()),
-                              .step = state.prefetch_step};
-  IntegerTile tile{.finish = &state.finish,
-                   .terms = &column_terms,
-                   .sums = sums,
-                   .columns = panel.columns,
-                   .row_scales = state.row_scales,
-                   .out_stride = shape.out_steps[3],
-                   .residual_stride = shape.residual_steps[3]};
+  Int8PanelGemm gemm{.columns = panel.columns,
+                     .quads = padded_terms(shape) / 4,
+                     .a_stride = state.a_stride,
+                     .panel = panel.b,
+                     .start = column_terms.start,
+                     .sums = sums,
+                     .ahead = reinterpret_cast<Address>(panel.b + block.plan.panel_bytes()),
+                     .step = state.prefetch_step};
+  Int8Tile tile{.epilogue = &state.epilogue,
+                .terms = &column_terms,
+                .sums = sums,
+                .columns = panel.columns,
+                .row_scales = state.row_scales,
+                .out_stride = shape.out_steps[3],
+                .residual_stride = shape.residual_steps[3]};
   place_tile(tile, block.data, block.first_row * tile.out_stride + panel.column,
              block.first_row * tile.residual_stride + panel.column);
   for (int64_t row = 0; row < block.rows; row += tile.rows) {
     // The last strip takes the remainder as well.
     const int64_t rest = block.rows - row;
-    tile.rows = product.rows = rest < strip_rows + row_unit ? rest : strip_rows;
-    product.a = state.a + row * state.a_stride;
-    kernel.multiply_panel(product);
+    tile.rows = gemm.rows = rest < strip_rows + row_unit ? rest : strip_rows;
+    gemm.a = state.a + row * state.a_stride;
+    kernel.multiply_panel(gemm);
     if (state.row_terms) loops.subtract_row_terms(sums, column_terms, state.row_terms + row, tile.rows);
     write_tile(kernel.isa, loops, tile);
   }

@@ -15,15 +15,15 @@ namespace lissom {
 
 struct Int8Quantization {
   bool a_is_signed = false;
-  Spread<uint8_t> row_zeros;  // in A's type; only one if there is padding
+  Spread<uint8_t> row_zero_points;  // in A's type; only one if there is padding
   Spread<float> row_scales;
-  Int8Epilogue finish;
+  Int8Epilogue epilogue;
 };
 
 // The rest is shared with the depthwise kernels.
 
 /// The size of a panel that has a list of `list_bytes` for each row of quads.
-int64_t int8_panel_bytes(const IntegerPanelKernels& loops, int64_t depth, int list_bytes = 0);
+int64_t int8_panel_bytes(const Int8GemmKernels& loops, int64_t depth, int list_bytes = 0);
 /// Packs a matrix as consecutive panels, into memory aligned to 64 bytes.
 void pack_int8_panels(PackInt8Panel pack, int64_t panel_width, int64_t panel_bytes, std::byte* packed,
                       const ByteMatrix& source, int64_t depth, int64_t columns);
@@ -34,12 +34,12 @@ inline int32_t zero_point_of(const uint8_t* stored, bool is_signed, bool takes_s
 }
 
 /// Whether a zero point of B in these columns is not 0 once packed, so that the sums of A's bytes matter.
-bool has_column_zeros(const Int8Epilogue& finish, int64_t begin, int64_t end);
+bool has_column_zero_points(const Int8Epilogue& epilogue, int64_t begin, int64_t end);
 
 /// Points a tile to its result and its residual, by offsets in elements.
-void place_tile(IntegerTile& tile, const GemmData& data, int64_t out_offset, int64_t residual_offset);
+void place_tile(Int8Tile& tile, const GemmData& data, int64_t out_offset, int64_t residual_offset);
 /// Writes the tile through its epilogue, and moves its result and its residual on to the next rows.
-void write_tile(Isa isa, const IntegerPanelKernels& loops, IntegerTile& tile);
+void write_tile(Isa isa, const Int8GemmKernels& loops, Int8Tile& tile);
 
 /// Whether a tap is inside the image somewhere on the line of a position.
 inline bool crosses_line(const Tap& tap, const GridVector& position) {

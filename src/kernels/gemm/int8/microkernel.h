@@ -1,4 +1,4 @@
-// The 8-bit product's inner loops, which multiply rows of bytes by one panel of signed bytes.
+// The 8-bit GEMM's inner loops, which multiply rows of bytes by one panel of signed bytes.
 //
 // A panel is `panel_width` columns. It starts with a header, and then holds a quad (four consecutive
 // bytes of a column) for each column in turn, quad after quad. Zeros pad both directions.
@@ -23,12 +23,13 @@ struct ByteMatrix {
 
 /// What a row adds to the terms of the columns.
 struct RowTerms {
-  uint32_t zero;         // beyond the one in ColumnTerms::start
-  uint32_t centred_sum;  // of a - its zero; it matters only where B's zero is not the middle of its range
+  uint32_t zero_point;  // beyond the one in ColumnTerms::start
+  /// Of a - its zero point. It matters only where B's zero point is not the middle of its range.
+  uint32_t centred_sum;
 };
 
 /// Makes the sums of some rows, [rows][panel_width], from those in `start`.
-struct IntegerPanelProduct {
+struct Int8PanelGemm {
   int64_t rows;
   int64_t columns;
   int64_t quads;
@@ -46,17 +47,17 @@ struct IntegerPanelProduct {
 using PackInt8Panel = void (*)(std::byte* panel, const ByteMatrix& source, int64_t depth, int64_t columns);
 
 /// What the 8-bit micro-kernels and depthwise kernels of a vector set share.
-struct IntegerPanelKernels {
+struct Int8GemmKernels {
   int panel_width;
   int header_bytes;
   PackInt8Panel pack_without_list;
 
-  /// For a panel that holds `columns` of the finish's from `first` on.
-  void (*describe_columns)(ColumnTerms&, const std::byte* panel, const Int8Epilogue&, int32_t a_zero,
+  /// For a panel that holds `columns` of the epilogue's from `first` on.
+  void (*describe_columns)(ColumnTerms&, const std::byte* panel, const Int8Epilogue&, int32_t a_zero_point,
                            int64_t first, int64_t columns);
   void (*subtract_row_terms)(uint32_t* sums, const ColumnTerms&, const RowTerms*, int64_t rows);
   /// For results in i32 and f32, but for an activation other than a clamp.
-  void (*write)(const IntegerTile&);
+  void (*write)(const Int8Tile&);
 
   /// If `flips`, bytes change between signed and unsigned.
   void (*copy_rows)(uint8_t* target, int64_t target_stride, const uint8_t* source, int64_t source_stride,
@@ -66,11 +67,11 @@ struct IntegerPanelKernels {
 };
 
 struct Int8MicroKernel : MicroKernel {
-  const IntegerPanelKernels* shared;
+  const Int8GemmKernels* shared;
   bool takes_signed_rows;
   int list_bytes;  // for each row of quads
   PackInt8Panel pack_panel;
-  void (*multiply_panel)(IntegerPanelProduct&);
+  void (*multiply_panel)(Int8PanelGemm&);
 };
 
 namespace int8_gemm {

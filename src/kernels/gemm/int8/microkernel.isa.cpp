@@ -151,13 +151,13 @@ constexpr int tile_rows(DotMethod dot) { return dot == DotMethod::native ? 6 : L
 template <DotMethod dot, int rows, int vectors>
 class Tile {
  public:
-  LISSOM_INLINE Tile(const IntegerPanelProduct& product, int64_t first_row)
-      : a_(product.a + first_row * product.a_stride),
-        stride_(product.a_stride),
-        b_(reinterpret_cast<const Bits*>(product.panel + sizeof(Header))),
-        ahead_(product.ahead),
-        step_(product.step) {
-    each([&](int r, int v) { sums_[r][v] = load_bits(product.start + v * lanes); });
+  LISSOM_INLINE Tile(const Int8PanelGemm& gemm, int64_t first_row)
+      : a_(gemm.a + first_row * gemm.a_stride),
+        stride_(gemm.a_stride),
+        b_(reinterpret_cast<const Bits*>(gemm.panel + sizeof(Header))),
+        ahead_(gemm.ahead),
+        step_(gemm.step) {
+    each([&](int r, int v) { sums_[r][v] = load_bits(gemm.start + v * lanes); });
   }
 
   LISSOM_INLINE void add_in_order(int64_t quads) {
@@ -184,10 +184,10 @@ class Tile {
     each_of(nothing, [&](uint32_t at) { add_quad(at); });
   }
 
-  LISSOM_INLINE void write(IntegerPanelProduct& product, int64_t first_row) {
-    Bits* const target = reinterpret_cast<Bits*>(product.sums) + first_row * panel_vectors;
+  LISSOM_INLINE void write(Int8PanelGemm& gemm, int64_t first_row) {
+    Bits* const target = reinterpret_cast<Bits*>(gemm.sums) + first_row * panel_vectors;
     each([&](int r, int v) { target[r * panel_vectors + v] = sums_[r][v]; });
-    product.ahead = ahead_;
+    gemm.ahead = ahead_;
   }
 
  private:
@@ -241,65 +241,65 @@ class Tile {
 
 /// Multiplies tiles from `row` on while they fit before `end`, and returns the row after them.
 template <DotMethod dot, int rows, int vectors = panel_vectors>
-[[gnu::noinline, gnu::flatten]] int64_t multiply_tiles(IntegerPanelProduct& product, int64_t row,
-                                                       int64_t end) {
+[[gnu::noinline, gnu::flatten]] int64_t multiply_tiles(Int8PanelGemm& gemm, int64_t row, int64_t end) {
   for (; row + rows <= end; row += rows) {
-    Tile<dot, rows, vectors> tile(product, row);
+    Tile<dot, rows, vectors> tile(gemm, row);
     if constexpr (has_list(dot)) {
-      tile.add_by_list(*reinterpret_cast<const Header*>(product.panel), product.quads);
+      tile.add_by_list(*reinterpret_cast<const Header*>(gemm.panel), gemm.quads);
     } else {
-      tile.add_in_order(product.quads);
+      tile.add_in_order(gemm.quads);
     }
-    tile.write(product, row);
+    tile.write(gemm, row);
   }
   return row;
 }
 
 template <DotMethod dot, int vectors = panel_vectors>
-LISSOM_INLINE int64_t multiply_tall_tiles(IntegerPanelProduct& product, int64_t end) {
+LISSOM_INLINE int64_t multiply_tall_tiles(Int8PanelGemm& gemm, int64_t end) {
   if constexpr (vectors > 1) {
-    if (product.columns <= (vectors - 1) * lanes) return multiply_tall_tiles<dot, vectors - 1>(product, end);
+    if (gemm.columns <= (vectors - 1) * lanes) return multiply_tall_tiles<dot, vectors - 1>(gemm, end);
   }
-  return multiply_tiles<dot, tile_rows(dot), vectors>(product, 0, end);
+  return multiply_tiles<dot, tile_rows(dot), vectors>(gemm, 0, end);
 }
 
 template <DotMethod dot>
-void multiply(IntegerPanelProduct& product) {
-  const int64_t rows = product.rows;
+void multiply(Int8PanelGemm& gemm) {
+  const int64_t rows = gemm.rows;
   // Two tiles of four rows are quicker than one of six and one of two, which would wait for its results.
   const bool ends_in_eight = tile_rows(dot) == 6 && rows >= 8 && rows % 6 == 2;
-  int64_t row = multiply_tall_tiles<dot>(product, ends_in_eight ? rows - 8 : rows);
+  int64_t row = multiply_tall_tiles<dot>(gemm, ends_in_eight ? rows - 8 : rows);
   if constexpr (tile_rows(dot) > 4) {
-    if (row + 4 <= rows) row = multiply_tiles<dot, 4>(product, row, rows);
+    if (row + 4 <= rows) row = multiply_tiles<dot, 4>(gemm, row, rows);
   }
-  if (row + 2 <= rows) row = multiply_tiles<dot, 2>(product, row, rows);
-  if (row < rows) multiply_tiles<dot, 1>(product, row, rows);
+  if (row + 2 <= rows) row = multiply_tiles<dot, 2>(gemm, row, rows);
+  if (row < rows) multiply_tiles<dot, 1>(gemm, row, rows);
 }
 
-// Finishing.
+// The epilogue.
 
-void describe_columns(ColumnTerms& terms, const std::byte* panel, const Int8Epilogue& finish, int32_t a_zero,
-                      int64_t first, int64_t columns) {
-  const int32_t flip = finish.b_is_signed ? 128 : 0;
+void describe_columns(ColumnTerms& terms, const std::byte* panel, const Int8Epilogue& epilogue,
+                      int32_t a_zero_point, int64_t first, int64_t columns) {
+  const int32_t flip = epilogue.b_is_signed ? 128 : 0;
   for (int j = 0; j < columns; j += lanes) {
     const int64_t column = first + j, count = columns - j;
-    Ints zeros{};
-    if (const Spread<uint8_t>& given = finish.column_zeros; given.data)
-      zeros = given.stride ? load_bytes(given.data + column, count) : splat_int(*given.data);
-    Floats scale = splat(finish.factor), bias = splat(-0.0f);
-    if (const Spread<float>& given = finish.column_scales; given.data)
+    Ints zero_points{};
+    if (const Spread<uint8_t>& given = epilogue.column_zero_points; given.data)
+      zero_points = given.stride ? load_bytes(given.data + column, count) : splat_int(*given.data);
+    Floats scale = splat(epilogue.factor), bias = splat(-0.0f);
+    if (const Spread<float>& given = epilogue.column_scales; given.data)
       scale *= given.stride ? load_up_to(given.data + column, count) : splat(*given.data);
-    if (finish.bias) bias = load_up_to(finish.bias + column, count);
-    if (finish.requantize) {
-      scale /= finish.codes.product.scale;
-      if (finish.bias) bias /= finish.codes.product.scale;
+    if (epilogue.bias) bias = load_up_to(epilogue.bias + column, count);
+    if (epilogue.requantize) {
+      scale /= epilogue.requantization.gemm.scale;
+      if (epilogue.bias) bias /= epilogue.requantization.gemm.scale;
     }
     const Bits sums = reinterpret_cast<const Header*>(panel)->column_sums[j / lanes];
     const Floats integer_bias =
-        finish.integer_bias ? load_up_to(finish.integer_bias + column, count) : Floats{};
-    store_bits(terms.start + j, as_unsigned(bits_of(integer_bias)) - static_cast<uint32_t>(a_zero) * sums);
+        epilogue.integer_bias ? load_up_to(epilogue.integer_bias + column, count) : Floats{};
+    store_bits(terms.start + j,
+               as_unsigned(bits_of(integer_bias)) - static_cast<uint32_t>(a_zero_point) * sums);
     store_bits(terms.sums + j, sums);
-    store_bits(terms.zeros + j, as_unsigned((zeros ^ flip) - 128));
+    store_bits(terms.zero_points + j, as_unsigned((zero_points ^ flip) - 128));
     store(terms.scales + j, scale);
     store(terms.biases + j, bias);
   }
@@ -310,17 +310,17 @@ void subtract_row_terms(uint32_t* sums, const ColumnTerms& columns, const RowTer
     const RowTerms row = *rows;
     for_tile<1>([&](int, int v) {
       const int j = v * lanes;
-      store_bits(sums + j, load_bits(sums + j) - row.zero * load_bits(columns.sums + j) -
-                               row.centred_sum * load_bits(columns.zeros + j));
+      store_bits(sums + j, load_bits(sums + j) - row.zero_point * load_bits(columns.sums + j) -
+                               row.centred_sum * load_bits(columns.zero_points + j));
     });
   }
 }
 
 /// Writes `vectors` of each row, of which the last has `count` lanes.
 template <int vectors>
-LISSOM_INLINE void write_vectors(const IntegerTile& tile, int64_t j, int64_t count) {
-  const bool is_real = tile.finish->type == ElementType::f32;
-  const UnaryOperation activation = tile.finish->activation;
+LISSOM_INLINE void write_vectors(const Int8Tile& tile, int64_t j, int64_t count) {
+  const bool is_real = tile.epilogue->type == ElementType::f32;
+  const UnaryOperation activation = tile.epilogue->activation;
   Floats scales[vectors], biases[vectors];
   for_tile<1, vectors>([&](int, int v) {
     scales[v] = load(tile.terms->scales + j + v * lanes);
@@ -350,8 +350,8 @@ LISSOM_INLINE void write_vectors(const IntegerTile& tile, int64_t j, int64_t cou
   }
 }
 
-[[gnu::flatten]] void write(const IntegerTile& given) {
-  const IntegerTile tile = given;  // which no store can change
+[[gnu::flatten]] void write(const Int8Tile& given) {
+  const Int8Tile tile = given;  // which no store can change
   if (tile.columns == panel_width) return write_vectors<panel_vectors>(tile, 0, lanes);
   for (int64_t j = 0; j < tile.columns; j += lanes) write_vectors<1>(tile, j, tile.columns - j);
 }
@@ -414,14 +414,14 @@ void sum_rows(RowTerms* terms, const uint8_t* a, int64_t stride, int64_t rows, i
   }
 }
 
-constexpr IntegerPanelKernels shared_loops = {.panel_width = panel_width,
-                                              .header_bytes = sizeof(Header),
-                                              .pack_without_list = pack<false>,
-                                              .describe_columns = describe_columns,
-                                              .subtract_row_terms = subtract_row_terms,
-                                              .write = write,
-                                              .copy_rows = copy_rows<>,
-                                              .sum_rows = sum_rows};
+constexpr Int8GemmKernels shared_loops = {.panel_width = panel_width,
+                                          .header_bytes = sizeof(Header),
+                                          .pack_without_list = pack<false>,
+                                          .describe_columns = describe_columns,
+                                          .subtract_row_terms = subtract_row_terms,
+                                          .write = write,
+                                          .copy_rows = copy_rows<>,
+                                          .sum_rows = sum_rows};
 
 template <DotMethod dot>
 consteval Int8MicroKernel described(const char* name) {
@@ -454,7 +454,7 @@ const MicroKernel& int8_pairs() {
 namespace lissom {
 
 template <>
-const IntegerPanelKernels& compiled_kernels<IntegerPanelKernels, Isa::LISSOM_ISA>() {
+const Int8GemmKernels& compiled_kernels<Int8GemmKernels, Isa::LISSOM_ISA>() {
   return LISSOM_ISA::shared_loops;
 }
 

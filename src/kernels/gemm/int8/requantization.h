@@ -1,4 +1,4 @@
-// What becomes of the sums of 8-bit products and depthwise convolutions.
+// What becomes of the sums of 8-bit GEMMs and depthwise convolutions.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,8 @@ struct Spread {
   int64_t stride = 0;
 };
 
-/// Reals become codes. Residual codes, if any, are then added as QLinearAdd does, and last comes the table.
+/// Reals become quantised values. Residuals, if any, are then added as QLinearAdd does, and last comes the
+/// table.
 struct Requantization {
   QuantParams product;
   QuantParams residual;
@@ -24,9 +25,10 @@ struct Requantization {
   const uint8_t* table = nullptr;  // from each stored byte to another
 };
 
-struct IntegerTile;
+struct Int8Tile;
 
-/// With `exact` as the sum of (a - a's zero) * (b - b's zero), plus the integer bias, the result is by type:
+/// With `exact` as the sum of (a - a's zero point) * (b - b's zero point), plus the integer bias, the result
+/// is by type:
 ///   i32     exact
 ///   f32     activation(exact * scale + bias + residual)
 ///   i8, u8  the requantisation of exact * scale + bias
@@ -34,33 +36,33 @@ struct IntegerTile;
 struct Int8Epilogue {
   ElementType type = ElementType::i32;
   bool b_is_signed = true;
-  Spread<uint8_t> column_zeros;  // in B's type
+  Spread<uint8_t> column_zero_points;  // in B's type
   Spread<float> column_scales;
   const int32_t* integer_bias = nullptr;
   const float* bias = nullptr;
   float factor = 1;
   UnaryOperation activation;
-  Requantization codes;
+  Requantization requantization;
   /// Int8ElementwiseKernels::requantize, if the result is bytes. Programs without such results so need not
   /// link it.
-  void (*requantize)(const IntegerTile&) = nullptr;
+  void (*requantize)(const Int8Tile&) = nullptr;
 };
 
 inline constexpr int widest_panel = 64;
 
-/// A finish for the columns of one panel.
+/// An epilogue for the columns of one panel.
 struct alignas(64) ColumnTerms {
-  uint32_t start[widest_panel];  // of the sums: the integer bias, less A's zero times the column's sum
+  uint32_t start[widest_panel];  // of the sums: the integer bias, less A's zero point times the column's sum
   uint32_t sums[widest_panel];
-  uint32_t zeros[widest_panel];  // as packed
+  uint32_t zero_points[widest_panel];  // as packed
   // For a result in bytes, these two are in units of its scale.
   float scales[widest_panel];
   float biases[widest_panel];
 };
 
 /// Exact sums for some rows and one panel, on their way out. Strides are in elements.
-struct IntegerTile {
-  const Int8Epilogue* finish;
+struct Int8Tile {
+  const Int8Epilogue* epilogue;
   const ColumnTerms* terms;
   const uint32_t* sums;  // [rows][panel width]
   int64_t rows;

@@ -21,7 +21,7 @@ double time_at(const GemmShape& shape, double operations_per_nanosecond) {
          operations_per_nanosecond;
 }
 
-FewBitPanelProduct product_of(const GemmBlock& block, const GemmPanel& panel) {
+WeightOnlyPanelGemm panel_gemm_of(const GemmBlock& block, const GemmPanel& panel) {
   const GemmShape& shape = block.plan.shape();
   const GemmData& data = block.data;
   const int64_t skipped = block.matrix * round_up(shape.columns, block.plan.kernel().tile.columns);
@@ -101,7 +101,7 @@ int64_t planes_bytes(const GemmPlan& plan) {
 void multiply_quantized(const GemmBlock& block, const GemmPanel& panel) {
   const GemmShape& shape = block.plan.shape();
   block.plan.kernel<WeightOnlyMicroKernel>().multiply_quantized(
-      product_of(block, panel), quantized_row(shape, block.data.shared, block.first_row),
+      panel_gemm_of(block, panel), quantized_row(shape, block.data.shared, block.first_row),
       blocks_of_row(shape, block.data.shared, block.first_row),
       splits_planes(block.rows) ? reinterpret_cast<uint32_t*>(block.scratch) : nullptr);
 }
@@ -115,7 +115,7 @@ double f32_nanoseconds(const GemmShape& shape) { return time_at(shape, 100); }
 int64_t no_scratch(const GemmPlan&) { return 0; }
 
 void multiply_each_row(const GemmBlock& block, const GemmPanel& panel) {
-  block.plan.kernel<WeightOnlyMicroKernel>().multiply_floats(product_of(block, panel), f32_rows(block));
+  block.plan.kernel<WeightOnlyMicroKernel>().multiply_floats(panel_gemm_of(block, panel), f32_rows(block));
 }
 
 // The scratch holds a slice of a panel in f32, the sums, and the addresses of the rows of A and of the sums.
@@ -127,7 +127,7 @@ int64_t dequantizing_bytes(const GemmPlan& plan) {
 
 void multiply_dequantized(const GemmBlock& block, const GemmPanel& panel) {
   const auto& kernel = block.plan.kernel<WeightOnlyMicroKernel>();
-  const FewBitPanelProduct product = product_of(block, panel);
+  const WeightOnlyPanelGemm gemm = panel_gemm_of(block, panel);
   const int64_t width = kernel.tile.columns, depth = block.plan.shape().depth, rows = block.rows;
   const float* const a = f32_rows(block);
   auto* const slice = reinterpret_cast<float*>(block.scratch);
@@ -137,14 +137,14 @@ void multiply_dequantized(const GemmBlock& block, const GemmPanel& panel) {
     table[row] = reinterpret_cast<Address>(a + row * depth);
     table[rows + row] = reinterpret_cast<Address>(sums + row * width);
   }
-  PanelProduct part{.rows = rows, .columns = width, .a = table, .panel = slice, .out = table + rows};
+  PanelGemm part{.rows = rows, .columns = width, .a = table, .panel = slice, .out = table + rows};
   do {
     part.depth = std::min(dequantized_rows, depth - part.first);
-    kernel.dequantize(slice, product, part.first, part.first + part.depth);
-    kernels<PanelKernels>(kernel.isa).multiply(part);
+    kernel.dequantize(slice, gemm, part.first, part.first + part.depth);
+    kernels<F32GemmKernels>(kernel.isa).multiply(part);
     part.resume = true;
   } while ((part.first += dequantized_rows) < depth);
-  kernel.write(product, sums, 0, rows);
+  kernel.write(gemm, sums, 0, rows);
 }
 
 }  // namespace lissom::weight_only_gemm

@@ -1,8 +1,8 @@
-// The inner loops of the product by weights of 2, 4 or 8 bits, which stay in those bits.
+// The inner loops of the GEMM by weights of 2, 4 or 8 bits, which stay in those bits.
 //
-// A weight is (code - zero) * scale, with a zero and a scale for each block along a column. A panel is
-// `panel_width` columns, padded with zeros. Its codes are [word][column], where a word is four consecutive
-// bytes of a column, each with its first code in the lowest bits. Its scales and zeros are [block][column].
+// A panel is `panel_width` columns, padded with zeros. Its quantised values are [word][column], where a word
+// is four consecutive bytes of a column, each with its first value in the lowest bits. Its scales and zero
+// points are [block][column].
 #pragma once
 
 #include <cstddef>
@@ -14,19 +14,19 @@
 namespace lissom {
 
 struct WeightOnlyPanel {
-  const uint32_t* codes;
+  const uint32_t* quantized;
   const float* scales;
-  const float* zeros;  // less the middle code, 1 << (bits - 1); null if all are that
+  const float* zero_points;  // less the middle value, 1 << (bits - 1); null if all are that
 };
 
 /// One block of a row of activations that are rounded to 8 bits.
 struct ActivationBlock {
   float scale;
-  int32_t start;  // the sum of its codes, times minus the middle code of the weights
+  int32_t start;  // the sum of its quantised values, times minus the middle value of the weights
   float sum;
 };
 
-struct FewBitPanelProduct {
+struct WeightOnlyPanelGemm {
   WeightOnlyFormat format;
   WeightOnlyPanel panel;
   int64_t rows;
@@ -43,16 +43,16 @@ struct WeightOnlyMicroKernel : MicroKernel {
   void (*quantize_row)(uint8_t* target, ActivationBlock* blocks, const float* row,
                        const WeightOnlyFormat&) = nullptr;
   /// Given a byte in `planes` for each of the panel's weights, it takes the words apart only once.
-  void (*multiply_quantized)(const FewBitPanelProduct&, const uint8_t* a, const ActivationBlock*,
+  void (*multiply_quantized)(const WeightOnlyPanelGemm&, const uint8_t* a, const ActivationBlock*,
                              uint32_t* planes) = nullptr;
 
   /// For a few rows in f32: each dequantises the panel anew.
-  void (*multiply_floats)(const FewBitPanelProduct&, const float* a) = nullptr;
+  void (*multiply_floats)(const WeightOnlyPanelGemm&, const float* a) = nullptr;
 
   /// For many rows: makes an f32 panel of the whole words from `first` up to `end`, counted in weights.
-  void (*dequantize)(float* target, const FewBitPanelProduct&, int64_t first, int64_t end) = nullptr;
+  void (*dequantize)(float* target, const WeightOnlyPanelGemm&, int64_t first, int64_t end) = nullptr;
   /// Adds the bias to sums of `panel_width` a row, and writes them out.
-  void (*write)(const FewBitPanelProduct&, const float* sums, int64_t first_row, int64_t rows) = nullptr;
+  void (*write)(const WeightOnlyPanelGemm&, const float* sums, int64_t first_row, int64_t rows) = nullptr;
 };
 
 namespace weight_only_gemm {

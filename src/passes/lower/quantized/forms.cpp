@@ -69,7 +69,7 @@ Edge* dequantized_constant(const Edge* real, Rewriter& graph) {
 }
 
 int32_t code_of(float value, const QuantParams& quant) {
-  const float code = std::nearbyint(value / quant.scale) + static_cast<float>(quant.zero);
+  const float code = std::nearbyint(value / quant.scale) + static_cast<float>(quant.zero_point);
   return code > 0 ? static_cast<int32_t>(std::min(code, 255.0f)) : 0;
 }
 

@@ -45,7 +45,7 @@ Declined adapt_to_codes(Node& node, const Linear& x, Rewriter& graph) {
     const Edge* value = input_or_null(node, 2);
     if (node.inputs.size() < 2 || (value && scalar_value(value) != 0)) return "the padding is not 0";
     if (node.inputs.size() < 3) node.inputs.push_back(nullptr);
-    const int zero = x.quant->zero - (x.quant->is_signed ? 128 : 0);
+    const int zero = x.quant->zero_point - (x.quant->is_signed ? 128 : 0);
     node.inputs[2] = graph.constant(converted(Tensor::scalar(zero), type));
   }
   node.inputs[0] = x.data;
@@ -140,7 +140,7 @@ bool may_overhang(const Node& pool) {
   return false;
 }
 
-Declined average_codes(const Match& match, Rewriter& graph) {
+Declined average_quantized(const Match& match, Rewriter& graph) {
   const auto x = dequantized_bytes(match["x"]), y = sole_quantizer(match, x);
   if (!y) return not_between_codes;
   const Node& pool = match.node("r");
@@ -207,7 +207,7 @@ constexpr Rewrite qdq_elementwise_rules[] = {
     {"arithmetic on codes", "QuantizeLinear(clamped:Relu|Clip(" BINARY ", ...), ...)", combine_codes,
      code_arithmetic},
     {"average of codes", "QuantizeLinear(r:AveragePool|GlobalAveragePool|ReduceMean(" REAL ", ...), ...)",
-     average_codes,
+     average_quantized,
      "com.microsoft::QLinearAveragePool@AveragePool "
      "com.microsoft::QLinearGlobalAveragePool@GlobalAveragePool "
      "com.microsoft::QLinearReduceMean@ReduceMean"},

@@ -94,7 +94,8 @@ Declined fuse_residual_codes(const Match& match, Rewriter& graph) {
   const auto read = constant_quant_params(add, own + 1, fused->type),
              residual = constant_quant_params(add, other + 1, fused->type),
              sum = constant_quant_params(add, 6, fused->type);
-  if (!read || !residual || !sum || read->scale != fused->product.scale || read->zero != fused->product.zero)
+  if (!read || !residual || !sum || read->scale != fused->product.scale ||
+      read->zero_point != fused->product.zero_point)
     return "the sum does not read the codes as the product has written them";
   // The kernel sums in steps of the result, where far larger terms would cancel with too great an error.
   if (!is_moderate(sum->scale) || !(std::fabs(read->scale) + std::fabs(residual->scale) < 64 * sum->scale))
@@ -122,7 +123,7 @@ void turn_table_into_range(QuantizedGemm& fused) {
   for (int32_t code = quant.low; code <= quant.high; ++code) {
     if (entry(code) != std::clamp(code, low, high)) return;
   }
-  quant = {quant.scale, quant.zero, to != 0, low, high};
+  quant = {quant.scale, quant.zero_point, to != 0, low, high};
   fused.table.clear();
 }
 
