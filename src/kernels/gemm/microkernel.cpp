@@ -1,5 +1,7 @@
 #include "kernels/gemm/microkernel.h"
 
+#include <string_view>
+
 namespace lissom {
 
 const MicroKernel& MicroKernels::packer() const {
@@ -9,10 +11,10 @@ const MicroKernel& MicroKernels::packer() const {
 }
 
 const MicroKernel& MicroKernels::choose(const GemmShape& shape) const {
-  const auto pack_b = packer().pack_b;
+  const std::string_view layout = packer().layout;
   for (const MicroKernelEntry* entry = entries_;; ++entry) {
     const MicroKernel& kernel = (*entry)();
-    if (includes(features_, kernel.needs) && kernel.pack_b == pack_b &&
+    if (includes(features_, kernel.needs) && kernel.layout == layout &&
         (!kernel.accepts || kernel.accepts(shape)))
       return kernel;
   }

@@ -87,6 +87,9 @@ struct MicroKernel {
   /// As A is stored. `u8` stands for both signs.
   ElementType activations;
   WeightFormat weights;
+  /// Names the packed form of B. Micro-kernels of one format and vector set that agree in it share their
+  /// weights.
+  const char* layout;
   ElementType accumulator;
   TileShape tile;
   Blocking blocking;

@@ -52,7 +52,7 @@ std::shared_ptr<const void> prepare_experts(Preparation& op) {
   const ExpertStack experts(op.node, stack->shape());
   const MicroKernel& kernel = float_microkernels(stack->type()).packer();
   const std::string layout =
-      format_text("experts {} {} {}", name_of(kernel.isa), kernel.name, experts.transposed);
+      format_text("experts {} {} {}", name_of(kernel.isa), kernel.layout, experts.transposed);
   const int64_t stride = experts.packed_stride(kernel);
   return op.pack(weights, layout, checked_multiply(experts.count, stride), [&](void* packed) {
     for (int64_t i = 0; i < experts.count; ++i) {

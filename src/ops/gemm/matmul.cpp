@@ -21,7 +21,7 @@ std::shared_ptr<const void> prepare_matrix(Preparation& op) {
   const int64_t depth = b->shape()[transposed], columns = b->shape()[!transposed];
   const MicroKernel& kernel = float_microkernels(b->type()).packer();
   const std::string layout =
-      format_text("panels {} {} {} {}", name_of(kernel.isa), kernel.name, b->shape(), transposed);
+      format_text("panels {} {} {} {}", name_of(kernel.isa), kernel.layout, b->shape(), transposed);
   const WeightMatrix source{
       {b->data(), transposed ? 1 : columns, transposed ? depth : 1}, b->type(), depth, columns};
   return op.pack(1, layout, kernel.packed_bytes(depth, columns),

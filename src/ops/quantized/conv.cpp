@@ -97,7 +97,7 @@ std::shared_ptr<const void> prepare_filters(Preparation& op) {
   const int64_t taps = element_count(w->shape().from(2)), depth = taps * inputs;
   const MicroKernel& kernel = int8_packer();
   const int64_t bytes = kernel.packed_bytes(depth, outputs);
-  const std::string layout = format_text("filters {} {} {}", name_of(kernel.isa), kernel.name, groups);
+  const std::string layout = format_text("filters {} {} {}", name_of(kernel.isa), kernel.layout, groups);
   return op.pack(input, layout, checked_multiply(groups, bytes), [&](void* packed) {
     for (int64_t group = 0; group < groups; ++group) {
       const uint8_t* filters = static_cast<const uint8_t*>(w->data()) + group * outputs * depth;

@@ -80,7 +80,7 @@ std::shared_ptr<const void> prepare_integer_matrix(Preparation& op, size_t input
   if (!b || b->rank() != 2 || b->size() == 0 || (b->type() != i8 && b->type() != u8)) return nullptr;
   const int64_t depth = b->shape()[transposed], columns = b->shape()[!transposed];
   const MicroKernel& kernel = int8_packer();
-  const std::string layout = format_text("panels {} {} {}", name_of(kernel.isa), kernel.name, transposed);
+  const std::string layout = format_text("panels {} {} {}", name_of(kernel.isa), kernel.layout, transposed);
   const WeightMatrix source{
       {b->data(), transposed ? 1 : columns, transposed ? depth : 1}, b->type(), depth, columns};
   return op.pack(input, layout, kernel.packed_bytes(depth, columns),

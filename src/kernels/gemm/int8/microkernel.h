@@ -87,12 +87,14 @@ int64_t scratch_bytes(const GemmPlan&);
 void prepare_a(const GemmBlock&);
 void multiply(const GemmBlock&, const GemmPanel&);
 
-consteval MicroKernel describe(const char* name, Isa isa, CpuFeatures needs, TileShape tile) {
+consteval MicroKernel describe(const char* name, Isa isa, CpuFeatures needs, const char* layout,
+                               TileShape tile) {
   return {.name = name,
           .isa = isa,
           .needs = needs,
           .activations = ElementType::u8,
           .weights = WeightFormat::int8,
+          .layout = layout,
           .accumulator = ElementType::i32,
           .tile = tile,
           .blocking = {.row_unit = row_unit,

@@ -290,8 +290,8 @@ void describe_columns(ColumnTerms& terms, const std::byte* panel, const Int8Epil
       scale *= given.stride ? load_up_to(given.data + column, count) : splat(*given.data);
     if (epilogue.bias) bias = load_up_to(epilogue.bias + column, count);
     if (epilogue.requantize) {
-      scale /= epilogue.requantization.gemm.scale;
-      if (epilogue.bias) bias /= epilogue.requantization.gemm.scale;
+      scale /= epilogue.requantization.product.scale;
+      if (epilogue.bias) bias /= epilogue.requantization.product.scale;
     }
     const Bits sums = reinterpret_cast<const Header*>(panel)->column_sums[j / lanes];
     const Floats integer_bias =
@@ -427,7 +427,7 @@ template <DotMethod dot>
 consteval Int8MicroKernel described(const char* name) {
   constexpr bool is_native = dot == DotMethod::native;
   return {int8_gemm::describe(name, Isa::LISSOM_ISA, is_native ? native_dot_feature : CpuFeatures::none,
-                              {tile_rows(dot), panel_width, lanes}),
+                              has_list(dot) ? "listed quads" : "quads", {tile_rows(dot), panel_width, lanes}),
           &shared_loops,
           is_native && native_dots_are_signed,
           has_list(dot) ? 4 : 0,

@@ -82,6 +82,7 @@ consteval MicroKernel describe_dequantizing(const char* name, Isa isa, TileShape
           .isa = isa,
           .activations = ElementType::f32,
           .weights = WeightFormat::blockwise,
+          .layout = "words",
           .accumulator = ElementType::f32,
           .tile = tile,
           .blocking = {.row_unit = row_unit,
