@@ -141,6 +141,7 @@ extern const Operator op_GroupedMatMul = {
     .outputs = "output:T",
     .types = "T=floats Tind=int32|int64",
     .attributes = "transB:int=0",
+    .narrow_inputs = "weights:constant",
     .infer = infer_grouped_matmul,
     .bind = bind_grouped_matmul,
     .prepare = prepare_experts,
