@@ -120,3 +120,24 @@ def test_a_model_may_not_mix_types_itself():
     graph = model("(float[2,2] x) => (float[2,2] y) { y = MatMul(x, w) }", w=np.eye(2, dtype=f16))
     with pytest.raises(lissom.Error, match="an earlier input makes it float"):
         load(graph)
+
+
+@pytest.mark.parametrize("kind", NARROW)
+@pytest.mark.parametrize(
+    ("nodes", "x", "w"),
+    [
+        ("y = Conv<strides=[2, 2]>(x, w)", (1, 6, 9, 9), (70, 6, 3, 3)),
+        ("c = Conv<group=2>(x, w) y = Relu(c)", (2, 40, 5), (34, 20, 2)),
+        ("y = ConvTranspose<group=2, strides=[2, 3]>(x, w)", (1, 6, 4, 5), (6, 19, 3, 4)),
+        # Winograd's method and the depthwise kernels widen their filters when they pack them.
+        ("y = Conv<pads=[1, 1, 1, 1]>(x, w)", (1, 48, 24, 24), (48, 48, 3, 3)),
+        ("y = Conv<group=8>(x, w)", (1, 8, 6, 6), (8, 1, 3, 3)),
+    ],
+)
+def test_narrow_filters_give_the_result_of_f32_ones(kind, nodes, x, w):
+    def run_as(name, dtype):
+        image, filters = (random(*shape).astype(NARROW[kind]).astype(dtype) for shape in (x, w))
+        signature = f"({name}{list(x)} x) => ({name}[{','.join('?' * len(x))}] y)"
+        return load(model(f"{signature} {{ {nodes} }}", w=filters)).run(None, {"x": image})[0]
+
+    np.testing.assert_array_equal(run_as(kind, NARROW[kind]), run_as("float", f32).astype(NARROW[kind]))
