@@ -47,7 +47,7 @@ class Attention {
   void add_packed(const Problem& problem, const ScoreBlock& block, int64_t query, int64_t key,
                   std::byte* scratch) const;
   void add_unpacked(const Problem& problem, const ScoreBlock& block, int64_t key, std::byte* scratch) const;
-  void multiply(PanelProduct product, const float* packed, int64_t packed_depth, int64_t columns) const;
+  void multiply(PanelGemm product, const float* packed, int64_t packed_depth, int64_t columns) const;
 
   Isa isa_;
   const F32GemmKernels* panels_;
