@@ -67,11 +67,12 @@ def test_rounding_around_every_tie(dtype, source):
     codes = codes[: len(codes) // 2]
     values = codes[np.isfinite(codes.astype(np.float32))].astype(np.float64)
     low, high = values[:-1], values[1:]
-    ties = ((low + high) / 2).astype(source)
+    # Doubles reach the types of 8 bits and fewer by way of float, as in ONNX Runtime and PyTorch.
+    finest = source if np.dtype(dtype).itemsize == 2 else np.float32
+    ties = ((low + high) / 2).astype(finest)
     even = np.where(np.arange(len(ties)) % 2, high, low)
-    x = np.concatenate(
-        [values.astype(source), ties, np.nextafter(ties, source(0)), np.nextafter(ties, source(np.inf))]
-    )
+    x = np.concatenate([values, ties, np.nextafter(ties, finest(0)), np.nextafter(ties, finest(np.inf))])
+    x = x.astype(source)
     expected = np.concatenate([values, even, low, high])
     for sign in (1, -1):
         np.testing.assert_array_equal(converted(sign * x, dtype).astype(np.float64), sign * expected)
@@ -103,7 +104,14 @@ test_long_integers_round_once = table(
     ),
 )
 
+test_doubles_round_twice = table(
+    cast(np.float64([168 + 1e-9]), ml_dtypes.float8_e4m3fn, [160]),
+    cast(np.float64([2 + 1e-9]), E8M0, [2], round_mode="up"),
+)
+
 test_powers_of_two = table(
+    cast(["-1", "3", "3e38"], E8M0, [2.0**-127, 2, 2.0**127], round_mode="down"),
+    cast(["-1", "3e38"], E8M0, [np.nan, np.nan], saturate=0, round_mode="down"),
     (cast([0.3, 1.0, 1.25, 1.5, 1.75, 1e30], E8M0, round_mode=mode) for mode in ["up", "down", "nearest"]),
     cast([0.0, np.inf, np.nan], E8M0, [2.0**-127, 2.0**127, np.nan]),
     cast([0.0, np.inf], E8M0, [np.nan, np.nan], saturate=0, round_mode="nearest"),

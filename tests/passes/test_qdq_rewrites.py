@@ -190,6 +190,22 @@ def test_between_products(body, changes, expected, dtype):
     assert found == expected if expected else "DequantizeLinear" in found
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = com.microsoft.QLinearLeakyRelu<alpha=0.5>(c, s, x, s, zero)", 7),
+        ("y = com.microsoft.QLinearAdd(c, s, zero, c, s, x, s, zero)", 17),
+        ("a = DequantizeLinear(c, s, x)  y = QuantizeLinear(a, s, zero)", 7),
+        ("a = DequantizeLinear(x, s, zero)  y = QuantizeLinear(r, a, zero)", 4),
+        ("a = DequantizeLinear(x, s, zero)  b = Clip(r, s, a)  y = QuantizeLinear(b, s, zero)", 3),
+    ],
+)
+def test_no_table_varies_a_parameter(body, expected):
+    constants = {"c": u8(10), "s": np.float32(1), "zero": u8(0), "r": np.float32(12)}
+    graph = model(f"(uint8[N] x) => (uint8[] y) {{ {body} }}", 21, **constants)
+    assert load(graph).run(None, {"x": u8([3])})[0].item() == expected
+
+
 @pytest.mark.parametrize("dtype", [u8, i8])
 @pytest.mark.parametrize(
     ("pool", "expected"),

@@ -149,6 +149,12 @@ def test_a_scan_may_walk_along_an_input_that_is_declared_as_a_scalar():
     assert_same(session.run(None, {"x": np.float32([1, 2])}), [np.float32([-1, -2])])
 
 
+def test_a_batched_scan_along_a_declared_scalar_stacks_scalars():
+    scan = 'y = Scan<num_scan_inputs = 1, body = step (float[] item) => (float[] z) { z = Neg(item) }>("", x)'
+    session = load(model(f"(float x) => (float[] y) {{ {scan} }}", 8))
+    assert_same(session.run(None, {"x": np.float32([[[1], [2]]])}), [np.float32([[-1, -2]])])
+
+
 def test_one_element_stands_for_a_scalar_on_which_much_depends():
     """sherpa-onnx gives Silero its sample rate with the shape [1]."""
     chain = " ".join(f"x{i + 1} = Neg(x{i})" for i in range(16))

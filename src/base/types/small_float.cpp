@@ -70,7 +70,7 @@ double SmallFloat::decode(uint32_t code) const {
 }
 
 uint32_t SmallFloat::encode(double value) const {
-  if (specials_ == Specials::powers_of_two) return encode_power_of_two(std::fabs(value));
+  if (specials_ == Specials::powers_of_two) return encode_power_of_two(value);
   const uint32_t sign = std::signbit(value) ? sign_ : 0;
   if (std::isnan(value)) {
     switch (specials_) {
@@ -96,9 +96,11 @@ uint32_t SmallFloat::encode(double value) const {
   return bits == 0 && specials_ == Specials::minus_zero_is_nan ? 0 : sign | bits;
 }
 
-uint32_t SmallFloat::encode_power_of_two(double magnitude) const {
+uint32_t SmallFloat::encode_power_of_two(double value) const {
   const uint32_t nan = largest_ + 1;
-  if (std::isnan(magnitude)) return nan;
+  if (std::isnan(value)) return nan;
+  // A negative number underflows, and one above the largest overflows, whichever way it would round.
+  const double magnitude = value <= 0 ? 0 : value > power_of_two(bias_) ? HUGE_VAL : value;
   int exponent = exponent_of(magnitude);
   const uint64_t fraction = std::bit_cast<uint64_t>(magnitude) % double_leading_one;
   if (options_.rounding == ConvertOptions::Rounding::up) exponent += fraction != 0;

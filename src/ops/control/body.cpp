@@ -34,9 +34,13 @@ void describe_scan_inputs(const Node& node, Graph& body) {
   for (int64_t i = 0; i < count; ++i) {
     const Inferred& outer = node.inputs[i + batched]->inferred;
     Inferred& inferred = body.inputs[i]->inferred = {ValueKind::tensor, outer.type};
-    if (!outer.dims || std::ssize(*outer.dims) < batched) continue;
-    Dims dims = outer.dims->from(batched);
-    if (const int64_t position = i - (count - scanned); position >= 0) {
+    if (!outer.dims) continue;
+    Dims dims = *outer.dims;
+    const int64_t position = i - (count - scanned);
+    if (batched) {
+      // As in ONNX, an input that is declared as a scalar gives scalars.
+      dims = dims.from(std::min<size_t>(dims.size(), position < 0 ? 1 : 2));
+    } else if (position >= 0) {
       const int64_t axis = position < std::ssize(axes) ? axes[position] : 0;
       if (axis < -std::ssize(dims) || axis >= std::ssize(dims)) continue;
       dims.erase(normalize_axis(axis, dims.size()));

@@ -119,6 +119,7 @@ class Scanner {
         calls_.finish(i, batch ? stacks_[i].finish(0) : inputs_[i].clone());
         continue;
       }
+      stacks_[i].take_declared_shape();
       const Tensor flat = stacks_[i].finish(0);
       Shape shape = flat.shape();
       shape[0] = length_;

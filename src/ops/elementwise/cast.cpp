@@ -38,13 +38,6 @@ Term truncate(Term x, ElementType type) {
   return x.program->emit(function, type, {x}, cost::scalar);
 }
 
-/// For a type without a sign or infinity: a negative number underflows, and one above the largest overflows.
-Term within_exponents(Term x) {
-  x = x.program->convert(x, f64);
-  const Term overflown = select(compare(Comparison::less, number(0x1p127, x), x), number(HUGE_VAL, x), x);
-  return select(compare(Comparison::less, x, number(0, x)), number(0, x), overflown);
-}
-
 ConvertOptions options_of(const Node& node) {
   using enum ConvertOptions::Rounding;
   const std::string_view mode = node.has("round_mode") ? node.text("round_mode") : "up";
@@ -125,8 +118,8 @@ void bind_bit_cast(Binding& binding) {
 Term cast(Term x, ElementType type, ConvertOptions options) {
   Program& program = *x.program;
   const ElementType lane = lane_type(x.type());
-  if (type == f8e8m0) {
-    x = within_exponents(x);
+  if (lane == f64 && types::narrow_floats.contains(type)) {
+    x = program.convert(x, f32);  // ONNX Runtime and PyTorch round twice
   } else if (types::floats.contains(lane) && types::integers.contains(type)) {
     const Term real = program.convert(x, lane);
     // ONNX Runtime makes 0 of the NaN of this type, whose other values are all positive.

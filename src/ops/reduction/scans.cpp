@@ -107,7 +107,7 @@ struct Sum {
   auto operator()(auto a, auto b) const { return a + b; }
 };
 
-struct Gemm {
+struct Product {
   static constexpr double identity = 1;
   auto operator()(auto a, auto b) const { return a * b; }
 };
@@ -183,7 +183,7 @@ constexpr Operator cumulative(const char* name, const char* versions) {
 
 extern const Operator op_ArgMax = arg_extreme<true>("ArgMax");
 extern const Operator op_ArgMin = arg_extreme<false>("ArgMin");
-extern const Operator op_CumProd = cumulative<Gemm>("CumProd", "26");
+extern const Operator op_CumProd = cumulative<Product>("CumProd", "26");
 extern const Operator op_CumSum = cumulative<Sum>("CumSum", "11 14");
 
 extern const Operator op_LogCumSumExp = {

@@ -125,11 +125,7 @@ std::optional<size_t> dft_axis(Inference& op) {
 
 Dim dft_length(Inference& op, Dim samples) {
   if (op.has_input(1)) return read_positive(op, 1, "dft_length");
-  const Dim length = op.node.integer("inverse") && op.node.integer("onesided") ? (samples - 1) * 2 : samples;
-  // Without a length there is no result, but half a spectrum would have one bin.
-  const int64_t shortest = op.node.integer("onesided") && !op.node.integer("inverse");
-  check(may_be_at_most(shortest, length), "a transform of {} samples would have no length", samples);
-  return length;
+  return op.node.integer("inverse") && op.node.integer("onesided") ? (samples - 1) * 2 : samples;
 }
 
 void infer_dft(Inference& op) {
@@ -143,6 +139,9 @@ void infer_dft(Inference& op) {
   if (!axis) dims = unknown_dims(dims.size());
   if (axis) dims[*axis] = onesided && !inverse ? length / 2 + 1 : length;
   dims.back() = onesided && inverse ? 1 : 2;
+  // A length of 0 serves only where there is nothing to compute: half of its spectrum would have one bin.
+  check(may_be_at_most(1, length) || (may_equal(length, 0) && may_equal(product(dims), 0)),
+        "a transform of the shape {} would have no length", op.dims(0));
   op.set_dims(0, std::move(dims));
 }
 

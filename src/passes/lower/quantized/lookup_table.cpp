@@ -21,6 +21,14 @@ bool is_pointwise(const Node* node) {
          node->op->as_vector_operation;
 }
 
+/// Whether the input is a scale, a zero point or a bound. Those do not broadcast, so a table cannot vary
+/// them.
+bool is_parameter(const Node& node, size_t input) {
+  if (is_operator(&node, "QLinearAdd QLinearMul")) return input != 0 && input != 3;
+  return input > 0 &&
+         is_operator(&node, "QuantizeLinear DequantizeLinear QLinearSigmoid QLinearLeakyRelu Clip");
+}
+
 /// The nodes between a source and a result.
 class Chain {
  public:
@@ -31,7 +39,10 @@ class Chain {
   bool reach(const Node& node) {
     if (std::ranges::count(nodes_, &node) > 0) return true;
     if (!is_pointwise(&node) || ++visits_ > most_tabulated_nodes) return false;
-    if (!std::ranges::all_of(node.inputs, [&](Edge* input) { return reach(input); })) return false;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Edge* const input = node.inputs[i];
+      if ((input && !input->constant && is_parameter(node, i)) || !reach(input)) return false;
+    }
     nodes_.push_back(&node);
     return true;
   }
