@@ -11,7 +11,9 @@ from lissom.cli.shim import shim
 
 def test_magika():
     python = from_pypi("magika", "magika==1.0.3", ORACLE)
-    files = [ROOT / name for name in ("README.md", "Makefile", "bench/corpus.py", "src/base/types/tensor.cpp")]
+    files = [
+        ROOT / name for name in ("README.md", "Makefile", "bench/corpus.py", "src/base/types/tensor.cpp")
+    ]
     ours, theirs = on_both(python, PROGRAMS / "identify.py", *files)
     assert ours["labels"] == theirs["labels"] == ["markdown", "makefile", "python", "cpp"]
     assert_close(ours["scores"], theirs["scores"])

@@ -2,7 +2,8 @@
 
 `catalog` lists the operators, versions and types that ORT's CPU provider runs. For each, a generator in
 `families/` draws a node, `mutations` may spoil it as exporters do, and `trial` has both engines run it.
-Where ORT answers, Lissom must give that answer, unless `ort_bugs` lists the case.
+Where ORT answers, Lissom must give that answer, unless `ort_bugs` lists the case. A small difference is
+excused only if ORT's own answer moves as far when the inputs change in their last place.
 
     python -m differential --operators 'Conv|.*Pool' --cases 300    # with tests/ on the PYTHONPATH
     python -m differential --operators Conv --seed 1234 --cases 1   # a finding again

@@ -71,7 +71,7 @@ def main():
             brief = ", ".join([smallest.detail, f"seed {smallest.case.seed}", *smallest.case.mutations])
             print(f"-- {len(others) + 1} like this: {smallest if rank < arguments.show else brief}")
     total = sum(counts.values(), Counter())
-    compared = sum(total[outcome] for outcome in (Outcome.AGREED, Outcome.LISTED, Outcome.FAILED))
+    compared = total.total() - total[Outcome.REFUSED] - total[Outcome.UNSOUND]
     print(f"{total.total()} cases of {len(operators)} operators, {compared} compared")
     print(*(f"{total[outcome]:9} {outcome.value}" for outcome in Outcome), sep="\n")
     sys.exit(bool(findings))

@@ -1,13 +1,14 @@
 """A node with its inputs, and the model that holds it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from support.values import as_value, type_of
+from support.values import TOLERANCES, as_value, type_of
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Case:
     rtol: float | None = None
     atol: float | None = None
     """Both apply where they are wider than the usual tolerance of an output's type."""
+    alike: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    """Which elements of two results stand for the same number, although they are not close."""
     ties: float = 0
     """The share of requantised codes, rounded up, that may be off by one because they lie at a tie."""
     random: bool = False
@@ -60,6 +63,19 @@ class Case:
 
     def feeds(self):
         return {name: value for name, value in self.values().items() if name not in self.constants}
+
+    def nudged(self, seed):
+        """The same node, with each finite float but zero moved to one of its two neighbours."""
+        generator = np.random.default_rng(seed)
+
+        def nudge(x):
+            if not isinstance(x, np.ndarray) or x.dtype not in TOLERANCES:
+                return x
+            with np.errstate(all="ignore"):
+                moved = np.nextafter(x, generator.choice([-np.inf, np.inf], x.shape).astype(x.dtype))
+                return np.where(np.isfinite(x) & np.isfinite(moved) & (x != 0), moved, x)
+
+        return replace(self, inputs=list(map(nudge, self.inputs)))
 
     def model(self):
         domain, _, op = self.op.rpartition("::")

@@ -160,6 +160,26 @@ TENSOR_BUGS = [
         [[np.nan]],
     ),
     Bug(
+        "position of an extreme beside NaN",
+        "ArgMax ArgMin",
+        "In a tensor that is one line, a NaN may win, or hide the numbers in its lane of the registers.",
+        lambda case: (
+            np.isnan(_reals(case)).any()
+            and case.input(0).size == case.input(0).shape[case.attributes.get("axis", 0)] >= 8
+            and not case.attributes.get("select_last_index")
+        ),
+        Case("ArgMax", 13, [np.float32([0, 0, 0, 0, 0, np.nan, 0, 9, *[0] * 7, 1, 0])]),
+        [[7]],
+    ),
+    Bug(
+        "class weights of two axes",
+        "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
+        "Rows of the weights are taken for classes, and broadcast against the losses. PyTorch refuses them.",
+        lambda case: case.input(2) is not None and case.input(2).ndim > 1,
+        Case("SoftmaxCrossEntropyLoss", 13, [[[1.0, 2.0]], [0], [[3.0, 4.0]]], fixed=False),
+        "weights have the shape",
+    ),
+    Bug(
         "NaN scattered over",
         "ScatterElements ScatterND",
         "With the reduction min or max, a NaN is replaced by the next update.",

@@ -8,6 +8,8 @@ import pytest
 
 from differential import engines, isolation, trial
 from differential.case import Case
+from differential.comparison import difference
+from differential.families import classical
 from differential.generators import generate
 from differential.trial import Outcome, try_cases
 
@@ -61,6 +63,29 @@ def test_a_fault_of_lissom_fails_with_its_model_and_seed(monkeypatch, fault, wor
 )
 def test_ort_without_a_steady_answer_is_no_judge(monkeypatch, fault, outcome):
     assert try_with(monkeypatch, "run_ort", fault).outcome is outcome
+
+
+@pytest.mark.parametrize(
+    ("case", "error", "outcome"),
+    [
+        (Case("Sub", 14, [[41.0] * 4, [40.0] * 4]), 2e-5, Outcome.ILL_CONDITIONED),
+        (Case("Sub", 14, [[41.0] * 4, [40.0] * 4]), 4e-5, Outcome.FAILED),
+        (Case("Sub", 14, [[1.5] * 4, [0.5] * 4]), 2e-5, Outcome.FAILED),
+        (Case("Floor", 13, [[2.0]]), -1, Outcome.FAILED),
+    ],
+    ids=["cancellation", "more than cancellation", "no cancellation", "a jump"],
+)
+def test_only_rounding_that_the_case_magnifies_is_excused(monkeypatch, case, error, outcome):
+    monkeypatch.setattr(trial, "run_lissom", lambda *job: [engines.run_lissom(*job)[0] + np.float32(error)])
+    assert try_cases([case])[0].outcome is outcome
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_equal"), [(4.85, 4.87, True), (3.85, 3.87, False), (5, -5, False)]
+)
+def test_probits_are_compared_by_their_probability(ours, theirs, is_equal):
+    case = Case("Neg", 13, [], **classical.tolerance("PROBIT"))
+    assert (difference(case, np.float32([ours]), np.float32([theirs])) is None) == is_equal
 
 
 @pytest.mark.skipif(

@@ -10,10 +10,12 @@ from differential.isolation import Crash, isolated_map
 from differential.ort_bugs import BUGS
 
 FILLS = (0x3C, 0xC1, 0xFF)
+NUDGES = 8
 
 
 class Outcome(enum.Enum):
     AGREED = "agreed"
+    ILL_CONDITIONED = "differed by no more than the last place of the inputs explains"
     LISTED = "listed as bugs of ORT"
     REFUSED = "refused by ORT"
     UNSOUND = "crashed ORT or showed its unwritten memory"
@@ -58,11 +60,15 @@ def try_cases(cases):
     again = [ask_ort([jobs[i] for i in doubts], *setting) for setting in settings]
     for i, first, *others in zip(doubts, *again, strict=True):
         steady = isinstance(first, list) and not any(difference(cases[i], other, first) for other in others)
-        verdicts[i] = _judge(cases[i], results[i], first) if steady else Verdict(cases[i], Outcome.UNSOUND)
+        if steady:
+            nearby = ask_ort([job_of(cases[i].nudged(seed)) for seed in range(NUDGES)])
+            verdicts[i] = _judge(cases[i], results[i], first, nearby)
+        else:
+            verdicts[i] = Verdict(cases[i], Outcome.UNSOUND)
     return verdicts
 
 
-def _judge(case, results, answer):
+def _judge(case, results, answer, nearby=()):
     if isinstance(results, Crash):
         return Verdict(case, Outcome.FAILED, f"Lissom crashed: {results.cause}")
     if isinstance(answer, Crash):
@@ -70,8 +76,9 @@ def _judge(case, results, answer):
     if isinstance(answer, Refusal):
         return Verdict(case, Outcome.REFUSED, answer.message)
     for setting, result in zip(("off", "on"), results, strict=True):
-        if text := difference(case, result, answer):
+        if text := difference(case, result, answer, nearby):
             if bug := next((bug for bug in BUGS if bug.covers(case)), None):
                 return Verdict(case, Outcome.LISTED, bug.name)
             return Verdict(case, Outcome.FAILED, f"Lissom, with rewrites {setting}: {text}")
-    return Verdict(case, Outcome.AGREED)
+    is_excused = nearby and any(difference(case, result, answer) for result in results)
+    return Verdict(case, Outcome.ILL_CONDITIONED if is_excused else Outcome.AGREED)

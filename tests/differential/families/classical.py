@@ -43,9 +43,15 @@ def transform(d):
     return d.pick("NONE", *TRANSFORMS)
 
 
+def are_of_one_probability(first, second):
+    """Near 0 and 1, a probit magnifies the last places of the float32 probability without bound."""
+    first, second = (np.vectorize(math.erf)(x / math.sqrt(2)) / 2 for x in (first, second))
+    return abs(first - second) <= 4 * np.finfo(np.float32).eps
+
+
 def tolerance(name):
     """The probit's formula cancels near 0.5."""
-    return ROUGHLY | {"atol": 1e-3} if name == "PROBIT" else ROUGHLY
+    return ROUGHLY | {"atol": 1e-3, "alike": are_of_one_probability} if name == "PROBIT" else ROUGHLY
 
 
 @in_ml("Binarizer")
