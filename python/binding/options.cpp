@@ -1,6 +1,5 @@
 #include "options.h"
 
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -105,15 +104,14 @@ void define_session_options(nb::module_& module) {
 
 nb::dict adapter_tensors(const OrtRunOptions& options) {
   nb::dict tensors;
-  for (const OrtLoraAdapter& adapter : options.adapters) {
-    for (const auto& [name, tensor] : *adapter.tensors) tensors[to_str(name)] = to_object(tensor);
-  }
+  if (!options.adapter_tensors) return tensors;
+  for (const auto& [name, tensor] : *options.adapter_tensors) tensors[to_str(name)] = to_object(tensor);
   return tensors;
 }
 
 void define_run_options(nb::module_& module) {
   nb::class_<OrtLoraAdapter>(module, "Adapter").def("__init__", [](OrtLoraAdapter* memory, nb::handle path) {
-    new (memory) OrtLoraAdapter{std::make_shared<NamedTensors>(read_adapter(to_bytes(path)))};
+    new (memory) OrtLoraAdapter{read_adapter(to_bytes(path))};
   });
 
   using Self = OrtRunOptions;
@@ -129,8 +127,7 @@ void define_run_options(nb::module_& module) {
       .def_rw("log_verbosity_level", &Self::verbosity)
       .def("_add_entry", add_entry<Self>)
       .def("_find_entry", find_entry<Self>)
-      .def("_add_adapter",
-           [](Self& self, const OrtLoraAdapter& adapter) { self.adapters.push_back(adapter); })
+      .def("_add_adapter", &Self::add_adapter)
       .def("_adapter_tensors", adapter_tensors);
 }
 

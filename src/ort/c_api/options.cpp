@@ -1,7 +1,5 @@
 // The slots for the options of sessions and of runs.
-#include <memory>
 #include <span>
-#include <utility>
 
 #include "lissom/extensions.h"
 #include "ort/c_api/values.h"
@@ -13,13 +11,6 @@
 struct OrtPrepackedWeightsContainer {};
 
 namespace lissom::ort {
-namespace {
-
-OrtLoraAdapter* new_adapter(NamedTensors tensors) {
-  return new OrtLoraAdapter{std::make_shared<NamedTensors>(std::move(tensors))};
-}
-
-}  // namespace
 
 void CreateSessionOptions(OrtSessionOptions** out) { *out = new OrtSessionOptions; }
 void ReleaseSessionOptions(OrtSessionOptions* options) { delete options; }
@@ -151,17 +142,17 @@ void RunOptionsEnableProfiling(OrtRunOptions* options, const ORTCHAR_T* prefix) 
 void RunOptionsDisableProfiling(OrtRunOptions* options) { options->trace_prefix.clear(); }
 
 void CreateLoraAdapter(const ORTCHAR_T* path, OrtAllocator*, OrtLoraAdapter** out) {
-  *out = new_adapter(read_adapter(utf8(path)));
+  *out = new OrtLoraAdapter{read_adapter(utf8(path))};
 }
 
 void CreateLoraAdapterFromArray(const void* bytes, size_t size, OrtAllocator*, OrtLoraAdapter** out) {
-  *out = new_adapter(read_adapter({static_cast<const std::byte*>(bytes), size}));
+  *out = new OrtLoraAdapter{read_adapter({static_cast<const std::byte*>(bytes), size})};
 }
 
 void ReleaseLoraAdapter(OrtLoraAdapter* adapter) { delete adapter; }
 
 void RunOptionsAddActiveLoraAdapter(OrtRunOptions* options, const OrtLoraAdapter* adapter) {
-  options->adapters.push_back(*adapter);
+  options->add_adapter(*adapter);
 }
 
 void AddRunConfigEntry(OrtRunOptions* options, const char* key, const char* value) {

@@ -113,15 +113,16 @@ void Run(OrtSession* session, const OrtRunOptions* options, const char* const* i
 void RunAsync(OrtSession* session, const OrtRunOptions* options, const char* const* input_names,
               const OrtValue* const* inputs, size_t input_count, const char* const* output_names,
               size_t output_count, OrtValue** outputs, RunAsyncCallbackFn callback, void* state) {
-  DeferredRun deferred = {session->engine};
-  for (const char* name : pointers(input_names, input_count, "input_names"))
-    deferred.names.emplace_back(name);
-  for (const OrtValue* input : pointers(inputs, input_count, "inputs")) deferred.inputs.push_back(*input);
+  auto call =
+      std::make_unique<DeferredRun>(DeferredRun{session->engine, {}, std::vector<OrtValue>(input_count)});
+  for (const char* name : pointers(input_names, input_count, "input_names")) call->names.emplace_back(name);
+  pointers(inputs, input_count, "inputs");
+  for (size_t i = 0; i < input_count; ++i) call->inputs[i] = *inputs[i];
   for (const char* name : pointers(output_names, output_count, "output_names"))
-    deferred.names.emplace_back(name);
+    call->names.emplace_back(name);
   const std::span<OrtValue*> results = array(outputs, output_count, "outputs");
 
-  run_in_background([=, call = std::make_unique<DeferredRun>(std::move(deferred))] {
+  run_in_background([=, call = std::move(call)] {
     OrtStatus* status = nullptr;
     try {
       // Let go of the caller's values and model first: after the callback, their owners may be gone.

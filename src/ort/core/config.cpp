@@ -9,6 +9,9 @@
 namespace lissom::ort {
 namespace {
 
+/// Not inlined, since each row of the table calls it.
+[[gnu::noinline]] bool is_key(std::string_view key, const char* name) { return key == name; }
+
 bool is_own(std::string_view key) { return lower_case(key).starts_with("lissom."); }
 
 std::string own_keys() {
@@ -62,7 +65,7 @@ int parse_integer(std::string_view text, std::string_view setting) {
 /// Returns false for a key that is not honoured.
 bool honour(OrtSessionOptions& options, std::string_view key, std::string_view value) {
 #define HONOURED(name, effect) \
-  if (key == (name)) return (effect), true;
+  if (is_key(key, name)) return (effect), true;
 #include "ort/core/config_entries.def"
   return false;
 }
@@ -72,7 +75,7 @@ const char* objection(const OrtSessionOptions& options, bool has_providers, std:
                       std::string_view value) {
   const bool saves_model = !options.engine.optimized_model_path.empty();
 #define REFUSED(name, condition, reason) \
-  if (key == (name) && (condition)) return reason;
+  if (is_key(key, name) && (condition)) return reason;
 #include "ort/core/config_entries.def"
   return nullptr;
 }
@@ -86,7 +89,7 @@ void add_entry(OrtKeyValuePairs& entries, const char* key, const char* value) {
 
 bool set_option_by_key(OrtSessionOptions& options, std::string_view key, std::string_view value) {
 #define HONOURED_IN_C(name, effect) \
-  if (key == (name)) return (effect), true;
+  if (is_key(key, name)) return (effect), true;
 #include "ort/core/config_entries.def"
   return false;
 }
@@ -113,7 +116,7 @@ RunConfig read_run_config(const NamedTexts& entries) {
   for (const auto& [key, value] : entries) {
     check(!is_own(key), "a run has no configuration entry '{}'", key);
 #define RUN_HONOURED(name, effect) \
-  if (key == (name)) (effect);
+  if (is_key(key, name)) (effect);
 #include "ort/core/config_entries.def"
   }
   return config;

@@ -17,31 +17,31 @@ void OrtLogger::log(OrtLoggingLevel severity, const char* message, const char* l
 namespace lissom::ort {
 namespace {
 
-struct Environment {
+struct GuardedDefaults {
   Mutex mutex;
   Defaults defaults;
 };
 
-Environment& environment() {
-  static auto& instance = *new Environment;  // never destroyed: clients release theirs from exit handlers
+GuardedDefaults& guarded_defaults() {
+  static auto& instance = *new GuardedDefaults;  // never destroyed: clients release theirs from exit handlers
   return instance;
 }
 
 }  // namespace
 
 Defaults environment_defaults() {
-  const std::lock_guard lock(environment().mutex);
-  return environment().defaults;
+  const std::lock_guard lock(guarded_defaults().mutex);
+  return guarded_defaults().defaults;
 }
 
 void set_environment_defaults(Defaults defaults) {
-  const std::lock_guard lock(environment().mutex);
-  environment().defaults = std::move(defaults);
+  const std::lock_guard lock(guarded_defaults().mutex);
+  guarded_defaults().defaults = std::move(defaults);
 }
 
 void set_default_log_level(int level) {
-  const std::lock_guard lock(environment().mutex);
-  environment().defaults.logger.level = logging_level(level);
+  const std::lock_guard lock(guarded_defaults().mutex);
+  guarded_defaults().defaults.logger.level = logging_level(level);
 }
 
 OrtLoggingLevel logging_level(int number) {

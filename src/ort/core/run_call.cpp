@@ -17,11 +17,11 @@ bool is_at(std::span<const ValueInfo> declared, size_t position, std::string_vie
 RunCall::RunCall(const Session& session, const OrtRunOptions* options)
     : session_(session),
       input_count_(session.inputs().size() + session.overridable_inputs().size()),
-      values_(input_count_ + session.outputs().size()) {
+      values_(input_count_ + session.outputs().size()),
+      entries_(options ? options->config.listed() : NamedTexts()) {
   if (!options) return;
   if (options->log_level != -1) logging_level(options->log_level);
-  adapters_ = std::vector(options->adapters);
-  entries_ = options->config.listed();
+  adapter_tensors_ = options->adapter_tensors;
   trace_prefix_ = options->trace_prefix;
   engine.cancel = &options->terminate;
   engine.provider_settings = &entries_;
@@ -39,15 +39,15 @@ size_t RunCall::output_position(std::string_view name, size_t guess) const {
 }
 
 void RunCall::leave_on(size_t output, const Device& device) {
-  if (devices_.empty()) devices_ = std::vector<const Device*>(outputs().size());
+  while (devices_.size() < outputs().size()) devices_.push_back(nullptr);
   devices_[output] = &device;
   engine.output_devices = devices_;
 }
 
 void RunCall::execute() {
   const RunConfig config = read_run_config(entries_);
-  for (const OrtLoraAdapter& adapter : adapters_) {
-    for (const auto& [name, tensor] : *adapter.tensors) inputs()[session_.input_index(name)] = tensor;
+  if (adapter_tensors_) {
+    for (const auto& [name, tensor] : *adapter_tensors_) inputs()[session_.input_index(name)] = tensor;
   }
   trace_prefix_.empty() ? session_.run_into(inputs(), outputs(), engine) : run_traced();
   if (config.shrinks_memory) session_.trim();

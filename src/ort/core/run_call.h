@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "lissom/session.h"
+#include "lissom/small_vector.h"
 #include "ort/core/run_options.h"
 
 namespace lissom::ort {
@@ -44,8 +46,8 @@ class RunCall {
   const Session& session_;
   size_t input_count_;
   std::vector<Value> values_;
-  std::vector<const Device*> devices_;
-  std::vector<OrtLoraAdapter> adapters_;
+  SmallVector<const Device*, 16> devices_;
+  std::shared_ptr<const NamedTensors> adapter_tensors_;
   NamedTexts entries_;
   std::string trace_prefix_;
 };

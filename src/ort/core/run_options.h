@@ -4,21 +4,22 @@
 #include <atomic>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "lissom/options.h"
 #include "lissom/ort_c_api.h"
 #include "ort/core/key_values.h"
 
 struct OrtLoraAdapter {
-  std::shared_ptr<const lissom::NamedTensors> tensors;
+  lissom::NamedTensors tensors;
 };
 
 /// A run reads these when it starts. Only `terminate` reaches runs that are under way.
 struct OrtRunOptions {
+  /// Runs feed its tensors after their inputs and earlier adapters, so the last of a name counts.
+  void add_adapter(const OrtLoraAdapter& adapter);
+
   std::atomic<bool> terminate = false;
-  /// Their tensors are fed with the inputs, and replace those of the same names.
-  std::vector<OrtLoraAdapter> adapters;
+  std::shared_ptr<const lissom::NamedTensors> adapter_tensors;  // null without adapters
   std::string trace_prefix;
   OrtKeyValuePairs config;
   OrtSyncStream* stream = nullptr;

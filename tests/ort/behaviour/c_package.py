@@ -218,7 +218,6 @@ def c_package(api):
     return SimpleNamespace(
         **{each.__name__: functools.partial(each, api) for each in classes},
         OrtValue=SimpleNamespace(ortvalue_from_numpy=functools.partial(_view, api)),
-        GraphOptimizationLevel=SimpleNamespace(ORT_DISABLE_ALL=0),
         set_default_logger_severity=functools.partial(api.UpdateEnvWithCustomLogLevel, api.env),
         allocated_bytes=allocated_bytes,
     )
