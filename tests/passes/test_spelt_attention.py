@@ -61,7 +61,9 @@ class Spelling:
     def model(self, zero_nan=False):
         weights = "u = IsNaN(p) w = Where(u, zero, p)" if zero_nan else "w = Identity(p)"
         nodes = " ".join([*self.nodes, f"p = Softmax<axis=-1>(s{len(self.nodes) - 1})", weights])
-        graph = model(f"() => () {{ {nodes} y = MatMul(w, v) }}", 17, zero=self.dtype(0), **self.constants)
+        graph = model(
+            f"() => () {{ {nodes} y = MatMul(w, v) }}", 17, zero=np.zeros(1, self.dtype), **self.constants
+        )
         graph.ir_version = 10
         for name, value in self.feeds.items():
             graph.graph.input.append(onnx.helper.make_value_info(name, type_of(value, fixed=False)))
@@ -187,6 +189,13 @@ def test_near_misses(spell):
     spell(spelling := Spelling())
     assert "Softmax" in operators_that_run(spelling.model(), spelling.feeds)
     assert_same(run(spelling.model(), spelling.feeds), [spelling.result()], atol=1e-4)
+
+
+def test_undefined_weights_that_do_not_become_zeros():
+    spelling = Spelling().fill(np.True_, -np.inf)
+    graph = spelling.model(zero_nan=True)
+    graph.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(f32([1]), "zero"))
+    assert_same(run(graph, spelling.feeds), [spelling.feeds["v"].sum(2, keepdims=True).repeat(5, 2)])
 
 
 def test_neither_scores_nor_the_sum_of_masks_reach_memory():

@@ -88,6 +88,8 @@ Declined attend(const Match& match, Rewriter& graph) {
   Node* const product = trace_scores(match["scores"], path);
   if (!product) return "the scores are not only scaled, capped and masked products of two variables";
   if (!may_be_f32(product->inputs[0])) return not_f32;
+  if (match["zero"] && scalar_beside(match["zero"], product->inputs[0]) != 0.0)
+    return "undefined weights are not replaced with one zero";
 
   std::vector<Node*> nodes(match.nodes().begin(), match.nodes().end());
   for (const ScoreNode& step : path) nodes.push_back(step.node);
@@ -102,7 +104,7 @@ Declined attend(const Match& match, Rewriter& graph) {
   }
   return graph.fuse(
       nodes, fused_attention, std::move(inputs),
-      {{"steps", steps}, {"numbers", std::move(numbers)}, {"zero_nan", match["undefined"] != nullptr}});
+      {{"steps", steps}, {"numbers", std::move(numbers)}, {"zero_nan", match["zero"] != nullptr}});
 }
 
 /// PyTorch gives the queries and the keys a root of the scale each. The first step is always a factor.
@@ -141,7 +143,7 @@ Declined unexpand_mask(const Match& match, Rewriter& graph) {
 
 constexpr Rewrite attention_rules[] = {
     {"attention", "MatMul(p:Softmax(scores), v)", attend, fused_attention},
-    {"attention", "MatMul(Where(undefined:IsNaN(p:Softmax(scores)), 0, p), v)", attend, fused_attention},
+    {"attention", "MatMul(Where(IsNaN(p:Softmax(scores)), zero, p), v)", attend, fused_attention},
     {"scaled queries", "FusedAttention(unscaled * factor, ...)", take_operand_scale, fused_attention},
     {"scaled keys", "FusedAttention(q, unscaled * factor, ...)", take_operand_scale, fused_attention},
     {"narrow keys", "FusedAttention(q, wide:Cast(narrow), ...)", read_narrow, fused_attention},
