@@ -31,7 +31,7 @@ Model canonicalize(Model model, const Options& options) {
   replace_initializers(model, options);
   show("read", model, options);
   resolve_operators(model, options);
-  open_scalar_inputs(model.graph);
+  open_scalar_inputs(model.graph, options);
   show("resolve", model, options);
   if (options.rewrite) {
     simplify(model.graph, options);

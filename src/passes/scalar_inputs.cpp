@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/control/body.h"
-#include "passes/rewriting/node_inference.h"
+#include "passes/rewriting/rewriter.h"
 
 namespace lissom {
 namespace {
@@ -29,29 +28,9 @@ bool has_many_dependents(const Graph& graph, const Edge& input) {
   return false;
 }
 
-/// Loops and scans shape their scan outputs by what follows from the declarations. A node that does not fit
-/// those is passed over, since it may fit what is fed.
-void complete_bodies(Graph& graph) {
-  for (const auto& node : graph.nodes) {
-    if (!node->op) continue;
-    for_each_subgraph(*node, [&](Graph& body) {
-      for (size_t back = 1; back <= node->capture_count; ++back)
-        body.inputs[body.inputs.size() - back]->inferred = node->inputs[node->inputs.size() - back]->inferred;
-      describe_body_inputs(*node, body);
-      complete_bodies(body);
-      if (has_scan_outputs(*node)) complete_declared_outputs(body);
-    });
-    try {
-      infer(*node);
-    } catch (const Error&) {
-      continue;
-    }
-  }
-}
-
 }  // namespace
 
-void open_scalar_inputs(Graph& graph) {
+void open_scalar_inputs(Graph& graph, const Options& options) {
   std::vector<Edge*> opened;
   for (Edge* input : graph.inputs) {
     if (input->inferred.dims && input->inferred.dims->empty() && !has_many_dependents(graph, *input))
@@ -59,7 +38,10 @@ void open_scalar_inputs(Graph& graph) {
   }
   if (opened.empty()) return;
   const auto has_subgraphs = [](const auto& node) { return node->has_subgraphs(); };
-  if (std::ranges::any_of(graph.nodes, has_subgraphs)) complete_bodies(graph);
+  // Loops and scans shape their scan outputs by what follows from the declarations. A node that does not fit
+  // those is passed over, since it may fit what is fed.
+  if (std::ranges::any_of(graph.nodes, has_subgraphs))
+    run_pass(graph, {.skips_invalid_nodes = true}, options);
   for (Edge* input : opened) input->inferred.dims.reset();
 }
 

@@ -80,7 +80,7 @@ void run_pass(Graph& graph, const RewritePass& pass, const Options& options) {
         context.entries.push_back({&rewrite, std::move(formula)});
     }
   }
-  Rewriter(graph, context, false).run();
+  Rewriter(graph, context, pass.skips_invalid_nodes).run();
 }
 
 void Rewriter::run() {
@@ -129,7 +129,7 @@ bool Rewriter::learn(Node& node, bool folds) {
     if (context_.pass.defers_float16 && may_skip_rounding(node)) return true;
     if (folds && context_.folding_budget > 0) constants = fold(node, context_.pass.fold_limits);
   } catch (const Error&) {
-    if (!conditional_) throw;
+    if (!skips_invalid_) throw;
     return false;
   }
   if (constants.empty()) return true;

@@ -43,6 +43,8 @@ struct RewritePass {
   bool merges_equal_nodes = false;
   /// For a pass that only fuses: the types and shapes that an earlier one inferred still hold.
   bool keeps_inferred = false;
+  /// Leaves an invalid node as it is, as every pass does in a subgraph, which may never run.
+  bool skips_invalid_nodes = false;
 };
 
 /// Visits the nodes of the graph and of its subgraphs in order, then prunes them.
@@ -85,8 +87,8 @@ class Rewriter {
   friend void run_pass(Graph& graph, const RewritePass& pass, const Options& options);
   struct Context;
 
-  Rewriter(Graph& graph, const Context& context, bool conditional)
-      : graph_(graph), context_(context), conditional_(conditional) {}
+  Rewriter(Graph& graph, const Context& context, bool skips_invalid)
+      : graph_(graph), context_(context), skips_invalid_(skips_invalid) {}
 
   void run();
   void visit(std::unique_ptr<Node> owned);
@@ -103,7 +105,7 @@ class Rewriter {
 
   Graph& graph_;
   const Context& context_;
-  bool conditional_;             // the graph may never run, so its faults are not errors yet
+  bool skips_invalid_;
   std::vector<Edge*> forwards_;  // by Edge::id: what an edge has been replaced with
   std::unordered_multimap<uint64_t, Node*> seen_nodes_;
   std::unordered_multimap<uint64_t, Edge*> seen_constants_;
