@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "ops/core/operator.h"
-#include "partition/partition.h"
+#include "partition/schedule.h"
 
 namespace lissom {
 namespace {
@@ -91,9 +91,9 @@ class Islands {
  public:
   Islands(const Graph& graph, std::span<const Claim> claims) : leaders_(claims.size()) {
     std::iota(leaders_.begin(), leaders_.end(), 0);
-    for (const Stage& stage : partition(graph, claims)) {
-      if (stage.group <= Claim::kernel) continue;
-      for (const size_t node : stage.nodes) join(node, stage.nodes[0]);
+    for (const Partition& partition : schedule(graph, claims)) {
+      if (partition.group <= Claim::kernel) continue;
+      for (const size_t node : partition.nodes) join(node, partition.nodes[0]);
     }
     for (size_t i = 0; i < claims.size(); ++i) {
       if (!claims[i].taken()) continue;

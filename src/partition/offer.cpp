@@ -9,10 +9,10 @@
 #include "partition/channels_last.h"
 #include "partition/graph_copy.h"
 #include "partition/holding_back.h"
-#include "partition/partition.h"
-#include "partition/placed_nodes.h"
+#include "partition/partition_nodes.h"
 #include "partition/provider_form.h"
 #include "partition/provider_fusion.h"
+#include "partition/schedule.h"
 #include "passes/rewriting/fallback.h"
 
 namespace lissom {
@@ -42,9 +42,9 @@ void overrule(const Graph& graph, std::span<Claim> claims) {
   std::vector<Claim*> producers(graph.edges.size());
   for (size_t i = 0; i < claims.size(); ++i) {
     const Node& node = *graph.nodes[i];
-    if (node.domain == internal_domain) claims[i] = {.reason = "it is another provider's part"};
+    if (node.domain == internal_domain) claims[i] = {.reason = "it is another provider's partition"};
     if (node.has_subgraphs() && claims[i].group <= Claim::kernel)
-      claims[i] = {.reason = "control flow, which the CPU steers; its bodies are placed like the model"};
+      claims[i] = {.reason = "control flow, which the CPU steers; its bodies are partitioned like the model"};
     for (const Edge* output : node.outputs) {
       if (output) producers[output->id] = &claims[i];
     }
@@ -72,15 +72,15 @@ void overrule(const Graph& graph, std::span<Claim> claims) {
 
 class Offer {
  public:
-  Offer(const Model& model, Provider& provider, const PlacementRules& rules, Placement& report)
+  Offer(const Model& model, Provider& provider, const PartitionRules& rules, Placement& report)
       : model_(model), provider_(provider), rules_(rules), report_(report) {}
 
-  void place(Graph& graph) {
+  void offer_graph(Graph& graph) {
     std::vector<Claim> claims = ask(graph);
     while (inline_declined(graph, claims)) claims = ask(graph);
     if (!settle_layout(graph, claims)) hold_back(graph, claims);
     replace(graph, claims);
-    for (const auto& node : graph.nodes) for_each_subgraph(*node, [&](Graph& body) { place(body); });
+    for (const auto& node : graph.nodes) for_each_subgraph(*node, [&](Graph& body) { offer_graph(body); });
   }
 
  private:
@@ -108,7 +108,7 @@ class Offer {
   void hold_back(const Graph& graph, std::span<Claim> claims) const {
     if (rules_.forbids_cpu) return;
     hold_back_shape_arithmetic(graph, claims);
-    if (!rules_.keeps_small_parts) hold_back_small_islands(graph, claims);
+    if (!rules_.keeps_small_partitions) hold_back_small_islands(graph, claims);
   }
 
   /// The CPU has no channels-last operators, so this converts fewer nodes until the provider keeps them all.
@@ -147,31 +147,31 @@ class Offer {
   }
 
   void replace(Graph& graph, std::span<const Claim> claims) {
-    const std::vector<Stage> stages = partition(graph, claims);
-    const size_t first_part = report_.parts.size();
-    std::vector<PartSource> sources;
+    const std::vector<Partition> partitions = schedule(graph, claims);
+    const size_t first_partition = report_.parts.size();
+    std::vector<PartitionSource> sources;
     std::vector<Cutout> cutouts;
-    for (const Stage& stage : stages) {
-      if (stage.group == Claim::declined) continue;
-      Graph& inner = cutouts.emplace_back(cut_out(graph, stage)).graph;
+    for (const Partition& partition : partitions) {
+      if (partition.group == Claim::declined) continue;
+      Graph& inner = cutouts.emplace_back(cut_out(graph, partition)).graph;
       Placement::Part& entry =
-          report_.parts.emplace_back(Placement::Part{provider_.name(), stage.group != Claim::kernel});
+          report_.parts.emplace_back(Placement::Part{provider_.name(), partition.group != Claim::kernel});
       for (const auto& node : inner.nodes) entry.nodes.push_back(describe_node(*node));
       inner.name = format_text("{}_{}", provider_.name(), report_.parts.size());
-      sources.push_back({std::move(inner), stage.group});
+      sources.push_back({std::move(inner), partition.group});
     }
-    std::vector<std::unique_ptr<ProviderPart>> parts = provider_.build(model_, std::move(sources));
+    std::vector<std::unique_ptr<ProviderPartition>> built = provider_.build(model_, std::move(sources));
 
     const std::vector<std::unique_ptr<Node>> nodes = std::exchange(graph.nodes, {});
     FallbackInliner inliner(graph);
     size_t next = 0;
-    for (const Stage& stage : stages) {
-      if (stage.group == Claim::declined) {
-        for (const size_t i : stage.nodes)
+    for (const Partition& partition : partitions) {
+      if (partition.group == Claim::declined) {
+        for (const size_t i : partition.nodes)
           leave_to_cpu(graph, inliner, std::move(*nodes[i]), claims[i].reason);
       } else {
-        graph.add_node(part_node(provider_, std::move(parts[next]), first_part + next, cutouts[next].inputs,
-                                 cutouts[next].outputs));
+        graph.add_node(partition_node(provider_, std::move(built[next]), first_partition + next,
+                                      cutouts[next].inputs, cutouts[next].outputs));
         ++next;
       }
     }
@@ -186,18 +186,18 @@ class Offer {
 
   const Model& model_;
   Provider& provider_;
-  const PlacementRules& rules_;
+  const PartitionRules& rules_;
   Placement& report_;
 };
 
 }  // namespace
 
-void offer(const Model& model, Graph& graph, Provider& provider, const PlacementRules& rules,
+void offer(const Model& model, Graph& graph, Provider& provider, const PartitionRules& rules,
            const Options& options, Placement& report) {
   complete_types(graph);
   fuse_for_provider(graph, provider, options);
   complete_types(graph);  // of the edges that came back from fallbacks
-  Offer(model, provider, rules, report).place(graph);
+  Offer(model, provider, rules, report).offer_graph(graph);
 }
 
 void list_cpu_nodes(Graph& graph, Placement& report) {

@@ -1,100 +1,155 @@
 #include "partition/partition.h"
 
 #include <algorithm>
-#include <set>
-#include <unordered_map>
+#include <cstdio>
+#include <map>
+#include <mutex>
 
+#include "base/check.h"
 #include "partition/graph_copy.h"
+#include "partition/offer.h"
+#include "partition/partition_nodes.h"
+#include "partition/run_log.h"
+#include "passes/canonicalize/functions.h"
 
 namespace lissom {
 namespace {
 
-class StageScheduler {
+class ProviderOffload final : public Offload {
  public:
-  StageScheduler(const Graph& graph, std::span<const Claim> claims)
-      : claims_(claims), readers_(claims.size()), awaited_(claims.size()) {
-    std::unordered_map<const Node*, size_t> positions;
-    for (size_t i = 0; i < claims.size(); ++i) {
-      positions[graph.nodes[i].get()] = i;
-      groups_.resize(std::max(groups_.size(), slot(i) + 1));
-      for (const Edge* input : graph.nodes[i]->inputs) {
-        if (!input || !input->producer) continue;
-        const size_t source = positions[input->producer];
-        readers_[source].push_back(i);
-        ++awaited_[i];
-        groups_[slot(i)].awaited += slot(source) != slot(i);
-      }
-      if (awaited_[i] == 0) groups_[slot(i)].ready.insert(i);
+  void run(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options,
+           Execute execute) const override {
+    std::vector<Value> on_host;
+    if (!has_devices()) {
+      for (const Value& input : inputs) on_host.push_back(to_host(input));
+      inputs = on_host;
     }
+    RunLog log(options, outputs, report.parts.size());
+    with_providers(0, options, [&] { execute(inputs, outputs); });
+    log.refine_profile();
+    const std::lock_guard lock(mutex_);
+    last_partitions_ = std::move(log.parts);
+    last_transfers_ = std::move(log.transfers);
   }
 
-  /// The CPU goes first, so that parts grow. Then a group that can run to its end, or else the earliest.
-  std::optional<Stage> next() {
-    Group* best = nullptr;
-    const auto rank = [&](const Group& group) {
-      return std::tuple(&group != groups_.data(), group.awaited > 0, *group.ready.begin());
-    };
-    for (Group& group : groups_) {
-      if (!group.ready.empty() && (!best || rank(group) < rank(*best))) best = &group;
+  Placement placement() const override {
+    Placement result = report;
+    const std::lock_guard lock(mutex_);
+    for (size_t i = 0; i < last_partitions_.size(); ++i) {
+      result.parts[i].bytes_in = last_partitions_[i].bytes_in;
+      result.parts[i].bytes_out = last_partitions_[i].bytes_out;
+      result.parts[i].seconds = last_partitions_[i].seconds;
     }
-    if (!best) return std::nullopt;
-    Stage stage = {.group = claims_[*best->ready.begin()].group};
-    while (!best->ready.empty()) {
-      const size_t node = *best->ready.begin();
-      best->ready.erase(node);
-      stage.nodes.push_back(node);
-      for (const size_t reader : readers_[node]) {
-        groups_[slot(reader)].awaited -= slot(reader) != slot(node);
-        if (--awaited_[reader] == 0) groups_[slot(reader)].ready.insert(reader);
-      }
-    }
-    return stage;
+    result.transfers = last_transfers_;
+    return result;
   }
+
+  void start_trace(double elapsed) const override {
+    for (const auto& provider : providers) provider->start_trace(elapsed);
+  }
+
+  std::vector<ProviderEvent> end_trace() const override {
+    std::vector<ProviderEvent> events;
+    for (const auto& provider : providers) provider->end_trace(events);
+    return events;
+  }
+
+  bool has_devices() const {
+    return std::ranges::any_of(providers, [](const auto& provider) { return provider->device() != nullptr; });
+  }
+
+  std::vector<std::shared_ptr<Provider>> providers;
+  Placement report;
 
  private:
-  struct Group {
-    std::set<size_t> ready;
-    size_t awaited = 0;  // inputs that other groups have yet to compute
-  };
+  void with_providers(size_t first, const RunOptions& options, FunctionRef<void()> work) const {
+    if (first == providers.size()) return work();
+    const std::unique_ptr<ProviderRun> share = providers[first]->start_run(options);
+    with_providers(first + 1, options, work);
+    share->finish();
+  }
 
-  size_t slot(size_t node) const { return static_cast<size_t>(claims_[node].group - Claim::declined); }
-
-  std::span<const Claim> claims_;
-  std::vector<std::vector<size_t>> readers_;
-  std::vector<size_t> awaited_;
-  std::vector<Group> groups_;  // the CPU's comes first
+  mutable std::mutex mutex_;
+  mutable std::vector<Placement::Part> last_partitions_;
+  mutable std::vector<Placement::Transfer> last_transfers_;
 };
+
+/// The most frequent few, as "2 Gather (the reason), ...".
+std::string summarize(std::span<const Placement::Node> nodes) {
+  constexpr size_t most_kinds = 6;
+  std::map<std::pair<std::string_view, std::string_view>, size_t> counts;
+  for (const Placement::Node& node : nodes) ++counts[{node.op, node.reason}];
+  std::string list;
+  for (size_t kinds = 0; !counts.empty(); ++kinds) {
+    if (kinds == most_kinds) return list + " and others";
+    const auto most = std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
+    append_item(list, format_text("{} {} ({})", most->second, most->first.first, most->first.second));
+    counts.erase(most);
+  }
+  return list;
+}
+
+void refuse_cpu_nodes(std::vector<Placement::Node> nodes) {
+  std::erase_if(nodes, [](const Placement::Node& node) { return node.domain.empty() && node.op == "If"; });
+  if (nodes.empty()) return;
+  fail(ErrorCode::fail, "session.disable_cpu_ep_fallback is set, but {} would run on the CPU: {}",
+       nodes.size() == 1 ? std::string("1 node") : format_text("{} nodes", nodes.size()), summarize(nodes));
+}
+
+/// Works on copies, so that a provider that fails leaves no trace. Returns why it took nothing, if it did
+/// not.
+std::string try_provider(Model& model, const ProviderCandidate& candidate, const PartitionRules& rules,
+                         const Options& options, ProviderOffload& offload) {
+  const std::shared_ptr<Provider> provider = candidate();
+  Graph graph = copy_of(model.graph);
+  Placement report = offload.report;
+  offer(model, graph, *provider, rules, options, report);
+  if (report.parts.size() == offload.report.parts.size() && !rules.forbids_cpu) {
+    list_cpu_nodes(graph, report);
+    if (report.cpu_nodes.empty()) return {};  // nothing was left for it
+    if (offload.providers.empty()) offload.report.cpu_nodes = report.cpu_nodes;
+    return format_text("{} takes no node of this model: {}", provider->name(), summarize(report.cpu_nodes));
+  }
+  provider->finish_loading();
+  report.providers.emplace_back(provider->name(), provider->options());
+  report.cpu_nodes.clear();
+  offload.providers.push_back(provider);
+  offload.report = std::move(report);
+  model.graph = std::move(graph);
+  recognize_functions(model.graph, options);
+  return {};
+}
+
+void warn_of(const std::vector<std::string>& troubles, const Placement& report, const Options& options) {
+  if (troubles.empty()) return;
+  std::string message, users;
+  for (const std::string& trouble : troubles) message += trouble + (trouble.ends_with('.') ? " " : ". ");
+  for (const auto& provider : report.providers) append_item(users, provider.first);
+  message += format_text("The model runs on {}the CPU.", users.empty() ? "" : users + " and ");
+  if (options.on_warning) return options.on_warning(message);
+  std::fprintf(stderr, "lissom: warning: %s\n", message.c_str());
+}
 
 }  // namespace
 
-std::vector<Stage> partition(const Graph& graph, std::span<const Claim> claims) {
-  StageScheduler scheduler(graph, claims);
-  std::vector<Stage> stages;
-  while (std::optional<Stage> stage = scheduler.next()) stages.push_back(std::move(*stage));
-  return stages;
-}
-
-Cutout cut_out(const Graph& graph, const Stage& stage) {
-  Cutout cutout;
-  GraphCopy copy(cutout.graph);
-  for (const size_t position : stage.nodes) {
-    for (Edge* input : graph.nodes[position]->inputs) {
-      if (!input || input->constant) continue;
-      Edge* inner = copy(input);
-      if (inner->producer || std::ranges::count(cutout.graph.inputs, inner)) continue;
-      cutout.inputs.push_back(input);
-      cutout.graph.inputs.push_back(inner);
-    }
-    cutout.graph.add_node(copy.translated(*graph.nodes[position]));
-  }
-  for (const size_t position : stage.nodes) {
-    for (Edge* output : graph.nodes[position]->outputs) {
-      if (!output || copy(output)->uses == output->uses) continue;
-      cutout.outputs.push_back(output);
-      cutout.graph.add_output(copy(output));
+std::shared_ptr<const Offload> partition_among(Model& model, const std::vector<ProviderCandidate>& candidates,
+                                               const PartitionRules& rules, const Options& options) {
+  auto offload = std::make_shared<ProviderOffload>();
+  std::vector<std::string> troubles;
+  for (const ProviderCandidate& candidate : candidates) {
+    try {
+      std::string trouble = try_provider(model, candidate, rules, options, *offload);
+      if (!trouble.empty()) troubles.push_back(std::move(trouble));
+    } catch (const Error& error) {
+      if (!rules.may_skip_providers || (rules.forbids_cpu && candidates.size() == 1)) throw;
+      troubles.emplace_back(error.what());
     }
   }
-  return cutout;
+  if (offload->report.cpu_nodes.empty()) list_cpu_nodes(model.graph, offload->report);
+  if (rules.forbids_cpu) refuse_cpu_nodes(offload->report.cpu_nodes);
+  warn_of(troubles, offload->report, options);
+  if (offload->has_devices()) insert_transfers(model.graph);
+  return offload;
 }
 
 }  // namespace lissom

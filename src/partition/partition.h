@@ -1,30 +1,28 @@
-// Cutting a graph into parts that can run one after another.
+// Partitioning: offering a model's nodes to providers, in order. The CPU takes the rest.
 #pragma once
 
-#include <span>
+#include <functional>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "partition/provider.h"
 
 namespace lissom {
 
-/// The CPU's nodes, or those of one part, as positions in a topological order.
-struct Stage {
-  int group = Claim::declined;
-  std::vector<size_t> nodes;
+struct PartitionRules {
+  /// Whether a provider that fails before the first run is left out with a warning, or is an error.
+  bool may_skip_providers = false;
+  /// Refuses a model with any node on the CPU. Nothing is then held back for it.
+  bool forbids_cpu = false;
+  bool keeps_small_partitions = false;
 };
 
-/// All nodes, in stages that read only from earlier ones. A group stays whole unless a path leaves it and
-/// comes back, so that one node in its place would make a cycle.
-std::vector<Stage> partition(const Graph& graph, std::span<const Claim> claims);
+/// Starts a provider. Throws the cause and the remedy if it cannot be had.
+using ProviderCandidate = std::function<std::shared_ptr<Provider>()>;
 
-/// A stage as a graph of its own, and the edges of the whole that are its inputs and outputs.
-struct Cutout {
-  Graph graph;
-  Edges inputs;
-  Edges outputs;
-};
-
-Cutout cut_out(const Graph& graph, const Stage& stage);
+/// All that goes wrong and is forgiven makes one warning.
+std::shared_ptr<const Offload> partition_among(Model& model, const std::vector<ProviderCandidate>& candidates,
+                                               const PartitionRules& rules, const Options& options);
 
 }  // namespace lissom

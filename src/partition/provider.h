@@ -1,4 +1,4 @@
-// What placement needs of an accelerator. The plug-in host, in src/ort/host, implements it.
+// What partitioning needs of an accelerator. The plug-in host, in src/ort/host, implements it.
 #pragma once
 
 #include <memory>
@@ -29,13 +29,13 @@ struct Claim {
   std::string reason;    // why it was declined
 };
 
-/// Where a part wants an input to be.
+/// Where a partition wants an input to be.
 enum class Residence : uint8_t { host, device, either };
 
 /// Nodes that a provider has made ready to run.
-class ProviderPart {
+class ProviderPartition {
  public:
-  virtual ~ProviderPart() = default;
+  virtual ~ProviderPartition() = default;
 
   /// An input on the host is valid during the call only. An output owns its elements, wherever they lie.
   virtual void run(std::span<const Value> inputs, std::span<Value> outputs, RunLog& log) const = 0;
@@ -43,12 +43,13 @@ class ProviderPart {
   std::vector<Residence> residences;  // of the inputs
 };
 
-struct PartSource {
+struct PartitionSource {
   Graph graph;
   int group = Claim::kernel;
 };
 
-/// A provider's share of one run. It lives on the thread that runs, and surrounds all calls of its parts.
+/// A provider's share of one run. It lives on the thread that runs, and surrounds all calls of its
+/// partitions.
 class ProviderRun {
  public:
   virtual ~ProviderRun() = default;
@@ -77,8 +78,8 @@ class Provider {
   /// An answer for each node of a graph: the model's, or a body, which is then offered as a model.
   virtual std::vector<Claim> claim(const Model& model, const Graph& graph) = 0;
   /// The groups are those of the last claim().
-  virtual std::vector<std::unique_ptr<ProviderPart>> build(const Model& model,
-                                                           std::vector<PartSource> sources) = 0;
+  virtual std::vector<std::unique_ptr<ProviderPartition>> build(const Model& model,
+                                                                std::vector<PartitionSource> sources) = 0;
   virtual void finish_loading() = 0;
 
   virtual std::unique_ptr<ProviderRun> start_run(const RunOptions& options) const = 0;

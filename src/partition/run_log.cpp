@@ -12,8 +12,8 @@ thread_local RunLog* current_log = nullptr;
 
 }  // namespace
 
-RunLog::RunLog(const RunOptions& options, std::span<const Value> outputs, size_t part_count)
-    : parts(part_count),
+RunLog::RunLog(const RunOptions& options, std::span<const Value> outputs, size_t partition_count)
+    : parts(partition_count),
       options_(options),
       outer_(current_log),
       stays_(outputs.size()),

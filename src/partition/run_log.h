@@ -16,7 +16,7 @@ namespace lissom {
 class RunLog {
  public:
   /// `outputs` are those that the caller gave.
-  RunLog(const RunOptions& options, std::span<const Value> outputs, size_t part_count);
+  RunLog(const RunOptions& options, std::span<const Value> outputs, size_t partition_count);
   RunLog(const RunLog&) = delete;
   RunLog& operator=(const RunLog&) = delete;
   ~RunLog();
@@ -25,7 +25,7 @@ class RunLog {
 
   /// The value on a device, or on the host if that is null. A copy is recorded.
   Value move(const Value& value, const Device* device, std::string_view name);
-  /// Runs a kernel or a compiled part, unless the run has been cancelled.
+  /// Runs a kernel or a compiled partition, unless the run has been cancelled.
   void dispatch(std::string_view provider, std::string_view op, std::string_view node,
                 FunctionRef<void()> work);
   /// Surrounds a step of the plan, whose entry in a profile then gives way to what happened in it.

@@ -1,4 +1,4 @@
-// The seam between the engine and execution providers. All that is behind it is in src/placement, and is
+// The seam between the engine and execution providers. All that is behind it is in src/partition, and is
 // linked only into programs that ask for a provider.
 #pragma once
 
@@ -24,7 +24,7 @@ struct ProviderEvent {
   std::vector<std::pair<std::string, std::string>> details;
 };
 
-/// The providers of one session, with the parts that they took.
+/// The providers of one session, with the partitions that they took.
 class Offload {
  public:
   using Execute = FunctionRef<void(std::span<const Value> inputs, std::span<Value> outputs)>;
@@ -46,8 +46,8 @@ class Providers {
  public:
   virtual ~Providers() = default;
 
-  /// Starts the providers, and replaces the nodes that they take in a simplified model.
-  virtual std::shared_ptr<const Offload> place(Model& model, const Options& options) const = 0;
+  /// Starts the providers, and replaces the nodes that they take in a canonical model.
+  virtual std::shared_ptr<const Offload> partition(Model& model, const Options& options) const = 0;
 };
 
 }  // namespace lissom

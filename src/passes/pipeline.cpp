@@ -46,7 +46,7 @@ Model canonicalize(Model model, const Options& options) {
 
 PartitionedModel partition(Model model, const Options& options) {
   PartitionedModel result{.model = std::move(model)};
-  if (options.providers) result.offload = options.providers->place(result.model, options);
+  if (options.providers) result.offload = options.providers->partition(result.model, options);
   return result;
 }
 

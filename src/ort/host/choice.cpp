@@ -8,7 +8,7 @@
 #include "ort/host/loader/catalog.h"
 #include "ort/host/loader/registry.h"
 #include "ort/host/plugin_provider.h"
-#include "partition/place.h"
+#include "partition/partition.h"
 
 namespace lissom {
 namespace ort {
@@ -69,7 +69,7 @@ class ChosenProviders final : public Providers {
     options_.engine = {};
   }
 
-  std::shared_ptr<const Offload> place(Model& model, const Options& options) const override {
+  std::shared_ptr<const Offload> partition(Model& model, const Options& options) const override {
     const std::vector<ProviderRequest>& requests = options_.providers;
     const auto cpu = std::ranges::find_if(requests, is_cpu);
     std::vector<ProviderCandidate> candidates;
@@ -80,10 +80,10 @@ class ChosenProviders final : public Providers {
       if (std::none_of(requests.begin(), request, is_same))
         candidates.emplace_back([&, request] { return start(*request); });
     }
-    return lissom::place(model, candidates,
+    return partition_among(model, candidates,
                          {.may_skip_providers = cpu != requests.end() || is_forgiving(options_),
                           .forbids_cpu = options_.forbids_cpu,
-                          .keeps_small_parts = options_.keeps_small_partitions},
+                          .keeps_small_partitions = options_.keeps_small_partitions},
                          options);
   }
 

@@ -29,7 +29,7 @@ struct Programs {
   std::vector<OrtNodeComputeInfo*> items;
 };
 
-class CompiledPart final : public ProviderPart {
+class CompiledPart final : public ProviderPartition {
  public:
   CompiledPart(Instance& instance, const OrtGraph& view)
       : instance_(instance), info_{nullptr, instance.settings} {
@@ -104,9 +104,9 @@ class CompiledPart final : public ProviderPart {
 
 }  // namespace
 
-std::vector<std::unique_ptr<ProviderPart>> compile_parts(Instance& instance, const Model& model,
-                                                         std::span<const CompiledSource> sources) {
-  std::vector<std::unique_ptr<ProviderPart>> parts;
+std::vector<std::unique_ptr<ProviderPartition>> compile_parts(Instance& instance, const Model& model,
+                                                              std::span<const CompiledSource> sources) {
+  std::vector<std::unique_ptr<ProviderPartition>> parts;
   if (sources.empty()) return parts;
   OrtEp* ep = instance.ep.get();
   if (!ep->Compile)

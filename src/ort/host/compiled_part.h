@@ -10,7 +10,7 @@ struct CompiledSource {
 };
 
 /// Has the plug-in compile the graphs, in one call.
-std::vector<std::unique_ptr<ProviderPart>> compile_parts(Instance& instance, const Model& model,
-                                                         std::span<const CompiledSource> sources);
+std::vector<std::unique_ptr<ProviderPartition>> compile_parts(Instance& instance, const Model& model,
+                                                              std::span<const CompiledSource> sources);
 
 }  // namespace lissom::ort

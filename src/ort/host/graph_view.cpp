@@ -5,7 +5,7 @@
 #include "ops/core/schema.h"
 #include "ort/c_api/session.h"
 #include "ort/host/loader/machine.h"
-#include "partition/placed_nodes.h"
+#include "partition/partition_nodes.h"
 
 using namespace lissom;
 using namespace lissom::ort;

@@ -29,7 +29,7 @@ struct Copies {
   Value on_device;
 };
 
-class KernelPart final : public ProviderPart {
+class KernelPart final : public ProviderPartition {
  public:
   KernelPart(Instance& instance, const OrtKernelRegistry& registry, Graph graph)
       : instance_(instance), graph_(std::move(graph)) {
@@ -169,8 +169,8 @@ class KernelPart final : public ProviderPart {
 
 }  // namespace
 
-std::unique_ptr<ProviderPart> new_kernel_part(Instance& instance, const OrtKernelRegistry& registry,
-                                              Graph graph) {
+std::unique_ptr<ProviderPartition> new_kernel_part(Instance& instance, const OrtKernelRegistry& registry,
+                                                   Graph graph) {
   return std::make_unique<KernelPart>(instance, registry, std::move(graph));
 }
 

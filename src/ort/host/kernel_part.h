@@ -6,7 +6,7 @@
 namespace lissom::ort {
 
 /// Makes a kernel for each node, and puts the weights where they read them.
-std::unique_ptr<ProviderPart> new_kernel_part(Instance& instance, const OrtKernelRegistry& registry,
-                                              Graph graph);
+std::unique_ptr<ProviderPartition> new_kernel_part(Instance& instance, const OrtKernelRegistry& registry,
+                                                   Graph graph);
 
 }  // namespace lissom::ort

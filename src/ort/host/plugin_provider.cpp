@@ -144,17 +144,17 @@ std::vector<Claim> PluginProvider::claim(const Model& model, const Graph& graph)
   return std::move(support.claims);
 }
 
-std::vector<std::unique_ptr<ProviderPart>> PluginProvider::build(const Model& model,
-                                                                 std::vector<PartSource> sources) {
+std::vector<std::unique_ptr<ProviderPartition>> PluginProvider::build(const Model& model,
+                                                                      std::vector<PartitionSource> sources) {
   const auto lock = instance_.factory->exclusive_use();
   std::vector<CompiledSource> groups;
-  for (PartSource& source : sources) {
+  for (PartitionSource& source : sources) {
     if (source.group != Claim::kernel)
       groups.push_back({std::move(source.graph), feeds_constants_[static_cast<size_t>(source.group - 1)]});
   }
-  std::vector<std::unique_ptr<ProviderPart>> compiled = compile_parts(instance_, model, groups), parts;
+  std::vector<std::unique_ptr<ProviderPartition>> compiled = compile_parts(instance_, model, groups), parts;
   auto next = compiled.begin();
-  for (PartSource& source : sources) {
+  for (PartitionSource& source : sources) {
     parts.push_back(source.group == Claim::kernel
                         ? new_kernel_part(instance_, *kernels_, std::move(source.graph))
                         : std::move(*next++));

@@ -21,8 +21,8 @@ class PluginProvider final : public Provider {
   bool wants_channels_last(const Node& node) const override;
 
   std::vector<Claim> claim(const Model& model, const Graph& graph) override;
-  std::vector<std::unique_ptr<ProviderPart>> build(const Model& model,
-                                                   std::vector<PartSource> sources) override;
+  std::vector<std::unique_ptr<ProviderPartition>> build(const Model& model,
+                                                        std::vector<PartitionSource> sources) override;
   void finish_loading() override;
 
   std::unique_ptr<ProviderRun> start_run(const RunOptions& options) const override;

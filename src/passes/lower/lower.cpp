@@ -35,7 +35,7 @@ void lower_for_cpu(Graph& graph, const Options& options) {
   if (!options.rewrite) return;
   // These span several nodes, so they come first, or a GEMM would take the first one into its epilogue.
   run_pass(graph,
-           {.rewrites = {rewrites_of<qdq_product_rewrites>(), rewrites_of<qdq_elementwise_rewrites>(),
+           {.rewrites = {rewrites_of<qdq_gemm_rewrites>(), rewrites_of<qdq_elementwise_rewrites>(),
                          rewrites_of<one_hot_rewrites>()},
             .keeps_inferred = true},
            options);

@@ -28,7 +28,7 @@ Declined pick_rows(const Match& match, Rewriter& graph) {
 }
 
 constexpr Rewrite one_hot_rules[] = {
-    {"one-hot product", "MatMul(Cast(Equal(x, range)), matrix)", pick_rows, "lissom::ClassRows"},
+    {"one-hot MatMul", "MatMul(Cast(Equal(x, range)), matrix)", pick_rows, "lissom::ClassRows"},
 };
 
 }  // namespace

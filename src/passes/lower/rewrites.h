@@ -10,7 +10,7 @@ namespace lissom {
 std::span<const Rewrite> one_hot_rewrites();
 std::span<const Rewrite> epilogue_rewrites();
 std::span<const Rewrite> quantized_rewrites();
-std::span<const Rewrite> qdq_product_rewrites();
+std::span<const Rewrite> qdq_gemm_rewrites();
 std::span<const Rewrite> qdq_elementwise_rewrites();
 std::span<const Rewrite> quantized_weight_rewrites();
 std::span<const Rewrite> requantizing_rewrites();

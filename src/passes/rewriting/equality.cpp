@@ -32,7 +32,8 @@ std::optional<std::string_view> bytes_of(const Node& node, const Attribute& attr
   }
 }
 
-/// The facts of a node whose one result is a list of sizes, known as symbols. How it gets them is irrelevant.
+/// What is inferred of a node whose one result is a list of sizes, known as symbols. How it gets them is
+/// irrelevant.
 const Inferred* sizes_of(const Node& node) {
   const Edge* output = node.outputs.size() == 1 ? node.outputs[0] : nullptr;
   return output && output->inferred.values && output->inferred.dims ? &output->inferred : nullptr;

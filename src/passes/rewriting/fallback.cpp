@@ -80,7 +80,7 @@ bool is_self_contained(std::span<Node* const> nodes) {
 int fusion_depth(const Node& node) {
   if (!node.unfused) return 0;
   int deepest = 0;
-  for (const auto& part : node.unfused->nodes) deepest = std::max(deepest, fusion_depth(*part));
+  for (const auto& inner : node.unfused->nodes) deepest = std::max(deepest, fusion_depth(*inner));
   return deepest + 1;
 }
 

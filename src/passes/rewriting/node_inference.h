@@ -29,7 +29,7 @@ struct FoldLimits {
 std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimits& limits = {});
 
 /// The node's outputs (null where omitted), if they are the same in every run and worth keeping; or else
-/// nothing. Its facts must have been inferred.
+/// nothing. Its types and shapes must have been inferred.
 std::vector<std::shared_ptr<Constant>> fold(const Node& node, const FoldLimits& limits = {});
 
 }  // namespace lissom

@@ -323,7 +323,7 @@ Declined Rewriter::fuse(std::span<Node* const> nodes, std::string_view type, Edg
   if (!is_self_contained(nodes)) return "an intermediate result is used elsewhere";
   Node fused = make_declared(type, std::move(inputs), {nodes[0]->outputs[0]}, std::move(attributes));
   fused.unfused = extract_fallback(nodes, fused.inputs);
-  if (!fused.unfused) return "the fused node would not take all that its parts read";
+  if (!fused.unfused) return "the fused node would not take all that its fallback reads";
   become(*nodes[0], std::move(fused));
   return applied;
 }

@@ -9,7 +9,7 @@
 
 namespace lissom {
 
-/// Folds scales, shifts and padding into the products next to them.
+/// Folds scales, shifts and padding into the GEMMs and convolutions next to them.
 std::span<const Rewrite> weight_rewrites();
 /// Shortens chains of nodes that only move elements.
 std::span<const Rewrite> layout_rewrites();

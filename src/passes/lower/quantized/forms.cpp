@@ -19,9 +19,9 @@ bool is_operator(const Node* node, std::string_view types) {
   return is_own && has_word(types, node->type);
 }
 
-bool is_constant_like(const Edge* zero, const Tensor& scale) {
-  if (!zero->constant) return false;
-  const Tensor& tensor = zero->constant->tensor;
+bool is_constant_like(const Edge* zero_point, const Tensor& scale) {
+  if (!zero_point->constant) return false;
+  const Tensor& tensor = zero_point->constant->tensor;
   return tensor.shape() == scale.shape() || (tensor.size() == 1 && scale.size() == 1 && tensor.rank() <= 1);
 }
 
@@ -32,13 +32,14 @@ std::optional<Linear> linear_inputs(const Node* node, std::string_view type, std
   Linear linear{node->inputs[0], node->inputs[1], input_or_null(*node, 2)};
   const bool quantizes = type == "QuantizeLinear";
   const Edge *real = quantizes ? linear.data : node->outputs[0],
-             *codes = quantizes ? node->outputs[0] : linear.data;
+             *quantized = quantizes ? node->outputs[0] : linear.data;
   if (real->inferred.type != ElementType::f32 || linear.scale->inferred.type != ElementType::f32 ||
       !linear.scale->constant)
     return std::nullopt;
   const Tensor& scale = linear.scale->constant->tensor;
-  if (scale.rank() > 1 || (linear.zero && !is_constant_like(linear.zero, scale))) return std::nullopt;
-  linear.quant = constant_quant_params(*node, 1, codes->inferred.type);
+  if (scale.rank() > 1 || (linear.zero_point && !is_constant_like(linear.zero_point, scale)))
+    return std::nullopt;
+  linear.quant = constant_quant_params(*node, 1, quantized->inferred.type);
   if (scale.size() == 1) return linear;
   if (!axis || !linear.data->constant) return std::nullopt;
   const Shape& shape = linear.data->constant->tensor.shape();
@@ -68,9 +69,9 @@ Edge* dequantized_constant(const Edge* real, Rewriter& graph) {
   return results.empty() ? nullptr : graph.constant(results[0]->tensor);
 }
 
-int32_t code_of(float value, const QuantParams& quant) {
-  const float code = std::nearbyint(value / quant.scale) + static_cast<float>(quant.zero_point);
-  return code > 0 ? static_cast<int32_t>(std::min(code, 255.0f)) : 0;
+int32_t quantized_value_of(float value, const QuantParams& quant) {
+  const float rounded = std::nearbyint(value / quant.scale) + static_cast<float>(quant.zero_point);
+  return rounded > 0 ? static_cast<int32_t>(std::min(rounded, 255.0f)) : 0;
 }
 
 bool suits_integer_convolution(const Node& node, const Edge* filters) {
@@ -81,7 +82,7 @@ bool suits_integer_convolution(const Node& node, const Edge* filters) {
   return groups == 1 || w[1] > 1 || (w[0] == groups && w.size() < 5);
 }
 
-Attributes attributes_but_finish(const Node& node) {
+Attributes attributes_but_epilogue(const Node& node) {
   Attributes attributes = node.attributes;
   std::erase_if(attributes, [](const Attribute& attribute) {
     return has_word("activation alpha beta to product residual sum table channels_last", attribute.name);

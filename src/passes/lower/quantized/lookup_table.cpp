@@ -11,7 +11,7 @@
 namespace lissom {
 namespace {
 
-constexpr int64_t code_count = 256;
+constexpr int64_t byte_values = 256;
 constexpr size_t most_tabulated_nodes = 32;
 
 bool is_pointwise(const Node* node) {
@@ -32,7 +32,7 @@ bool is_parameter(const Node& node, size_t input) {
 /// The nodes between a source and a result.
 class Chain {
  public:
-  /// Without a source, takes the first codes that it meets.
+  /// Without a source, takes the first bytes that it meets.
   explicit Chain(Edge* from) : source(from) {}
 
   /// Lists the node after those that it needs, unless one of them reads something else than the source.
@@ -47,12 +47,12 @@ class Chain {
     return true;
   }
 
-  /// The last node's result for each code.
+  /// The last node's result for each value of the source.
   std::optional<Tensor> tabulate() const {
     Graph graph;
-    Tensor codes(source->inferred.type, {code_count});
-    std::iota(static_cast<uint8_t*>(codes.data()), static_cast<uint8_t*>(codes.data()) + code_count, 0);
-    Edge* const all_codes = graph.add_constant(std::move(codes));
+    Tensor bytes(source->inferred.type, {byte_values});
+    std::iota(static_cast<uint8_t*>(bytes.data()), static_cast<uint8_t*>(bytes.data()) + byte_values, 0);
+    Edge* const all_bytes = graph.add_constant(std::move(bytes));
     SmallVector<Edge*, 16> results;
     for (const Node* node : nodes_) {
       Node copy = *node;
@@ -60,7 +60,7 @@ class Chain {
         if (!input) continue;
         const Tensor* value = input->constant ? &input->constant->tensor : nullptr;
         input = value             ? graph.add_constant(converted(*value, value->type()).reshaped({}))
-                : input == source ? all_codes
+                : input == source ? all_bytes
                                   : results[std::ranges::find(nodes_, input->producer) - nodes_.begin()];
       }
       const std::vector<std::shared_ptr<Constant>> outputs = evaluate(copy);
@@ -81,7 +81,7 @@ class Chain {
       source = edge;
       return true;
     }
-    // Other codes than a table's are likely to be kept anyway.
+    // Other bytes than a table's are likely to be kept anyway.
     if (!edge->producer || (holds_bytes(edge) && !is_operator(edge->producer, "LookUp"))) return false;
     return reach(*edge->producer);
   }
@@ -94,16 +94,16 @@ class Chain {
 
 std::optional<LookupTable> LookupTable::of(const Node& node) {
   if (!holds_bytes(node.outputs[0]) || !node.outputs[0]->inferred.dims) return std::nullopt;
-  // The nearest source that serves: the first codes on the way, or those that a table has made them from.
+  // The nearest source that serves: the first bytes on the way, or those that a table has made them from.
   for (Edge* source = nullptr;;) {
     Chain chain(source);
     if (chain.reach(node)) {
       // A constant must not raise the rank.
       if (!chain.source || least_rank(node.outputs[0]) > least_rank(chain.source)) return std::nullopt;
       const std::optional<Tensor> table = chain.tabulate();
-      if (!table || table->size() != code_count) return std::nullopt;
+      if (!table || table->size() != byte_values) return std::nullopt;
       return LookupTable{chain.source, table->type(),
-                         std::string(static_cast<const char*>(table->data()), code_count)};
+                         std::string(static_cast<const char*>(table->data()), byte_values)};
     }
     if (!chain.source || !is_operator(chain.source->producer, "LookUp")) return std::nullopt;
     source = chain.source->producer->inputs[0];
@@ -111,9 +111,9 @@ std::optional<LookupTable> LookupTable::of(const Node& node) {
 }
 
 bool LookupTable::is_identity() const {
-  uint8_t code = 0;
+  uint8_t byte = 0;
   return type == source->inferred.type &&
-         std::ranges::all_of(entries, [&](char entry) { return static_cast<uint8_t>(entry) == code++; });
+         std::ranges::all_of(entries, [&](char entry) { return static_cast<uint8_t>(entry) == byte++; });
 }
 
 Attributes LookupTable::attributes() const { return {{"table", entries}, {"to", static_cast<int>(type)}}; }

@@ -1,4 +1,4 @@
-// Whatever a graph computes element by element from one tensor of 8-bit codes to another is a table.
+// Whatever a graph computes element by element from one tensor of quantised bytes to another is a table.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ struct LookupTable {
   ElementType type;     // of the result
   std::string entries;  // for each stored byte of the source
 
-  /// Evaluates the node, and those that lead to it, on all 256 codes. The entries so are what they would
+  /// Evaluates the node, and those that lead to it, on all 256 values. The entries so are what they would
   /// compute, to the bit. Gives nothing unless all else that they read is constants of one element.
   static std::optional<LookupTable> of(const Node& node);
 

@@ -1,4 +1,4 @@
-// Keeps what lies between the products of a statically quantised network in 8-bit codes.
+// Keeps what lies between the GEMMs of a statically quantised network in 8 bits.
 #include <algorithm>
 #include <cmath>
 
@@ -14,11 +14,12 @@ namespace lissom {
 namespace {
 
 constexpr const char* look_up = "lissom::LookUp";
-constexpr Declined not_codes = "the data are not bytes with one constant scale";
+constexpr Declined not_bytes = "the data are not bytes with one constant scale";
 
 // What only moves or picks elements can do so before DequantizeLinear, which then meets QuantizeLinear.
 
-/// Whether each window of a MaxPool holds an element. Otherwise it gives the lowest float, which no code is.
+/// Whether each window of a MaxPool holds an element. Otherwise it gives the lowest float, which no byte
+/// stands for.
 bool has_no_empty_window(const Node& pool) {
   const std::span<const int64_t> kernel = pool.integers("kernel_shape"), pads = pool.integers("pads");
   for (size_t i = 0; i < pads.size(); ++i) {
@@ -27,15 +28,15 @@ bool has_no_empty_window(const Node& pool) {
   return std::ranges::all_of(pool.integers("dilations"), [](int64_t dilation) { return dilation == 1; });
 }
 
-/// Makes a node treat codes as it has treated their values, if it can.
-Declined adapt_to_codes(Node& node, const Linear& x, Rewriter& graph) {
+/// Makes a node treat quantised values as it has treated the real ones, if it can.
+Declined adapt_to_quantized(Node& node, const Linear& x, Rewriter& graph) {
   const ElementType type = x.data->inferred.type;
   if (!node.schema->constraints[node.schema->input(0).constraint].tensors.contains(type))
     return "the operator does not take bytes";
   if (node.type == "MaxPool") {
     const bool keeps_order = x.quant->scale > 0 && std::isfinite(256 * x.quant->scale);
     if (!keeps_order || node.outputs.size() > 1 || !has_no_empty_window(node))
-      return "the greatest code may not be the result";
+      return "the greatest quantised value may not be the result";
   } else if (node.type == "Resize" || node.type == "Upsample") {
     const char* const transform = "coordinate_transformation_mode";
     if (node.text("mode") != "nearest" ||
@@ -45,18 +46,18 @@ Declined adapt_to_codes(Node& node, const Linear& x, Rewriter& graph) {
     const Edge* value = input_or_null(node, 2);
     if (node.inputs.size() < 2 || (value && scalar_value(value) != 0)) return "the padding is not 0";
     if (node.inputs.size() < 3) node.inputs.push_back(nullptr);
-    const int zero = x.quant->zero_point - (x.quant->is_signed ? 128 : 0);
-    node.inputs[2] = graph.constant(converted(Tensor::scalar(zero), type));
+    const int zero_point = x.quant->zero_point - (x.quant->is_signed ? 128 : 0);
+    node.inputs[2] = graph.constant(converted(Tensor::scalar(zero_point), type));
   }
   node.inputs[0] = x.data;
   return applied;
 }
 
-Declined move_codes(const Match& match, Rewriter& graph) {
+Declined move_quantized(const Match& match, Rewriter& graph) {
   const auto x = dequantized_bytes(match["x"]);
-  if (!x) return not_codes;
+  if (!x) return not_bytes;
   Node mover = match.root(), dequantize = match.node("x");
-  if (const Declined reason = adapt_to_codes(mover, *x, graph)) return reason;
+  if (const Declined reason = adapt_to_quantized(mover, *x, graph)) return reason;
   Edges results = graph.repeat(std::move(mover));
   dequantize.name = std::string(match.root().label());
   for (Edge*& result : results) {
@@ -67,7 +68,7 @@ Declined move_codes(const Match& match, Rewriter& graph) {
   return graph.replace_all(match, results);
 }
 
-/// Exporters write a linear layer as a product by transposed weights, with a scale for each of their rows.
+/// Exporters write a linear layer as a MatMul by transposed weights, with a scale for each of their rows.
 Declined transpose_weights(const Match& match, Rewriter& graph) {
   Node transpose = match.root(), dequantize = match.node("x");
   const std::span<const int64_t> order = transpose.integers("perm");
@@ -81,8 +82,8 @@ Declined transpose_weights(const Match& match, Rewriter& graph) {
   return graph.replace(match, graph.repeat(std::move(dequantize))[0]);
 }
 
-Declined measure_codes(const Match& match, Rewriter& graph) {
-  return match["x"]->inferred.dims ? graph.reconnect(match, {match["codes"]})
+Declined measure_quantized(const Match& match, Rewriter& graph) {
+  return match["x"]->inferred.dims ? graph.reconnect(match, {match["q"]})
                                    : "the shape is not known to be valid";
 }
 
@@ -102,15 +103,16 @@ std::optional<Linear> sole_quantizer(const Match& match, const std::optional<Lin
   return fits ? quantized_bytes(match.root()) : std::nullopt;
 }
 
-constexpr Declined not_between_codes = "it does not lie between bytes of one type with constant scales";
+constexpr Declined not_between_bytes = "it does not lie between bytes of one type with constant scales";
 
-Declined combine_codes(const Match& match, Rewriter& graph) {
+Declined combine_quantized(const Match& match, Rewriter& graph) {
   const auto a = dequantized_bytes(match["a"]), b = dequantized_bytes(match["b"]);
   const auto y = sole_quantizer(match, a);
-  if (!y || !sole_quantizer(match, b)) return not_between_codes;
+  if (!y || !sole_quantizer(match, b)) return not_between_bytes;
   const char* type =
       match.node("r").type == "Add" ? "com.microsoft::QLinearAdd" : "com.microsoft::QLinearMul";
-  Edges inputs = {a->data, a->scale, a->zero, b->data, b->scale, b->zero, y->scale, y->zero};
+  Edges inputs = {a->data,  a->scale,      a->zero_point, b->data,
+                  b->scale, b->zero_point, y->scale,      y->zero_point};
   if (!match["clamped"]) return graph.substitute(match, type, std::move(inputs));
 
   // Rounding keeps the order, so clamping can come after it.
@@ -119,7 +121,8 @@ Declined combine_codes(const Match& match, Rewriter& graph) {
   if (!clamp.op->as_vector_operation(clamp, bounds) || !(bounds.unary.alpha <= bounds.unary.beta) ||
       !(y->quant->scale > 0))
     return "the bounds are not constants in order";
-  const int32_t low = code_of(bounds.unary.alpha, *y->quant), high = code_of(bounds.unary.beta, *y->quant);
+  const int32_t low = quantized_value_of(bounds.unary.alpha, *y->quant),
+                high = quantized_value_of(bounds.unary.beta, *y->quant);
   const int32_t flip = y->quant->is_signed ? 128 : 0;
   LookupTable table{graph.add(type, std::move(inputs)), a->data->inferred.type};
   for (int32_t byte = 0; byte < 256; ++byte)
@@ -142,9 +145,9 @@ bool may_overhang(const Node& pool) {
 
 Declined average_quantized(const Match& match, Rewriter& graph) {
   const auto x = dequantized_bytes(match["x"]), y = sole_quantizer(match, x);
-  if (!y) return not_between_codes;
+  if (!y) return not_between_bytes;
   const Node& pool = match.node("r");
-  Edges inputs = {x->data, x->scale, x->zero, y->scale, y->zero};
+  Edges inputs = {x->data, x->scale, x->zero_point, y->scale, y->zero_point};
   if (pool.type != "ReduceMean") {
     if (std::ranges::any_of(pool.integers("dilations"), [](int64_t step) { return step != 1; }))
       return "it is dilated";
@@ -170,9 +173,9 @@ Declined average_quantized(const Match& match, Rewriter& graph) {
                           {{"axes", axes}, {"keepdims", pool.integer("keepdims")}});
 }
 
-/// Quantises the pieces instead, which for those that were codes is a table, or nothing.
-Declined concatenate_codes(const Match& match, Rewriter& graph) {
-  if (!quantized_bytes(match.root())) return not_codes;
+/// Quantises the pieces instead, which for those that were quantised is a table, or nothing.
+Declined concatenate_quantized(const Match& match, Rewriter& graph) {
+  if (!quantized_bytes(match.root())) return not_bytes;
   if (match["r"]->uses > 1) return "other nodes need the real result";
   Node concat = match.node("r"), quantize = match.root();
   if (std::ranges::none_of(concat.inputs,
@@ -188,30 +191,30 @@ Declined concatenate_codes(const Match& match, Rewriter& graph) {
   return graph.replace(match, graph.repeat(std::move(concat))[0]);
 }
 
-#define REAL "x:DequantizeLinear(codes, ...)"
+#define REAL "x:DequantizeLinear(q, ...)"
 #define BINARY "r:Add|Mul(a:DequantizeLinear(u, ...), b:DequantizeLinear(v, ...))"
-constexpr const char* code_arithmetic =
+constexpr const char* quantized_arithmetic =
     "com.microsoft::QLinearAdd@Add com.microsoft::QLinearMul@Mul lissom::LookUp";
 
 constexpr Rewrite qdq_elementwise_rules[] = {
-    {"moved codes",
+    {"moved quantised values",
      "Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Slice|Split|Gather|DepthToSpace|SpaceToDepth|MaxPool|"
      "Resize|"
      "Upsample|Pad(" REAL ", ...)",
-     move_codes},
+     move_quantized},
     {"transposed weights", "Transpose(" REAL ")", transpose_weights},
-    {"shape of codes", "Shape|Size(" REAL ")", measure_codes},
-    {"table of codes", "QuantizeLinear|QLinearSigmoid|QLinearLeakyRelu|QLinearAdd|QLinearMul(x, ...)",
-     tabulate, look_up},
-    {"arithmetic on codes", "QuantizeLinear(" BINARY ", ...)", combine_codes, code_arithmetic},
-    {"arithmetic on codes", "QuantizeLinear(clamped:Relu|Clip(" BINARY ", ...), ...)", combine_codes,
-     code_arithmetic},
-    {"average of codes", "QuantizeLinear(r:AveragePool|GlobalAveragePool|ReduceMean(" REAL ", ...), ...)",
+    {"shape of quantised values", "Shape|Size(" REAL ")", measure_quantized},
+    {"lookup table", "QuantizeLinear|QLinearSigmoid|QLinearLeakyRelu|QLinearAdd|QLinearMul(x, ...)", tabulate,
+     look_up},
+    {"quantised arithmetic", "QuantizeLinear(" BINARY ", ...)", combine_quantized, quantized_arithmetic},
+    {"quantised arithmetic", "QuantizeLinear(clamped:Relu|Clip(" BINARY ", ...), ...)", combine_quantized,
+     quantized_arithmetic},
+    {"quantised average", "QuantizeLinear(r:AveragePool|GlobalAveragePool|ReduceMean(" REAL ", ...), ...)",
      average_quantized,
      "com.microsoft::QLinearAveragePool@AveragePool "
      "com.microsoft::QLinearGlobalAveragePool@GlobalAveragePool "
      "com.microsoft::QLinearReduceMean@ReduceMean"},
-    {"concatenated codes", "QuantizeLinear(r:Concat(x, ...), ...)", concatenate_codes, look_up},
+    {"quantised concatenation", "QuantizeLinear(r:Concat(x, ...), ...)", concatenate_quantized, look_up},
 };
 #undef REAL
 #undef BINARY

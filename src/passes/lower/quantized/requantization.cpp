@@ -1,4 +1,5 @@
-// Lets an 8-bit product write codes: it requantises its sums, adds residual codes, and applies a table.
+// Lets an 8-bit GEMM or convolution write quantised values: its epilogue requantises the sums, adds a
+// quantised residual, and applies a table.
 #include <algorithm>
 #include <cmath>
 
@@ -10,12 +11,12 @@
 namespace lissom {
 namespace {
 
-/// A product that gives codes, fused already or not, in the terms of the fused operators.
+/// A GEMM or convolution with a quantised result, fused already or not, in the terms of the fused operators.
 struct QuantizedGemm {
   QuantizedGemm(const Node& node, ElementType result)
       : convolves(family_of(node) == Family::convolution),
         inputs(node.inputs),
-        attributes(attributes_but_finish(node)),
+        attributes(attributes_but_epilogue(node)),
         type(result),
         product(quant_params_in(node, "product")),
         residual(quant_params_in(node, "residual")),
@@ -39,7 +40,7 @@ struct QuantizedGemm {
     return fused;
   }
 
-  /// The coding of the bytes that it stores, or looks up.
+  /// The quantisation parameters of the bytes that it stores, or looks up.
   QuantParams& last() { return inputs[fused_input::residual] ? sum : product; }
 
   Declined fuse(const Match& match, Rewriter& graph) {
@@ -63,30 +64,30 @@ struct QuantizedGemm {
 /// Whether dividing by the scale first, as the kernels do, can neither overflow nor underflow.
 bool is_moderate(float scale) { return scale > 0x1p-40f && scale < 0x1p40f; }
 
-constexpr Declined not_constant_codes = "the product's codes do not have constant scales";
+constexpr Declined no_constant_parameters = "the GEMM's scales and zero points are not constant";
 
 Declined fuse_quantization(const Match& match, Rewriter& graph) {
   const Node& node = match.node("p");
   const auto y = quantized_bytes(match.root());
   if (!y || !is_moderate(y->quant->scale)) return "the result is not quantised to bytes as a whole";
-  if (input_or_null(node, fused_input::residual)) return "the product has a residual in f32";
+  if (input_or_null(node, fused_input::residual)) return "the epilogue has a residual in f32";
   QuantizedGemm fused(node, match.root().outputs[0]->inferred.type);
   fused.product = *y->quant;
   if (const auto activation = static_cast<Unary>(node.integer("activation")); activation != Unary::identity) {
     if (activation != Unary::clamp || !(node.real("alpha") <= node.real("beta")))
-      return "the product's activation is no clamp";
-    fused.product.low = code_of(node.real("alpha"), fused.product);
-    fused.product.high = code_of(node.real("beta"), fused.product);
+      return "the epilogue's activation is no clamp";
+    fused.product.low = quantized_value_of(node.real("alpha"), fused.product);
+    fused.product.high = quantized_value_of(node.real("beta"), fused.product);
   }
   return fused.fuse(match, graph);
 }
 
-Declined fuse_residual_codes(const Match& match, Rewriter& graph) {
+Declined fuse_quantized_residual(const Match& match, Rewriter& graph) {
   const Node& add = match.root();
   std::optional<QuantizedGemm> fused = QuantizedGemm::of(match.node("p"));
-  if (!fused) return not_constant_codes;
+  if (!fused) return no_constant_parameters;
   if (fused->inputs[fused_input::residual] || !fused->table.empty())
-    return "the product has a residual or a table already";
+    return "the epilogue has a residual or a table already";
   const size_t own = add.inputs[0] == match["p"] ? 0 : 3, other = 3 - own;
   const std::optional<Dims>&result = match["p"]->inferred.dims, &added = add.inputs[other]->inferred.dims;
   if (add.inputs[other] == match["p"] || (result && added && !may_broadcast_to(*added, *result)))
@@ -94,9 +95,8 @@ Declined fuse_residual_codes(const Match& match, Rewriter& graph) {
   const auto read = constant_quant_params(add, own + 1, fused->type),
              residual = constant_quant_params(add, other + 1, fused->type),
              sum = constant_quant_params(add, 6, fused->type);
-  if (!read || !residual || !sum || read->scale != fused->product.scale ||
-      read->zero_point != fused->product.zero_point)
-    return "the sum does not read the codes as the product has written them";
+  if (!read || !residual || !sum || read->scale != fused->product.scale || read->zero_point != fused->product.zero_point)
+    return "the sum does not use the scale and zero point of the GEMM's result";
   // The kernel sums in steps of the result, where far larger terms would cancel with too great an error.
   if (!is_moderate(sum->scale) || !(std::fabs(read->scale) + std::fabs(residual->scale) < 64 * sum->scale))
     return "the sum's scale is too fine";
@@ -113,15 +113,15 @@ std::string composed(std::string_view first, std::string_view second) {
   return table;
 }
 
-/// A table that only clamps costs nothing as the range of the coding before it.
+/// A table that only clamps costs nothing as the range of the requantisation before it.
 void turn_table_into_range(QuantizedGemm& fused) {
   QuantParams& quant = fused.last();
   const int32_t from = quant.is_signed ? 128 : 0, to = fused.type == ElementType::i8 ? 128 : 0;
-  const auto entry = [&](int32_t code) { return static_cast<uint8_t>(fused.table[code ^ from]) ^ to; };
+  const auto entry = [&](int32_t value) { return static_cast<uint8_t>(fused.table[value ^ from]) ^ to; };
   const int32_t low = entry(quant.low), high = entry(quant.high);
   if (low > high || low < quant.low || high > quant.high) return;
-  for (int32_t code = quant.low; code <= quant.high; ++code) {
-    if (entry(code) != std::clamp(code, low, high)) return;
+  for (int32_t value = quant.low; value <= quant.high; ++value) {
+    if (entry(value) != std::clamp(value, low, high)) return;
   }
   quant = {quant.scale, quant.zero_point, to != 0, low, high};
   fused.table.clear();
@@ -129,7 +129,7 @@ void turn_table_into_range(QuantizedGemm& fused) {
 
 Declined fuse_table(const Match& match, Rewriter& graph) {
   std::optional<QuantizedGemm> fused = QuantizedGemm::of(match.node("p"));
-  if (!fused) return not_constant_codes;
+  if (!fused) return no_constant_parameters;
   fused->table = composed(fused->table, match.root().text("table"));
   fused->type = match.root().outputs[0]->inferred.type;
   turn_table_into_range(*fused);
@@ -143,20 +143,21 @@ Declined compose_tables(const Match& match, Rewriter& graph) {
   return graph.substitute(match, "lissom::LookUp", {table.source}, table.attributes());
 }
 
-#define CODES "p:QuantizedConv|QuantizedMatMul|QLinearConv|QLinearMatMul(x, ...)"
-constexpr const char* code_products =
+#define QUANTIZED "p:QuantizedConv|QuantizedMatMul|QLinearConv|QLinearMatMul(x, ...)"
+constexpr const char* quantized_gemms =
     "lissom::QuantizedConv@FusedConvInteger|QLinearConv "
     "lissom::QuantizedMatMul@FusedMatMulInteger|QLinearMatMul";
 
 constexpr Rewrite requantizing_rules[] = {
     {"requantisation", "QuantizeLinear(p:FusedConvInteger|FusedMatMulInteger(x, ...), ...)",
-     fuse_quantization, code_products},
-    {"residual codes", "QLinearAdd(" CODES ", ...)", fuse_residual_codes, code_products},
-    {"residual codes", "QLinearAdd(other, scale, zero, " CODES ", ...)", fuse_residual_codes, code_products},
-    {"product's table", "LookUp(" CODES ")", fuse_table, code_products},
+     fuse_quantization, quantized_gemms},
+    {"quantised residual", "QLinearAdd(" QUANTIZED ", ...)", fuse_quantized_residual, quantized_gemms},
+    {"quantised residual", "QLinearAdd(other, scale, zero_point, " QUANTIZED ", ...)",
+     fuse_quantized_residual, quantized_gemms},
+    {"epilogue's table", "LookUp(" QUANTIZED ")", fuse_table, quantized_gemms},
     {"table of a table", "LookUp(first:LookUp(x))", compose_tables, "lissom::LookUp"},
 };
-#undef CODES
+#undef QUANTIZED
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-// Products whose weights alone are quantised.
+// GEMMs whose weights alone are quantised.
 #include <algorithm>
 #include <bit>
 
@@ -27,18 +27,19 @@ Tensor by_column_and_block(const Edge* edge, int64_t columns, int64_t blocks, fl
   return result;
 }
 
-/// A matrix of codes as MatMulNBits takes it, with `offset` added to each.
-Tensor packed_by_column(const Tensor& codes, int64_t blocks, int64_t block_size, unsigned offset) {
-  const int bits = bit_width(codes.type());
-  const int64_t depth = codes.shape()[0], columns = codes.shape()[1], stride = blocks * block_size * bits / 8;
+/// A matrix of quantised values as MatMulNBits takes it, with `offset` added to each.
+Tensor packed_by_column(const Tensor& quantized, int64_t blocks, int64_t block_size, unsigned offset) {
+  const int bits = bit_width(quantized.type());
+  const int64_t depth = quantized.shape()[0], columns = quantized.shape()[1],
+                stride = blocks * block_size * bits / 8;
   Tensor result(u8, {columns, blocks, block_size * bits / 8});
   std::ranges::fill(result.values<uint8_t>(), 0);
-  constexpr int64_t band = 64;  // of columns, whose lines stay in cache
-  for (int64_t first = 0; first < columns; first += band) {
+  constexpr int64_t strip = 64;  // of columns, whose lines stay in cache
+  for (int64_t first = 0; first < columns; first += strip) {
     for (int64_t k = 0; k < depth; ++k) {
-      const uint8_t* row = static_cast<const uint8_t*>(codes.data()) + k * columns;
+      const uint8_t* row = static_cast<const uint8_t*>(quantized.data()) + k * columns;
       uint8_t* target = static_cast<uint8_t*>(result.data()) + k * bits / 8;
-      for (int64_t j = first; j < std::min(first + band, columns); ++j)
+      for (int64_t j = first; j < std::min(first + strip, columns); ++j)
         target[j * stride] |= static_cast<uint8_t>((row[j] ^ offset) << (k * bits & 7));
     }
   }
@@ -47,11 +48,12 @@ Tensor packed_by_column(const Tensor& codes, int64_t blocks, int64_t block_size,
 
 Declined keep_weights_quantized(const Match& match, Rewriter& graph) {
   const Node& node = match.node("w");
-  const Edge *codes = node.inputs[0], *scale = node.inputs[1], *zero = input_or_null(node, 2);
+  const Edge *quantized = node.inputs[0], *scale = node.inputs[1], *zero_point = input_or_null(node, 2);
   if (match["w"]->inferred.type != f32 || scale->inferred.type != f32) return not_f32;
-  if (!codes->constant || !scale->constant || (zero && !is_constant_like(zero, scale->constant->tensor)))
+  if (!quantized->constant || !scale->constant ||
+      (zero_point && !is_constant_like(zero_point, scale->constant->tensor)))
     return "the weights are not constant";
-  const Tensor& matrix = codes->constant->tensor;
+  const Tensor& matrix = quantized->constant->tensor;
   const bool is_signed = TypeSet{i2, i4, i8}.contains(matrix.type());
   if (matrix.rank() != 2 || matrix.size() == 0 || matrix.size() > INT32_MAX ||
       !(is_signed || TypeSet{u2, u4, u8}.contains(matrix.type())))
@@ -71,18 +73,18 @@ Declined keep_weights_quantized(const Match& match, Rewriter& graph) {
 
   const int bits = bit_width(matrix.type());
   const unsigned middle = 1u << (bits - 1), offset = is_signed ? middle : 0;
-  const Tensor zeros = by_column_and_block(zero, columns, blocks, static_cast<float>(offset));
+  const Tensor zero_points = by_column_and_block(zero_point, columns, blocks, static_cast<float>(offset));
   const bool is_symmetric =
-      std::ranges::count(zeros.values<float>(), static_cast<float>(middle)) == zeros.size();
+      std::ranges::count(zero_points.values<float>(), static_cast<float>(middle)) == zero_points.size();
   return graph.replace(
       match, graph.add("com.microsoft::MatMulNBits",
                        {match["a"], graph.constant(packed_by_column(matrix, blocks, block_size, offset)),
                         graph.constant(by_column_and_block(scale, columns, blocks, 0)),
-                        is_symmetric ? nullptr : graph.constant(zeros)},
+                        is_symmetric ? nullptr : graph.constant(zero_points)},
                        {{"K", depth}, {"N", columns}, {"bits", bits}, {"block_size", block_size}}));
 }
 
-/// The other products pack their weights in f32, which they should do only once.
+/// The other operators pack their weights in f32, which they should do only once.
 Declined expand_weights(const Match& match, Rewriter& graph) {
   Edges inputs = match.root().inputs;
   for (size_t i = 1; i < inputs.size(); ++i) {

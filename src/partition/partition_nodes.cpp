@@ -1,4 +1,4 @@
-#include "partition/placed_nodes.h"
+#include "partition/partition_nodes.h"
 
 #include <map>
 #include <utility>
@@ -12,9 +12,9 @@
 namespace lissom {
 namespace {
 
-struct PlacedPart {
+struct PreparedPartition {
   const Provider& provider;
-  std::unique_ptr<ProviderPart> part;
+  std::unique_ptr<ProviderPartition> partition;
   size_t index;
 };
 
@@ -40,17 +40,17 @@ int64_t bytes_in(std::span<const Value> values) {
   return static_cast<int64_t>(bytes);
 }
 
-void bind_part(Binding& op) {
+void bind_partition(Binding& op) {
   std::vector<Operand> arguments;
   for (size_t i = 0; i < op.input_count(); ++i) arguments.push_back(op.input(i));
   std::vector<Ref> results;
   for (size_t i = 0; i < op.output_count(); ++i) results.push_back(op.dynamic_output(i));
-  op.step([node = &op.node, placed = op.prepared<PlacedPart>(), arguments, results](Run& run) {
+  op.step([node = &op.node, prepared = op.prepared<PreparedPartition>(), arguments, results](Run& run) {
     std::vector<Value> inputs, outputs(results.size());
     for (const Operand& argument : arguments) inputs.push_back(run.value(argument));
     RunLog& log = RunLog::current();
-    Placement::Part& figures = log.parts[placed->index];
-    figures.seconds += log.step(node->name, [&] { placed->part->run(inputs, outputs, log); });
+    Placement::Part& figures = log.parts[prepared->index];
+    figures.seconds += log.step(node->name, [&] { prepared->partition->run(inputs, outputs, log); });
     figures.bytes_in += bytes_in(inputs);
     figures.bytes_out += bytes_in(outputs);
     for (size_t i = 0; i < results.size(); ++i) run.set_value(results[i], std::move(outputs[i]));
@@ -85,7 +85,7 @@ void bind_outline(Binding& op) {
   });
 }
 
-constexpr Operator placed_operator(const char* name, void (*bind)(Binding&)) {
+constexpr Operator offload_operator(const char* name, void (*bind)(Binding&)) {
   return {.name = name,
           .domain = internal_domain,
           .inputs = "inputs:any*",
@@ -95,11 +95,11 @@ constexpr Operator placed_operator(const char* name, void (*bind)(Binding&)) {
           .traits = {.random = true}};  // never evaluated at bind, where there is no run to log
 }
 
-constexpr Operator part_operator = placed_operator("ProviderPart", bind_part);
-constexpr Operator transfer_operator = placed_operator("Transfer", bind_transfer);
-constexpr Operator outline_operator = placed_operator("Outline", bind_outline);
+constexpr Operator partition_operator = offload_operator("ProviderPartition", bind_partition);
+constexpr Operator transfer_operator = offload_operator("Transfer", bind_transfer);
+constexpr Operator outline_operator = offload_operator("Outline", bind_outline);
 
-Node placed_node(const Operator& op, std::string name, Edges inputs, Edges outputs) {
+Node offload_node(const Operator& op, std::string name, Edges inputs, Edges outputs) {
   return {.type = op.name,
           .domain = op.domain,
           .name = std::move(name),
@@ -110,8 +110,9 @@ Node placed_node(const Operator& op, std::string name, Edges inputs, Edges outpu
           .schema = &schema_of(op, 1)};
 }
 
-const PlacedPart* placed_part(const Node& node) {
-  return node.op == &part_operator ? static_cast<const PlacedPart*>(node.prepared.get()) : nullptr;
+const PreparedPartition* prepared_partition(const Node& node) {
+  return node.op == &partition_operator ? static_cast<const PreparedPartition*>(node.prepared.get())
+                                        : nullptr;
 }
 
 class TransferInserter {
@@ -122,8 +123,8 @@ class TransferInserter {
 
   void connect_nodes() {
     for (auto& node : std::exchange(graph_.nodes, {})) {
-      if (const PlacedPart* placed = placed_part(*node)) {
-        connect_part(*node, *placed);
+      if (const PreparedPartition* prepared = prepared_partition(*node)) {
+        connect_partition(*node, *prepared);
       } else if (is_one_of(*node, "If")) {
         connect_branches(*node);
       } else {
@@ -151,12 +152,12 @@ class TransferInserter {
  private:
   bool roams(const Edge* edge) const { return edge && edge->id < roams_.size() && roams_[edge->id]; }
 
-  void connect_part(Node& node, const PlacedPart& placed) {
-    const Device* device = placed.provider.device();
+  void connect_partition(Node& node, const PreparedPartition& prepared) {
+    const Device* device = prepared.provider.device();
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       Edge*& input = node.inputs[i];
-      const Residence wanted = placed.part->residences[i];
-      const bool is_neighbour = input->producer && provider_of(*input->producer) == &placed.provider;
+      const Residence wanted = prepared.partition->residences[i];
+      const bool is_neighbour = input->producer && provider_of(*input->producer) == &prepared.provider;
       if (wanted == Residence::host) input = on_host(input);
       if (wanted == Residence::device && !is_neighbour) input = moved(input, device);
     }
@@ -199,7 +200,7 @@ class TransferInserter {
     Edge* result = graph_.add_edge(input->name);
     result->inferred = input->inferred;
     const std::string name = format_text("{} {} of {}", op.name, ++count_, input->name);
-    return graph_.add_node(placed_node(op, name, {input}, {result}));
+    return graph_.add_node(offload_node(op, name, {input}, {result}));
   }
 
   Graph& graph_;
@@ -210,18 +211,19 @@ class TransferInserter {
 
 }  // namespace
 
-Node part_node(const Provider& provider, std::unique_ptr<ProviderPart> part, size_t index, Edges inputs,
-               Edges outputs) {
-  Node node =
-      placed_node(part_operator, format_text("part {}", index + 1), std::move(inputs), std::move(outputs));
+Node partition_node(const Provider& provider, std::unique_ptr<ProviderPartition> partition, size_t index,
+                    Edges inputs, Edges outputs) {
+  Node node = offload_node(partition_operator, format_text("part {}", index + 1), std::move(inputs),
+                           std::move(outputs));
   node.type = provider.name();
-  node.prepared = std::make_shared<PlacedPart>(PlacedPart{provider, std::move(part), index});
+  node.prepared =
+      std::make_shared<PreparedPartition>(PreparedPartition{provider, std::move(partition), index});
   return node;
 }
 
 const Provider* provider_of(const Node& node) {
-  const PlacedPart* placed = placed_part(node);
-  return placed ? &placed->provider : nullptr;
+  const PreparedPartition* prepared = prepared_partition(node);
+  return prepared ? &prepared->provider : nullptr;
 }
 
 void insert_transfers(Graph& graph) {

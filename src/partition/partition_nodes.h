@@ -8,11 +8,11 @@
 
 namespace lissom {
 
-/// A node that runs a part. `index` is its place in Placement::parts.
-Node part_node(const Provider& provider, std::unique_ptr<ProviderPart> part, size_t index, Edges inputs,
-               Edges outputs);
+/// A node that runs a partition. `index` is its place in Placement::parts.
+Node partition_node(const Provider& provider, std::unique_ptr<ProviderPartition> partition, size_t index,
+                    Edges inputs, Edges outputs);
 
-/// Null unless the node is a part.
+/// Null unless the node is a partition.
 const Provider* provider_of(const Node& node);
 
 /// Adds a transfer wherever a value may lie elsewhere than its reader needs it. The model's inputs may be
