@@ -5,6 +5,9 @@
 namespace lissom {
 
 void declare_inputs(Graph& graph, const Options& options) {
+  if (graph.declared_inputs.size() != graph.inputs.size() ||
+      graph.declared_outputs.size() != graph.outputs.size())
+    fail(ErrorCode::invalid_graph, "the model does not declare each of its inputs and outputs once");
   for (size_t i = 0; i < graph.declared_inputs.size(); ++i) {
     ValueType& type = graph.declared_inputs[i].type;
     Inferred& inferred = graph.inputs[i]->inferred;

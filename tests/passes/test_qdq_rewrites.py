@@ -174,7 +174,12 @@ BETWEEN = [
     ("c = D5(z)  r = Sub(a, c)  y = Q4(r)", {}, None),
     ("c = D5(z)  r = Add(a, c)  y = Q4(r)", {"outputs": ", float[] r"}, None),
     ("c = D5(z)  r = Concat<axis=1>(a, c)  y = Q4(r)", {}, [TABLE, "Concat"]),
-    ("c = Cast<to=1>(z)  r = Concat<axis=1>(a, c)  y = Q4(r)", {}, ["Cast", "QuantizeLinear", "Concat"]),
+    ("c = Cast<to=1>(z)  r = Concat<axis=1>(a, c)  y = Q4(r)", {}, [TABLE, "Concat"]),
+    (
+        "c = Cast<to=1>(z)  t = Trilu(c)  r = Concat<axis=1>(a, t)  y = Q4(r)",
+        {},
+        ["Cast", "Trilu", "QuantizeLinear", "Concat"],
+    ),
 ]
 
 

@@ -140,6 +140,30 @@ def test_functions_are_fused_for_the_kernels_that_exist(example, recwarn, scale,
     assert ("ReduceMean" in reasons(placement)) != fused  # what the provider declines is spelt out again
 
 
+def normalization(text=NORMALIZATION):
+    constants = {"two": np.float32(2), "epsilon": np.float32(1e-3), "scale": random(4), "bias": random(4)}
+    return model(text, opset=13, **constants)
+
+
+def test_a_provider_gets_each_spelling_that_the_cpu_knows(example):
+    graph = normalization(NORMALIZATION.replace("Pow(d, two)", "Mul(d, d)"))
+    assert parts(checked(graph, X)) == [["LayerNormalization"]]
+
+
+@pytest.mark.parametrize("own", [{"decline": "LayerNormalization"}, {"mode": "compile"}])
+def test_a_provider_without_the_operator_is_offered_the_models_own_nodes(example, own):
+    placement = checked(normalization(), X, **own)
+    assert parts(placement) == [["Add"], ["Mul", "Add"]]
+    assert copies(placement) == (["core", "variance"], ["padded", "y"])
+
+
+def test_what_providers_leave_is_fused_for_the_cpu(mode):
+    graph = model("(float[N,4] x) => (float[N,4] y) { a = Relu(x)  s = Sigmoid(a)  y = Mul(a, s) }")
+    session = place(graph, mode=mode, decline="Mul")
+    assert "Swish" in session.operators() and set(reasons(session.placement())) == {"Sigmoid", "Mul"}
+    assert_same(session.run(None, X), reference(graph, X), 1e-6, 1e-6)
+
+
 def test_convolutions_get_their_channels_last(mode):
     graph = model(
         """(float[1,3,5,6] x) => (float[1,4,4,5] y) {

@@ -81,10 +81,10 @@ class ChosenProviders final : public Providers {
         candidates.emplace_back([&, request] { return start(*request); });
     }
     return partition_among(model, candidates,
-                         {.may_skip_providers = cpu != requests.end() || is_forgiving(options_),
-                          .forbids_cpu = options_.forbids_cpu,
-                          .keeps_small_partitions = options_.keeps_small_partitions},
-                         options);
+                           {.may_skip_providers = cpu != requests.end() || is_forgiving(options_),
+                            .forbids_cpu = options_.forbids_cpu,
+                            .keeps_small_partitions = options_.keeps_small_partitions},
+                           options);
   }
 
   void for_each_started(FunctionRef<void(const PluginProvider&)> visit) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/core/schema.h"
 #include "passes/canonicalize/functions.h"
 #include "passes/lower/concat_aliasing.h"
 #include "passes/lower/elementwise_regions.h"
@@ -10,13 +11,11 @@
 #include "passes/rewriting/fallback.h"
 
 namespace lissom {
-
 namespace {
 
 bool has_fp16_or_bf16(const Graph& graph) {
-  bool found = std::ranges::any_of(graph.edges, [](const auto& edge) {
-    return edge->inferred.type == ElementType::f16 || edge->inferred.type == ElementType::bf16;
-  });
+  bool found =
+      std::ranges::any_of(graph.edges, [](const auto& edge) { return is_fp16_or_bf16(edge->inferred.type); });
   for (const auto& node : graph.nodes)
     for_each_subgraph(*node, [&](const Graph& subgraph) { found = found || has_fp16_or_bf16(subgraph); });
   return found;

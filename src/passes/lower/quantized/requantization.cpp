@@ -95,7 +95,8 @@ Declined fuse_quantized_residual(const Match& match, Rewriter& graph) {
   const auto read = constant_quant_params(add, own + 1, fused->type),
              residual = constant_quant_params(add, other + 1, fused->type),
              sum = constant_quant_params(add, 6, fused->type);
-  if (!read || !residual || !sum || read->scale != fused->product.scale || read->zero_point != fused->product.zero_point)
+  if (!read || !residual || !sum || read->scale != fused->product.scale ||
+      read->zero_point != fused->product.zero_point)
     return "the sum does not use the scale and zero point of the GEMM's result";
   // The kernel sums in steps of the result, where far larger terms would cancel with too great an error.
   if (!is_moderate(sum->scale) || !(std::fabs(read->scale) + std::fabs(residual->scale) < 64 * sum->scale))
