@@ -25,8 +25,7 @@ bool is_pointwise(const Node* node) {
 /// them.
 bool is_parameter(const Node& node, size_t input) {
   if (is_operator(&node, "QLinearAdd QLinearMul")) return input != 0 && input != 3;
-  return input > 0 &&
-         is_operator(&node, "QuantizeLinear DequantizeLinear QLinearSigmoid QLinearLeakyRelu Clip");
+  return input > 0 && (family_of(node) == Family::unary || family_of(node) == Family::quantization);
 }
 
 /// The nodes between a source and a result.
