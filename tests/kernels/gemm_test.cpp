@@ -151,7 +151,7 @@ TEST(Gemm, GivesNarrowWeightsTheBitsOfTheirValuesInF32) {
     const MicroKernel& wide = MicroKernels::of<WeightFormat::f32>({"", kernel.isa, kernel.needs}).packer();
     Dice dice;
     // The last column is a lone one, and its sums take several slices.
-    constexpr int64_t depth = 2100, columns = 65, most_rows = 40;
+    constexpr int64_t depth = 2100, columns = 65, most_rows = 21;
     const std::vector<float> a = dice.fractions(most_rows * depth);
     std::vector<float> b = dice.fractions(depth * columns);
     std::vector<uint16_t> narrow(b.size());

@@ -10,7 +10,9 @@ namespace float_gemm {
 namespace {
 
 /// Up to this many tiles, widening the weights in the registers of each costs less than storing them once.
-constexpr int64_t most_widening_tiles = 4;
+constexpr int64_t most_widening_tiles = 2;
+/// How many bytes ahead a lone tile prefetches narrow weights.
+constexpr Address narrow_prefetch_distance = 4096;
 /// The most floats of an array that a block prefetches.
 constexpr int64_t longest_lookahead = 64 << 10;
 
@@ -92,7 +94,11 @@ void multiply_slice(const GemmBlock& block, PanelGemm& gemm, int64_t width, floa
   } else if (kernel.narrow) {
     if (width == kernel.tile.columns && gemm.rows <= most_widening_tiles * kernel.tile.rows)
       return kernel.narrow->multiply(gemm);
-    kernel.narrow->widen(space, static_cast<const uint16_t*>(gemm.panel), gemm.taps * gemm.depth * width);
+    if (gemm.rows > tallest_float_tile && gemm.columns > 1) {
+      gemm.rows_done = kernel.narrow->multiply_and_widen(gemm, space);
+    } else {
+      kernel.narrow->widen(space, static_cast<const uint16_t*>(gemm.panel), gemm.taps * gemm.depth * width);
+    }
     gemm.panel = space;
   }
   kernel.f32().multiply(gemm);
@@ -161,11 +167,12 @@ void multiply(const GemmBlock& block, const GemmPanel& panel) {
   gemm.columns = panel.columns;
   const int64_t taps = std::ssize(plan.shape().taps), width = packed_width(kernel.tile, panel.columns);
   const int64_t first = gemm.first = panel.group * plan.shape().depth, end = first + plan.shape().depth;
-  // A lone tile reads B in one straight run, which the hardware follows best by itself.
-  const bool streams_b = panel.b && !gemm.lookaheads && gemm.rows > kernel.tile.rows;
-  Lookahead next_slice;
-  if (streams_b) {
-    gemm.lookaheads = &next_slice;
+  // Several tiles fetch the next slice between them. A lone tile reads B in one straight run, which the
+  // hardware follows best by itself, unless the weights are narrow: then too few loads are under way.
+  const bool is_lone_tile = gemm.rows <= kernel.tile.rows;
+  Lookahead ahead;
+  if (panel.b && !gemm.lookaheads && (!is_lone_tile || kernel.weights != WeightFormat::f32)) {
+    gemm.lookaheads = &ahead;
     gemm.lookahead_count = 1;
   }
   auto slice = reinterpret_cast<Address>(panel.b);
@@ -176,7 +183,9 @@ void multiply(const GemmBlock& block, const GemmPanel& panel) {
     if (ends_taps && tap + gemm.taps == taps) gemm.epilogue = &block.data.epilogue;
     const auto bytes = static_cast<uint32_t>(gemm.taps * gemm.depth * width * weight_size(kernel));
     gemm.panel = reinterpret_cast<const void*>(slice);
-    next_slice = {slice += bytes, bytes};
+    ahead = {slice + (is_lone_tile ? narrow_prefetch_distance : bytes), bytes};
+    slice += bytes;
+    gemm.rows_done = 0;
     multiply_slice(block, gemm, width, state.slice());
     if (gemm.epilogue) break;
 

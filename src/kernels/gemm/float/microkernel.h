@@ -19,6 +19,7 @@ struct Lookahead {
 };
 
 inline constexpr int max_lookaheads = 4;
+inline constexpr int tallest_float_tile = 8;
 
 /// out[row][column + j] = the sum over taps and k of a[tap][row][first + k] * panel[tap * depth + k][j].
 /// How the rows and columns are grouped into calls does not change a sum.
@@ -43,6 +44,8 @@ struct PanelGemm {
   /// Memory to bring into the cache, bit by bit during the computation. A burst would stall it.
   const Lookahead* lookaheads = nullptr;
   uint32_t lookahead_count = 0;
+  /// How many of the first rows are done already. It must be 0 for a lone column.
+  uint32_t rows_done = 0;
 };
 
 /// For panels in f32. Winograd's method and attention also call these.
@@ -62,6 +65,9 @@ struct NarrowLoops {
   void (*pack)(uint16_t* panel, const MatrixView& source, int64_t taps, int64_t depth, int64_t columns);
   /// Widens in registers. The rows of the panel must have its full width.
   void (*multiply)(const PanelGemm&);
+  /// Multiplies the first tile of rows, and leaves the weights that it has widened as an f32 panel for the
+  /// others. Returns its height. There must be more than `tallest_float_tile` rows, and more than one column.
+  uint32_t (*multiply_and_widen)(const PanelGemm&, float* panel);
   /// Makes a part of an f32 panel. It may write up to the end of the last vector.
   void (*widen)(float* target, const uint16_t* source, int64_t count);
 };
@@ -89,7 +95,7 @@ consteval MicroKernel describe(const char* name, Isa isa, WeightFormat weights, 
           .accumulator = ElementType::f32,
           .tile = tile,
           .blocking = {.row_unit = tile.rows,
-                       .narrow_row_unit = 8,
+                       .narrow_row_unit = tallest_float_tile,
                        .min_rows = 96,
                        .max_rows = 264,
                        .a_element_bytes = 4,

@@ -22,6 +22,32 @@ void multiply(const PanelGemm& gemm) {
   multiply_panel<Weights, max_vectors>(gemm);
 }
 
+/// Stores each vector that it widens, which costs little beside a tile's multiplications.
+template <class Weights>
+struct Keeping {
+  using Element = uint16_t;
+  LISSOM_INLINE Floats widened(const uint16_t* source) {
+    const Floats weights = Weights::widened(source);
+    store(next, weights);
+    next += lanes;
+    return weights;
+  }
+
+  float* next;
+};
+
+template <class Weights, int vectors = max_vectors>
+[[gnu::noinline, gnu::flatten]] uint32_t multiply_and_widen(const PanelGemm& gemm, float* panel) {
+  if constexpr (vectors > 1) {
+    if (gemm.columns <= (vectors - 1) * lanes) return multiply_and_widen<Weights, vectors - 1>(gemm, panel);
+  }
+  Tile<Keeping<Weights>, max_rows(vectors), vectors> tile(gemm, 0, {panel});
+  tile.template accumulate<false>({reinterpret_cast<Address>(gemm.panel), 0});
+  if (gemm.epilogue) tile.apply(*gemm.epilogue);
+  tile.write();
+  return max_rows(vectors);
+}
+
 template <class Weights>
 void widen(float* target, const uint16_t* source, int64_t count) {
   for (; count >= lanes; count -= lanes, source += lanes, target += lanes)
@@ -70,7 +96,7 @@ void pack(uint16_t* panel, const MatrixView& source, int64_t taps, int64_t depth
 }
 
 template <class Weights>
-constexpr NarrowLoops loops = {pack, multiply<Weights>, widen<Weights>};
+constexpr NarrowLoops loops = {pack, multiply<Weights>, multiply_and_widen<Weights>, widen<Weights>};
 
 }  // namespace
 

@@ -1,6 +1,6 @@
 // The register tile for floating-point weights. Only `.isa.cpp` files include this.
 //
-// `Weights` is how a panel stores them: its `Element`, and `widened`, which loads one vector of them as
+// `Weights` is how a panel stores them: its `Element`, and `widened`, which loads the next vector of them as
 // Floats.
 #pragma once
 
@@ -21,8 +21,8 @@ inline constexpr int cache_line = 64;
 
 /// The sums of a tile, one row of the panel and a broadcast must all fit in registers.
 constexpr int max_rows(int vectors) {
-  if (!has_fma) return vectors == 1 && !LISSOM_FALLBACK ? 8 : 4;
-  return vectors == max_vectors || (LISSOM_NEON && vectors > 1) ? 6 : 8;
+  if (!has_fma) return vectors == 1 && !LISSOM_FALLBACK ? tallest_float_tile : 4;
+  return vectors == max_vectors || (LISSOM_NEON && vectors > 1) ? 6 : tallest_float_tile;
 }
 
 inline constexpr TileShape float_tile = {max_rows(max_vectors), max_vectors * lanes, lanes};
@@ -46,8 +46,8 @@ class Tile {
   using Element = typename Weights::Element;
 
  public:
-  LISSOM_INLINE Tile(const PanelGemm& gemm, int64_t first_row)
-      : gemm_(gemm), row_(first_row), last_count_(gemm.columns - (vectors - 1) * lanes) {
+  LISSOM_INLINE Tile(const PanelGemm& gemm, int64_t first_row, Weights weights = {})
+      : gemm_(gemm), weights_(weights), row_(first_row), last_count_(gemm.columns - (vectors - 1) * lanes) {
     if (gemm.resume) {
       each([&](int r, int v) { sums_[r][v] = load_vector(row_of(gemm.out, r), v); });
     } else {
@@ -158,7 +158,7 @@ class Tile {
   LISSOM_INLINE void add_one(const float* const (&a)[rows], int64_t k, const Element*& b) {
     Floats weights[vectors];
     LISSOM_UNROLL
-    for (int v = 0; v < vectors; ++v) weights[v] = Weights::widened(b + v * lanes);
+    for (int v = 0; v < vectors; ++v) weights[v] = weights_.widened(b + v * lanes);
     each([&](int r, int v) {
 #if LISSOM_AVX512
       // Where AVX-512 runs on 256-bit units, this takes half the time of a whole vector.
@@ -183,7 +183,7 @@ class Tile {
     for (int r = 0; r < rows; ++r) values[r] = load(a[r] + k);
     LISSOM_UNROLL
     for (int i = 0; i < 4 * vectors; ++i, b += lanes) {
-      const Floats weights = Weights::widened(b);
+      const Floats weights = weights_.widened(b);
       LISSOM_UNROLL
       for (int r = 0; r < rows; ++r) {
         Floats& sum = sums_[r][i % vectors];
@@ -194,6 +194,7 @@ class Tile {
 #endif
 
   const PanelGemm& gemm_;
+  Weights weights_;
   const int64_t row_;
   const int64_t last_count_;
   Floats sums_[rows][vectors];
@@ -206,7 +207,7 @@ class Tile {
 class Progress {
  public:
   Progress(const PanelGemm& gemm, uint32_t tiles, uint32_t max_step)
-      : count_(lesser(gemm.lookahead_count, tiles)) {
+      : row(gemm.rows_done), count_(lesser(gemm.lookahead_count, tiles)) {
     cursors_[0] = {reinterpret_cast<Address>(gemm.panel), 0};
     const auto steps = static_cast<uint32_t>(gemm.taps * gemm.depth);
     for (uint32_t i = 0; i < count_ && steps > 0; ++i) {
@@ -221,7 +222,7 @@ class Progress {
     return cursors_[next_++];
   }
 
-  int64_t row = 0;
+  int64_t row;
 
  private:
   Cursor cursors_[max_lookaheads] = {};
@@ -256,7 +257,7 @@ LISSOM_INLINE void multiply_tiles_of(int64_t height, const PanelGemm& gemm, Prog
 template <class Weights, int vectors>
 LISSOM_INLINE void multiply_panel(const PanelGemm& gemm) {
   // Tiles of nearly equal height, since a very low one would wait for its own results.
-  const auto rows = static_cast<uint32_t>(gemm.rows);
+  const auto rows = static_cast<uint32_t>(gemm.rows) - gemm.rows_done;
   const uint32_t tiles = (rows + max_rows(vectors) - 1) / max_rows(vectors);
   const uint32_t height = rows / tiles;
   const uint32_t taller = rows % tiles;
