@@ -204,6 +204,9 @@ void prepare_a(const GemmBlock& block) {
       .a = copy,
       .a_stride = padded_terms(shape),
       .zero_point = zero_point_of(given.row_zero_points.data, given.a_is_signed, kernel.takes_signed_rows),
+      .row_terms = nullptr,
+      .row_scales = nullptr,
+      .prefetch_step = 0,
       .epilogue = given.epilogue};
 
   const bool flips = given.a_is_signed != kernel.takes_signed_rows;

@@ -24,7 +24,8 @@ double time_at(const GemmShape& shape, double operations_per_nanosecond) {
 WeightOnlyPanelGemm panel_gemm_of(const GemmBlock& block, const GemmPanel& panel) {
   const GemmShape& shape = block.plan.shape();
   const GemmData& data = block.data;
-  const int64_t skipped = block.matrix * round_up(shape.columns, block.plan.kernel().tile.columns);
+  const int64_t width = block.plan.kernel().tile.columns;
+  const int64_t skipped = block.matrix * ((shape.columns + width - 1) & -width);
   const int64_t first_block = (skipped + panel.column) * shape.format.blocks;
   return {.format = shape.format,
           .panel = {reinterpret_cast<const uint32_t*>(panel.b), data.block_scales + first_block,
