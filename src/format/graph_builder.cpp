@@ -258,9 +258,11 @@ class GraphBuilder {
         calls_ ? node.attributes.emplace_back(attribute.name, **content)
                : node.attributes.emplace_back(attribute.name, std::move(**content));
       } else if (const auto* constant = found.get<std::shared_ptr<Constant>>()) {
-        const auto& [tensor, file, origin] = **constant;
-        spend(file ? tensor.byte_size() : 0);
-        node.attributes.emplace_back(attribute.name, Attribute::Content(file ? tensor.clone() : tensor));
+        const LazyTensor& tensor = (*constant)->tensor;
+        const bool is_mapped = (*constant)->file != nullptr;
+        spend(is_mapped ? tensor.byte_size() : 0);
+        node.attributes.emplace_back(attribute.name,
+                                     Attribute::Content(is_mapped ? tensor.clone() : tensor.get()));
       } else if (const auto* body = found.get<std::shared_ptr<NamedGraph>>()) {
         const auto graph = std::make_shared<Graph>();
         build(subgraphs.emplace_back(*graph, site.scope.open), **body, &found.site);

@@ -11,9 +11,6 @@
 namespace lissom {
 namespace {
 
-/// Smaller tensors are copied, so that operators can read them in place.
-constexpr size_t min_mapped_bytes = 16 << 10;
-
 /// Elements form a stream of bits, the lowest first.
 void unpack(uint8_t* elements, int64_t count, int bits, const std::byte* packed) {
   unsigned pending = 0;
@@ -35,6 +32,22 @@ size_t swapped_size(ElementType type) {
   return size_of(type) / (type == ElementType::complex64 || type == ElementType::complex128 ? 2 : 1);
 }
 
+/// A constant that is unpacked to a byte for each element only if something reads it so.
+std::shared_ptr<Constant> left_packed(ElementType type, const Shape& shape,
+                                      const std::shared_ptr<const Constant>& stored) {
+  const auto unpacked = [=] {
+    Tensor tensor(type, shape);
+    unpack(static_cast<uint8_t*>(tensor.data()), tensor.size(), bit_width(type),
+           static_cast<const std::byte*>(stored->tensor.data()));
+    stored->release_pages();
+    return tensor;
+  };
+  const Constant* sources[] = {stored.get()};
+  std::shared_ptr<Constant> constant = Constant::derived({type, shape, unpacked}, "unpacked", sources);
+  constant->stored = stored;
+  return constant;
+}
+
 }  // namespace
 
 uint64_t stored_size(ElementType type, int64_t count) {
@@ -50,8 +63,10 @@ std::shared_ptr<Constant> constant_from_stored(ElementType type, const Shape& sh
   check(bytes.size() == stored_size(type, count), "{} of shape {} takes {} bytes, but there are {}", type,
         shape, stored_size(type, count), bytes.size());
   const bool packed = bit_width(type) < 8;
+  if (packed && 8 % bit_width(type) == 0 && bytes.size() >= min_weight_bytes)
+    return left_packed(type, shape, constant_from_stored(ElementType::u8, {std::ssize(bytes)}, bytes, file));
   const size_t swapped = swapped_size(type);
-  const bool large_and_mapped = file && bytes.size() >= min_mapped_bytes;
+  const bool large_and_mapped = file && bytes.size() >= min_weight_bytes;
   if (large_and_mapped && !packed && swapped == 1 && type != ElementType::boolean) {
     return Constant::of(Tensor::view(type, shape, bytes.data(), file));
   }
@@ -100,6 +115,10 @@ Tensor stored_form(const Tensor& tensor) {
     std::reverse_copy(number, number + swapped, &bytes[i]);
   }
   return stored;
+}
+
+Tensor stored_form(const Constant& constant) {
+  return constant.stored ? constant.stored->tensor.get() : stored_form(constant.tensor.get());
 }
 
 Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor& indices) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
-
 namespace lissom {
 
 Graph::Graph() = default;
@@ -72,37 +70,8 @@ void Graph::prune() {
   for (size_t i = 0; i < edges.size(); ++i) edges[i]->id = static_cast<uint32_t>(i);
 }
 
-std::shared_ptr<Constant> Constant::of(Tensor tensor) {
-  auto constant = std::make_shared<Constant>();
-  if (const auto& file = constant->file = MappedFile::of_owner(tensor.owner())) {
-    const ptrdiff_t offset = static_cast<const std::byte*>(tensor.data()) - file->bytes().data();
-    constant->origin = format_text("{}+{}:{}", file->version(), offset, tensor.byte_size());
-  }
-  constant->tensor = std::move(tensor);
-  return constant;
-}
-
-void Constant::align() {
-  if (file && reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) != 0) leave_file();
-}
-
-void Constant::keep() {
-  if (file && file->may_change()) leave_file();
-}
-
-void Constant::leave_file() {
-  const std::shared_ptr<const void> copy =
-      file->shared_copy({static_cast<const std::byte*>(tensor.data()), tensor.byte_size()}, origin);
-  tensor = Tensor::view(tensor.type(), tensor.shape(), copy.get(), copy);
-  file = nullptr;
-}
-
-void Constant::release_pages() const {
-  if (file) file->release({static_cast<const std::byte*>(tensor.data()), tensor.byte_size()});
-}
-
 void make_constant(Edge& edge, std::shared_ptr<Constant> constant) {
-  const Tensor& tensor = constant->tensor;
+  const LazyTensor& tensor = constant->tensor;
   edge.inferred = {.kind = ValueKind::tensor, .type = tensor.type(), .dims = to_dims(tensor.shape())};
   edge.producer = nullptr;
   edge.constant = std::move(constant);

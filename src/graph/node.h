@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/memory/mapped_file.h"
 #include "graph/attribute.h"
+#include "graph/constant.h"
 #include "graph/dim.h"
 #include "lissom/error.h"
 
@@ -27,28 +27,6 @@ struct Inferred {
   ElementType type = ElementType::undefined;  // of a tensor
   std::optional<Dims> dims;                   // of a tensor whose rank is known
   std::optional<Dims> values;                 // of a short integer tensor that holds sizes
-};
-
-/// A tensor that the model fixes.
-struct Constant {
-  static std::shared_ptr<Constant> of(Tensor tensor);
-
-  /// Copies the elements out of the file if they are not aligned there.
-  void align();
-  /// For elements that will be read after loading: copies them out of a file that may change.
-  void keep();
-  /// Lets the system take back the elements if they lie in a file. They return when next read.
-  void release_pages() const;
-
-  /// If mapped, its elements may be unaligned. They are gone (null) once every reader has packed them.
-  Tensor tensor;
-  /// The file that the elements lie in, if they are mapped.
-  std::shared_ptr<const MappedFile> file;
-  /// Names the file and the place that the elements came from, or is empty. Sessions share weights by this.
-  std::string origin;
-
- private:
-  void leave_file();
 };
 
 /// A wish that a tensor be written straight to its place in a larger one, so that nothing need copy it there.

@@ -5,8 +5,8 @@
 
 namespace lissom {
 
-/// Lets operators pack their weights. Then drops the constants that nothing reads any more, and aligns
-/// those that kernels will read in place.
+/// Lets operators pack their weights, on the session's threads. Then drops the constants that nothing reads
+/// any more, and aligns those that kernels will read in place.
 void prepare_constants(Model& model, const Options& options);
 
 }  // namespace lissom

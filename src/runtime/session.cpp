@@ -82,7 +82,8 @@ struct Session::State {
   explicit State(const Options& options)
       : memory_limit(MemoryLimit::of(options.memory_limit)),
         threads(granted_threads(options.threads)),
-        flushes_subnormals(options.flush_subnormals) {
+        flushes_subnormals(options.flush_subnormals),
+        pool(thread_pool_for(threads)) {
     if (!options.trace_prefix.empty()) trace.emplace(options.trace_prefix);
   }
 
@@ -112,7 +113,6 @@ struct Session::State {
     model = std::move(compiled.model);
     input_names = {model.graph.declared_inputs, "input"};
     output_names = {model.graph.declared_outputs, "output"};
-    pool = thread_pool_for(threads);
     if (trace && offload) offload->start_trace(trace->elapsed());
   }
 
@@ -137,7 +137,7 @@ struct Session::State {
         if (i < inputs.size()) store[i] = is_aligned(inputs[i]) ? inputs[i] : inputs[i].clone();
         if (stands_for_scalar(store[i], *model.graph.inputs[i])) store[i] = store[i].tensor().reshaped({});
         if (i >= required_inputs() && store[i].kind() == ValueKind::none) {
-          store[i] = model.input_defaults[i - required_inputs()]->tensor;
+          store[i] = model.input_defaults[i - required_inputs()]->tensor.get();
         }
       }
       inputs = store;
@@ -193,7 +193,7 @@ struct Session::State {
   std::shared_ptr<MemoryLimit> memory_limit;
   int threads;
   bool flushes_subnormals;
-  std::shared_ptr<ThreadPool> pool;
+  std::shared_ptr<ThreadPool> pool;  // from the start, since its workers pack the weights too
   Mutex mutex;
   std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
 };

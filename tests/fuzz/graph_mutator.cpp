@@ -131,7 +131,7 @@ class Draft {
     const Shape before = some_constant(model_.graph).constant->tensor.shape(), after = odd_.shape(before);
     for (const auto& edge : model_.graph.edges) {
       if (!edge->constant) continue;
-      Tensor& tensor = edge->constant->tensor;
+      LazyTensor& tensor = edge->constant->tensor;
       Shape shape = tensor.shape() == before ? after : tensor.shape();
       for (size_t i = 0; before.size() == after.size() && i < before.size(); ++i) {
         if (before[i] != 1) std::ranges::replace(shape, before[i], after[i]);
@@ -144,7 +144,7 @@ class Draft {
     const ElementType before = some_constant(model_.graph).constant->tensor.type(), after = odd_.type();
     for (const auto& edge : model_.graph.edges) {
       if (!edge->constant || edge->constant->tensor.type() != before) continue;
-      Tensor& tensor = edge->constant->tensor;
+      LazyTensor& tensor = edge->constant->tensor;
       const bool numbers = types::numbers.contains(before) && types::numbers.contains(after);
       tensor = numbers ? converted(tensor, after) : odd_.tensor(after, tensor.shape());
     }
@@ -154,6 +154,11 @@ class Draft {
     tensor = odd_.one_in(16)  ? odd_.tensor(odd_.type(), tensor.shape())
              : odd_.one_in(3) ? repeated(tensor, odd_.shape(tensor.shape()))
                               : odd_.with_odd_element(tensor);
+  }
+  void change(LazyTensor& constant) {
+    Tensor tensor = constant;
+    change(tensor);
+    constant = tensor;
   }
   void change(int64_t& number) { number = odd_.integer(number); }
   void change(float& number) { number = odd_.real(); }

@@ -103,10 +103,10 @@ class ModelEncoder {
     ProtoWriter out = encode_graph(graph, {});
     const auto overridable = std::span(graph.declared_inputs).last(model_.input_defaults.size());
     for (size_t i = 0; i < overridable.size(); ++i) {
-      out.message(5, encode_tensor(overridable[i].name, model_.input_defaults[i]->tensor));
+      out.message(5, encode_tensor(overridable[i].name, *model_.input_defaults[i]));
     }
     for (const Constant* constant : constants_) {
-      out.message(5, encode_tensor(constant_names_[constant], constant->tensor));
+      out.message(5, encode_tensor(constant_names_[constant], *constant));
     }
     out.text(10, model_.metadata.graph_description);
     return out;
@@ -182,7 +182,7 @@ class ModelEncoder {
       case AttributeKind::integer: out.integer(3, node.integer(name)); break;
       case AttributeKind::real: out.real(2, node.real(name)); break;
       case AttributeKind::text: out.text(4, node.text(name)); break;
-      case AttributeKind::tensor: out.message(5, encode_tensor({}, node.tensor(name))); break;
+      case AttributeKind::tensor: out.message(5, encode_tensor({}, *Constant::of(node.tensor(name)))); break;
       case AttributeKind::graph: out.message(6, encode_graph(node.graph(name), captures)); break;
       case AttributeKind::type:
         out.message(14, encode_type(*std::get_if<ValueType>(&attribute.content)));
@@ -201,7 +201,8 @@ class ModelEncoder {
     return out;
   }
 
-  ProtoWriter encode_tensor(std::string_view name, const Tensor& tensor) {
+  ProtoWriter encode_tensor(std::string_view name, const Constant& constant) {
+    const LazyTensor& tensor = constant.tensor;
     ProtoWriter out;
     for (const int64_t size : tensor.shape()) out.integer(1, size);
     out.integer(2, static_cast<int64_t>(tensor.type()));
@@ -211,7 +212,7 @@ class ModelEncoder {
       return out;
     }
     static constexpr char padding[64] = {};  // so that the tensors can be read where they are mapped
-    const Tensor stored = stored_form(tensor);
+    const Tensor stored = stored_form(constant);
     if (!data_ || stored.byte_size() < 1024) {
       out.bytes(9, stored);
       return out;

@@ -11,7 +11,7 @@
 #include "kernels/copy/strided_copy.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/winograd/line.h"
-#include "weights/late_weights.h"
+#include "weights/weight_store.h"
 
 namespace lissom {
 namespace {
@@ -40,7 +40,7 @@ struct Filters::Prepared {
   Method method;
   Weights weights;
   std::vector<std::shared_ptr<const void>> forms;  // that the weights lie in
-  std::optional<LateWeights> late;                 // instead
+  std::optional<Weight> late;                      // instead
 };
 
 std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool transposed) {
@@ -226,8 +226,7 @@ std::shared_ptr<const void> Filters::prepare(Preparation& op) {
   } else {
     prepared->method = method_ = fast_method(op.node);
     packed_bytes();  // which tells a slim build that it needs the method
-    prepared->late.emplace(*op.node.inputs[1]->constant);
-    op.packed_inputs.push_back(1);
+    prepared->late = op.pack_later(1);
   }
   return prepared;
 }

@@ -14,6 +14,7 @@ std::shared_ptr<const void> Part::prepare(Preparation& op) const {
   Preparation preparation = op.of_part(*part);
   if (part->op->prepare) part->prepared = part->op->prepare(preparation);
   for (const uint32_t packed : preparation.packed_inputs) op.packed_inputs.push_back(inputs[packed]);
+  for (const uint32_t late : preparation.late_inputs) op.late_inputs.push_back(inputs[late]);
   return part;
 }
 

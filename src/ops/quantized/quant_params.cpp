@@ -19,7 +19,7 @@ std::optional<QuantParams> constant_quant_params(const Node& node, size_t scale,
   const Edge* zero_point = scale + 1 < node.inputs.size() ? node.inputs[scale + 1] : nullptr;
   if (!node.inputs[scale]->constant || (zero_point && !zero_point->constant)) return std::nullopt;
   return single_quant_params(type, node.inputs[scale]->constant->tensor,
-                             zero_point ? &zero_point->constant->tensor : nullptr);
+                             zero_point ? &zero_point->constant->tensor.get() : nullptr);
 }
 
 Attribute quant_params_attribute(std::string_view name, const QuantParams& quant) {

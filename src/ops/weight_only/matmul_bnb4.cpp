@@ -95,14 +95,14 @@ void decode_bnb4(PreparedBnb4& prepared, Preparation& op, const Bnb4Matrix& matr
   matrix.decode(weights.values<float>().data(), static_cast<const uint8_t*>(op.constant(1)->data()),
                 scales.values<float>().data(), 0, matrix.size());
   op.packed_inputs = {1, 2};
-  make_constant(prepared.decoded, Constant::of(std::move(weights)));
+  const Constant* sources[] = {op.node.inputs[1]->constant.get(), op.node.inputs[2]->constant.get()};
+  make_constant(prepared.decoded, Constant::derived(LazyTensor(std::move(weights)), "bnb4", sources));
   Node& matmul = prepared.matmul =
       make_node("lissom::FusedMatMul", {op.node.inputs[0], &prepared.decoded}, {op.node.outputs[0]},
                 {{"transB", op.node.integer("transB") != 0}});
   Preparation part = op.of_part(matmul);
   matmul.prepared = matmul.op->prepare(part);
-  if (!part.packed_inputs.empty())
-    prepared.decoded.constant->tensor = Tensor::view(f32, {matrix.rows, matrix.length}, nullptr);
+  if (!part.packed_inputs.empty()) prepared.decoded.constant->drop();
 }
 
 std::shared_ptr<const void> prepare_bnb4(Preparation& op) {
@@ -125,7 +125,7 @@ void bind_bnb4(Binding& op) {
       return emit_weight_only_gemm(op, matrix.format(), false,
                                    {{prepared->quantized.get()}, {prepared->scales.get()}}, {});
     const Operand factors[] = {op.converted(op.strided_input(0), f32),
-                               op.constant(prepared->decoded.constant->tensor)};
+                               op.constant(prepared->decoded.constant->tensor.get())};
     return op.set_output(0, op.converted(op.call(prepared->matmul, factors)[0], op.output_type(0)));
   }
   const Operand weights = op.temporary(f32, {matrix.rows, matrix.length});

@@ -91,7 +91,7 @@ Value OrtValue::borrowed() const {
   if (is_plain(type)) return Tensor::view(type, shape, data);
   if (type != ElementType::string) {
     const std::span packed(static_cast<const std::byte*>(data), stored_size(type, element_count(shape)));
-    return constant_from_stored(type, shape, packed, nullptr)->tensor;
+    return constant_from_stored(type, shape, packed, nullptr)->tensor.get();
   }
   Tensor views(type, shape);
   std::ranges::copy(strings(), views.values<std::string_view>().begin());

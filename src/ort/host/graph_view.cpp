@@ -153,7 +153,7 @@ void ValueInfo_GetInitializerValue(const OrtValueInfo* value, const OrtValue** o
   // Plug-ins read short ones in place, and copy weights, which therefore stay in their file.
   constexpr size_t longest_aligned = 64 << 10;
   if (constant->tensor.byte_size() <= longest_aligned) constant->align();
-  if (!value->constant) value->constant.emplace(constant->tensor);
+  if (!value->constant) value->constant.emplace(constant->tensor.get());
   *out = &*value->constant;
 }
 

@@ -87,7 +87,7 @@ OrtValue Instance::weight(const std::shared_ptr<Constant>& constant, bool on_hos
   if (on_host || !memory) {
     constant->align();
     constant->keep();
-    return OrtValue(constant->tensor);
+    return OrtValue(constant->tensor.get());
   }
   OrtValue& copy = weights_[constant];
   if (copy.kind == ValueKind::none) {

@@ -32,6 +32,14 @@ std::optional<std::string_view> bytes_of(const Node& node, const Attribute& attr
   }
 }
 
+std::optional<uint64_t> hash_of_attribute(const Node& node, const Attribute& attribute) {
+  if (const std::optional<std::string_view> bytes = bytes_of(node, attribute))
+    return std::hash<std::string_view>()(*bytes);
+  if (attribute.kind() == AttributeKind::tensor && is_comparable(node.tensor(attribute.name)))
+    return hash_of(node.tensor(attribute.name));
+  return std::nullopt;
+}
+
 /// What is inferred of a node whose one result is a list of sizes, known as symbols. How it gets them is
 /// irrelevant.
 const Inferred* sizes_of(const Node& node) {
@@ -54,6 +62,8 @@ bool is_comparable(const Tensor& tensor) {
   return tensor.byte_size() <= 256 && tensor.type() != ElementType::string;
 }
 
+bool is_comparable(const LazyTensor& tensor) { return !tensor.has_recipe() && is_comparable(tensor.get()); }
+
 uint64_t hash_of(const Tensor& tensor) {
   return mix(std::hash<std::string_view>()(bytes_of(tensor)),
              tensor.rank() << 8 | static_cast<size_t>(tensor.type()));
@@ -71,14 +81,16 @@ uint64_t hash_of(const Node& node) {
   uint64_t hash = reinterpret_cast<uintptr_t>(node.op);
   for (const Edge* input : node.inputs) hash = mix(hash, reinterpret_cast<uintptr_t>(input));
   for (const Attribute& attribute : node.attributes) {  // in any order
-    if (const std::optional<std::string_view> bytes = bytes_of(node, attribute)) {
-      hash += std::hash<std::string_view>()(*bytes);
-    } else if (attribute.kind() == AttributeKind::tensor && is_comparable(node.tensor(attribute.name))) {
-      hash += hash_of(node.tensor(attribute.name));
-    } else {
-      hash += reinterpret_cast<uintptr_t>(&node);  // it will equal no other
-    }
+    // A node with an attribute that cannot be compared will equal no other.
+    hash += hash_of_attribute(node, attribute).value_or(reinterpret_cast<uintptr_t>(&node));
   }
+  return hash;
+}
+
+uint64_t hash_of_attributes(const Node& node) {
+  uint64_t hash = 0;
+  for (const Attribute& attribute : node.attributes)
+    hash = mix(hash, hash_of_attribute(node, attribute).value_or(0));
   return hash;
 }
 

@@ -9,11 +9,14 @@ namespace lissom {
 
 /// Whether a tensor is small enough to be worth comparing, and of plain bytes.
 bool is_comparable(const Tensor& tensor);
+bool is_comparable(const LazyTensor& tensor);
 uint64_t hash_of(const Tensor& tensor);
 /// Bit for bit. False unless both are comparable.
 bool equal(const Tensor& a, const Tensor& b);
 
 uint64_t hash_of(const Node& node);
+/// Of the attributes that are numbers, text or small tensors. It is the same in every session.
+uint64_t hash_of_attributes(const Node& node);
 /// Whether two nodes differ at most in their inputs.
 bool applies_the_same(const Node& a, const Node& b);
 /// Whether the outputs of `a` can stand for those of `b`.

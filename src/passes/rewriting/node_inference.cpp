@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "base/types/convert.h"
 #include "ops/core/inference.h"
 #include "ops/core/routine/builder.h"
+#include "passes/rewriting/equality.h"
 
 namespace lissom {
 namespace {
@@ -54,6 +56,15 @@ std::shared_ptr<Constant> from_inferred(const Inferred& inferred) {
   const std::optional<Shape> values = to_numbers(*inferred.values);
   const std::optional<Shape> shape = to_numbers(*inferred.dims);
   return values && shape ? Constant::of(Tensor::of<int64_t>(*shape, *values)) : nullptr;
+}
+
+/// An output of a folded node, with an origin by which other sessions of the file find it.
+std::shared_ptr<Constant> result_of(const Node& node, size_t output, Tensor tensor) {
+  if (tensor.byte_size() < min_weight_bytes) return Constant::of(std::move(tensor));
+  std::vector<const Constant*> sources;
+  for (const Edge* input : node.inputs) sources.push_back(input ? input->constant.get() : nullptr);
+  return Constant::derived(LazyTensor(std::move(tensor)),
+                           format_text("{} {} {}", node.type, hash_of_attributes(node), output), sources);
 }
 
 }  // namespace
@@ -108,7 +119,7 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimi
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const Edge* input = node.inputs[i];
     if (input && !(i == 0 && node.op->traits.reads_unaligned)) input->constant->align();
-    builder.add_argument(input ? builder.add_constant(input->constant->tensor) : Operand());
+    builder.add_argument(input ? builder.add_constant(input->constant->tensor.get()) : Operand());
   }
   const Routine& routine = builder.bind(node);
   if (routine.body) return {};
@@ -130,8 +141,8 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimi
     };
     if (bytes > limits.copy && std::ranges::any_of(node.inputs, is_copied)) return {};
     const Tensor elements = *elements_of(result, routine.buffers);
-    constants[i] =
-        Constant::of(result.type == ElementType::string || bytes < stored ? elements.clone() : elements);
+    constants[i] = result_of(
+        node, i, result.type == ElementType::string || bytes < stored ? elements.clone() : elements);
   }
   for (const Edge* input : node.inputs) {
     if (input) input->constant->release_pages();

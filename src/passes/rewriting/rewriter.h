@@ -54,6 +54,7 @@ void run_pass(Graph& graph, const RewritePass& pass, const Options& options);
 class Rewriter {
  public:
   Edge* constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
+  Edge* constant(std::shared_ptr<Constant> made) { return graph_.add_constant(std::move(made)); }
 
   /// Adds a node with one output before the root. It is folded at once if it can be.
   Edge* add(std::string_view type, Edges inputs, Attributes attributes = {});

@@ -90,7 +90,7 @@ class Binder {
       if (!edge) {
         numbers.push_back(0);
       } else if (edge->constant) {
-        numbers.push_back(linker_.add_constant(edge->constant->tensor));
+        numbers.push_back(linker_.add_constant(edge->constant->tensor.get()));
       } else {
         numbers.push_back(frames_.back().live.at(edge->id).operand);
       }

@@ -37,7 +37,7 @@ class LinkInference final : public Inference {
 
   std::optional<Tensor> peek_tensor(size_t input) override {
     const Constant* constant = has_input(input) ? node.inputs[input]->constant.get() : nullptr;
-    return constant && constant->tensor.data() ? std::optional(constant->tensor) : std::nullopt;
+    return constant && constant->tensor.data() ? std::optional(constant->tensor.get()) : std::nullopt;
   }
 
  private:

@@ -145,7 +145,8 @@ uint32_t TileSchedule::call(Linker& linker, const Chain& chain, const Chain::Lin
   for (size_t i = 0; i < link.inputs.size(); ++i) {
     const int input = link.inputs[i];
     if (input == Chain::none) {
-      if (const Edge* edge = node->inputs[i]) arguments[i] = linker.add_constant(edge->constant->tensor);
+      if (const Edge* edge = node->inputs[i])
+        arguments[i] = linker.add_constant(edge->constant->tensor.get());
     } else if (!chain.images[input].has_rows) {
       arguments[i] = linker.add(images[input]);
     } else {

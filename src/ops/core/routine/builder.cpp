@@ -197,7 +197,7 @@ std::vector<Operand> RoutineBuilder::bind_whole(const Node& node, std::span<cons
   std::vector<Operand> values(graph.edges.size());
   const auto operand_of = [&](const Edge* edge) {
     if (!edge) return Operand();
-    return edge->constant ? add_constant(edge->constant->tensor) : values[edge->id];
+    return edge->constant ? add_constant(edge->constant->tensor.get()) : values[edge->id];
   };
   inputs = inputs.last(graph.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]->id] = inputs[i];

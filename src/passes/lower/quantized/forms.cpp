@@ -19,9 +19,9 @@ bool is_operator(const Node* node, std::string_view types) {
   return is_own && has_word(types, node->type);
 }
 
-bool is_constant_like(const Edge* zero_point, const Tensor& scale) {
+bool is_constant_like(const Edge* zero_point, const LazyTensor& scale) {
   if (!zero_point->constant) return false;
-  const Tensor& tensor = zero_point->constant->tensor;
+  const LazyTensor& tensor = zero_point->constant->tensor;
   return tensor.shape() == scale.shape() || (tensor.size() == 1 && scale.size() == 1 && tensor.rank() <= 1);
 }
 
@@ -36,7 +36,7 @@ std::optional<Linear> linear_inputs(const Node* node, std::string_view type, std
   if (real->inferred.type != ElementType::f32 || linear.scale->inferred.type != ElementType::f32 ||
       !linear.scale->constant)
     return std::nullopt;
-  const Tensor& scale = linear.scale->constant->tensor;
+  const LazyTensor& scale = linear.scale->constant->tensor;
   if (scale.rank() > 1 || (linear.zero_point && !is_constant_like(linear.zero_point, scale)))
     return std::nullopt;
   linear.quant = constant_quant_params(*node, 1, quantized->inferred.type);
@@ -66,7 +66,7 @@ Edge* dequantized_constant(const Edge* real, Rewriter& graph) {
       !std::ranges::all_of(real->producer->inputs, is_known))
     return nullptr;
   const std::vector<std::shared_ptr<Constant>> results = evaluate(*real->producer);
-  return results.empty() ? nullptr : graph.constant(results[0]->tensor);
+  return results.empty() ? nullptr : graph.constant(results[0]);
 }
 
 int32_t quantized_value_of(float value, const QuantParams& quant) {

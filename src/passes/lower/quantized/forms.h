@@ -16,7 +16,7 @@ inline bool holds_bytes(const Edge* edge) { return is_byte(edge->inferred.type);
 bool is_operator(const Node* node, std::string_view types);
 
 /// Whether a zero point is a constant that fits its scale.
-bool is_constant_like(const Edge* zero_point, const Tensor& scale);
+bool is_constant_like(const Edge* zero_point, const LazyTensor& scale);
 
 /// The inputs of a QuantizeLinear or DequantizeLinear between f32 and integers, with constant parameters.
 struct Linear {

@@ -57,7 +57,7 @@ class Chain {
       Node copy = *node;
       for (Edge*& input : copy.inputs) {
         if (!input) continue;
-        const Tensor* value = input->constant ? &input->constant->tensor : nullptr;
+        const Tensor* value = input->constant ? &input->constant->tensor.get() : nullptr;
         input = value             ? graph.add_constant(converted(*value, value->type()).reshaped({}))
                 : input == source ? all_bytes
                                   : results[std::ranges::find(nodes_, input->producer) - nodes_.begin()];

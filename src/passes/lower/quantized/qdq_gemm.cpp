@@ -27,7 +27,7 @@ struct Factors {
     const auto bias = linear_inputs(real->producer, "DequantizeLinear", 0);
     if (!bias || !bias->data->constant || bias->data->inferred.type != ElementType::i32) return nullptr;
     const auto reals = [](const Edge* edge) {
-      return converted(edge ? edge->constant->tensor : Tensor::scalar(0), ElementType::f64);
+      return converted(edge ? edge->constant->tensor.get() : Tensor::scalar(0), ElementType::f64);
     };
     const auto at = [](const Tensor& tensor, int64_t i) {
       return tensor.values<double>()[tensor.size() > 1 ? i : 0];
