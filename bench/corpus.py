@@ -196,6 +196,14 @@ def _kokoro_int8(model: Path) -> Feeds:
     return UNTIMED_CASES["kokoro"].build().feeds()
 
 
+def _distilgpt2_fp16(model: Path) -> Feeds:
+    from lissom import workbench
+
+    original = UNTIMED_CASES["distilgpt2"].build()
+    workbench.quantize(original.model, model, method="float16", check=False)
+    return original.feeds()
+
+
 CASES = {
     case.name: case
     for case in (
@@ -231,13 +239,15 @@ FURTHER_CASES = {
     )
 }
 
-# For the tests alone.
+# For the tests, and for bench.float16.
 UNTIMED_CASES = {
     case.name: case
     for case in (
         Case("ocr-classify", _ocr_classify),
         Case("kokoro", _kokoro),
         Case("kokoro-int8", _kokoro_int8, float_model=_file_of("kokoro")),
+        Case("distilgpt2"),
+        Case("distilgpt2-fp16", _distilgpt2_fp16),
         Case("keras-tagger", exporter=_KERAS_EXPORTS, random_weights=True),
         Case("keras-listener", exporter=_KERAS_EXPORTS, random_weights=True),
     )

@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 from huggingface_hub import snapshot_download
 
-from bench.corpus import CASES
+from bench.corpus import ALL_CASES, CASES
 from bench.inputs import Feeds, noise, tokens
 
 
@@ -115,6 +115,25 @@ def smollm2_prefill(model: Path) -> Feeds:
     return llm_step(model, past=0, new=128)
 
 
+def distilgpt2(model: Path) -> Feeds:
+    """One token after 64."""
+    import torch
+    from transformers import DynamicCache, GPT2LMHeadModel
+
+    class Step(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")
+
+        def forward(self, ids: Any, *past: Any) -> Any:
+            cache = DynamicCache(list(zip(past[::2], past[1::2], strict=True)))
+            logits = self.network(ids, past_key_values=cache).logits
+            return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+    past = {f"past_{i}": noise(1, 12, 64, 64, seed=i) for i in range(12)}
+    return export(Step(), model, {"input_ids": tokens(1)} | past, dynamo=False)
+
+
 def resnet50(model: Path) -> Feeds:
     import timm
 
@@ -156,5 +175,5 @@ def forest(model: Path) -> Feeds:
 
 
 if __name__ == "__main__":
-    case = CASES[sys.argv[1]]
+    case = ALL_CASES[sys.argv[1]]
     case.save_feeds(globals()[case.name.replace("-", "_")](case.model))
