@@ -18,7 +18,7 @@ UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs figures bench bench-kernels lint tidy format \
 	test-differential test-separate-files dist test-dist test-cross test-arm-kernels \
-	test-providers bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
+	test-providers bench-float16 bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
 	test-isas sanitize-address sanitize-quick sanitize-graphs sanitize-thread clean
 .NOTPARALLEL:
 
@@ -86,6 +86,9 @@ test-slim: build .venv/test.txt .venv/dist.txt ## make a slim build for each rea
 
 test-providers: build .venv/test.txt ## run real models on the vendors' plug-ins, with no GPU (needs micromamba)
 	$(BIN)/python -m pytest -q tests/providers -m provider $(ARGS)
+
+bench-float16: build .venv/test.txt ## compare distilgpt2 in float16 with its f32 original (installs PyTorch)
+	@$(BIN)/python -m bench.float16
 
 bench-hosting: build .venv/test.txt .venv/bench.txt ## compare OpenVINO's plug-in with its own API [CASES=...]
 	@$(BIN)/python -m bench.hosting $(CASES)
