@@ -120,7 +120,7 @@ def distilgpt2(model: Path) -> Feeds:
     import torch
     from transformers import DynamicCache, GPT2LMHeadModel
 
-    class Step(torch.nn.Module):
+    class Step(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.network = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")
