@@ -10,6 +10,7 @@ namespace lissom {
 std::span<const Rewrite> activation_rewrites();
 std::span<const Rewrite> normalization_rewrites();
 std::span<const Rewrite> attention_rewrites();
+std::span<const Rewrite> one_hot_rewrites();
 
 /// The type in which the matched function computes, as far as its input `x` or its result shows.
 inline ElementType computed_type(const Match& match) {

@@ -32,10 +32,9 @@ void lower_for_cpu(Graph& graph, const Options& options) {
     recognize_functions(graph, options);
   }
   if (!options.rewrite) return;
-  // These span several nodes, so they come first, or a GEMM would take the first one into its epilogue.
+  // These make the 8-bit GEMMs and convolutions, whose epilogues the next pass fills.
   run_pass(graph,
-           {.rewrites = {rewrites_of<qdq_gemm_rewrites>(), rewrites_of<qdq_elementwise_rewrites>(),
-                         rewrites_of<one_hot_rewrites>()},
+           {.rewrites = {rewrites_of<qdq_gemm_rewrites>(), rewrites_of<qdq_elementwise_rewrites>()},
             .keeps_inferred = true},
            options);
   run_pass(graph,

@@ -7,7 +7,6 @@
 
 namespace lissom {
 
-std::span<const Rewrite> one_hot_rewrites();
 std::span<const Rewrite> epilogue_rewrites();
 std::span<const Rewrite> quantized_rewrites();
 std::span<const Rewrite> qdq_gemm_rewrites();

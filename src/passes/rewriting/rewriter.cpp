@@ -1,10 +1,12 @@
 #include "passes/rewriting/rewriter.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "base/check.h"
 #include "base/features.h"
+#include "base/text.h"
 #include "ops/control/body.h"
 #include "ops/core/registry.h"
 #include "ops/core/schema.h"
@@ -47,6 +49,13 @@ int64_t constant_bytes(const Graph& graph) {
   return bytes;
 }
 
+void collect_operators(const Graph& graph, std::unordered_set<const Operator*>& operators) {
+  for (const auto& node : graph.nodes) {
+    if (node->op) operators.insert(node->op);
+    for_each_subgraph(*node, [&](const Graph& subgraph) { collect_operators(subgraph, operators); });
+  }
+}
+
 }  // namespace
 
 struct Rewriter::Context {
@@ -61,6 +70,17 @@ struct Rewriter::Context {
       if (entries[i].formula.may_start_at(node.type)) found->second.push_back(&entries[i]);
     }
     return found->second;
+  }
+
+  /// Whether the graph has all the operators of some formula.
+  bool may_match(const Graph& graph) const {
+    std::unordered_set<const Operator*> operators;
+    collect_operators(graph, operators);
+    const auto present = [&](std::string_view alternatives) {
+      return std::ranges::any_of(operators,
+                                 [&](const Operator* op) { return has_word(alternatives, op->name, '|'); });
+    };
+    return std::ranges::any_of(entries, [&](const Entry& entry) { return entry.formula.may_match(present); });
   }
 
   const RewritePass& pass;
@@ -80,6 +100,7 @@ void run_pass(Graph& graph, const RewritePass& pass, const Options& options) {
         context.entries.push_back({&rewrite, std::move(formula)});
     }
   }
+  if (pass.keeps_inferred && !context.may_match(graph)) return;
   Rewriter(graph, context, pass.skips_invalid_nodes).run();
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/types/convert.h"
-#include "passes/lower/rewrites.h"
+#include "passes/canonicalize/rewrites.h"
 
 namespace lissom {
 namespace {
