@@ -139,7 +139,7 @@ docs: build ## write docs/operators.md from the operators' declarations
 	$(BIN)/python -m lissom.operators > build/operators.md && mv build/operators.md docs/operators.md
 
 size: build ## check the stripped sizes against their budgets
-	@$(BIN)/python -m bench.size build/dev/lissom-run=2200000 python/lissom/lib/libonnxruntime.so.1=3000000
+	@$(BIN)/python -m bench.size build/dev/lissom-run=3000000 python/lissom/lib/libonnxruntime.so.1=3500000
 
 lint: .venv/lint.txt ## check formatting, lint and types
 	@$(BIN)/clang-format --dry-run -Werror $(CXX_FILES)

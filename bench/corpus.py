@@ -33,9 +33,9 @@ class Exporter:
     requirements: str
 
 
-_EXPORTS = Exporter("bench.exports", "corpus")
-_FURTHER_EXPORTS = Exporter("bench.further_exports", "corpus")
-_KERAS_EXPORTS = Exporter("bench.keras_exports", "keras")
+_EXPORTS = Exporter("bench.exports.corpus", "corpus")
+_FURTHER_EXPORTS = Exporter("bench.exports.further", "corpus")
+_KERAS_EXPORTS = Exporter("bench.exports.keras_models", "keras")
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Graph {
   std::map<std::string, ValueType> declared_types;
 };
 
-/// Turns an edge into a constant, with the facts that follow.
+/// Turns an edge into a constant, and infers its type and shape from that.
 void make_constant(Edge& edge, std::shared_ptr<Constant> constant);
 
 /// Visits the graphs in a node's attributes.

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/arithmetic.h"
+#include "base/check.h"
 #include "base/memory/allocation.h"
 #include "base/memory/shared_blocks.h"
 #include "base/text.h"
@@ -13,8 +14,10 @@
 namespace lissom {
 
 std::shared_ptr<const void> WeightStore::pack(const std::shared_ptr<const Constant>& source,
-                                              std::string_view format, size_t bytes,
+                                              std::string_view format, uint64_t size,
                                               FunctionRef<void(void*)> fill) {
+  check(size <= PTRDIFF_MAX / 2, "a packed weight of {} bytes is more than can be addressed", size);
+  const auto bytes = static_cast<size_t>(size);
   const std::string recipe =
       format_text(" {}{} {} {}", source->tensor.type(), source->tensor.shape(), bytes, format);
   Entry& entry = entry_for(format_text("{}{}", reinterpret_cast<uintptr_t>(source.get()), recipe));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -22,7 +23,7 @@ class WeightStore {
 
   /// See Preparation::pack. The store holds the result too.
   std::shared_ptr<const void> pack(const std::shared_ptr<const Constant>& source, std::string_view format,
-                                   size_t bytes, FunctionRef<void(void* packed)> fill);
+                                   uint64_t bytes, FunctionRef<void(void* packed)> fill);
 
  private:
   struct Entry {
@@ -49,7 +50,7 @@ struct Weight {
   /// Its elements may be unaligned.
   const Tensor& tensor() const { return source->tensor; }
   /// As Preparation::pack. The result lasts as long as this does.
-  const void* pack(std::string_view format, size_t bytes, FunctionRef<void(void* packed)> fill) const {
+  const void* pack(std::string_view format, uint64_t bytes, FunctionRef<void(void* packed)> fill) const {
     return store->pack(source, format, bytes, fill).get();
   }
 

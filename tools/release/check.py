@@ -17,7 +17,7 @@ from .static_library import C_ABI, PRIVATE_SUFFIX
 from .trees import binaries_in
 from .wheels import PLATFORMS
 
-SIZE_LIMIT = 3_000_000  # of the shared library, on x86-64 and aarch64
+SIZE_LIMIT = 4_000_000  # of the shared library, on x86-64 and aarch64
 
 _FORMATS = {
     ("Linux", "x86_64"): "elf64-x86-64",

@@ -5,7 +5,7 @@
 namespace lissom::LISSOM_ISA {
 namespace {
 
-/// Vectors per turn of the loop, which hide each other's latencies.
+/// Vectors per iteration of the loop, which hide each other's latencies.
 constexpr int interleaved = lanes >= 8 ? 4 : LISSOM_FALLBACK ? 1 : 2;
 
 struct Tile {

@@ -5,7 +5,7 @@
 #include "ops/attention/attend.h"
 #include "ops/attention/key_value_cache.h"
 #include "ops/attention/rotary.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/elementwise/formula.h"
 #include "ops/gemm/steps.h"
 

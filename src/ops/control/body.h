@@ -8,7 +8,7 @@
 
 namespace lissom {
 
-/// Gives the declared inputs of a Loop's or Scan's body the facts that every call will be held to.
+/// Gives the declared inputs of a Loop's or Scan's body the types and shapes that every call will be held to.
 void describe_body_inputs(const Node& node, Graph& body);
 
 /// The number of a node's inputs that are not captures.
@@ -27,7 +27,7 @@ inline bool has_scan_outputs(const Node& node) {
 /// `own_outputs` of them are not passed on.
 const Graph& checked_body(const Node& node, size_t inputs, size_t own_outputs);
 
-/// Says of an output that it stacks the body's results of the given facts along a new axis.
+/// Says of an output that it stacks the body's results of the given type and shape along a new axis.
 void describe_stack(Inference& op, size_t output, const Inferred& item, int64_t axis, Dim length);
 
 /// The operands of a node whose outputs are all dynamic.

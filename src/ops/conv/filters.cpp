@@ -220,7 +220,7 @@ std::shared_ptr<const void> Filters::prepare(Preparation& op) {
   if (const std::optional<Method> method = op.may_rewrite ? method_at_load(op.node) : method_) {
     prepared->method = method_ = *method;
     prepared->weights =
-        pack_constant(weights, [&](std::string_view name, size_t bytes, FunctionRef<void(void*)> fill) {
+        pack_constant(weights, [&](std::string_view name, uint64_t bytes, FunctionRef<void(void*)> fill) {
           return prepared->forms.emplace_back(op.pack(1, name, bytes, fill)).get();
         });
   } else {
@@ -240,7 +240,7 @@ Weights Filters::bind(Binding& op, const Window& window) {
         method_ == Method::winograd ? window[0].output * window[1].output : window[line_axis()].output;
     if (!pays(method_, op.shape(0)[0], pixels)) method_ = Method::direct;
     return pack_constant(prepared->late->tensor(),
-                         [&](std::string_view name, size_t bytes, FunctionRef<void(void*)> fill) {
+                         [&](std::string_view name, uint64_t bytes, FunctionRef<void(void*)> fill) {
                            return prepared->late->pack(name, bytes, fill);
                          });
   }

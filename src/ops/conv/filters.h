@@ -60,7 +60,7 @@ class Filters {
   std::string layout(const Tensor& weights) const;
   /// Has a form packed, as Preparation::pack does, and keeps it.
   using Keeper =
-      FunctionRef<const void*(std::string_view layout, size_t bytes, FunctionRef<void(void*)> fill)>;
+      FunctionRef<const void*(std::string_view layout, uint64_t bytes, FunctionRef<void(void*)> fill)>;
   Weights pack_constant(const Tensor& weights, Keeper keep) const;
   /// The type of the packed form. Constant fp16 and bf16 filters stay narrow where a GEMM reads them.
   ElementType packed_type() const { return method_ == Method::direct ? stored_type_ : ElementType::f32; }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 
 namespace lissom {
 namespace {

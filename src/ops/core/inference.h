@@ -41,7 +41,7 @@ class Inference {
   // Reading an input's elements. At load these give nothing if the input is no constant, and the rule
   // then says what it can. At bind they give nothing the first time that an input is computed by a step:
   // the steps so far then run, the elements join the plan's key, and the rule runs again. So read only
-  // what steers shapes, read it all before returning, and let `bind` read only what the rule has read.
+  // what decides shapes, read it all before returning, and let `bind` read only what the rule has read.
 
   std::optional<Tensor> read_tensor(size_t input);
   /// Of an integer or boolean tensor.

@@ -9,7 +9,7 @@ const Tensor* Preparation::constant(size_t input) const {
   return edge && edge->constant ? &edge->constant->tensor.get() : nullptr;
 }
 
-std::shared_ptr<const void> Preparation::pack(size_t input, std::string_view format, size_t bytes,
+std::shared_ptr<const void> Preparation::pack(size_t input, std::string_view format, uint64_t bytes,
                                               FunctionRef<void(void*)> fill) {
   packed_inputs.push_back(static_cast<uint32_t>(input));
   return store_->pack(node.inputs[input]->constant, format, bytes, fill);

@@ -33,7 +33,7 @@ class Preparation {
   /// name everything else on which the result depends.
   ///
   /// The node gives up the input by this: `bind` still sees its type and shape, but not its elements.
-  std::shared_ptr<const void> pack(size_t input, std::string_view format, size_t bytes,
+  std::shared_ptr<const void> pack(size_t input, std::string_view format, uint64_t bytes,
                                    FunctionRef<void(void* packed)> fill);
 
   /// A constant input for `bind` to pack, once it knows which format it needs.

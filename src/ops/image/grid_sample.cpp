@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/image/interpolation.h"
 
 namespace lissom {

@@ -1,6 +1,6 @@
 #include "ops/image/interpolation.h"
 
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 
 namespace lissom {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/types/element_traits.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/image/resize_integers.h"
 #include "ops/indexing/lookup.h"
 #include "ops/shape/axes.h"

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory/allocation.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 
 namespace lissom {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/core/work_meter.h"
 #include "ops/image/interpolation.h"
 

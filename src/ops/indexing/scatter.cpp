@@ -1,7 +1,7 @@
 // Operators that write into a copy of their first input. Each only works out where its updates go.
 #include <utility>
 
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/indexing/lookup.h"
 #include "ops/indexing/scatter_slices.h"
 

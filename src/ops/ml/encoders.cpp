@@ -5,7 +5,7 @@
 
 #include "base/types/convert.h"
 #include "base/types/element_traits.h"
-#include "ops/core/attribute_lists.h"
+#include "ops/core/attributes/lists.h"
 #include "ops/text/dictionary.h"
 
 namespace lissom {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/core/attribute_lists.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
+#include "ops/core/attributes/lists.h"
 #include "ops/elementwise/formula.h"
 #include "ops/shape/copy_batch.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory/allocation.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/elementwise/number_text.h"
 #include "ops/ml/scores.h"
 #include "ops/text/dictionary.h"

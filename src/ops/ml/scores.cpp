@@ -5,7 +5,7 @@
 #include <limits>
 #include <numbers>
 
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 
 namespace lissom {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "ops/core/attribute_lists.h"
+#include "ops/core/attributes/lists.h"
 
 namespace lissom {
 

@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "kernels/misc/row_products.h"
 #include "kernels/simd/dispatch.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/ml/scores.h"
 
 namespace lissom {

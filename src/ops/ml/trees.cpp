@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/arithmetic.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/ml/scores.h"
 #include "ops/ml/tree_attributes.h"
 

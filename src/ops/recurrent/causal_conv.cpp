@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/attention/heads.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/core/part.h"
 #include "ops/elementwise/formula.h"
 #include "ops/shape/copy_batch.h"

@@ -5,7 +5,7 @@
 
 #include "kernels/gemm/gemv.h"
 #include "ops/attention/heads.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/core/work_meter.h"
 #include "ops/gemm/steps.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/attention/heads.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/elementwise/formula.h"
 #include "ops/recurrent/weights.h"
 

@@ -1,4 +1,4 @@
-// The matrices W and R of a recurrent operator, as the packed product reads them.
+// The matrices W and R of a recurrent operator, as the GEMM reads them.
 #pragma once
 
 #include "ops/core/preparation.h"

@@ -1,6 +1,6 @@
 // DepthToSpace and SpaceToDepth: one strided copy, in either direction.
+#include "ops/core/attributes/choice.h"
 #include "ops/core/binding.h"
-#include "ops/core/choice.h"
 
 namespace lissom {
 namespace {

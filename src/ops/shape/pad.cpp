@@ -1,7 +1,7 @@
 // Pad and CenterCropPad. A negative pad crops, before any padding is added.
 #include <algorithm>
 
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/shape/axes.h"
 #include "ops/shape/copy_batch.h"
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/core/attribute_lists.h"
+#include "ops/core/attributes/lists.h"
 #include "ops/core/work_meter.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"

@@ -1,8 +1,8 @@
 // Operators that treat each string on its own.
 #include <algorithm>
 
-#include "ops/core/attribute_lists.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
+#include "ops/core/attributes/lists.h"
 #include "ops/core/work_meter.h"
 #include "ops/text/dictionary.h"
 #include "ops/text/regex.h"

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/core/attribute_lists.h"
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
+#include "ops/core/attributes/lists.h"
 #include "ops/core/work_meter.h"
 #include "ops/text/dictionary.h"
 

@@ -1,6 +1,6 @@
 // The two classification losses, which differ by a LogSoftmax.
+#include "ops/core/attributes/choice.h"
 #include "ops/core/binding.h"
-#include "ops/core/choice.h"
 #include "ops/elementwise/program.h"
 
 namespace lissom {

@@ -2,7 +2,7 @@
 // of each kind of state; the outputs are the new tensors and states.
 #include <cmath>
 
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 #include "ops/elementwise/formula.h"
 
 namespace lissom {

@@ -102,8 +102,8 @@ std::shared_ptr<const void> prepare_nbits(Preparation& op) {
   for (const size_t input : {weights_input, scales_input, zero_points_input}) {
     const Tensor* tensor = op.constant(input);
     if (!tensor || tensor->size() == 0 || tensor->size() != layout.elements(input, tensor->type())) continue;
-    const std::string name =
-        format_text("few bits {} {} {} {}", name_of(active_isa()), input, layout.columns, layout.format.bits);
+    const std::string name = format_text("blockwise {} {} {} {}", name_of(active_isa()), input,
+                                         layout.columns, layout.format.bits);
     (*packed)[input] = op.pack(input, name, layout.packed_bytes(input), [&](void* target) {
       layout.pack(input, target, tensor->data(), tensor->type());
     });

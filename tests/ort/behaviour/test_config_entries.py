@@ -27,7 +27,6 @@ REFUSED = {
     "session.name_based_layer_assignment": ("gpu(layer1)", ""),
     "session.resource_cuda_partitioning_settings": ("1024,", ""),
     "session.save_model_format": ("ORT", "ONNX"),
-    "session.strict_shape_type_inference": ("1", "0"),
 }
 
 

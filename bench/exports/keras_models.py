@@ -1,6 +1,6 @@
 """Recipes for recurrent Keras networks with seeded random weights, which tf2onnx writes as loops.
 
-`corpus` runs this module in the environment of requirements/keras.txt.
+`bench.corpus` runs this module in the environment of requirements/keras.txt.
 """
 
 import sys

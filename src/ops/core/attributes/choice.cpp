@@ -1,4 +1,4 @@
-#include "ops/core/choice.h"
+#include "ops/core/attributes/choice.h"
 
 #include "base/check.h"
 

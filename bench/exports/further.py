@@ -1,6 +1,6 @@
 """Recipes for six further kinds of model, which show whether the corpus's speed carries over.
 
-`corpus` runs this module as it does `exports`.
+`bench.corpus` runs this module in the environment of requirements/corpus.txt.
 """
 
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.corpus import FURTHER_CASES
-from bench.exports import export, settle_batch_norm
+from bench.exports.corpus import export, settle_batch_norm
 from bench.inputs import Feeds, noise
 
 

@@ -1,6 +1,6 @@
 """Recipes that run an exporter, each named after its case. Random weights are seeded.
 
-`corpus` runs this module in the environment of requirements/corpus.txt.
+`bench.corpus` runs this module in the environment of requirements/corpus.txt.
 """
 
 import functools

@@ -1,4 +1,4 @@
-#include "ops/core/attribute_lists.h"
+#include "ops/core/attributes/lists.h"
 
 #include "graph/attribute_tensor.h"
 
