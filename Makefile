@@ -84,14 +84,14 @@ test-ray: build .venv/ray.txt ## run `lissom batch` on a local Ray cluster, and 
 test-slim: build .venv/test.txt .venv/dist.txt ## make a slim build for each real model, and use it (installs PyTorch and zig)
 	$(BIN)/python -m pytest -q tests/slim -m slim $(ARGS)
 
-test-providers: build .venv/test.txt ## run real models on the vendors' plug-ins, with no GPU (needs micromamba)
-	$(BIN)/python -m pytest -q tests/providers -m provider $(ARGS)
+test-providers: build .venv/test.txt ## run real models on the vendors' plug-ins (needs micromamba, or GPU=1)
+	LISSOM_TEST_GPU=$(GPU) $(BIN)/python -m pytest -q tests/providers -m provider $(ARGS)
 
 bench-float16: build .venv/test.txt ## compare distilgpt2 in float16 with its f32 original (installs PyTorch)
 	@$(BIN)/python -m bench.float16
 
-bench-hosting: build .venv/test.txt .venv/bench.txt ## compare OpenVINO's plug-in with its own API [CASES=...]
-	@$(BIN)/python -m bench.hosting $(CASES)
+bench-hosting: build .venv/test.txt .venv/bench.txt ## compare OpenVINO's plug-in with its own API, or WebGPU's in ONNX Runtime [GPU=name CASES=...]
+	@$(BIN)/python -m bench.hosting $(if $(GPU),--gpu "$(GPU)") $(CASES)
 
 test-large: build .venv/test.txt ## a 5 GB model, and tensors past 2^31 elements (needs 12 GB of memory)
 	$(BIN)/python -m pytest -q -m large $(ARGS)

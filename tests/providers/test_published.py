@@ -1,4 +1,4 @@
-"""The vendors' own plug-ins on real models, with no GPU: make test-providers."""
+"""The vendors' own plug-ins on real models: make test-providers. WebGPU needs no GPU, unless GPU=1."""
 
 import functools
 import json
@@ -18,13 +18,14 @@ pytestmark = pytest.mark.provider
 
 GRAPHS = Path(__file__).with_name("run_graphs.py")
 OPENVINO, WEBGPU, QNN, CPU = (f"{name}ExecutionProvider" for name in ("OpenVINO", "WebGpu", "QNN", "CPU"))
+ON_GPU = os.environ.get("LISSOM_TEST_GPU") == "1"
 
 
 @pytest.fixture(scope="module")
 def call(tmp_path_factory):
     """Runs Python in a process of its own, which has the plug-ins, and returns the JSON that it prints."""
     folder = tmp_path_factory.mktemp("published")
-    variables = os.environ | plugins.software_vulkan() | plugins.OPENVINO_ON_ANY_CPU
+    variables = os.environ | ({} if ON_GPU else plugins.software_vulkan()) | plugins.OPENVINO_ON_ANY_CPU
     variables["PYTHONPATH"] = os.pathsep.join(map(str, (PACKAGES, ROOT, ROOT / "tests", plugins.packages())))
 
     @functools.cache
@@ -92,6 +93,7 @@ def test_no_more_nodes_or_transfers_than_onnx_runtime(run):
     assert ours["transfers"] <= theirs["transfers"]
 
 
+@pytest.mark.skipif(ON_GPU, reason="a GPU may be faster")
 def test_auto_prefers_the_cpu_to_software_vulkan(run):
     result = run("minilm-16", f"auto,{WEBGPU}")
     (warning,) = result["warnings"]
@@ -122,7 +124,7 @@ def test_a_state_stays_on_webgpu(call):
     assert call(GRAPHS, "carried")["transfers"] == ["x"]
 
 
-def test_devices_starts_each(call):
+@pytest.mark.parametrize("name", [OPENVINO, WEBGPU, QNN])
+def test_devices_starts_each(call, name):
     found = {plugin["provider"]: plugin for plugin in call("-m", "lissom", "devices", "--json")["plugins"]}
-    for name in OPENVINO, WEBGPU, QNN:
-        assert [device["problem"] for device in found[name]["devices"]] == [""]
+    assert {device["problem"] for device in found[name]["devices"]} == {""}
