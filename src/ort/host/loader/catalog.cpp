@@ -15,7 +15,8 @@ constexpr KnownProvider catalog[] = {
     {"NvTensorRTRTXExecutionProvider", "nvtensorrtrtx nv_tensorrt_rtx tensorrt-rtx",
      "Install it with: pip install onnxruntime-ep-nv-tensorrt-rtx-cu13 (or -cu12)",
      "onnxruntime_ep_nv_tensorrt_rtx", "onnxruntime_providers_nv_tensorrt_rtx",
-     "It needs an NVIDIA GPU of the RTX 30 series or later, and a driver for its version of CUDA"},
+     "It needs an NVIDIA GPU of compute capability 8.6, 8.9, or 12.0 or higher (not an A100 or H100), and a "
+     "driver for its version of CUDA"},
     {"TensorrtExecutionProvider", "tensorrt",
      "No plug-in is published for it: use NvTensorRTRTXExecutionProvider (pip install "
      "onnxruntime-ep-nv-tensorrt-rtx-cu13) or CUDAExecutionProvider"},
