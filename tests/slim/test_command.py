@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -97,22 +98,27 @@ def test_a_universal_binary_holds_both_parts():
 
 def test_sizes_by_component():
     shared = """Discarded input sections
- .text._Z4gone  0x0000000000000000     0x9000 a.a(unity_text_cxx.cxx.o)
+ .text._Z4gone  0x0000000000000000     0x9000 a.a(unity_src_ops_text_cxx.cxx.o)
 Linker script and memory map
  .text._Z4slow.isra.0
                 0x0000000000001000      0x100 /tmp/cc.ltrans0.ltrans.o
- .text._Z4fast  0x0000000000002000      0x200 a.a(stencil_line.isa.cpp.o)
- .eh_frame      0x0000000000003000       0x10 a.a(unity_ort_cxx.cxx.o)
- .bss._Z1x      0x0000000000004000     0x9000 a.a(unity_ort_cxx.cxx.o)
+ .text._Z4fast  0x0000000000002000      0x200 a.a(depthwise_line.isa.cpp.o)
+ .eh_frame      0x0000000000003000       0x10 a.a(unity_src_ort_core_cxx.cxx.o)
+ .bss._Z1x      0x0000000000004000     0x9000 a.a(unity_src_ort_core_cxx.cxx.o)
 """
-    static = "     0     0      1f0     1         unity_shape_cxx.cxx.o:(.text._Z4slow)\n"
+    static = "     0     0      1f0     1         unity_src_ops_shape_cxx.cxx.o:(.text._Z4slow)\n"
     found = sizes.by_component(shared, static, ROOT, 0x311)
     assert list(found.items())[:3] == [
-        ("kernels: stencil line", 0x200),
+        ("kernels: conv", 0x200),
         ("operators: shape", 0x100),
         ("unwind tables", 0x10),
     ]
     assert sum(found.values()) == 0x311
+
+
+def test_each_object_of_the_engine_has_a_component():
+    members = subprocess.check_output(["ar", "t", ROOT / "build/dev/liblissom.a"], text=True).split()
+    assert set(members) - set(sizes._components(ROOT / "src")) == {"links.cpp.o"}
 
 
 @pytest.fixture

@@ -11,11 +11,32 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 # A file may include only its own layer and earlier ones. It belongs to the deepest folder that is listed.
-LAYERS = """
-    lissom base kernels graph format weights ops/core ops passes/rewriting passes
-    runtime/profile runtime/schedule runtime/tiling runtime/bind runtime/execute runtime
-    insight slim partition ort/core ort/c_api ort/custom_ops ort/host/loader ort/host ort
-""".split()
+LAYERS = [
+    *(
+        "lissom",
+        "base",
+        "kernels",
+        "graph",
+        "format",
+        "weights",
+        "ops/core",
+        "ops",
+        "passes/rewriting",
+        "passes",
+    ),
+    *("runtime/profile", "runtime/schedule", "runtime/tiling", "runtime/bind", "runtime/execute", "runtime"),
+    *(
+        "insight",
+        "slim",
+        "partition",
+        "ort/core",
+        "ort/c_api",
+        "ort/custom_ops",
+        "ort/host/loader",
+        "ort/host",
+        "ort",
+    ),
+]
 # Kernels know no graph, and operators know no file format.
 FORBIDDEN = {("graph", "kernels"), ("ops/core", "format"), ("ops", "format")}
 GENERATED = "selected/"

@@ -15,7 +15,7 @@ _FOLDERS = {
     "format": "file formats",
     "graph": "graphs and rewrites",
     "passes": "graphs and rewrites",
-    "kernels": "kernels: planning",
+    "weights": "memory, threads and conversions",
     "runtime": "binding and execution",
     "ort": "C ABI",
 }
@@ -27,16 +27,15 @@ def by_component(shared_map: str, static_map: str, sources: Path, total: int) ->
 
     Link-time optimisation hides which object a function came from. The static library's map tells.
     """
-    folders = {path.name: path.relative_to(sources / "src").parts for path in (sources / "src").rglob("*/")}
+    components = _components(sources / "src")
     origins = {symbol: file for section, _, file in _sections(static_map) if (symbol := _symbol(section))}
     sizes: Counter[str] = Counter()
     for section, size, file in _sections(shared_map):
         if section.startswith((".eh_frame", ".gcc_except_table")):
             sizes["unwind tables"] += size
         elif ".str1." not in section:  # equal strings are merged, and the map gives them all to one object
-            sizes[_component(origins.get(_symbol(section), "") if "ltrans" in file else file, folders)] += (
-                size
-            )
+            origin = origins.get(_symbol(section), "") if "ltrans" in file else file
+            sizes[components.get(re.split(r"[/(]", origin.rstrip(")"))[-1], _REST)] += size
     sizes[_REST] += total - sizes.total()
     return {name: size for name, size in sizes.most_common() if size}
 
@@ -55,11 +54,12 @@ def _symbol(section: str) -> str:
     return found[0] if found else ""
 
 
-def _component(file: str, folders: dict[str, tuple[str, ...]]) -> str:
-    if family := re.search(r"(\w+)\.isa\.cpp\.o\)?$", file):
-        return f"kernels: {family[1].replace('_', ' ')}"
-    unit = re.search(r"unity_(\w+)_cxx\.cxx\.o\)?$", file)
-    if not unit or unit[1] not in folders:
-        return _REST
-    top, *below = folders[unit[1]]
-    return f"operators: {below[0]}" if top == "ops" and below else _FOLDERS.get(top, top)
+def _components(root: Path) -> dict[str, str]:
+    """By the name of an object, which is a vector kernel's or else a whole folder's (cmake/Engine.cmake)."""
+    components = {}
+    for source in root.rglob("*.cpp"):
+        top, *below = folder = source.parent.relative_to(root).parts
+        unit = source.name if source.name.endswith(".isa.cpp") else f"unity_src_{'_'.join(folder)}_cxx.cxx"
+        kind = {"ops": "operators", "kernels": "kernels"}.get(top)
+        components[f"{unit}.o"] = f"{kind}: {below[0].replace('_', ' ')}" if kind else _FOLDERS.get(top, top)
+    return components
