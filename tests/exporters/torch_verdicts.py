@@ -80,6 +80,7 @@ class _Limits(NamedTuple):
     rtol: float
     atol: float
     random: bool
+    alike: None = None  # see differential.case.Case
 
 
 def _limits(sample):
