@@ -11,6 +11,7 @@
 #include "passes/canonicalize/rewrites.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
+#include "passes/rewriting/fp16_rounding.h"
 #include "passes/save.h"
 #include "runtime/profile/nvtx.h"
 #include "runtime/tiling/row_tiling.h"

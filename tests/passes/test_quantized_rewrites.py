@@ -4,7 +4,8 @@ import ml_dtypes as ml
 import numpy as np
 import pytest
 
-from support import assert_model, load, model, random
+from support import assert_model, assert_same, load, model, random
+from support.oracles import run_onnxruntime
 from support.quantized import codes, i8, scales, u8
 
 X = random(2, 5, 48)
@@ -74,6 +75,96 @@ def test_weights_stay_quantized(dtype, shape, attributes, zeros, packed):
     scale = scales(*shape) / (1000 if dtype is np.int16 else 1)
     graph = model(text, b=codes(48, 20, dtype=dtype), scale=scale, zero=codes(*shape, dtype=dtype))
     assert (operators(graph) == ["MatMulNBits"]) == packed
+
+
+def weight_only(nodes, kind, b, scale, attributes, zeros=False):
+    """The nodes read x, the dequantised weights w, and the biases c, row and full."""
+    dtype = scale.dtype
+    text = f"""({kind}[N,47] x) => ({kind}[N,?] y) {{
+        w = DequantizeLinear<{attributes}>(b, scale{", zero" * zeros})
+        {nodes}
+    }}"""
+    biases = {"c": random(21), "row": random(1, 21), "full": random(3, 21)}
+    constants = {name: bias.astype(dtype) for name, bias in biases.items()}
+    graph = model(text, 21, b=b, scale=scale, zero=codes(*scale.shape, dtype=b.dtype, seed=1), **constants)
+    graph.ir_version = 10
+    return graph
+
+
+def is_packed_and_right(graph, dtype=np.float32, tolerance=1e-5):
+    """Compares with ONNX Runtime, relative to the largest result."""
+    feeds = {"x": random(3, 47).astype(dtype)}
+    [expected], session = run_onnxruntime(graph, feeds), load(graph)
+    largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    assert_same(session.run(None, feeds), [expected], 0, tolerance * largest)
+    return "MatMulNBits" in session.operators()
+
+
+@pytest.mark.parametrize(
+    ("kind", "real", "tolerance"), [("float", np.float32, 1e-5), ("float16", np.float16, 2**-10)]
+)
+@pytest.mark.parametrize(
+    ("nodes", "transposed"),
+    [
+        ("y = MatMul(x, w)", False),
+        ("y = Gemm(x, w, c)", False),
+        ("y = Gemm<transB=1>(x, w, row)", True),
+        ("t = Transpose(w)  y = MatMul(x, t)", True),
+        ("t = Transpose<perm=[0,1]>(w)  y = MatMul(x, t)", False),
+        ("t = Transpose<perm=[1,0]>(w)  y = Gemm<transB=1>(x, t)", False),
+    ],
+)
+def test_each_spelling_of_a_linear_layer_stays_quantized(nodes, transposed, kind, real, tolerance):
+    for dtype, shape, attributes, zeros in [
+        (ml.int4, (3, 21), f"axis={int(transposed)}, block_size=16", False),
+        (ml.uint4, (2, 21), f"axis={transposed - 2}, block_size=32", True),
+        (i8, (21,), f"axis={1 - transposed}", True),
+        (u8, (), "axis=1", False),
+    ]:
+        b, scale = codes(47, 21, dtype=dtype), scales(*shape, dtype=real)
+        if transposed:
+            b, scale = b.T.copy(), scale.T.copy()
+        assert is_packed_and_right(weight_only(nodes, kind, b, scale, attributes, zeros), real, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "shape", "scale_shape", "attributes"),
+    [
+        ("y = Gemm<alpha=2.0>(x, w)", (47, 21), (21,), "axis=1"),
+        ("y = Gemm<beta=2.0>(x, w, c)", (47, 21), (21,), "axis=1"),
+        ("y = Gemm(x, w, full)", (47, 21), (21,), "axis=1"),
+        ("t = Transpose(x)  y = Gemm<transA=1>(t, w)", (47, 21), (21,), "axis=1"),
+        ("y = Gemm<transB=1>(x, w)", (47, 47), (47,), "axis=1"),
+        ("t = Transpose(w)  y = MatMul(x, t)", (47, 47), (3, 47), "axis=0, block_size=16"),
+    ],
+)
+def test_linear_layer_near_misses(nodes, shape, scale_shape, attributes):
+    graph = weight_only(nodes, "float", codes(*shape, dtype=ml.int4), scales(*scale_shape), attributes)
+    assert not is_packed_and_right(graph)
+
+
+def test_float16_weights_round_where_a_float32_product_would_show_it():
+    b, scale = codes(47, 21, dtype=i8), scales(21, dtype=np.float16)
+    assert not is_packed_and_right(
+        weight_only("f = Cast<to=1>(w)  y = MatMul(x, f)", "float", b, scale, "axis=1")
+    )
+
+
+def test_float16_weights_still_overflow():
+    b, scale = np.eye(47, 21, dtype=i8) * i8(100), np.full(21, 1000, np.float16)
+    graph = weight_only("y = MatMul(x, w)", "float16", b, scale, "axis=1")
+    assert not is_packed_and_right(graph, np.float16)
+
+
+@pytest.mark.parametrize("dtype", [ml.int2, ml.uint2, ml.int4, i8])
+@pytest.mark.parametrize(("kind", "real"), [("float16", np.float16), ("bfloat16", ml.bfloat16)])
+def test_narrow_products_round_only_their_result(kind, real, dtype):
+    b, scale, x = codes(21, 47, dtype=dtype), scales(21, 3, dtype=real), random(3, 47).astype(real)
+    nodes = "w = DequantizeLinear<block_size=16>(b, scale)  y = Gemm<transB=1>(x, w)"
+    session = load(model(f"({kind}[N,47] x) => (y) {{ {nodes} }}", b=b, scale=scale))
+    exact = x.astype(float) @ (b.astype(float) * scale.astype(float).repeat(16, 1)[:, :47]).T
+    assert session.operators() == ["Cast", "MatMulNBits", "Cast"]
+    assert_same(session.run(None, {"x": x}), [exact.astype(real)], float(ml.finfo(real).eps), 1e-5)
 
 
 @pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])

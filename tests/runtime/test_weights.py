@@ -60,6 +60,26 @@ def test_eight_sessions_hold_one_copy_in_the_files_type(layer, kind, tmp_path):
     assert bytes_held(path, {"x0": random(1, SIZE).astype(dtype)}, 8) < 1.2 * path.stat().st_size
 
 
+@pytest.mark.parametrize("kind", NARROW)
+@pytest.mark.parametrize(
+    ("nodes", "stays_narrow"),
+    [
+        ("y = MatMul(x, f)", True),
+        ("g = Gemm<transB = 1>(x, f, x)  y = Relu(g)", True),
+        ("p = MatMul(x, f)  y = Relu(p)", True),
+        ("t = Transpose(x)  y = MatMul(f, t)", False),
+        ("p = MatMul(x, f)  y = Add(p, f)", False),
+    ],
+)
+def test_a_float32_gemm_reads_past_the_cast_of_its_weights(nodes, stays_narrow, kind):
+    w, feeds = random(SIZE, SIZE).astype(NARROW[kind]), {"x": random(1, SIZE)}
+    graph = model(f"(float[1,{SIZE}] x) => (y) {{ f = Cast<to = 1>(w)  {nodes} }}", w=w)
+    wide = model(f"(float[1,{SIZE}] x) => (y) {{ {nodes} }}", f=w.astype(np.float32))
+    assert (bytes_held(graph.SerializeToString(), feeds) < 1.2 * w.nbytes) == stays_narrow
+    assert load(graph).operators() == load(wide).operators()
+    assert_same(load(graph).run(None, feeds), load(wide).run(None, feeds), 0, 0)
+
+
 @pytest.mark.parametrize(
     "nodes",
     [
@@ -111,6 +131,26 @@ def test_a_qdq_model_loads_within_little_more_than_its_files_size(dtype, tmp_pat
     path = saved(model(f"(float[N,{SIZE}] x0) => (x12) {{ {nodes} }}", **constants), tmp_path)
     session = lissom.InferenceSession(path, lissom.SessionOptions(memory_limit=path.stat().st_size * 5 // 4))
     assert session.operators() == ["MatMulNBits"] * 12
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize(
+    ("axis", "nodes", "copies"),
+    [
+        (0, "y = MatMul(x, d)", 1),
+        (0, "p = MatMul(x, d)  y = Gemm(p, d)", 1),
+        (1, "t = Transpose(d)  p = MatMul(x, t)  y = Gemm<transB = 1>(p, d)", 1),
+        (1, "i = ArgMax<axis = 1>(x)  e = Gather(d, i)  t = Transpose(d)  y = MatMul(e, t)", 2),
+    ],
+)
+def test_the_gemms_of_a_quantised_weight_hold_one_packed_copy(axis, nodes, copies, kind):
+    size = 1024
+    w, s = quantized(ml_dtypes.int4, size, size), random(size // 128, size).astype(TYPES[kind])
+    nodes = f"d = DequantizeLinear<axis = {axis}, block_size = 128>(w, s)  {nodes}"
+    graph = model(f"({kind}[1,{size}] x) => (y) {{ {nodes} }}", w=w, s=s.T.copy() if axis else s)
+    feeds = {"x": random(1, size).astype(TYPES[kind])}
+    assert "DequantizeLinear" not in load(graph).operators()
+    assert bytes_held(graph.SerializeToString(), feeds) < (copies + 0.4) * w.size / 2
 
 
 def lookup(dtype, attributes, scales, with_zero_points, axis=0, scale_type=np.float32):

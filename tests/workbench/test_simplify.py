@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -145,10 +146,15 @@ def test_new_nodes_have_the_models_opset():
     [
         ("w = Cast<to=1>(h)  y = MatMul(x, w)", np.float16),
         ("w = Transpose(h)  a = MatMul(x, h)  y = MatMul(a, w)", np.float32),
+        (
+            "s = Constant<value_float=0.5>()  d = DequantizeLinear(h, s)  a = MatMul(x, d)"
+            "  t = Transpose(h)  w = DequantizeLinear(t, s)  y = MatMul(a, w)",
+            ml_dtypes.int4,
+        ),
     ],
 )
 def test_narrow_and_tied_weights_stay_so(nodes, dtype):
-    saved(f"(float[1,512] x) => (y) {{ {nodes} }}", h=random(512, 512, dtype=dtype))
+    saved(f"(float[1,512] x) => (y) {{ {nodes} }}", 21, h=random(512, 512, dtype=dtype))
     report = workbench.simplify("m.onnx", "out.onnx")
     assert report.bytes_after < 1.01 * report.bytes_before
 

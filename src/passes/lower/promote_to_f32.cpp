@@ -33,6 +33,7 @@ class Promoter {
         promote(std::move(*node));
       } else {
         if (is_cast(*node)) bypass_rounding(*node);
+        bypass_widening(*node);
         graph_.nodes.push_back(std::move(node));
       }
     }
@@ -102,6 +103,19 @@ class Promoter {
     } else if (from.computed_wide && from.unrounded && !from.is_output) {
       input = from.unrounded;
       if (output.inferred.type == f32) to.replacement = input;
+    }
+  }
+
+  /// An f32 GEMM reads a narrow matrix past the model's own cast, which changes no value.
+  static void bypass_widening(Node& node) {
+    if (node.op->traits.family != Family::gemm) return;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Node* cast = node.inputs[i] ? node.inputs[i]->producer : nullptr;
+      if (!cast || node.schema->input(i).stays_narrow == StaysNarrow::never || !widens_weight(*cast) ||
+          cast->inputs[0]->constant->tensor.rank() != 2)
+        continue;
+      node.inputs[i] = cast->inputs[0];
+      node.mixed_precision = true;
     }
   }
 

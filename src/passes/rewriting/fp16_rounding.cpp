@@ -38,7 +38,15 @@ bool computes_float16_in_f32(const Node& node) {
   return false;
 }
 
-bool may_skip_rounding(const Node& node) {
+bool widens_weight(const Node& node) {
+  if (!is_cast(node) || !node.outputs[0] || node.outputs[0]->inferred.type != ElementType::f32) return false;
+  const Edge& input = *node.inputs[0];
+  return is_fp16_or_bf16(input.inferred.type) && input.constant &&
+         input.constant->tensor.byte_size() >= min_weight_bytes;
+}
+
+bool awaits_promotion(const Node& node) {
+  if (widens_weight(node)) return true;
   if (node.outputs.empty() || !is_float16(node.outputs[0])) return false;
   return is_cast(node) ? !is_float16(node.inputs[0]) : computes_float16_in_f32(node);
 }

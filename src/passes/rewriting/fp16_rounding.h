@@ -14,7 +14,11 @@ bool only_moves(const Node& node, size_t input);
 /// Whether the node has float16 inputs, and ONNX Runtime computes it in f32.
 bool computes_float16_in_f32(const Node& node);
 
-/// Whether the node's float16 result may reach its readers without being rounded.
-bool may_skip_rounding(const Node& node);
+/// Whether the node casts a float16 or bfloat16 weight to f32.
+bool widens_weight(const Node& node);
+
+/// Whether promote_to_f32 must see the node before it is folded: it widens a weight that its readers may take
+/// narrow, or its float16 result may reach them without being rounded.
+bool awaits_promotion(const Node& node);
 
 }  // namespace lissom

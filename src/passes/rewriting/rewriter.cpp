@@ -147,7 +147,8 @@ bool Rewriter::learn(Node& node, bool folds) {
   std::vector<std::shared_ptr<Constant>> constants;
   try {
     infer(node);
-    if (context_.pass.defers_float16 && may_skip_rounding(node)) return true;
+    const auto awaits = if_linked<awaits_promotion>();
+    if (context_.pass.defers_float16 && awaits && awaits(node)) return true;
     if (folds && context_.folding_budget > 0) constants = fold(node, context_.pass.fold_limits);
   } catch (const Error&) {
     if (!skips_invalid_) throw;
@@ -254,6 +255,12 @@ Node Rewriter::make_declared(std::string_view type, Edges inputs, Edges outputs,
     fail(ErrorCode::fail, "the rewrite '{}' does not list {}", current_->name, type);
   if (slim_command() && !find_operator(type)) throw LeftOut();
   return make_node(type, std::move(inputs), std::move(outputs), std::move(attributes));
+}
+
+Edge* Rewriter::derive_once(const Edge* source, uint32_t variant, FunctionRef<Edge*()> make) {
+  const uint64_t key = uint64_t{source->id} << 32 | variant;
+  const auto found = derived_.find(key);
+  return (found != derived_.end() ? found : derived_.emplace(key, make()))->second;
 }
 
 Edge* Rewriter::add(std::string_view type, Edges inputs, Attributes attributes) {

@@ -37,8 +37,7 @@ struct RewritePass {
   std::vector<std::span<const Rewrite>> rewrites;
   bool folds = false;
   FoldLimits fold_limits = {};
-  /// Leaves the float16 results that promote_to_f32 may keep in f32 for it to see, and for a later pass to
-  /// fold.
+  /// Leaves the nodes that promote_to_f32 must see for a later pass to fold.
   bool defers_float16 = false;
   bool merges_equal_nodes = false;
   /// For a pass that only fuses: the types and shapes that an earlier one inferred still hold.
@@ -55,6 +54,10 @@ class Rewriter {
  public:
   Edge* constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
   Edge* constant(std::shared_ptr<Constant> made) { return graph_.add_constant(std::move(made)); }
+
+  /// The constant that `make` derives from an edge. It is made once in a pass for each variant, so that the
+  /// edge's readers share it.
+  Edge* derive_once(const Edge* source, uint32_t variant, FunctionRef<Edge*()> make);
 
   /// Adds a node with one output before the root. It is folded at once if it can be.
   Edge* add(std::string_view type, Edges inputs, Attributes attributes = {});
@@ -110,6 +113,7 @@ class Rewriter {
   std::vector<Edge*> forwards_;  // by Edge::id: what an edge has been replaced with
   std::unordered_multimap<uint64_t, Node*> seen_nodes_;
   std::unordered_multimap<uint64_t, Edge*> seen_constants_;
+  std::unordered_multimap<uint64_t, Edge*> derived_;  // by the source's Edge::id and the variant
   const Rewrite* current_ = nullptr;
 };
 

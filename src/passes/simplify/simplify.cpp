@@ -82,9 +82,9 @@ void simplify(Graph& graph, const Options& options) {
 
 void simplify_for_file(Model& model, const Options& options, bool expands_weights) {
   constexpr int64_t small = 1 << 18;
-  const FoldLimits limits = expands_weights
-                                ? FoldLimits{.broadcast = small}
-                                : FoldLimits{.slack = small, .growth = 1, .broadcast = small, .copy = small};
+  const FoldLimits limits =
+      expands_weights ? FoldLimits{.broadcast = small}
+                      : FoldLimits{.slack = small, .growth = 1, .broadcast = small, .copy = min_weight_bytes};
   RewritePass pass{.rewrites = {rewrites}, .folds = true, .fold_limits = limits, .merges_equal_nodes = true};
   const auto opset = std::ranges::find(model.opsets, "", &OpsetImport::domain);
   if (opset != model.opsets.end() && opset->version >= 7) {  // before, broadcasting had other rules
