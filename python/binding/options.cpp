@@ -27,7 +27,7 @@ void warn(std::string_view text) {
 /// The array's tensor, which keeps it alive.
 Tensor shared_tensor(nb::handle array) {
   std::vector<nb::object> borrowed;
-  const Tensor tensor = to_value(array, {}, borrowed).tensor();
+  Tensor tensor = to_value(array, {}, borrowed).tensor();
   if (tensor.owner() || tensor.size() == 0) return tensor;
   return Tensor::view(tensor.type(), tensor.shape(), tensor.data(), shared_object(borrowed.back()));
 }

@@ -1,4 +1,5 @@
 // A watched value passes through a tap: a node that is put behind its producer, and that no rewrite knows.
+#include <algorithm>
 #include <cstring>
 #include <set>
 #include <utility>

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/check.h"
 #include "base/features.h"
 #include "ops/core/operator_source.h"
 #include "ops/core/registry.h"

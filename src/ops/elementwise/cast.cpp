@@ -123,8 +123,10 @@ Term cast(Term x, ElementType type, ConvertOptions options) {
   } else if (types::floats.contains(lane) && types::integers.contains(type)) {
     const Term real = program.convert(x, lane);
     // ONNX Runtime makes 0 of the NaN of this type, whose other values are all positive.
-    return truncate(
-        x.type() == f8e8m0 ? select(is_less(number(-1, real), real), real, number(0, real)) : real, type);
+    return truncate(x.type() == f8e8m0
+                        ? select(compare(Comparison::less, number(-1, real), real), real, number(0, real))
+                        : real,
+                    type);
   } else if (types::floats.contains(lane) && types::narrow_integers.contains(type)) {
     const BlockFunction rounded =
         scalar_function<double>(f64, [](double value) { return std::round(value); });

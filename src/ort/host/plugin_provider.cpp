@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ort/core/run_options.h"
 #include "ort/core/session_options.h"
 #include "ort/host/compiled_part.h"
 #include "ort/host/graph_view.h"

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/types/convert.h"
 #include "ops/core/inference.h"
+#include "ops/core/operator.h"
 #include "ops/core/routine/builder.h"
 #include "passes/rewriting/equality.h"
 
