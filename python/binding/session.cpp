@@ -64,17 +64,6 @@ class Runner : public OrtSession {
     });
   }
 
- private:
-  // A str caches its hash, so a dict finds it quicker than the session would; the session words the error.
-  size_t input_position(nb::handle name) const {
-    PyObject* found = PyDict_GetItem(input_positions_.ptr(), name.ptr());
-    return found ? PyLong_AsSize_t(found) : engine.input_index(to_bytes(name));
-  }
-  size_t output_position(nb::handle name) const {
-    PyObject* found = PyDict_GetItem(output_positions_.ptr(), name.ptr());
-    return found ? PyLong_AsSize_t(found) : engine.output_index(to_bytes(name));
-  }
-
   /// Raises ONNX Runtime's ValueError if the feeds lack an input that the model needs.
   void require_inputs(const nb::dict& feeds) const {
     nb::list missing;
@@ -86,6 +75,17 @@ class Runner : public OrtSession {
     const nb::str pattern("Required inputs ({}) are missing from input feed ({}).");
     PyErr_SetObject(PyExc_ValueError, pattern.format(missing, feeds.keys()).ptr());
     throw nb::python_error();
+  }
+
+ private:
+  // A str caches its hash, so a dict finds it quicker than the session would; the session words the error.
+  size_t input_position(nb::handle name) const {
+    PyObject* found = PyDict_GetItem(input_positions_.ptr(), name.ptr());
+    return found ? PyLong_AsSize_t(found) : engine.input_index(to_bytes(name));
+  }
+  size_t output_position(nb::handle name) const {
+    PyObject* found = PyDict_GetItem(output_positions_.ptr(), name.ptr());
+    return found ? PyLong_AsSize_t(found) : engine.output_index(to_bytes(name));
   }
 
   void execute(ort::RunCall& call, nb::handle mapping) const {
@@ -182,6 +182,7 @@ void define_session(nb::module_& module) {
            [](const Runner& runner, nb::handle pairs) {
              without_gil([&, options = to_texts(pairs)] { runner.set_dynamic_options(options); });
            })
+      .def("require_inputs", &Runner::require_inputs)
       .def("run", &Runner::run, "names"_a.none(), "feeds"_a, "options"_a.none())
       .def("profile", &Runner::profile, "feeds"_a);
 }

@@ -19,7 +19,11 @@ class InvalidArgument(Error):
 
 
 class BadBinding(InvalidArgument, RuntimeError):
-    """A run through an IOBinding breaks a rule. ONNX Runtime raises RuntimeError for that."""
+    """An IOBinding, or a run through one, breaks a rule. ONNX Runtime raises RuntimeError for that."""
+
+
+class BadConfigEntry(InvalidArgument, RuntimeError):
+    """A configuration entry cannot be added. ONNX Runtime raises RuntimeError for that."""
 
 
 class NoSuchFile(Error):

@@ -28,7 +28,7 @@ class IOBinding:
         self._binding = _engine.IoBinding()
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any] | _engine.DeviceTensor) -> None:
-        self._binding.bind_input(self._session._session, name, arr_on_cpu)
+        self._bind_input(name, arr_on_cpu)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, content_of(ortvalue))
@@ -46,7 +46,7 @@ class IOBinding:
         if not memory and (bits := packed_bits(dtype := dtype_of(element_type))):
             content = tensor_at(None, buffer_ptr, np.uint8, [(math.prod(shape) * bits + 7) // 8])
             packed = Packed(np.asarray(content), dtype, list(shape))
-            self._binding.bind_input(self._session._session, name, packed)
+            self._bind_input(name, packed)
         else:
             self.bind_cpu_input(name, tensor_at(memory, buffer_ptr, element_type, shape))
 
@@ -99,6 +99,12 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """As synchronize_inputs(). A run itself has ended when it returns."""
         self.synchronize_inputs()
+
+    def _bind_input(self, name: str, value: object) -> None:
+        try:
+            self._binding.bind_input(self._session._session, name, value)
+        except InvalidArgument as error:
+            raise BadBinding(*error.args) from None
 
     def _run(self, session: SessionBase, run_options: RunOptions | None) -> None:
         if session is not self._session:

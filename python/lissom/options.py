@@ -2,12 +2,13 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Self
 
 from lissom import _engine, providers
+from lissom.errors import BadConfigEntry, InvalidArgument
 from lissom.providers import OrtEpDevice, OrtExecutionProviderDevicePolicy, Request
 from lissom.values import OrtValue
 
@@ -122,7 +123,7 @@ class SessionOptions:
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """A session honours, ignores or refuses each key: see docs/migration.md. Providers read all."""
-        self._added.add_entry(str(key), str(value))
+        _add_entry(self._added.add_entry, str(key), str(value))
 
     def get_session_config_entry(self, key: str) -> str:
         return _found(self._added.find_entry(key), key, "SessionOptions")
@@ -186,10 +187,17 @@ class RunOptions(_engine.RunOptions):
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         """Providers read these at the start and the end of each run."""
-        self._add_entry(key, value)
+        _add_entry(self._add_entry, key, value)
 
     def get_run_config_entry(self, key: str) -> str:
         return _found(self._find_entry(key), key, "RunOptions")
+
+
+def _add_entry(add: Callable[[str, str], None], key: str, value: str) -> None:
+    try:
+        add(key, value)
+    except InvalidArgument as error:
+        raise BadConfigEntry(*error.args) from None
 
 
 def _found(value: str | None, key: str, owner: str) -> str:

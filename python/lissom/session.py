@@ -61,6 +61,11 @@ class StepProfile(NamedTuple):
     """Into how many pieces the longest such loop is split, or 1 if there is none."""
 
 
+def distinct_nodes(names: Sequence[str]) -> tuple[str, ...]:
+    """Each once. The casts that the engine puts around a float16 node have that node's name."""
+    return tuple(dict.fromkeys(names))
+
+
 class InferenceSession(SessionBase):
     """A loaded model, from a path or from the bytes of a file. Any number of threads may run it at once."""
 
@@ -123,9 +128,11 @@ class InferenceSession(SessionBase):
         run_options: RunOptions | None = None,
     ) -> None:
         """Returns at once. Another thread calls `callback(outputs, user_data, error)`, with an empty list
-        and the message if the run fails. The input arrays must not change until then.
+        and the message if the run fails. The input arrays must not change until then. A missing input
+        raises ValueError at once.
         """
         names, feeds = copy.copy(output_names), dict(input_feed)
+        self._session.require_inputs(feeds | (run_options._adapter_tensors() if run_options else {}))
 
         def work() -> None:
             try:
@@ -196,7 +203,8 @@ class InferenceSession(SessionBase):
     def profile(self, input_feed: Mapping[str, Any]) -> list[StepProfile]:
         """Runs once, and returns the steps in the order of execution."""
         self._autotune(input_feed)
-        return [StepProfile(*fields) for fields in self._session.profile(input_feed)]
+        steps = (StepProfile(*fields) for fields in self._session.profile(input_feed))
+        return [step._replace(nodes=distinct_nodes(step.nodes)) for step in steps]
 
     def operators(self) -> list[str]:
         """The operator of each node that is left after rewrites, subgraphs included, in order."""

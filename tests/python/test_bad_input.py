@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import lissom as ort
@@ -31,6 +32,20 @@ def mentions(error, *parts):
 def test_missing_file(tmp_path):
     with pytest.raises(state.NoSuchFile, match=r"^\[ONNXRuntimeError\] : 3 : NO_SUCHFILE : .*absent\.onnx"):
         ort.InferenceSession(tmp_path / "absent.onnx")
+
+
+@pytest.mark.parametrize("package", [ort, onnxruntime])
+def test_errors_that_are_pythons_own(package):
+    graph = model("(float[1] x) => (float[1] y) { y = Neg(x) }", 21)
+    session = package.InferenceSession(graph.SerializeToString())
+    with pytest.raises(ValueError, match=r"Required inputs \(\['x'\]\)"):
+        session.run_async(None, {}, print, None)
+    with pytest.raises(RuntimeError):
+        session.io_binding().bind_cpu_input("absent", np.zeros(1, np.float32))
+    with pytest.raises(RuntimeError):
+        package.SessionOptions().add_session_config_entry("", "1")
+    with pytest.raises(RuntimeError):
+        package.RunOptions().add_run_config_entry("", "1")
 
 
 def test_folder(tmp_path):
