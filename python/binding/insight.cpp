@@ -34,6 +34,8 @@ class Outline {
 
   /// (name, domain, operator, inputs, outputs, origins, depth, supported)
   nb::list nodes;
+  /// The 16-bit floating-point types that nodes cast to.
+  std::set<std::string> cast_types;
 
   nb::dict parameters() const {
     nb::dict by_type;
@@ -51,10 +53,19 @@ class Outline {
                                   names_of(node->inputs), names_of(node->outputs),
                                   nb::tuple(list_of(origins, to_str)), depth, is_supported(*node)));
       count_packed(*node);
+      if (node->type == "Cast") note_cast(*node);
       if (node->domain == ml_domain) count_attributes(*node);
     }
     for (const auto& edge : graph.edges) {
       if (edge->constant) count(*edge->constant);
+    }
+  }
+
+  void note_cast(const Node& node) {
+    const Attribute* attribute = node.find_attribute("to");
+    const auto* to = attribute ? std::get_if<int64_t>(&attribute->content) : nullptr;
+    for (const ElementType type : {ElementType::f16, ElementType::bf16}) {
+      if (to && *to == static_cast<int64_t>(type)) cast_types.emplace(name_of(type));
     }
   }
 
@@ -104,6 +115,7 @@ nb::dict describe_model(const Model& model) {
   fields["outputs"] = list_of(model.graph.declared_outputs, describe_value);
   fields["nodes"] = outline.nodes;
   fields["parameters"] = outline.parameters();
+  fields["cast_types"] = list_of(outline.cast_types, to_str);
   return fields;
 }
 

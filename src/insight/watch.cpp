@@ -108,8 +108,9 @@ void tap_survivors(Graph& graph, const std::shared_ptr<const Watch>& watch) {
   const ValueNames tapped(watch->names.begin(), watch->names.end());
   insert_taps(graph, watch, [&](const Edge& edge) {
     const Edges& inputs = edge.producer->inputs;
-    const bool moved = !inputs.empty() && inputs[0] && inputs[0]->name == edge.name;  // to or from a device
-    return edge.uses && !edge.name.empty() && !moved && !tapped.contains(edge.name);
+    // A value keeps its name when it moves to or from a device, and when it is rounded to 16 bits.
+    const bool is_copy = !inputs.empty() && inputs[0] && inputs[0]->name == edge.name;
+    return edge.uses && !edge.name.empty() && !is_copy && !tapped.contains(edge.name);
   });
 }
 

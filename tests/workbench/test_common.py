@@ -12,6 +12,8 @@ import onnx
 import pytest
 
 from lissom.workbench import InputError, agreement, files, models
+from lissom.workbench.loading import read_outline
+from lissom.workbench.precision import Precision
 from support import model, random
 from support.commands import python
 
@@ -55,6 +57,35 @@ def test_agreement_measures_distance():
 )
 def test_no_tolerance_excuses(actual, expected):
     assert not agreement.measure("y", actual, expected).within(math.inf)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "name", "tolerances"),
+    [
+        ("y = Neg(x)", "float32", (1e-4, 1e-4)),
+        ("h = Cast<to=10>(x)  y = Cast<to=1>(h)", "float16", (0.02, 0.02)),
+        ("h = Cast<to=16>(x)  y = Cast<to=1>(h)", "bfloat16", (0.02, 0.02)),
+        ("q, y, z = DynamicQuantizeLinear(x)", "quantised", (0.1, 1e-4)),
+    ],
+)
+def test_tolerances_follow_the_types(nodes, name, tolerances):
+    onnx.save(model(f"(float x) => (float y) {{ {nodes} }}"), "m.onnx")
+    precision = Precision.of(read_outline(Path("m.onnx")))
+    assert precision.name == name and (precision.tolerance, precision.node_tolerance) == tolerances
+
+
+@pytest.mark.parametrize(
+    ("element", "dtype", "wide", "too_large"),
+    [("bfloat16", ml_dtypes.bfloat16, np.float64, 1e300), ("int4", ml_dtypes.int4, np.int8, 8)],
+)
+def test_input_of_a_type_that_numpy_lacks(command, element, dtype, wide, too_large):
+    onnx.save(model(f"({element}[2] x) => (float[2] y) {{ y = Cast<to=1>(x) }}"), "m.onnx")
+    for stored in (dtype, wide):
+        np.savez("in.npz", x=np.array([-3, 7], stored))
+        command("lissom run m.onnx in.npz -o out.npz")
+        assert np.load("out.npz")["y"].tolist() == [-3, 7]
+    np.savez("in.npz", x=np.array([0, too_large], wide))
+    assert "cannot hold" in command("lissom run m.onnx in.npz", status=1)
 
 
 def test_failed_write_keeps_the_old_file(tmp_path):

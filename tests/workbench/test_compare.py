@@ -64,6 +64,19 @@ def test_model_that_onnxruntime_cannot_run(command):
     assert "ONNX Runtime cannot run" in text and "made-up" in text
 
 
+def test_inputs_are_not_blamed_for_a_model_that_does_not_load(command):
+    save("(float[1] x) => (float[1] y) { y = com.microsoft.Absent(x) }")
+    text = command("lissom compare m.onnx", status=1)
+    assert "ONNX Runtime cannot load" in text and "made-up" not in text
+
+
+@pytest.mark.parametrize("line", ["compare m.onnx", "diff m.onnx --against onnxruntime"])
+def test_type_that_onnxruntime_cannot_return(command, line):
+    save("(float[1] x) => (bfloat16[1] y) { y = Cast<to=16>(x) }")
+    text = command(f"lissom {line}", status=1)
+    assert "cannot return the output 'y'" in text and "made-up" not in text
+
+
 def test_real_onnxruntime_is_needed(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", sys.modules["lissom"])
     with pytest.raises(InputError, match="stand-in"):

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -106,6 +107,49 @@ def test_planted_fault_is_named_alone(rewrite):
     assert (report.first.node, report.first.operator, report.ok) == ("bias", "Add", False)
     assert sum(not value.own.within() for value in report.values) == 1
     assert not report.values[-1].total.within()
+
+
+def save_in(name, dtype, c=C):
+    text = LAYERS.replace("float", np.dtype(dtype).name)
+    return save(name, text, w=W.astype(dtype), v=(V / 32).astype(dtype), c=c.astype(dtype))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "against"),
+    [(np.float16, "no-rewrite"), (np.float16, "onnxruntime"), (ml_dtypes.bfloat16, "no-rewrite")],
+)
+def test_sound_model_of_16_bits(dtype, against):
+    report = workbench.diff(save_in("m.onnx", dtype), against=against)
+    assert report.ok and [value.nodes for value in report.values] == [
+        ["first", "bias", "relu"],
+        ["second", "last"],
+    ]
+
+
+@pytest.mark.parametrize("rewrite", [False, True])
+def test_planted_fault_in_float16(rewrite):
+    faulty = save_in("faulty.onnx", np.float16, C + 1)
+    report = workbench.diff(faulty, against=save_in("m.onnx", np.float16), rewrite=rewrite)
+    assert (report.first.node, report.first.operator, report.ok) == ("bias", "Add", False)
+    assert sum(value.diverges for value in report.values) == 1
+
+
+def test_float16_may_overflow_between_nodes():
+    text = """(float16[3] x) => (float16[3] y) {
+        square = Mul(x, x)  mean = ReduceMean(square)  root = Sqrt(mean)  y = Div(x, root)
+    }"""
+    report = workbench.diff(save("m.onnx", text), {"x": np.float16([1, 300, 900])}, against="onnxruntime")
+    assert report.ok and len(report.values) > 1
+
+
+def test_layers_of_float16_are_ranked_against_their_original(command):
+    """The second layer's weights lose most in rounding."""
+    save("m.onnx", w=np.ones_like(W), v=np.full_like(V, 1.0004 / 256))
+    workbench.quantize("m.onnx", "half.onnx", method="float16")
+    report = workbench.diff("half.onnx", against="m.onnx")
+    assert [value.node for value in report.values] == ["first", "relu", "second", "last"]  # first is a Gemm
+    text = command("lissom diff half.onnx --against m.onnx")
+    assert "Nothing diverges" in text and "Hurts most: second (MatMul)" in text
 
 
 def test_fusion_at_fault(command):

@@ -46,6 +46,16 @@ def test_command(command, layers):
     assert json.loads(command("lissom inspect m.onnx --json --dim N=3"))["cost"]["shapes"]["y"] == [3, 8]
 
 
+def test_fusion_in_float16_lists_each_node_once():
+    text = """(float16[2,4,8] q, float16[2,8,4] k, float16[2,4,8] v) => (float16[2,4,8] y) {
+        s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)
+    }"""
+    onnx.save(model(text), "m.onnx")
+    report = workbench.inspect("m.onnx")
+    (fusion,) = report.fusions
+    assert sorted(fusion.parts) == ["MatMul", "MatMul", "Softmax"] and not report.near_misses
+
+
 def test_near_miss_has_its_reason():
     text = "(float[4] x) => (float[4] y, float[4] s) { s = Sigmoid(x)  [gate] y = Mul(x, s) }"
     onnx.save(model(text), "m.onnx")

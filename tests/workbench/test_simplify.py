@@ -253,3 +253,12 @@ def test_bad_arguments(command, arguments, message):
     onnx.save(graph, "m.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
     assert message in command(f"lissom simplify {arguments}", status=1)
     assert sorted(os.listdir()) == ["m.onnx", "weights.bin"]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_folded_constants_may_round_to_16_bits(dtype):
+    name = np.dtype(dtype).name
+    text = f"({name}[4,64] x) => ({name}[4,64] y) {{ v = Mul(w, s)  y = MatMul(x, v) }}"
+    saved(text, w=(random(64, 64) - 0.5).astype(dtype), s=random(64).astype(dtype))
+    assert workbench.simplify("m.onnx", "out.onnx", tolerance=1e-4).same is False
+    assert workbench.simplify("m.onnx", "out.onnx").same and operators() == "MatMul"

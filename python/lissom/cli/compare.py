@@ -73,7 +73,7 @@ def _print_figures(ours: "Figures", theirs: "Figures") -> None:
         row("latency, median", "median_seconds", terminal.duration, "as fast", "as slow"),
         row("latency, 90%", "slow_seconds", terminal.duration, "as fast", "as slow"),
         row("first result", "first_result_seconds", terminal.duration, "as fast", "as slow"),
-        row("peak memory", "memory_bytes", terminal.size, "as lean", "as large"),
+        row("peak memory", "memory_bytes", terminal.size, "smaller", "larger"),
     ]
     terminal.table(headers, rows, headers[1:3])
 
@@ -85,7 +85,7 @@ def _verdict(report: "Comparison") -> str:
     look = "`lissom diff --against onnxruntime` compares each node."
     if report.random and report.ok:
         return f"Lissom is {speed}. The model is random, so not all its answers were judged: {look}"
-    limit = f"{report.tolerance:g}" + f" (the model is {report.precision})" * (report.precision != "float32")
+    limit = f"{report.tolerance:g}" + f" for this {report.precision} model" * (report.precision != "float32")
     if not report.ok:
         return f"The answers differ by more than {limit}. {look}"
     return f"The answers agree within {limit}, and Lissom is {speed}."

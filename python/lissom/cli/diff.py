@@ -6,7 +6,6 @@ import typer
 
 from lissom import workbench
 from lissom.cli import job, terminal
-from lissom.workbench.agreement import TOLERANCE
 
 if TYPE_CHECKING:
     from lissom.workbench.divergence import Difference, Divergence, NotANumber
@@ -30,7 +29,10 @@ def diff(
     rewrite: Annotated[
         bool | None, typer.Option(help="Fold, merge and fuse nodes.", show_default="unless against a model")
     ] = None,
-    tolerance: Annotated[float, typer.Option(min=0, help="The relative error to allow.")] = TOLERANCE,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(min=0, help="The relative error to allow.", show_default="by the model's precision"),
+    ] = None,
     top: job.Top = 10,
     as_json: job.Json = False,
 ) -> None:
@@ -67,9 +69,9 @@ def diff(
 
 
 def _print_ranking(report: "Divergence", top: int) -> None:
-    from lissom.workbench.divergence import severity
+    from lissom.workbench.divergence import ranked
 
-    faulty = sorted((v for v in report.values if v.diverges), key=severity, reverse=True)
+    notable = ranked(report.values)
     rows = [
         (
             value.node + f" (trip {value.trip})" * bool(value.trip),
@@ -78,10 +80,10 @@ def _print_ranking(report: "Divergence", top: int) -> None:
             terminal.error_size(value.total) if value.total else "-",
             "-" if value.effect is None else f"{value.effect:.1e}",
         )
-        for value in faulty
+        for value in notable
     ]
     headers = ("node", "operator", "own error", "total error", "effect on outputs")
-    columns = 4 + any(value.effect is not None for value in faulty)
+    columns = 4 + any(value.effect is not None for value in notable)
     if rows:
         terminal.table(
             headers[:columns], terminal.abridged([row[:columns] for row in rows], top), headers[2:]
@@ -101,8 +103,6 @@ def _findings(report: "Divergence") -> list[str]:
         )
         if len(first.nodes) > 1:
             lines.append("No single one of those nodes diverges when they run apart.")
-    if (worst := report.worst) and worst.effect is not None:
-        lines.append(f"Hurts most: {_place(worst)}, which alone moves the outputs by {worst.effect:.1e}.")
     if not first and not all(output.within(report.tolerance) for output in report.outputs):
         lines.append("The outputs differ, but no node diverges by itself.")
         if report.first_drift:
@@ -112,6 +112,8 @@ def _findings(report: "Divergence") -> list[str]:
     if not lines:
         largest = max((value.own.relative_error for value in report.values), default=0)
         lines.append(f"Nothing diverges: the largest error that a node adds is {largest:.1e}.")
+    if (worst := report.worst) and worst.effect is not None:
+        lines.append(f"Hurts most: {_place(worst)}, which alone moves the outputs by {worst.effect:.1e}.")
     return [*lines, *([_describe_nan(report.first_nan)] if report.first_nan else [])]
 
 

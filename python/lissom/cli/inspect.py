@@ -132,7 +132,7 @@ def _print_cost(cost: "Cost", top: int) -> None:
             ],
             top,
         ),
-        ("packed weights", terminal.size(cost.weight_bytes), "other constants stay in the file"),
+        ("weight memory", terminal.size(cost.weight_bytes), "allocated at load, in blocks of 262 kB or more"),
         ("working memory", terminal.size(cost.working_bytes), "with the outputs"),
     ]
     source = "on made-up inputs: see --dim" if cost.made_up else ""

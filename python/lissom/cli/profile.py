@@ -100,7 +100,7 @@ def _print_summary(report: "Profile", total: float) -> None:
     integers = f", {peaks.integer_operations / 1e9:.0f} in 8 bits" * any(s.integer for s in report.steps)
     terminal.say(
         f"measured peaks: {peaks.flops / 1e9:.0f} GFLOP/s{integers}; "
-        f"{cache:.0f} GB/s from the first cache, {memory:.0f} from memory"
+        f"{cache:.0f} GB/s from the L1 cache, {memory:.0f} from memory"
     )
     if scaling := report.scaling:
         line = f"serial share: {scaling.serial_share:.1%}"

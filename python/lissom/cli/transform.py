@@ -41,8 +41,13 @@ def simplify(
     freeze: Freeze = False,
     check: Check = True,
     tolerance: Annotated[
-        float, typer.Option(min=0, help="The relative error that still counts as the same answer.")
-    ] = agreement.TOLERANCE,
+        float | None,
+        typer.Option(
+            min=0,
+            help="The relative error that still counts as the same answer.",
+            show_default="by the model's precision",
+        ),
+    ] = None,
     dims: job.Dims = None,
     shapes: job.Shapes = None,
     threads: job.Threads = 0,

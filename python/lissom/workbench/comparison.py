@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from lissom import _engine
-from lissom.workbench import agreement, feeds, models
-from lissom.workbench.contestant import Contestant, EngineError
+from lissom.workbench import agreement, feeds, models, peer
+from lissom.workbench.contestant import Contestant, EngineError, LoadError
 from lissom.workbench.errors import InputError
-from lissom.workbench.loading import Outline, read_outline
+from lissom.workbench.loading import read_outline
+from lissom.workbench.precision import Precision
 from lissom.workbench.progress import Progress, silent
 
 _ENGINES = ("onnxruntime", "lissom")
 _TURN_SECONDS = 0.1
 _LEAST_TURNS = 3
-# Rounding an activation to a byte, or to half a float, turns a difference in the last bit into a whole step.
-_TOLERANCES = {"float32": agreement.TOLERANCE, "half": 2e-2, "quantised": 1e-1}
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Comparison:
     outputs: list[agreement.Agreement]
     """Lissom's, with ONNX Runtime's as the reference."""
     precision: str
-    """Of the model's arithmetic, which sets the default tolerance: float32, half or quantised."""
+    """What sets the default tolerance: float32, float16, bfloat16 or quantised."""
     tolerance: float
     random: bool
     """Some of ONNX Runtime's own outputs change from run to run, so those are not judged."""
@@ -69,10 +68,11 @@ def compare(
     """
     path = models.locate(model)
     outline = read_outline(path)
+    peer.require_numpy_types(outline)
     values, made_up = feeds.gather(outline, inputs)
     threads = threads or _engine.default_thread_count()
-    precision = _precision(outline)
-    tolerance = _TOLERANCES[precision] if tolerance is None else tolerance
+    precision = Precision.of(outline)
+    tolerance = precision.tolerance if tolerance is None else tolerance
     _read_into_cache(path)
 
     contest = _Contest(path, values, threads)
@@ -107,11 +107,15 @@ def compare(
         lissom=figures.get("lissom"),
         error=contest.error,
         outputs=outputs,
-        precision=precision,
+        precision=precision.name,
         tolerance=tolerance,
         random=bool(random),
         ok=not contest.error and all(found.name in random or found.within(tolerance) for found in outputs),
     )
+
+
+class _PeerRunError(InputError):
+    """ONNX Runtime has loaded the model, so the inputs may be at fault."""
 
 
 class _Contest:
@@ -127,7 +131,7 @@ class _Contest:
     def start(self, processes: ExitStack, made_up: list[str]) -> None:
         self._contestants = {name: processes.enter_context(Contestant()) for name in self._running()}
         self._versions = {name: self.ask(name, "select", name) for name in self._running()}
-        with feeds.blaming_made_up(self._job[1], made_up, InputError):
+        with feeds.blaming_made_up(self._job[1], made_up, _PeerRunError):
             for name, seconds in self.ask_each("start", *self._job).items():
                 self._first_results[name].append(seconds)
 
@@ -135,10 +139,12 @@ class _Contest:
         try:
             return self._contestants[name].ask(method, *arguments)
         except EngineError as error:
-            if name != "lissom":
-                raise InputError(f"ONNX Runtime cannot run the model: {error}") from None
-            self.error = str(error)
-            return None
+            if name == "lissom":
+                self.error = str(error)
+                return None
+            if isinstance(error, LoadError):
+                raise InputError(f"ONNX Runtime cannot load the model: {error}") from None
+            raise _PeerRunError(f"ONNX Runtime cannot run the model: {error}") from None
 
     def ask_each(self, method: str, *arguments: Any) -> dict[str, Any]:
         answers = {name: self.ask(name, method, *arguments) for name in self._running()}
@@ -151,14 +157,6 @@ class _Contest:
 
     def _running(self) -> tuple[str, ...]:
         return _ENGINES[:1] if self.error else _ENGINES
-
-
-def _precision(outline: Outline) -> str:
-    ops = {node.op for node in outline.nodes}
-    if any(op.startswith(("Quantize", "DynamicQuantize", "QLinear", "MatMulNBits")) for op in ops):
-        return "quantised"
-    types = [*outline.parameters, *(value.type for value in (*outline.inputs, *outline.outputs))]
-    return "half" if any("float16" in name for name in types) else "float32"
 
 
 def _read_into_cache(path: Path) -> None:

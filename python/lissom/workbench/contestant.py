@@ -19,6 +19,10 @@ class EngineError(Exception):
     """The engine cannot load or run the model."""
 
 
+class LoadError(EngineError):
+    """It cannot load the model, whatever the inputs are."""
+
+
 class Contestant:
     """The process, which ends with the `with` block."""
 
@@ -65,7 +69,10 @@ class _Engine:
         options = self.package.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         started = time.perf_counter()
-        self.session = self.package.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        try:
+            self.session = self.package.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        except Exception as error:
+            raise LoadError(_reason(error)) from None
         self.feeds = peer.as_arrays(feeds, self.session)
         self.run()
         return time.perf_counter() - started
@@ -94,13 +101,17 @@ def serve() -> None:
             method, arguments = pickle.load(sys.stdin.buffer)
             try:
                 answer = getattr(engine, method)(*arguments)
-            except InputError as error:
+            except (InputError, LoadError) as error:
                 answer = error
             except Exception as error:
-                answer = EngineError(error.reason if isinstance(error, lissom.Error) else str(error))
+                answer = EngineError(_reason(error))
             _wait_until_idle()
             pickle.dump(answer, answers)
             answers.flush()
+
+
+def _reason(error: Exception) -> str:
+    return error.reason if isinstance(error, lissom.Error) else str(error)
 
 
 def _wait_until_idle() -> None:

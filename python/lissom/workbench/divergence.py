@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lissom.providers import AUTO, Providers, requests_in
-from lissom.workbench import agreement, feeds, models
+from lissom.workbench import agreement, feeds, models, peer
 from lissom.workbench.agreement import Agreement
 from lissom.workbench.errors import InputError
 from lissom.workbench.loading import Log, Node, Outline, Setup, read_outline
+from lissom.workbench.precision import Precision
 from lissom.workbench.progress import Progress, silent
-from lissom.workbench.value_matching import Key, Matcher, Pass, is_random, nans_in
+from lissom.workbench.value_matching import Key, Matcher, Pass, float16_twins, is_random, nans_in
 
 NO_REWRITE = "no-rewrite"
 ONNXRUNTIME = "onnxruntime"
@@ -58,11 +59,14 @@ class Divergence:
     against: str
     made_up: list[str]
     tolerance: float
+    """Of the outputs."""
+    node_tolerance: float
+    """Of a node's own error."""
     outputs: list[Agreement]
     first: Difference | None
     """The first value whose own error passes the tolerance."""
     worst: Difference | None
-    """Of those that do, the one with the largest effect, or else own error."""
+    """The value with the largest effect, or else the diverging one with the largest own error."""
     first_drift: Difference | None
     """If there is none and yet the outputs differ: where the sum of small errors passes the tolerance."""
     first_nan: NotANumber | None
@@ -79,13 +83,14 @@ def diff(
     providers: Providers = (),
     rewrite: bool | None = None,
     threads: int = 0,
-    tolerance: float = agreement.TOLERANCE,
+    tolerance: float | None = None,
     progress: Progress = silent,
 ) -> Divergence:
     """Compares each value that the model computes on `providers` with that of the same name in a reference.
 
     `against` is "no-rewrite", "onnxruntime", the name of a provider, or another model, such as the
-    original of a quantised one. Rewrites are on, except on the CPU against another model.
+    original of a quantised one. Rewrites are on, except on the CPU against another model. The default
+    tolerance follows the types of both models.
     """
     if against == AUTO or any(request.name == AUTO for request in requests_in(providers, None)):
         raise InputError("name a provider: what 'auto' chooses may change from run to run")
@@ -107,6 +112,18 @@ def diff(
         outputs = session.run(None, values)
     ours = log.outlines["read"]
     theirs = read_outline(reference.path) if kind == "model" else ours
+    if kind == ONNXRUNTIME:
+        peer.require_numpy_types(ours)
+    if tolerance is None:
+        precision = Precision.of(ours, theirs)
+        # Errors that float16 explains are no fault, but their effects tell which nodes to keep in float32.
+        tolerance, node_tolerance, notable = (
+            precision.tolerance,
+            precision.node_tolerance,
+            agreement.TOLERANCE,
+        )
+    else:
+        node_tolerance = notable = tolerance
     # What a provider fuses cannot be seen into, so then each node runs by itself.
     apart = bool(providers) or kind == "provider"
     running = log.outlines["simplify" if apart else "lower"].producers()
@@ -119,17 +136,20 @@ def diff(
         expected = matcher.load_reference(running)
     progress("comparing values")
     total = matcher.measure(isolated=False)
-    own = matcher.measure(isolated=True, keep_above=tolerance if kind == "model" else None)
+    own = matcher.measure(isolated=True, keep_above=notable if kind == "model" else None)
     if any(map(is_random, ours.nodes)):
         outputs = total.outputs  # of the run that had the reference's random numbers
     elif kind == "provider":
         expected = reference.load().run(None, values)  # in whole parts, as the model's own outputs are
     agreements = _compare_outputs(ours, outputs, theirs, expected)
 
-    known, effects = _in_their_terms(producers, theirs), matcher.effects(own, progress)
+    known, effects = (
+        _in_their_terms(producers, float16_twins(ours, theirs), theirs),
+        matcher.effects(own, progress),
+    )
     found = [
         replace(
-            _difference(key, known[key[0]], own, tolerance),
+            _difference(key, known[key[0]], own, node_tolerance),
             total=total.agreements.get(key),
             effect=effects.get(key),
         )
@@ -146,9 +166,10 @@ def diff(
         against=str(against),
         made_up=made_up,
         tolerance=tolerance,
+        node_tolerance=node_tolerance,
         outputs=agreements,
-        first=_narrowed(matcher, faulty[0], tolerance) if faulty else None,
-        worst=max(faulty, key=severity, default=None),
+        first=_narrowed(matcher, faulty[0], node_tolerance) if faulty else None,
+        worst=next(iter(ranked(found)), None),
         first_drift=None if faulty or agrees else next(drifted, None),
         first_nan=first_nan,
         values=found,
@@ -156,7 +177,12 @@ def diff(
     )
 
 
-def severity(difference: Difference) -> tuple[bool, float, float]:
+def ranked(values: list[Difference]) -> list[Difference]:
+    """Those that diverge or have an effect, the most severe first."""
+    return sorted((one for one in values if one.diverges or one.effect), key=_severity, reverse=True)
+
+
+def _severity(difference: Difference) -> tuple[bool, float, float]:
     return bool(difference.own.mismatch), difference.effect or 0, difference.own.relative_error
 
 
@@ -183,10 +209,11 @@ def _compare_outputs(
     return agreement.measure_all(names, actual, expected)
 
 
-def _in_their_terms(producers: dict[str, Node], theirs: Outline) -> dict[str, Node]:
+def _in_their_terms(producers: dict[str, Node], twins: dict[str, str], theirs: Outline) -> dict[str, Node]:
     """A quantiser's own nodes mean nothing to the user, who knows the original's."""
     names = {node.name for node in theirs.nodes}
     originals = theirs.producers()
+    producers = producers | {original: producers[twin] for twin, original in twins.items()}
     return {
         name: node if node.name in names else originals.get(name, node) for name, node in producers.items()
     }

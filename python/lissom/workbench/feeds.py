@@ -4,7 +4,7 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -121,7 +121,9 @@ def read(session: Signature, sources: Sequence[str]) -> dict[str, Any]:
     A file's tensor that is not named after an input goes to the first input that is still free.
     """
     required = [value.name for value in session.get_inputs()]
-    known = [*required, *(value.name for value in session.get_overridable_initializers())]
+    known = {
+        value.name: value.type for value in session.get_inputs() + session.get_overridable_initializers()
+    }
     feeds: dict[str, Any] = {}
     unnamed = []
     for source in sources:
@@ -139,7 +141,8 @@ def read(session: Signature, sources: Sequence[str]) -> dict[str, Any]:
     free = [name for name in required if name not in feeds]
     if len(unnamed) > len(free):
         raise InputError(f"no input is left for {unnamed[len(free)][0]}: the model takes {', '.join(known)}")
-    return feeds | {name: array for name, (_, array) in zip(free, unnamed, strict=False)}
+    feeds |= {name: array for name, (_, array) in zip(free, unnamed, strict=False)}
+    return {name: _restored(name, value, known[name]) for name, value in feeds.items()}
 
 
 def make_up(
@@ -187,9 +190,32 @@ def to_declared(value: Any, declared: str) -> Any:
     return to_declared(value, inner) if kind == "optional" else value
 
 
-def _require_known(name: str, known: Sequence[str], what: str) -> None:
+def _require_known(name: str, known: Collection[str], what: str) -> None:
     if name not in known:
         raise InputError(f"the model has no {what} '{name}'; it has {', '.join(known) or 'none'}")
+
+
+def _restored(name: str, value: Any, declared: str) -> Any:
+    """An array from a file, in its input's type if that is one that numpy's files cannot name.
+
+    `np.save` writes such a type as raw bytes, and `lissom run --output` widens it.
+    """
+    if not isinstance(value, np.ndarray) or not declared.startswith("tensor("):
+        return value
+    dtype = numpy_type(declared)
+    if dtype.type.__module__ != "ml_dtypes" or value.dtype.type.__module__ == "ml_dtypes":
+        return value
+    if value.dtype == np.dtype((np.void, dtype.itemsize)):
+        return value.view(dtype)
+    integers = "int" in dtype.name
+    if value.dtype.kind not in ("iu" if integers else "f"):
+        return value
+    with np.errstate(all="ignore"):
+        narrowed = value.astype(dtype)
+        back = narrowed.astype(value.dtype)
+    if np.any(back != value if integers else np.isfinite(back) != np.isfinite(value)):
+        raise InputError(f"the input '{name}' is a {declared}, which cannot hold all the values given for it")
+    return narrowed
 
 
 def _named_value(text: str) -> Any:

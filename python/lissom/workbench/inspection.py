@@ -54,7 +54,7 @@ class Cost:
     """Of products, convolutions, reductions and their like. A multiply-add is two."""
     flops_by_operator: dict[str, float]
     weight_bytes: int
-    """Packed or copied at load."""
+    """Allocated at load for packed and copied constants, with the unused end of the last block."""
     working_bytes: int
     """Intermediate values and outputs."""
 

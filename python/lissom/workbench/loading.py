@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from lissom import _engine
 from lissom.options import SessionOptions
 from lissom.providers import Providers
-from lissom.session import InferenceSession, ModelMetadata, NodeArg
+from lissom.session import InferenceSession, ModelMetadata, NodeArg, distinct_nodes
 from lissom.workbench import models
 
 OnValue: TypeAlias = Callable[[str, Any], Any]
@@ -43,6 +43,8 @@ class Outline:
     nodes: list[Node]
     parameters: dict[str, int]
     """The number of stored elements of each type."""
+    cast_types: list[str]
+    """The 16-bit floating-point types that nodes cast to."""
 
     def get_inputs(self) -> list[NodeArg]:
         return self.inputs
@@ -51,7 +53,10 @@ class Outline:
         return self.overridable
 
     def producers(self) -> dict[str, Node]:
-        return {name: node for node in self.nodes for name in node.outputs if name}
+        """Leaves out the engine's own casts and transfers, whose result has the name of their input."""
+        return {
+            name: node for node in self.nodes for name in node.outputs if name and name not in node.inputs[:1]
+        }
 
 
 class Rewrite(NamedTuple):
@@ -132,6 +137,7 @@ def _outline(fields: dict[str, Any]) -> Outline:
     values: dict[str, Any] = {
         key: [NodeArg(*value) for value in fields[key]] for key in ("inputs", "overridable", "outputs")
     }
-    values["nodes"] = [Node(*node) for node in fields["nodes"]]
+    nodes = (Node(*node) for node in fields["nodes"])
+    values["nodes"] = [node._replace(origins=distinct_nodes(node.origins)) for node in nodes]
     values["metadata"] = ModelMetadata(**fields["metadata"])
     return Outline(**fields | values)

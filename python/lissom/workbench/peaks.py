@@ -25,7 +25,7 @@ class Peaks:
     integer_operations: float
     """A second, from the engine's own product of bytes on matrices that fit the caches."""
     bandwidths: list[Bandwidth]
-    """Of reading blocks of growing size, from the first cache to main memory."""
+    """Of reading blocks of growing size, from the L1 cache to main memory."""
 
     def bandwidth(self, size: float) -> float:
         """For data of this size, between those of the blocks around it."""

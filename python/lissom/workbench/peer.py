@@ -9,6 +9,7 @@ from typing import Any
 from lissom.workbench import models
 from lissom.workbench.errors import InputError, needs_extra
 from lissom.workbench.feeds import to_declared
+from lissom.workbench.loading import Outline
 
 _NOT_IN_NUMPY = ("bfloat16", "float8", "float6", "float4", "int4", "int2")
 
@@ -20,6 +21,21 @@ def import_onnxruntime() -> Any:
     if onnxruntime.InferenceSession.__module__.startswith("lissom."):
         raise InputError("the package onnxruntime is Lissom's stand-in here: a comparison needs the real one")
     return onnxruntime
+
+
+def require_numpy_types(outline: Outline) -> None:
+    """ONNX Runtime's `run` takes and returns only the element types that numpy has."""
+    for verb, values in (("take the input", outline.inputs), ("return the output", outline.outputs)):
+        for value in values:
+            if not _is_in_numpy(value.type):
+                raise InputError(
+                    f"ONNX Runtime's Python API cannot {verb} '{value.name}', a {value.type}, "
+                    "since numpy lacks that type"
+                )
+
+
+def _is_in_numpy(declared: str) -> bool:
+    return not any(name in declared for name in _NOT_IN_NUMPY)
 
 
 def run_with_values(
@@ -40,7 +56,7 @@ def run_with_values(
     with _its_errors():
         session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         extra = session.get_outputs()[len(outputs) :]
-        fetched = outputs + [value.name for value in extra if not any(t in value.type for t in _NOT_IN_NUMPY)]
+        fetched = outputs + [value.name for value in extra if _is_in_numpy(value.type)]
         results = session.run(fetched, as_arrays(feeds, session))
     values = {name: result for name, result in zip(fetched, results, strict=True) if name in wanted}
     return results[: len(outputs)], values

@@ -13,6 +13,8 @@ from lissom.session import InferenceSession
 from lissom.workbench import agreement, feeds, models
 from lissom.workbench.agreement import Agreement
 from lissom.workbench.errors import InputError
+from lissom.workbench.loading import read_outline
+from lissom.workbench.precision import Precision
 from lissom.workbench.progress import Progress, silent
 from lissom.workbench.staging import staging, stored_files
 
@@ -47,14 +49,14 @@ def simplify(
     fix: Sizes | None = None,
     freeze: bool = False,
     check: bool = True,
-    tolerance: float = agreement.TOLERANCE,
+    tolerance: float | None = None,
     threads: int = 0,
     progress: Progress = silent,
 ) -> SimplifyReport:
     """Writes the model with constants folded, equal nodes merged and idle ones dropped, at its own opset.
 
     `fix` fixes free dimensions, and `freeze` turns the inputs that have defaults into constants. The check
-    runs both models on `inputs`, each node as it is spelt.
+    runs both models on `inputs`, each node as it is spelt. The default tolerance follows the model's types.
     """
     path, output = models.locate(model), Path(output)
     sources = stored_files(path)
@@ -69,6 +71,8 @@ def simplify(
         made_up: list[str] = []
         if check:
             progress("checking the answers")
+            if tolerance is None:
+                tolerance = Precision.of(read_outline(path)).tolerance
             same, agreements, made_up = _check(path, stage.model, inputs, tolerance, threads)
         if same is not False:
             stage.commit()

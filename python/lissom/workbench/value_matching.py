@@ -11,6 +11,7 @@ from lissom.session import InferenceSession
 from lissom.workbench import agreement, peer
 from lissom.workbench.agreement import Agreement
 from lissom.workbench.loading import Node, OnValue, Outline, Setup
+from lissom.workbench.precision import FLOAT16_SUFFIX
 from lissom.workbench.progress import Progress
 
 _MOST_EFFECTS = 256  # each takes a run
@@ -90,12 +91,13 @@ class Matcher:
                 return None
             if is_random(self.producers[name]):
                 return _in_place_of(value, self._expected[key])
-            found = result.agreements[key] = agreement.measure(key[0], value, self._expected[key])
+            expected = _unrounded(self._expected[key], value)
+            found = result.agreements[key] = agreement.measure(key[0], value, expected)
             if _is_tie(self.producers[name], value, found):
                 result.ties.add(key)
             if keep_above is not None and result.diverges(key, keep_above):
                 result.kept[key] = value
-            return _in_place_of(value, self._expected[key]) if isolated else None
+            return _in_place_of(value, expected) if isolated else None
 
         result.outputs = self._watch(self.subject, see, also).run(None, self.feeds)
         return result
@@ -156,14 +158,30 @@ def _count_nans(value: Any) -> tuple[int, int]:
     return int(np.count_nonzero(array != array)) if agreement.is_float(array) else 0, array.size
 
 
+def float16_twins(ours: Outline, theirs: Outline) -> dict[str, str]:
+    """For each value that `quantize` has moved to float16, its name in the original."""
+    known = theirs.producers()
+    return {
+        name: original
+        for name, node in ours.producers().items()
+        if name not in known
+        and node.op != "Cast"
+        and (original := name.removesuffix(FLOAT16_SUFFIX)) in known
+    }
+
+
 def _counterparts(ours: Outline, theirs: Outline) -> dict[str, str]:
     """For each of our values, the reference's that it should equal.
 
     Where only our model quantises a value and dequantises it again, the result of that is what its readers
-    get. The value itself may lack a Relu that quantising implies.
+    get. The value itself may lack a Relu that quantising implies. A value that `quantize` has moved to
+    float16 stands for the original, in place of any cast that restores its name.
     """
     known = theirs.producers()
     pairs = {name: name for name in ours.producers() if name in known}
+    for twin, original in float16_twins(ours, theirs).items():
+        pairs.pop(original, None)
+        pairs[twin] = original
     readers = defaultdict(list)
     for node in ours.nodes:
         for name in node.inputs:
@@ -181,6 +199,19 @@ def _counterparts(ours: Outline, theirs: Outline) -> dict[str, str]:
             del pairs[name]
             pairs |= dict.fromkeys(restored, name)
     return pairs
+
+
+def _unrounded(expected: Any, value: Any) -> Any:
+    """The reference's value, with our float32 elements wherever they round to its float16 ones.
+
+    ONNX Runtime shows a value in float16, where it may overflow, but goes on with it in float32.
+    """
+    if not (isinstance(value, np.ndarray) and isinstance(expected, np.ndarray)):
+        return expected
+    if (value.dtype, expected.dtype, value.shape) != (np.float32, np.float16, expected.shape):
+        return expected
+    with np.errstate(over="ignore"):
+        return np.where(value.astype(np.float16) == expected, value, expected)
 
 
 def _in_place_of(value: Any, other: Any) -> np.ndarray | None:

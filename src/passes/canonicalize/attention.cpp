@@ -146,8 +146,8 @@ constexpr Rewrite attention_rules[] = {
     {"attention", "MatMul(Where(IsNaN(p:Softmax(scores)), zero, p), v)", attend, fused_attention},
     {"scaled queries", "FusedAttention(unscaled * factor, ...)", take_operand_scale, fused_attention},
     {"scaled keys", "FusedAttention(q, unscaled * factor, ...)", take_operand_scale, fused_attention},
-    {"narrow keys", "FusedAttention(q, wide:Cast(narrow), ...)", read_narrow, fused_attention},
-    {"narrow values", "FusedAttention(q, k, wide:Cast(narrow), ...)", read_narrow, fused_attention},
+    {"16-bit keys", "FusedAttention(q, wide:Cast(narrow), ...)", read_narrow, fused_attention},
+    {"16-bit values", "FusedAttention(q, k, wide:Cast(narrow), ...)", read_narrow, fused_attention},
     {"expanded mask", "Where(Expand(mask, shape:Shape(scores)), fill, scores)", unexpand_mask},
     {"expanded mask", "Where(Expand(mask, shape:Shape(scores)), scores, fill)", unexpand_mask},
 };

@@ -131,7 +131,7 @@ class Promoter {
 
   Edge* promoted_result(const Edge& narrow, bool skips_rounding) {
     Forms& forms = forms_[narrow.id];
-    forms.wide = graph_.add_edge();
+    forms.wide = graph_.add_edge(narrow.name);  // to be watched
     forms.wide->inferred.type = f32;
     forms.computed_wide = true;
     if (skips_rounding) forms.unrounded = forms.wide;

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
+from lissom.workbench.precision import FLOAT16_SUFFIX
 from lissom.workbench.quantization.editor import Editor, operator
 
 _FLOAT, _HALF = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
@@ -55,7 +56,7 @@ class _Converter:
             node.input[i] = self._twin(node.input[i])
         results = [node.output[i] for i in outputs]
         for i, name in zip(outputs, results, strict=True):
-            node.output[i] = self._twins[name] = editor.name(f"{name}_float16")
+            node.output[i] = self._twins[name] = editor.name(name + FLOAT16_SUFFIX)
         editor.put(node)
         for name in results:
             editor.emit("Cast", [self._twins[name]], name, to=_FLOAT)

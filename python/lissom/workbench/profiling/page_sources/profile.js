@@ -250,7 +250,7 @@ function drawRoofline() {
   const { flops, integer_operations: integers, bandwidths } = profile.peaks;
   const ceilings = [["f32", flops / 1e9]];
   if (points.some((step) => step.integer)) ceilings.push(["8-bit", integers / 1e9]);
-  const slopes = [["memory", bandwidths.at(-1)], ["first cache", bandwidths[0]]]
+  const slopes = [["memory", bandwidths.at(-1)], ["L1 cache", bandwidths[0]]]
     .map(([name, level]) => [name, level.bytes_per_second / 1e9]);
   const highest = extreme(Math.max, ceilings.map(([, speed]) => speed));
   const intensity = (step) => step.flops / step.bytes;
