@@ -7,6 +7,7 @@ process of its own, and they take turns. The exit status is 1 if a target is mis
 import sys
 from contextlib import ExitStack, closing
 
+from bench import tables
 from bench.corpus import ALL_CASES
 from bench.measure import TURN_SECONDS, Result
 from bench.worker import Worker
@@ -31,16 +32,17 @@ def _measure(threads: int) -> list[Result]:
 def main() -> None:
     for name in _CASES:
         ALL_CASES[name].build()
-    print("| threads | f32 MB | float16 MB | memory | f32 ms | float16 ms | speed |\n" + "|---" * 7 + "|")
+    rows = [["threads", "f32 MB", "float16 MB", "share of memory", "f32 ms", "float16 ms", "speed"]]
     missed = False
     for threads in 1, 2:
         wide, narrow = _measure(threads)
         memory, speed = narrow.peak_memory / wide.peak_memory, wide.latency / narrow.latency
-        print(
-            f"| {threads} | {wide.peak_memory / 1e6:.0f} | {narrow.peak_memory / 1e6:.0f} | {memory:.2f} "
-            f"| {wide.latency * 1e3:.1f} | {narrow.latency * 1e3:.1f} | {speed:.2f} |"
-        )
+        megabytes = [f"{result.peak_memory / 1e6:.0f}" for result in (wide, narrow)]
+        milliseconds = [f"{result.latency * 1e3:.1f}" for result in (wide, narrow)]
+        rows.append([str(threads), *megabytes, f"{memory:.2f}", *milliseconds, f"{speed:.2f}×"])
         missed |= memory > _MOST_MEMORY or speed < _LEAST_SPEED
+    print(tables.markdown(rows))
+    tables.save("float16", tables.measured_here(rows))
     sys.exit(missed)
 
 

@@ -1,6 +1,7 @@
 #include "passes/prepare.h"
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -114,8 +115,10 @@ class Preparer {
         if (count > 0 && batch_bytes > std::max(unloaded_after, largest_loaded)) break;
         unloaded = unloaded_after;
       }
+      // In order, so that the weights lie much as a run reads them, and fetching ahead finds the next one.
+      std::atomic<size_t> next = 0;
       parallel_for(threads, static_cast<int64_t>(count),
-                   [&](int64_t index, int) { prepare_with_fallback(*nodes[index]); });
+                   [&](int64_t, int) { prepare_with_fallback(*nodes[next++]); });
       nodes = nodes.subspan(count);
     }
   }

@@ -102,6 +102,9 @@ GemmStep::GemmStep(Binding& op, const MicroKernels& kernels, std::span<GemmPart>
 }
 
 void GemmStep::run(const Run& run, GemmData data) const {
+  // Weights have pushed the plan out of the cache since the last run, and its lines come sooner all at once.
+  for (size_t offset = 0; offset < sizeof(Part); offset += 64)
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(parts_.data()) + offset);
   if (const GemmPlan& plan = parts_.front().plan; plan.shared_bytes() > 0) {
     data.shared = run.data(shared_);
     plan.route(data);
