@@ -73,6 +73,7 @@ def _headline(folder: Path) -> str:
 def main() -> None:
     for saved in sorted(tables.SAVED.glob("*/*.csv")):
         target = tables.PUBLISHED / saved.relative_to(tables.SAVED)
+        target.parent.mkdir(exist_ok=True)
         with files.replacing(target) as path:
             path.write_bytes(saved.read_bytes())
         saved.unlink()

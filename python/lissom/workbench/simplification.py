@@ -72,7 +72,8 @@ def simplify(
         if check:
             progress("checking the answers")
             if tolerance is None:
-                tolerance = Precision.of(read_outline(path)).tolerance
+                # One engine runs both, so quantisation excuses no difference.
+                tolerance = Precision.of(read_outline(path)).node_tolerance
             same, agreements, made_up = _check(path, stage.model, inputs, tolerance, threads)
         if same is not False:
             stage.commit()
