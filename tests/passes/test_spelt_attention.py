@@ -204,3 +204,15 @@ def test_neither_scores_nor_the_sum_of_masks_reach_memory():
     before = lissom.allocated_bytes()
     session.run(None, spelling.feeds)
     assert lissom.allocated_bytes() - before < spelling.scores.size
+
+
+@pytest.mark.parametrize("queries", [1, 5, 100])
+@pytest.mark.parametrize("keys", [40, 600, 1500])
+def test_huge_values_whose_mean_is_finite(queries, keys):
+    spelling = Spelling(queries, keys).multiply(0.1).fill(random(queries, keys, dtype=bool), -1e9)
+    values = spelling.feeds["v"]
+    values[0, 1, :, ::2] = f32(1e38) * (2 + np.tanh(values[0, 1, :, ::2]))
+    alone, shared = (load(spelling.model(), threads=n).run(None, spelling.feeds)[0] for n in (1, 3))
+    assert "Softmax" not in operators_that_run(spelling.model(), spelling.feeds)
+    np.testing.assert_allclose(alone, spelling.result(), rtol=1e-5, atol=1e-5)
+    np.testing.assert_array_equal(alone, shared)

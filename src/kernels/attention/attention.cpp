@@ -1,6 +1,7 @@
 #include "kernels/attention/attention.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <utility>
@@ -50,6 +51,7 @@ struct Attention::Sums {
   SoftmaxState* states;
   float* rows;
   int64_t stride;
+  float top_weight = 1;
 };
 
 // Planning
@@ -123,14 +125,15 @@ void Attention::run(const AttentionData& data, std::byte* scratch, ParallelFor p
   parallel_for(problems, [&](int64_t index, int worker) {
     const Problem problem = problem_at(data, index, 0);
     if (key_parts(problem) == 1) return;
-    const Sums sums = output_of(problem, scratch + worker * worker_bytes_);
+    std::byte* const own = scratch + worker * worker_bytes_;
+    const Sums sums = output_of(problem, own);
     const ScoreBlock block = block_of(sums, 0, problem.queries);
     start(problem, sums, /*with_sinks=*/true);
     for (int64_t part = 0; part < key_parts(problem); ++part) {
       const Sums partial = partial_sums(index, part, scratch);
       softmax_->merge(block, partial.states, partial.rows);
     }
-    softmax_->normalize(block, shape_.zero_rows);
+    if (!softmax_->normalize(block, shape_.zero_rows)) redo_overflows(problem, sums, own);
   });
 }
 
@@ -171,6 +174,7 @@ ScoreBlock Attention::block_of(const Sums& sums, int64_t first_query, int64_t qu
   return {.queries = queries,
           .score_stride = score_stride_,
           .scale = last_scale_,
+          .top_weight = sums.top_weight,
           .states = sums.states + first_query,
           .out = sums.rows + first_query * sums.stride,
           .out_stride = sums.stride,
@@ -185,23 +189,44 @@ void Attention::attend(const Problem& problem, std::byte* scratch) const {
   const bool is_whole = !problem.data[Of::span] && !problem.data[Of::sink] && shape_.left == unbounded &&
                         shape_.right == unbounded;
   if (!is_whole) start(problem, sums, /*with_sinks=*/true);
-  add_keys(problem, sums, problem.first_key, problem.end_key, is_whole, scratch);
-  if (!is_whole) softmax_->normalize(block_of(sums, 0, problem.queries), shape_.zero_rows);
+  bool is_finite = add_keys(problem, sums, problem.first_key, problem.end_key, is_whole, scratch);
+  if (!is_whole) is_finite = softmax_->normalize(block_of(sums, 0, problem.queries), shape_.zero_rows);
+  if (!is_finite) redo_overflows(problem, sums, scratch);
+}
+
+/// A weighted sum of huge values can overflow where their mean does not. Such a query runs again, with
+/// weights that add up to less than 1.
+void Attention::redo_overflows(const Problem& problem, const Sums& sums, std::byte* scratch) const {
+  const float top_weight = 0.5f / static_cast<float>(std::bit_ceil(uint64_t(problem.key_count + 1)));
+  Problem query = problem;
+  query.queries = 1;
+  for (int64_t i = 0; i < problem.queries; ++i) {
+    const Sums own{sums.states + i, sums.rows + i * sums.stride, sums.stride, top_weight};
+    if (own.states->sum > 0 &&
+        !std::all_of(own.rows, own.rows + shape_.columns, [](float x) { return std::isfinite(x); })) {
+      start(query, own, /*with_sinks=*/true);
+      add_keys(query, own, query.first_key, query.end_key, /*is_whole=*/false, scratch);
+      softmax_->normalize(block_of(own, 0, 1), shape_.zero_rows);
+    }
+    advance(query.data, shape_.queries, 1);
+    query.position += shape_.position_step;
+  }
 }
 
 void Attention::start(const Problem& problem, const Sums& sums, bool with_sinks) const {
   std::byte* const sinks = with_sinks ? problem.data[Of::sink] : nullptr;
   for (int64_t i = 0; i < problem.queries; ++i) {
     const float sink = sinks ? *floats_at(sinks + i * shape_.queries.strides[Of::sink]) : -HUGE_VALF;
-    sums.states[i] = {sink, sink == -HUGE_VALF ? 0.0f : 1.0f};
+    sums.states[i] = {sink, sink == -HUGE_VALF ? 0.0f : sums.top_weight};
     std::fill_n(sums.rows + i * sums.stride, shape_.columns, 0.0f);
   }
 }
 
 /// If `is_whole`, every query sees all the keys and nothing else. The first block then starts the sums, and
-/// the last one normalises them while they are in the cache.
-void Attention::add_keys(const Problem& problem, const Sums& sums, int64_t begin, int64_t end, bool is_whole,
+/// the last one normalises them while they are in the cache; the result then tells whether they are finite.
+bool Attention::add_keys(const Problem& problem, const Sums& sums, int64_t begin, int64_t end, bool is_whole,
                          std::byte* scratch) const {
+  bool is_finite = true;
   for (int64_t key = begin; key < end; key += block_keys_) {
     const int64_t keys = std::min(block_keys_, problem.key_count - key);
     if (packs_) pack(problem, key, keys, scratch);
@@ -216,9 +241,10 @@ void Attention::add_keys(const Problem& problem, const Sums& sums, int64_t begin
       block.scores = floats_at(scratch + scores_offset_);
       block.is_first = is_whole && key == 0;
       packs_ ? add_packed(problem, block, query, key, scratch) : add_unpacked(problem, block, key, scratch);
-      if (is_whole && key + keys == end) softmax_->normalize(block, shape_.zero_rows);
+      if (is_whole && key + keys == end) is_finite &= softmax_->normalize(block, shape_.zero_rows);
     }
   }
+  return is_finite;
 }
 
 // One tile

@@ -38,7 +38,8 @@ class Attention {
 
   void attend(const Problem& problem, std::byte* scratch) const;
   void start(const Problem& problem, const Sums& sums, bool with_sinks) const;
-  void add_keys(const Problem& problem, const Sums& sums, int64_t begin, int64_t end, bool is_whole,
+  void redo_overflows(const Problem& problem, const Sums& sums, std::byte* scratch) const;
+  bool add_keys(const Problem& problem, const Sums& sums, int64_t begin, int64_t end, bool is_whole,
                 std::byte* scratch) const;
 
   MatrixView read(const Problem& problem, bool values, int64_t key, int64_t count, std::byte* scratch) const;

@@ -27,7 +27,7 @@ struct ScoreStep {
 /// What a query remembers of the blocks so far.
 struct SoftmaxState {
   float maximum;  // of its scores
-  float sum;      // of exp(score - maximum)
+  float sum;      // of their weights
 };
 
 /// Some queries and one block of keys.
@@ -39,6 +39,7 @@ struct ScoreBlock {
   float scale;
   const float* mask;  // may be null
   int64_t mask_stride;
+  float top_weight;  // that the largest score gets: a power of two
 
   bool is_first;  // so that `states` and `out` hold nothing yet
   SoftmaxState* states;
@@ -58,12 +59,13 @@ enum class ZeroRows : uint8_t { none, masked_out, all };
 struct OnlineSoftmaxKernels {
   /// Applies a step to the scores, and rounds as its own operator would. The mask's stride is in bytes.
   void (*apply)(const ScoreBlock&, ScoreStep step, const std::byte* mask, int64_t mask_stride);
-  /// Turns products into weights, exp(scale * product + mask - maximum), and rescales `out` to match.
+  /// Turns products into weights, top_weight * exp(scale * product + mask - maximum), and rescales `out`.
   void (*weigh)(const ScoreBlock&);
   /// Adds to `states` and `out` what the same queries made of other keys. The rows of `sums` are dense.
   void (*merge)(const ScoreBlock&, const SoftmaxState* states, const float* sums);
-  /// Divides `out` by the sums of the weights, after the last block.
-  void (*normalize)(const ScoreBlock&, ZeroRows zero_rows);
+  /// Divides `out` by the sums of the weights, after the last block. Returns false if a row whose
+  /// weights are valid is not finite.
+  bool (*normalize)(const ScoreBlock&, ZeroRows zero_rows);
 };
 
 }  // namespace lissom

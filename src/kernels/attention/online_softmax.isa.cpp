@@ -117,7 +117,8 @@ void weigh(const ScoreBlock& original) {
       store(row + j, weight);
       sum += weight;
     }
-    state.sum += reduce_sum(sum);
+    if (block.top_weight != 1) multiply_row(row, block.keys, splat(block.top_weight));
+    state.sum += reduce_sum(sum) * block.top_weight;
   }
 }
 
@@ -137,17 +138,24 @@ void merge(const ScoreBlock& block, const SoftmaxState* states, const float* sum
   }
 }
 
-void normalize(const ScoreBlock& block, ZeroRows zero_rows) {
+bool normalize(const ScoreBlock& block, ZeroRows zero_rows) {
+  Ints not_finite{};
   for (int64_t i = 0; i < block.queries; ++i) {
     float* row = block.out + i * block.out_stride;
     const float sum = block.states[i].sum;
     if (sum > 0) {
-      multiply_row(row, block.out_columns, splat(1 / sum));
+      const float factor = 1 / sum;
+      for (int64_t j = 0, columns = block.out_columns; j < columns; j += lanes) {
+        const Floats mean = load_up_to(row + j, columns - j) * factor;
+        store_up_to(row + j, mean, columns - j);
+        not_finite |= mean * 0.0f != 0;
+      }
     } else {
       const bool zero = zero_rows == ZeroRows::all || (zero_rows == ZeroRows::masked_out && sum == 0);
       for (int64_t j = 0; j < block.out_columns; ++j) row[j] = zero ? 0 : __builtin_nanf("");
     }
   }
+  return !any(not_finite);
 }
 
 }  // namespace
