@@ -9,8 +9,9 @@ import pytest
 import lissom
 from bench import answers
 from bench.cache import CACHE
-from bench.corpus import call, environment
+from bench.corpus import call
 from bench.engines import import_onnxruntime
+from bench.environments import hugging_face
 
 pytestmark = pytest.mark.exported
 
@@ -22,7 +23,7 @@ def exported(repository, task):
     if not folder.exists():
         partial = folder.with_name("partial")
         shutil.rmtree(partial, ignore_errors=True)
-        exporter = environment("decoders").with_name("optimum-cli")
+        exporter = hugging_face().with_name("optimum-cli")
         call(exporter, "export", "onnx", "--model", repository, "--task", task, partial)
         partial.rename(folder)
     return folder
