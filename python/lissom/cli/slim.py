@@ -42,7 +42,10 @@ def slim(
     features: Annotated[
         list[str] | None,
         typer.Option(
-            "--with", metavar="FEATURE", help="Keep saving, custom-operators, adapters or nvtx too."
+            "--with",
+            metavar="FEATURE",
+            help="Also keep saving, custom-operators, adapters, model-editor, compile-api, "
+            "sparse-tensors or nvtx.",
         ),
     ] = None,
     write_config: Annotated[

@@ -9,11 +9,18 @@
 
 namespace lissom::ort {
 
-enum class SlotGroup { core, custom_operators, adapters };
+enum class SlotGroup { core, custom_operators, adapters, model_editor, compile_api, sparse_tensors };
 
 consteval SlotGroup group_of(std::string_view slot) {
   const auto has = [&](std::string_view part) { return slot.find(part) != std::string_view::npos; };
   if (has("Lora")) return SlotGroup::adapters;
+  if (has("ModelEditor") || slot == "ReleaseValueInfo" || slot == "ReleaseNode" || slot == "ReleaseModel")
+    return SlotGroup::model_editor;
+  if (has("CompileApi") || has("Compatibility") || has("EpContext") || has("Weightless") ||
+      has("ExternalInitializerInfo") || has("ModelPackage") || has("Experimental"))
+    return SlotGroup::compile_api;
+  if ((has("SparseTensor") && slot != "IsSparseTensor") || (slot.starts_with("Use") && has("Indices")))
+    return SlotGroup::sparse_tensors;
   const bool single_operator = slot == "CreateOp" || slot == "InvokeOp" || slot == "ReleaseOp";
   if (single_operator || has("CustomOp") || has("Kernel") || has("OpAttr") || has("ShapeInfer"))
     return SlotGroup::custom_operators;
@@ -22,7 +29,13 @@ consteval SlotGroup group_of(std::string_view slot) {
 
 /// As in src/slim/features.def.
 consteval const char* feature_of(SlotGroup group) {
-  return group == SlotGroup::adapters ? "adapters" : "custom-operators";
+  switch (group) {
+    case SlotGroup::adapters: return "adapters";
+    case SlotGroup::model_editor: return "model-editor";
+    case SlotGroup::compile_api: return "compile-api";
+    case SlotGroup::sparse_tensors: return "sparse-tensors";
+    default: return "custom-operators";
+  }
 }
 
 consteval bool is_built([[maybe_unused]] SlotGroup group) {
