@@ -137,6 +137,8 @@ def _overflows_a_uint32(case):
     return _casts_floats_to(case, "uint32") is not None and not np.all(inside)
 
 
+_ANY_HALVES = onnx.helper.make_tensor_type_proto(TensorProto.FLOAT16, None)
+
 TENSOR_BUGS = [
     Bug(
         "rows of strings",
@@ -245,6 +247,16 @@ TENSOR_BUGS = [
         _has_other_bins,
         Case("DFT", 17, [[[[0.0, 0.0], [2.0, 0.0]]], 4], {"inverse": 1, "onesided": 1}, atol=1e-6),
         [[[[1.0], [0.0], [-1.0], [0.0]]]],
+    ),
+    Bug(
+        "range as a column",
+        "Range",
+        "In 16 bits, a start of the shape [1] gives a column. The other types give a vector.",
+        lambda case: (
+            case.input(0).itemsize == 2 and "float" in case.input(0).dtype.name and case.input(0).ndim
+        ),
+        Case("Range", 28, [np.float16([0]), np.float16(2), np.float16(1)], input_types={"x0": _ANY_HALVES}),
+        [np.float16([0, 1])],
     ),
     Bug(
         "NaN equal to all",
@@ -389,7 +401,9 @@ def _crops_an_axis_of_equal_size(case):
     by_sizes = case.input(3) is not None and case.input(3).size
     sizes = case.input(3).ravel() if by_sizes else np.floor(shape * case.input(2).ravel())
     starts, ends = case.input(1).reshape(2, -1)
-    keeps_ratio = case.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+    policy = case.attributes.get("keep_aspect_ratio_policy", "stretch")
+    if keeps_ratio := by_sizes and policy != "stretch":
+        sizes = np.floor(shape * (min if policy == "not_larger" else max)(sizes / shape) + 0.5)
     return any((sizes == shape) & ((starts != 0) | (ends != 1) | keeps_ratio))
 
 
@@ -705,6 +719,14 @@ NETWORK_BUGS = [
             _ONE_GROUP | {"local_window_size": 1},
         ),
         [_tokens(1, 0).astype(np.float16)],
+    ),
+    Bug(
+        "grids of no pixels",
+        "AffineGrid",
+        "In float16, a size of 0 is taken for another size.",
+        lambda case: case.input(0).dtype == np.float16 and 0 in case.input(1),
+        Case("AffineGrid", 20, [np.ones((0, 3, 4), np.float16), [0, 1, 2, 0, 5]]),
+        [np.zeros((0, 2, 0, 5, 3), np.float16)],
     ),
     Bug(
         "grids of one pixel",

@@ -107,6 +107,20 @@ std::optional<UnaryOperation> with_number(Binary operation, float c, bool number
   return std::nullopt;
 }
 
+/// The exponent is 1, 2, 3, 0.5, -0.5 or -1.
+Term simple_power(Term base, double known) {
+  if (known == 1) return base;
+  if (known == 2) return apply(Unary::square, base);
+  if (known == 3) return apply(Unary::square, base) * base;
+  if (known == 0.5 || known == -0.5) {
+    // The power differs from the root at -0 and at minus infinity, where it is that of the magnitude.
+    const Term lowest = compare(Comparison::equal, base, number(-HUGE_VAL, base));
+    const Term root = select(lowest, number(HUGE_VAL, base), apply(Unary::abs, apply(Unary::sqrt, base)));
+    return known == 0.5 ? root : apply(Unary::reciprocal, root);
+  }
+  return apply(Unary::reciprocal, base);
+}
+
 }  // namespace
 
 Term apply(UnaryOperation operation, Term x) {
@@ -139,7 +153,7 @@ Term apply(Binary operation, Term a, Term b) {
     const std::optional<double> c = program.value_of(number_is_first ? a : b);
     if (!c || std::isnan(*c)) continue;
     if (const auto unary = with_number(operation, static_cast<float>(*c), number_is_first))
-      return apply(*unary, number_is_first ? b : a);
+      return program.with_rank_of(number_is_first ? a : b, apply(*unary, number_is_first ? b : a));
   }
   return program.emit(kernels<BlockKernels>().binary[static_cast<int>(operation)], f32, {a, b},
                       operation == Binary::div ? cost::vector_function / 2 : cost::vector);
@@ -148,16 +162,8 @@ Term apply(Binary operation, Term a, Term b) {
 Term power(Term base, Term exponent) {
   Program& program = *base.program;
   const std::optional<double> known = program.value_of(exponent);
-  if (known == 1) return base;
-  if (known == 2) return apply(Unary::square, base);
-  if (known == 3) return apply(Unary::square, base) * base;
-  if (known == 0.5 || known == -0.5) {
-    // The power differs from the root at -0 and at minus infinity, where it is that of the magnitude.
-    const Term lowest = compare(Comparison::equal, base, number(-HUGE_VAL, base));
-    const Term root = select(lowest, number(HUGE_VAL, base), apply(Unary::abs, apply(Unary::sqrt, base)));
-    return known == 0.5 ? root : apply(Unary::reciprocal, root);
-  }
-  if (known == -1) return apply(Unary::reciprocal, base);
+  for (const double simple : {1.0, 2.0, 3.0, 0.5, -0.5, -1.0})
+    if (known == simple) return program.with_rank_of(exponent, simple_power(base, simple));
   const ElementType type = base.type();
   return program.emit(scalar_function<float, double>(type, [](auto x, auto y) { return std::pow(x, y); }),
                       type, {base, program.convert(exponent, type)}, cost::scalar_function);

@@ -71,7 +71,9 @@ Term Program::read(const Operand& operand) {
     if (entries_[i].operand >= 0 && same_view(operands_[entries_[i].operand], operand)) return {this, i};
   }
   operands_.push_back(operand);
-  return add({.settings = {.to = operand.type}, .operand = static_cast<int32_t>(operands_.size() - 1)});
+  return add({.settings = {.to = operand.type},
+              .operand = static_cast<int32_t>(operands_.size() - 1),
+              .rank = static_cast<uint32_t>(operand.rank())});
 }
 
 Term Program::constant(double value, ElementType type) {
@@ -83,7 +85,10 @@ Term Program::emit(BlockFunction function, ElementType type, std::initializer_li
   settings.from = arguments.begin()->type();
   settings.to = type;
   Entry entry{.function = function, .settings = settings, .nanoseconds = nanoseconds};
-  for (const Term argument : arguments) entry.arguments[entry.argument_count++] = argument.index;
+  for (const Term argument : arguments) {
+    entry.arguments[entry.argument_count++] = argument.index;
+    entry.rank = std::max(entry.rank, entries_[argument.index].rank);
+  }
   return add(entry);
 }
 
@@ -96,6 +101,13 @@ Term Program::convert(Term term, ElementType type, ConvertOptions options) {
 }
 
 std::optional<double> Program::value_of(Term term) const { return entries_[term.index].value; }
+
+Term Program::with_rank_of(Term known, Term result) {
+  Entry entry = entries_[result.index];
+  if (entry.rank >= entries_[known.index].rank) return result;
+  entry.rank = entries_[known.index].rank;
+  return add(entry);
+}
 
 Operand Program::operand_of(const Entry& leaf) {
   return leaf.operand >= 0 ? operands_[leaf.operand] : binding_.scalar(*leaf.value, leaf.settings.to);
@@ -186,10 +198,14 @@ BlockCode Program::compile(Term term, std::vector<Operand>& sources) {
 }
 
 Operand Program::evaluate(Term term) {
-  if (!entries_[term.index].function) return operand_of(entries_[term.index]);
+  const Entry& entry = entries_[term.index];
+  Shape shape(entry.rank, 1);
+  if (!entry.function) {
+    const Operand leaf = operand_of(entry);
+    return leaf.rank() == entry.rank ? leaf : leaf.expanded(broadcast_shapes(shape, leaf.shape));
+  }
   std::vector<Operand> sources;
   BlockCode code = compile(term, sources);
-  Shape shape = sources[0].shape;
   for (const Operand& source : sources) shape = broadcast_shapes(shape, source.shape);
   const Shape order = preferred_order(shape, sources);
   Operand target = binding_.temporary(term.type(), std::move(shape), order);

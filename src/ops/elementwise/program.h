@@ -59,6 +59,8 @@ class Program {
 
   /// The value of a constant, or of a known floating-point input with one element.
   std::optional<double> value_of(Term term) const;
+  /// For a result that was computed from `value_of(known)`: the same, with at least that term's rank.
+  Term with_rank_of(Term known, Term result);
 
   // Each of these emits a step that computes what the term needs, and nothing else.
 
@@ -78,6 +80,7 @@ class Program {
     uint32_t argument_count = 0;
     float nanoseconds = 0;
     int32_t operand = -1;
+    uint32_t rank = 0;
     std::optional<double> value;
   };
   using Entries = SmallVector<Entry, 6>;

@@ -119,15 +119,19 @@ void Recurrence<T>::run(const RecurrenceShape& shape) const {
   const int64_t hidden = shape.hidden, width = static_cast<int64_t>(shape.cell) * hidden;
   T* const spare = space + shape.batch * width;
   std::fill_n(spare, shape.batch * hidden, 0);
+  const auto length_of = [&](int64_t b) { return lengths ? lengths[b] : shape.length; };
   for (int64_t step = 0; step < shape.length; ++step) {
-    const int64_t t = backward ? shape.length - 1 - step : step;
-    const auto has_ended = [&](int64_t b) { return lengths && t >= lengths[b]; };
+    // All sequences start at once, each from its own end if the direction is backward.
+    const auto has_ended = [&](int64_t b) { return step >= length_of(b); };
+    const auto time_of = [&](int64_t b) {
+      return backward && !has_ended(b) ? length_of(b) - 1 - step : step;
+    };
     const auto for_each_sequence = [&](void (Moment<T>::*advance)() const) {
       for (int64_t b = 0; b < shape.batch; ++b) {
         if (has_ended(b)) continue;
         const Moment<T> moment{*this,
                                shape,
-                               inputs + t * shape.input_time_stride + b * shape.input_batch_stride,
+                               inputs + time_of(b) * shape.input_time_stride + b * shape.input_batch_stride,
                                space + b * width,
                                h + b * hidden,
                                c ? c + b * hidden : nullptr,
@@ -144,13 +148,13 @@ void Recurrence<T>::run(const RecurrenceShape& shape) const {
       for_each_sequence(shape.cell == Cell::lstm ? &Moment<T>::advance_lstm : &Moment<T>::advance_plain);
     }
     for (int64_t b = 0; y && b < shape.batch; ++b) {
-      T* const row = y + t * shape.y_time_stride + b * shape.y_batch_stride;
+      T* const row = y + time_of(b) * shape.y_time_stride + b * shape.y_batch_stride;
       has_ended(b) ? std::fill_n(row, hidden, 0) : std::copy_n(h + b * hidden, hidden, row);
     }
   }
   // The standard leaves the last state of an empty sequence open. This is ONNX Runtime's.
   for (int64_t b = 0; b < shape.batch; ++b) {
-    if ((lengths ? lengths[b] : shape.length) > 0) continue;
+    if (length_of(b) > 0) continue;
     std::fill_n(h + b * hidden, hidden, 0);
     if (c) std::fill_n(c + b * hidden, hidden, 0);
   }

@@ -78,8 +78,14 @@ Operand project_inputs(Binding& op, ElementType type, const Operand& bias, int64
   if (rows == 0) return out;
   if (is_quantized(op.node)) {
     const Ref exact = std::exchange(x, op.temporary(f32, x.shape)).ref;
-    op.step([exact, rounded = x.ref, count = x.size()](Run& run) {
-      round_to_8_bits(run.data<float>(rounded), run.data<float>(exact), count);
+    const Ref lengths = is_set(op.node, "layout") ? Ref() : op.input(recurrent::lengths).ref;
+    op.step([exact, lengths, rounded = x.ref, times = x.shape[0], batch = x.shape[1], depth](Run& run) {
+      // Times that no sequence reaches do not count towards the range.
+      const int32_t* const all = run.data<int32_t>(lengths);
+      const int64_t used = all ? std::clamp<int64_t>(*std::max_element(all, all + batch), 0, times) : times;
+      float* const out = run.data<float>(rounded);
+      round_to_8_bits(out, run.data<float>(exact), used * batch * depth);
+      std::fill(out + used * batch * depth, out + times * batch * depth, 0.0f);
     });
   }
   GemmPart part;
@@ -255,7 +261,12 @@ void Walk::multiply(const Run& run, int64_t direction, int64_t step, int part, c
   if (scales_) {
     const int64_t count = shape_.batch * shape_.hidden;
     float* const rounded = run.data<float>(rounded_) + direction * count;
-    round_to_8_bits(rounded, rows, count);
+    // ONNX Runtime takes the states from Y if it has one, where a sequence that has ended has zeros.
+    std::copy_n(rows, count, rounded);
+    for (int64_t b = 0; y_ && lengths_ && b < shape_.batch; ++b)
+      if (run.data<int32_t>(lengths_)[b] < step)
+        std::fill_n(rounded + b * shape_.hidden, shape_.hidden, 0.0f);
+    round_to_8_bits(rounded, rounded, count);
     data.a = rounded;
     data.epilogue.scale = run.data<float>(scales_) + direction * width_;
   }

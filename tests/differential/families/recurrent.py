@@ -13,7 +13,8 @@ ACTIVATIONS = {
 
 def activations(d, count):
     names = d.choices(list(ACTIVATIONS), k=count)
-    alphas, betas = ([d.pick(0.3, 0.7) for name in names if ACTIVATIONS[name] > n] for n in (0, 1))
+    # No simple fractions: a sum of halves and sevenths would land on ThresholdedRelu's jump.
+    alphas, betas = ([d.pick(0.3141, 0.7182) for name in names if ACTIVATIONS[name] > n] for n in (0, 1))
     return {"activations": names, "activation_alpha": alphas or None, "activation_beta": betas or None}
 
 
@@ -39,21 +40,25 @@ def cell(d):
     ]
     settings = {}
     if d.has("W_scale"):
-        # One step of the 8-bit states. A tie may tip one, and ORT's range leaves out sequences that ended.
+        # One step of the 8-bit states. A tie may tip one.
         settings = {"atol": 5e-3}
         for position, name, rows in (1, "W", depth), (2, "R", hidden):
             inputs[position] = d.tensor(name, [directions, rows, width], -60, 60)
             shape = [directions, width] if d.chance() else [directions]
             inputs += [d.tensor("W_scale", shape, 0.002, 0.01), d.tensor(name, shape, 0, 0)]
+    clip, forgets, resets = d.pick(None, None, 0.4), int(d.chance(0.2)), d.flag()
+    functions = activations(d, directions * max(gates - 1, 1)) if d.chance(0.3) else {}
+    if functions and settings:
+        clip = 0.4  # Unbounded states would have larger steps.
     return d.case(
         inputs,
         settings=settings,
         hidden_size=hidden,
         direction=direction,
-        clip=d.pick(None, None, 0.4),
-        input_forget=int(d.chance(0.2)),
-        linear_before_reset=d.flag(),
-        **(activations(d, directions * max(gates - 1, 1)) if d.chance(0.3) else {}),
+        clip=clip,
+        input_forget=forgets,
+        linear_before_reset=resets,
+        **functions,
     )
 
 

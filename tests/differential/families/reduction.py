@@ -24,6 +24,9 @@ def data(d, shape, edge=True):
 )
 def reduce(d):
     x = data(d, d.shape())
+    if d.op == "ReduceLogSum" and x.dtype == np.int64:
+        # Both engines sum doubles, and what is left when huge terms cancel depends on their order.
+        x = np.asarray(np.maximum(x, -(2**40)))
     x = abs(x) if d.op == "ReduceLogSum" and d.chance(0.9) else x
     axes = d.axes(x.ndim) if x.ndim or d.chance(0.8) else [d.axis(0)]
     inputs = [x, np.array(axes, np.int64)]

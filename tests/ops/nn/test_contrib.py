@@ -30,6 +30,7 @@ test_layer_normalizations = table(
     OrtCase("SimplifiedLayerNormalization", half(X, GAMMA)),
     contrib("SkipLayerNormalization", [X, SKIP, GAMMA, BETA, BIAS], {"epsilon": 0.01}, outputs=WITH_SUM),
     contrib("SkipLayerNormalization", [X, SKIP[0], GAMMA]),
+    contrib("SkipSimplifiedLayerNormalization", [[[[2.0]]], [[3.0]], [1.0]], outputs=WITH_SUM),
     contrib("SkipLayerNormalization", half(X, SKIP, GAMMA, BETA), outputs=WITH_SUM),
     with_statistics(),
     contrib("SkipSimplifiedLayerNormalization", [X, SKIP, GAMMA, BIAS], outputs=WITH_SUM),

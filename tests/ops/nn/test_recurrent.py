@@ -82,9 +82,10 @@ def test_threads_do_not_change_the_bits(direction):
     assert_same(outputs, run_onnxruntime(graph, feeds))
 
 
-def quantized_lstm(dtype, columns):
-    case = cell("LSTM", direction="bidirectional")
+def quantized_lstm(dtype, columns, lengths=None):
+    case = cell("LSTM", direction="bidirectional", lengths=lengths)
     x, w, r, *rest = case.inputs
+    x[-1] *= 2
     # Small weights, since some of ONNX Runtime's kernels saturate.
     w, r = (random(*m.swapaxes(1, 2).shape, dtype=dtype, high=60) for m in (w, r))
     zero = np.full((2, *columns), 30 if dtype is np.uint8 else 0, dtype)
@@ -95,7 +96,8 @@ def quantized_lstm(dtype, columns):
 
 
 test_dynamic_quantize_lstm = table(
-    quantized_lstm(dtype, columns) for dtype in (np.int8, np.uint8) for columns in ((), (24,))
+    [quantized_lstm(dtype, columns) for dtype in (np.int8, np.uint8) for columns in ((), (24,))],
+    [quantized_lstm(np.int8, (), lengths) for lengths in ([5, 0, 2], [1, 4, 3])],
 )
 
 
