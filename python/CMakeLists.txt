@@ -1,6 +1,6 @@
 # The extension module lissom._engine, with the engine linked in and nothing else exported.
 
-file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cpp)
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS binding/*.cpp)
 
 function(lissom_configure_module module)
   lissom_configure(${module})
@@ -63,8 +63,8 @@ if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build/dev")
   set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/lissom)
 else()
   set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
-  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lissom/*.py
-    lissom/capi lissom/cli lissom/datasets lissom/slim lissom/standin lissom/workbench)
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lissom/*.py lissom/*/__init__.py)
+  list(TRANSFORM entries REPLACE "^(lissom/.+)/__init__.py$" "\\1")
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lissom)
   foreach(entry IN LISTS entries)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${entry} ${CMAKE_CURRENT_BINARY_DIR}/${entry} SYMBOLIC)

@@ -2,6 +2,7 @@
 
 from lissom import _engine, capi, datasets, errors
 from lissom._engine import allocated_bytes, default_thread_count, instruction_set
+from lissom.allocators import OrtArenaCfg, create_and_register_allocator
 from lissom.environment import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -13,6 +14,13 @@ from lissom.environment import (
 )
 from lissom.errors import Error
 from lissom.io_binding import IOBinding
+from lissom.memory_info import (
+    OrtAllocatorType,
+    OrtDeviceMemoryType,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+)
 from lissom.options import (
     ExecutionMode,
     ExecutionOrder,
@@ -21,7 +29,7 @@ from lissom.options import (
     RunOptions,
     SessionOptions,
 )
-from lissom.placement import Placement
+from lissom.placement import OrtEpAssignedNode, OrtEpAssignedSubgraph, Placement
 from lissom.providers import (
     OrtEpDevice,
     OrtExecutionProviderDevicePolicy,
@@ -35,16 +43,9 @@ from lissom.providers import (
     register_execution_provider_library,
     unregister_execution_provider_library,
 )
-from lissom.session import InferenceSession, ModelMetadata, NodeArg, StepProfile
-from lissom.values import (
-    OrtAllocatorType,
-    OrtArenaCfg,
-    OrtDevice,
-    OrtMemoryInfo,
-    OrtMemType,
-    OrtValue,
-    create_and_register_allocator,
-)
+from lissom.session import InferenceSession, StepProfile
+from lissom.session_handle import ModelMetadata, NodeArg, SessionIOBinding
+from lissom.values import OrtDevice, OrtDeviceVendorId, OrtValue, copy_tensors
 
 __version__ = _engine.version()
 
@@ -61,19 +62,26 @@ __all__ = [
     "OrtAllocatorType",
     "OrtArenaCfg",
     "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
+    "OrtEpAssignedNode",
+    "OrtEpAssignedSubgraph",
     "OrtEpDevice",
     "OrtExecutionProviderDevicePolicy",
     "OrtHardwareDevice",
     "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
     "OrtValue",
     "Placement",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
     "StepProfile",
     "allocated_bytes",
     "capi",
+    "copy_tensors",
     "create_and_register_allocator",
     "datasets",
     "default_thread_count",

@@ -1,5 +1,29 @@
 """ONNX Runtime's exception classes, under one base class."""
 
+import functools
+from typing import Any
+
+__all__ = [
+    "BadBinding",
+    "BadConfigEntry",
+    "DeviceReset",
+    "EPFail",
+    "EngineError",
+    "Error",
+    "Fail",
+    "InvalidArgument",
+    "InvalidGraph",
+    "InvalidProtobuf",
+    "ModelLoadCanceled",
+    "ModelLoaded",
+    "ModelRequiresCompilation",
+    "NoModel",
+    "NoSuchFile",
+    "NotFound",
+    "NotImplemented",
+    "RuntimeException",
+]
+
 
 class Error(Exception):
     """A model could not be loaded or run."""
@@ -50,6 +74,10 @@ class EPFail(Error):
     """A provider is missing, or has failed."""
 
 
+class ModelLoadCanceled(Error):
+    """SessionOptions.set_load_cancellation_flag() ended the loading."""
+
+
 # Only plug-ins raise these, but code written for ONNX Runtime may name them.
 class NoModel(Error): ...
 
@@ -60,13 +88,13 @@ class EngineError(Error): ...
 class ModelLoaded(Error): ...
 
 
-class ModelLoadCanceled(Error): ...
-
-
 class ModelRequiresCompilation(Error): ...
 
 
 class NotFound(Error): ...
+
+
+class DeviceReset(Error): ...
 
 
 _BY_CODE: dict[int, tuple[type[Error], str]] = {
@@ -84,9 +112,46 @@ _BY_CODE: dict[int, tuple[type[Error], str]] = {
     12: (ModelLoadCanceled, "MODEL_LOAD_CANCELED"),
     13: (ModelRequiresCompilation, "MODEL_REQUIRES_COMPILATION"),
     14: (NotFound, "NOT_FOUND"),
+    15: (DeviceReset, "DEVICE_RESET"),
 }
 
 
-def _from_engine(code: int, message: bytes) -> Error:
+# ONNX Runtime's class for these faults depends on the operator, so clients may catch any of several. Each is
+# known by its class and the start of its message.
+_ALSO_CAUGHT_AS: list[tuple[type[Error], bytes, tuple[type[Error], ...]]] = [
+    (InvalidArgument, b"node '", (Fail, RuntimeException)),
+    (InvalidGraph, b"node '", (Fail,)),
+    (InvalidGraph, b"the model uses unsupported operators", (NotImplemented,)),
+    (Fail, b"the model uses unsupported operators", (NotImplemented,)),
+]
+
+
+def _from_engine(code: int, message: bytes) -> Exception:
     kind, name = _BY_CODE.get(code, _BY_CODE[11])
-    return kind(f"[ONNXRuntimeError] : {code} : {name} : {message.decode(errors='backslashreplace')}")
+    others = next(
+        (also for own, start, also in _ALSO_CAUGHT_AS if own is kind and message.startswith(start)), ()
+    )
+    text = f"[ONNXRuntimeError] : {code} : {name} : {message.decode(errors='backslashreplace')}"
+    return _of_classes((kind, *others), text)
+
+
+def _through_binding(error: Error) -> Exception:
+    """ONNX Runtime raises RuntimeError for whatever fails through an IOBinding."""
+    if isinstance(error, InvalidArgument):
+        return BadBinding(*error.args)
+    kind = next(kind for kind, _ in _BY_CODE.values() if isinstance(error, kind))
+    return _of_classes((kind, RuntimeError), *error.args)
+
+
+def _of_classes(classes: tuple[type[Exception], ...], *arguments: object) -> Exception:
+    return (_joined(classes) if len(classes) > 1 else classes[0])(*arguments)
+
+
+@functools.cache
+def _joined(classes: tuple[type[Exception], ...]) -> type[Exception]:
+    """A subclass of them all, under the name of the first."""
+
+    def reduce(error: Exception) -> tuple[Any, ...]:
+        return _of_classes, (classes, *error.args)
+
+    return type(classes[0].__name__, classes, {"__module__": __name__, "__reduce__": reduce})

@@ -1,19 +1,20 @@
 """The settings of a session and of a run, as ONNX Runtime names them."""
 
 import copy
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Any, Self
 
 from lissom import _engine, providers
+from lissom.enums import NamedInt
 from lissom.errors import BadConfigEntry, InvalidArgument
 from lissom.providers import OrtEpDevice, OrtExecutionProviderDevicePolicy, Request
 from lissom.values import OrtValue
 
 
-class GraphOptimizationLevel(IntEnum):
+class GraphOptimizationLevel(NamedInt):
     """ORT_DISABLE_ALL runs each node as the model spells it. Every other level applies all rewrites."""
 
     ORT_DISABLE_ALL = 0
@@ -23,12 +24,12 @@ class GraphOptimizationLevel(IntEnum):
     ORT_ENABLE_ALL = 99
 
 
-class ExecutionMode(IntEnum):
+class ExecutionMode(NamedInt):
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
-class ExecutionOrder(IntEnum):
+class ExecutionOrder(NamedInt):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -137,15 +138,15 @@ class SessionOptions:
     def _for_engine(self) -> _engine.SessionOptions:
         options = copy.copy(self._added)
         options.set_attributes(
-            threads=self.intra_op_num_threads,
+            threads=operator.index(self.intra_op_num_threads),
             own_threads=bool(self.use_per_session_threads),
             optimization_level=int(self.graph_optimization_level),
-            log_level=self.log_severity_level,
+            log_level=operator.index(self.log_severity_level),
             log_id=self.logid,
             optimized_model_path=os.fsencode(self.optimized_model_filepath),
             trace_prefix=os.fsencode(self.profile_file_prefix) if self.enable_profiling else None,
             memory_limit=str(self.memory_limit),
-            copy_files=self.copy_files,
+            copy_files=bool(self.copy_files),
         )
         return options
 
@@ -153,9 +154,9 @@ class SessionOptions:
         self, options: _engine.SessionOptions, requests: Sequence[Request], forgiving: bool
     ) -> None:
         """Adds the requests, or else the policy, to the result of _for_engine()."""
-        if self._policy and not requests:
+        if self._policy not in (None, OrtExecutionProviderDevicePolicy.DEFAULT) and not requests:
             providers.locate(providers.installed_packages())
-            options.set_policy(int(self._policy))
+            options.set_policy(int(self._policy or 0))
         providers.locate(request.name for request in requests if not request.handles)
         for request in requests:
             options.add_provider(request)

@@ -78,6 +78,10 @@ class Placement:
         return [*self.parts, Part(CPU_PROVIDER, False, self.cpu_nodes)] if self.cpu_nodes else self.parts
 
 
+# ONNX Runtime's names.
+OrtEpAssignedNode, OrtEpAssignedSubgraph = PlacedNode, Part
+
+
 def placement_from(fields: dict[str, Any], choice: Choice | None) -> Placement:
     parts = [
         Part(provider, compiled, [PlacedNode(*node) for node in nodes], *figures)

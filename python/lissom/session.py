@@ -1,40 +1,22 @@
-"""InferenceSession, and the records that it returns."""
+"""InferenceSession."""
 
-import copy
 import os
-import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lissom import background
+from lissom import providers as all_providers
+from lissom.errors import EPFail
 from lissom.io_binding import IOBinding
 from lissom.options import RunOptions, SessionOptions
-from lissom.placement import Part, Placement, placement_from
-from lissom.providers import CPU_PROVIDER, Providers, requests_in
-from lissom.session_base import SessionBase
-from lissom.values import OrtValue
+from lissom.placement import Part, Placement
+from lissom.providers import CPU_PROVIDER, Providers
+from lissom.session_handle import ModelMetadata, NodeArg, SessionHandle
+from lissom.values import OrtDevice, OrtValue, OrtValueVector
+from lissom.values.device import device_named
+from lissom.values.element_types import ElementType
 
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output as the model declares it. A free dimension is its name, or None."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-
-@dataclass(frozen=True)
-class ModelMetadata:
-    producer_name: str
-    producer_version: str
-    domain: str
-    description: str
-    graph_name: str
-    graph_description: str
-    version: int
-    custom_metadata_map: dict[str, str]
+__all__ = ["InferenceSession", "ModelMetadata", "NodeArg", "Session", "StepProfile", "distinct_nodes"]
 
 
 class StepProfile(NamedTuple):
@@ -66,26 +48,36 @@ def distinct_nodes(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-class InferenceSession(SessionBase):
-    """A loaded model, from a path or from the bytes of a file. Any number of threads may run it at once."""
+class _FromHandle:
+    """A private attribute of ONNX Runtime's sessions that clients read. A subclass may also assign it."""
 
-    def __init__(
-        self,
-        path_or_bytes: str | bytes | os.PathLike[str],
-        sess_options: SessionOptions | None = None,
-        providers: Providers | None = None,
-        provider_options: Sequence[Mapping[str, Any]] | None = None,
-        **ignored: Any,
-    ) -> None:
-        if not isinstance(path_or_bytes, str | bytes | os.PathLike):
-            raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
-        options = SessionOptions() if sess_options is None else sess_options
-        if not isinstance(options, SessionOptions):
-            raise TypeError(f"sess_options must be a lissom.SessionOptions, not {type(options)}")
-        super().__init__(path_or_bytes, options, requests_in(providers, provider_options))
-        # Streaming clients ask for these on every call.
-        self._inputs = [NodeArg(*fields) for fields in self._session.inputs()]
-        self._outputs = [NodeArg(*fields) for fields in self._session.outputs()]
+    def __init__(self, member: str) -> None:
+        self._member = member
+
+    def __get__(self, session: "Session | None", owner: type | None = None) -> Any:
+        if session is None:
+            return self
+        found = getattr(session._sess, self._member)
+        return found() if callable(found) else found
+
+
+class Session:
+    """What a loaded model can do. Any number of threads may run it at once."""
+
+    _sess: SessionHandle
+
+    _inputs_meta = _FromHandle("inputs_meta")
+    _outputs_meta = _FromHandle("outputs_meta")
+    _overridable_initializers = _FromHandle("overridable_initializers")
+    _model_meta = _FromHandle("model_meta")
+    _sess_options = _sess_options_initial = _FromHandle("session_options")
+    _profiling_start_time_ns = _FromHandle("get_profiling_start_time_ns")
+    _providers = _FromHandle("get_providers")
+    _provider_options = _FromHandle("get_provider_options")
+
+    def __init__(self, enable_fallback: bool = True) -> None:
+        self._enable_fallback = enable_fallback
+        self._fallback_providers = [CPU_PROVIDER]
 
     def run(
         self,
@@ -98,9 +90,12 @@ class InferenceSession(SessionBase):
         A tensor is an array, a sequence a list, a map a dict, and an empty optional None. Dense arrays
         are read in place; nested lists and scalars are converted to the input's type.
         """
-        if self._autotuner:
-            self._autotune(input_feed, run_options)
-        return self._session.run(output_names, input_feed, run_options)
+        handle = self._sess
+        try:
+            return (handle if handle.autotuner else handle.engine).run(output_names, input_feed, run_options)
+        except EPFail as error:
+            self._fall_back(error)
+        return handle.run(output_names, input_feed, run_options)
 
     def run_with_ort_values(
         self,
@@ -108,16 +103,31 @@ class InferenceSession(SessionBase):
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        outputs = self.run(output_names, input_dict_ort_values, run_options)
-        names = output_names or [output.name for output in self._outputs]
-        types = self._output_types
-        return [OrtValue(output, types[name]) for output, name in zip(outputs, names, strict=True)]
+        try:
+            return list(self._sess.run_with_ort_values(input_dict_ort_values, output_names, run_options))
+        except EPFail as error:
+            self._fall_back(error)
+        return list(self._sess.run_with_ort_values(input_dict_ort_values, output_names, run_options))
+
+    def run_with_ortvaluevector(
+        self,
+        run_options: RunOptions | None,
+        feed_names: Sequence[str],
+        feeds: OrtValueVector,
+        fetch_names: Sequence[str],
+        fetches: OrtValueVector,
+        fetch_devices: Sequence[OrtDevice],
+    ) -> None:
+        """Replaces the content of `fetches` with the named outputs, each on its device."""
+        self._sess.run_with_ortvaluevector(
+            run_options, feed_names, feeds, fetch_names, fetches, fetch_devices
+        )
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
-        iobinding._run(self, run_options)
+        self._sess.run_with_iobinding(iobinding._iobinding, run_options)
 
     def run_async(
         self,
@@ -131,89 +141,126 @@ class InferenceSession(SessionBase):
         and the message if the run fails. The input arrays must not change until then. A missing input
         raises ValueError at once.
         """
-        names, feeds = copy.copy(output_names), dict(input_feed)
-        self._session.require_inputs(feeds | (run_options._adapter_tensors() if run_options else {}))
+        self._sess.run_async(output_names, input_feed, callback, user_data, run_options)
 
-        def work() -> None:
-            try:
-                outputs, error = self.run(names, feeds, run_options), ""
-            except Exception as failure:
-                outputs, error = [], str(failure)
-            try:
-                callback(outputs, user_data, error)
-            except Exception:
-                sys.excepthook(*sys.exc_info())
-
-        background.submit(work)
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: ElementType,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> OrtValue:
+        """A tensor of zeros. Any session may use it."""
+        device = device_named(device_type, device_id, vendor_id)
+        return self._sess.create_ortvalue_from_shape_and_type(shape, element_type, device)
 
     def get_inputs(self) -> list[NodeArg]:
-        return self._inputs.copy()
+        return self._sess.inputs_meta.copy()
 
     def get_outputs(self) -> list[NodeArg]:
-        return self._outputs.copy()
+        return self._sess.outputs_meta.copy()
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs for which the model has a default."""
-        return [NodeArg(*fields) for fields in self._session.overridable_inputs()]
+        return self._sess.overridable_initializers
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(**self._session.metadata())
+        return self._sess.model_meta
 
     def end_profiling(self) -> str:
         """Writes the trace that `enable_profiling` asked for, and returns its path, or "" if it did not."""
-        return self._session.end_trace()
+        return self._sess.end_profiling()
 
     def get_profiling_start_time_ns(self) -> int:
-        return self._session.trace_start_time()
+        return self._sess.get_profiling_start_time_ns
 
     def get_session_options(self) -> SessionOptions:
-        return self._sess_options
+        return self._sess.session_options
 
     def get_providers(self) -> list[str]:
         """Those that run at least one node, in order, and last the CPU."""
-        return list(self.get_provider_options())
+        return self._sess.get_providers()
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        session = self._session
-        in_use: dict[str, dict[str, str]] = (
-            session.placement()["providers"] if session.has_providers() else {}
-        )
-        return in_use | {CPU_PROVIDER: {}}
+        return self._sess.get_provider_options()
 
     def get_provider_graph_assignment_info(self) -> Sequence[Part]:
-        return self.placement().assignments()
+        return self._sess.get_provider_graph_assignment_info()
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
         """Loads the model again. If that fails, the session stays as it was."""
-        self._place(requests_in(providers, provider_options))
+        self._sess.initialize_session(providers, provider_options)
 
     def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
-        self._session.set_dynamic_options(dict(options))
+        self._sess.set_ep_dynamic_options(options)
 
-    def disable_fallback(self) -> None:
-        """Changes nothing: a run that fails on a provider raises, and is never repeated on the CPU."""
+    def get_tuning_results(self) -> list[dict[str, Any]]:
+        """An empty list: neither the CPU nor a plug-in has operators that are tuned through this call."""
+        return self._sess.get_tuning_results()
+
+    def set_tuning_results(
+        self, results: Sequence[Mapping[str, Any]], *, error_on_invalid: bool = False
+    ) -> None:
+        """Each result is a warning or an error, as it is for ONNX Runtime's CPU and plug-ins."""
+        self._sess.set_tuning_results(results, error_on_invalid)
 
     def enable_fallback(self) -> None:
-        """Changes nothing: see disable_fallback()."""
+        """The first run that raises EPFail then moves the session to the CPU, and is repeated there."""
+        self._enable_fallback = True
+
+    def disable_fallback(self) -> None:
+        self._enable_fallback = False
+
+    def _fall_back(self, error: EPFail) -> None:
+        if not self._enable_fallback:
+            raise error
+        warnings.warn(f"{error.reason}. The session moves to {self._fallback_providers[0]}.", stacklevel=3)
+        self.set_providers(self._fallback_providers)
+        self.disable_fallback()
+
+
+class InferenceSession(Session):
+    """A model that is loaded from a path, or from the bytes of a file."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Of ONNX Runtime's further keywords, only `enable_fallback` has an effect."""
+        if not isinstance(path_or_bytes, str | bytes | os.PathLike):
+            raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
+        options = SessionOptions() if sess_options is None else sess_options
+        if not isinstance(options, SessionOptions):
+            raise TypeError(f"sess_options must be a lissom.SessionOptions, not {type(options)}")
+        super().__init__(bool(int(kwargs.get("enable_fallback", all_providers.forgiving))))
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._sess = SessionHandle(options, os.fspath(path_or_bytes), self._model_path is not None)
+        self._sess.initialize_session(providers, provider_options)
 
     # What follows is Lissom's own.
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[StepProfile]:
         """Runs once, and returns the steps in the order of execution."""
-        self._autotune(input_feed)
-        steps = (StepProfile(*fields) for fields in self._session.profile(input_feed))
+        self._sess.autotune(input_feed)
+        steps = (StepProfile(*fields) for fields in self._sess.engine.profile(input_feed))
         return [step._replace(nodes=distinct_nodes(step.nodes)) for step in steps]
 
     def operators(self) -> list[str]:
         """The operator of each node that is left after rewrites, subgraphs included, in order."""
-        return self._session.operators()
+        return self._sess.engine.operators()
 
     def trim(self) -> None:
         """Frees the plans and working memory that earlier runs left for later ones."""
-        self._session.trim()
+        self._sess.engine.trim()
 
     def placement(self) -> Placement:
         """What runs where, and why, with the transfers of the last run."""
-        return placement_from(self._session.placement(), self._choice)
+        return self._sess.placement()

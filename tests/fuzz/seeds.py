@@ -53,8 +53,8 @@ def _collect(monkeypatch):
     models = set()
 
     def watched_run(session, output_names, input_feed, run_options=None):
-        file = session._model
-        if not session._model_path and file not in models and len(models) < MODELS_PER_TEST:
+        file = session._model_bytes
+        if file and file not in models and len(models) < MODELS_PER_TEST:
             models.add(file)
             keep("onnx", file)
             with contextlib.suppress(AttributeError, DecodeError, TypeError, ValueError, NotImplementedError):

@@ -11,8 +11,8 @@ import pytest
 
 import lissom
 from bench.cache import ROOT
-from lissom import provider_autotuning
-from lissom.provider_accuracy import AccuracyCheck
+from lissom.providers import autotuning
+from lissom.providers.accuracy import AccuracyCheck
 from providers.example import CPU, EXAMPLE, options, place
 from support import assert_same, load, model, random, reference
 from support.commands import python
@@ -130,7 +130,7 @@ def test_auto_keeps_the_cpu_over_a_slow_device_and_says_why(example):
 @pytest.fixture
 def fast_device(example, monkeypatch, recwarn):
     monkeypatch.setattr(
-        provider_autotuning, "_best_time", lambda session, *_: 1.0 if session.placement()["parts"] else 2.0
+        autotuning, "_best_time", lambda session, *_: 1.0 if session.placement()["parts"] else 2.0
     )
 
 
@@ -169,8 +169,8 @@ def test_auto_admits_half_precision_in_a_model_that_has_it(fast_device):
     ("spread", "drift", "admitted"), [(0.002, 0.004, True), (0.002, 0.008, False), (0.04, 0.04, False)]
 )
 def test_the_models_own_rounding_widens_the_limit(example, spread, drift, admitted):
-    as_spelt, candidate = (place(WHOLE, drift=each)._session for each in (spread, drift))
-    accuracy = AccuracyCheck(load(WHOLE)._session, lambda: as_spelt, X, None)
+    as_spelt, candidate = (place(WHOLE, drift=each)._sess.engine for each in (spread, drift))
+    accuracy = AccuracyCheck(load(WHOLE)._sess.engine, lambda: as_spelt, X, None)
     assert (not accuracy.objection(candidate)) == admitted
 
 

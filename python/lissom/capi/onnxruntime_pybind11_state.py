@@ -1,3 +1,51 @@
-"""Where ONNX Runtime keeps its exceptions."""
+"""The names of ONNX Runtime's extension module."""
 
+# ruff: noqa: F401
+
+from lissom.allocators import OrtArenaCfg, create_and_register_allocator
+from lissom.environment import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_build_info,
+    get_version_string,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
 from lissom.errors import *  # noqa: F403
+from lissom.memory_info import (
+    OrtAllocatorType,
+    OrtDeviceMemoryType,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+)
+from lissom.options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    LoraAdapter,
+    RunOptions,
+    SessionOptions,
+)
+from lissom.placement import OrtEpAssignedNode, OrtEpAssignedSubgraph
+from lissom.providers import (
+    OrtEpDevice,
+    OrtExecutionProviderDevicePolicy,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_ep_devices,
+    get_hardware_devices,
+    register_execution_provider_library,
+    unregister_execution_provider_library,
+)
+from lissom.session_handle import ModelMetadata, NodeArg, SessionHandle, SessionIOBinding
+from lissom.values import OrtDevice, OrtValue, OrtValueVector, copy_tensors
+
+InferenceSession = SessionHandle
+
+
+def get_default_session_options() -> SessionOptions:
+    return SessionOptions()

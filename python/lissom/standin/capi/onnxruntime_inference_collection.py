@@ -1,6 +1,3 @@
 """Where ONNX Runtime defines its sessions and values."""
 
-from lissom import *  # noqa: F403
-from lissom import InferenceSession
-
-Session = InferenceSession
+from lissom.capi.onnxruntime_inference_collection import *  # noqa: F403

@@ -1,4 +1,3 @@
 """Where ONNX Runtime defines its options and exceptions."""
 
-from lissom import *  # noqa: F403
-from lissom.errors import *  # noqa: F403
+from lissom.capi.onnxruntime_pybind11_state import *  # noqa: F403

@@ -4,10 +4,11 @@ import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
-from lissom import _engine, provider_packages
+from lissom import _engine
+from lissom.enums import NamedInt
+from lissom.providers import packages as provider_packages
 
 CPU_PROVIDER = "CPUExecutionProvider"
 AUTO = "auto"
@@ -18,13 +19,13 @@ forgiving = False
 """Whether a provider that cannot be had is only a warning, as programs for ONNX Runtime expect."""
 
 
-class OrtHardwareDeviceType(IntEnum):
+class OrtHardwareDeviceType(NamedInt):
     CPU = 0
     GPU = 1
     NPU = 2
 
 
-class OrtExecutionProviderDevicePolicy(IntEnum):
+class OrtExecutionProviderDevicePolicy(NamedInt):
     DEFAULT = 0
     PREFER_CPU = 1
     PREFER_NPU = 2

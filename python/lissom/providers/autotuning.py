@@ -49,7 +49,7 @@ class Autotuner:
             return self._result
 
     def _try_candidates(self, feeds: Mapping[str, Any]) -> tuple[_engine.Session, list[Request], Choice]:
-        from lissom.provider_accuracy import AccuracyCheck
+        from lissom.providers.accuracy import AccuracyCheck
 
         accuracy = AccuracyCheck(self.on_cpu, self._as_spelt, feeds, self._tolerance)
         cpu = Trial(CPU_PROVIDER, "", _best_time(self.on_cpu, feeds, math.inf))

@@ -50,7 +50,7 @@ def load(package: str) -> ModuleType:
 
 def _folders() -> list[str]:
     """Python's path. The working directory stays only if packages are installed into it, as Lissom is."""
-    homes = [os.path.dirname(os.path.dirname(__file__)), *site.getsitepackages()]
+    homes = [os.path.dirname(os.path.dirname(os.path.dirname(__file__))), *site.getsitepackages()]
     keeps = any(map(_is_working_directory, homes))
     return [folder or "." for folder in sys.path if keeps or not _is_working_directory(folder)]
 
