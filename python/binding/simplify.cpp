@@ -97,7 +97,7 @@ nb::tuple simplify_file(const nb::bytes& source, const nb::bytes& target, const 
     simplify_for_file(model, options, expands_weights);
     complete_outputs(model.graph);
     count_operators(model.graph, after);
-    save_model(model, target_path, true);
+    save_model(model, {.path = target_path, .annotates = true});
   }
   return nb::make_tuple(to_dict(before), to_dict(after), to_dict(rewrites));
 }

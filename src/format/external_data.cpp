@@ -26,6 +26,17 @@ bool is_relative(std::string_view name) {
 
 }  // namespace
 
+std::string file_name_of(std::string_view path) { return std::string(path.substr(prefix_of(path).size())); }
+
+std::string data_path(std::string_view model_path, std::string_view location) {
+  const std::string name = native_location(location);
+  check(is_relative(name), "the external data file '{}' must be named relative to the model's folder",
+        location);
+  check(native_location(location.substr(location.starts_with("./") ? 2 : 0)) != file_name_of(model_path),
+        "the external data file '{}' would replace the model", location);
+  return prefix_of(model_path) + name;
+}
+
 ExternalData ExternalData::beside(const std::string& model_path) {
   ExternalData data;
   data.prefixes_.push_back(prefix_of(model_path));

@@ -11,6 +11,13 @@
 
 namespace lissom {
 
+/// A path without its folder.
+std::string file_name_of(std::string_view path);
+
+/// The path at which to write a model's data file. Throws unless the location is relative, and names another
+/// file than the model.
+std::string data_path(std::string_view model_path, std::string_view location);
+
 class ExternalData {
  public:
   /// Looks beside the path as given, then beside the file that it links to.

@@ -39,7 +39,8 @@ Model canonicalize(Model model, const Options& options) {
     infer_values(model.graph, options);
   }
   show("simplify", model, options);
-  if (!options.optimized_model_path.empty()) linked<save_model>()(model, options.optimized_model_path, false);
+  if (!options.optimized_model_path.empty())
+    linked<save_model>()(model, {.path = options.optimized_model_path});
   recognize_functions(model.graph, options);
   return model;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "format/onnx/writer.h"
 #include "ops/core/schema.h"
 
 namespace lissom {
@@ -26,13 +25,13 @@ void check_versions(const Graph& graph, const Model& model) {
 
 }  // namespace
 
-void save_model(const Model& model, const std::string& path, bool annotates) {
-  check(!lower_case(path).ends_with(".ort"),
+void save_model(const Model& model, const OnnxOutput& output) {
+  check(!lower_case(output.path).ends_with(".ort"),
         "cannot save the model as '{}': Lissom writes only ONNX, which ONNX Runtime would not read by that "
         "name",
-        path);
+        output.path);
   check_versions(model.graph, model);
-  write_onnx_file(model, path, annotates);
+  write_onnx(model, output);
 }
 
 }  // namespace lissom

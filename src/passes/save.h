@@ -1,12 +1,11 @@
 #pragma once
 
-#include <string>
-
+#include "format/onnx/writer.h"
 #include "graph/model.h"
 
 namespace lissom {
 
-/// Writes a resolved model as an ONNX file. Throws if its opsets would change the meaning of a node.
-void save_model(const Model& model, const std::string& path, bool annotates);
+/// Writes a resolved model as ONNX. Throws if its opsets would change the meaning of a node.
+void save_model(const Model& model, const OnnxOutput& output);
 
 }  // namespace lissom

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/check.h"
 #include "base/os/atomic_file.h"
+#include "format/external_data.h"
 #include "format/onnx/proto_writer.h"
 #include "format/tensor_storage.h"
 
@@ -64,12 +66,33 @@ ValueType proven_type(const Inferred& inferred) {
   return type;
 }
 
+using Placer = FunctionRef<std::optional<ExternalRange>(std::string_view name, const Constant& initializer)>;
+
+ProtoWriter encode_tensor(std::string_view name, const Constant& constant,
+                          const std::optional<ExternalRange>& range = {}) {
+  const LazyTensor& tensor = constant.tensor;
+  ProtoWriter out;
+  for (const int64_t size : tensor.shape()) out.integer(1, size);
+  out.integer(2, static_cast<int64_t>(tensor.type()));
+  out.text(8, name);
+  if (range) {
+    out.message(13, encode_entry("location", range->location));
+    out.message(13, encode_entry("offset", format_text("{}", range->offset)));
+    out.message(13, encode_entry("length", format_text("{}", range->length)));
+    out.integer(14, 1);
+  } else if (tensor.type() == ElementType::string) {
+    for (const std::string_view text : tensor.values<std::string_view>()) out.text(6, text);
+  } else {
+    out.bytes(9, stored_form(constant));
+  }
+  return out;
+}
+
 /// Every name in the file is unique, and all constants are initializers of the main graph.
 class ModelEncoder {
  public:
-  /// With `data`, large tensors go to that file, which the model refers to as `location`.
-  ModelEncoder(const Model& model, bool annotates, AtomicFile* data = nullptr, std::string_view location = {})
-      : model_(model), annotates_(annotates), data_(data), location_(location) {}
+  ModelEncoder(const Model& model, bool annotates, Placer place)
+      : model_(model), annotates_(annotates), place_(place) {}
 
   ProtoWriter encode() {
     const Metadata& metadata = model_.metadata;
@@ -103,10 +126,10 @@ class ModelEncoder {
     ProtoWriter out = encode_graph(graph, {});
     const auto overridable = std::span(graph.declared_inputs).last(model_.input_defaults.size());
     for (size_t i = 0; i < overridable.size(); ++i) {
-      out.message(5, encode_tensor(overridable[i].name, *model_.input_defaults[i]));
+      out.message(5, encode_initializer(overridable[i].name, *model_.input_defaults[i]));
     }
     for (const Constant* constant : constants_) {
-      out.message(5, encode_tensor(constant_names_[constant], *constant));
+      out.message(5, encode_initializer(constant_names_[constant], *constant));
     }
     out.text(10, model_.metadata.graph_description);
     return out;
@@ -201,31 +224,9 @@ class ModelEncoder {
     return out;
   }
 
-  ProtoWriter encode_tensor(std::string_view name, const Constant& constant) {
-    const LazyTensor& tensor = constant.tensor;
-    ProtoWriter out;
-    for (const int64_t size : tensor.shape()) out.integer(1, size);
-    out.integer(2, static_cast<int64_t>(tensor.type()));
-    out.text(8, name);
-    if (tensor.type() == ElementType::string) {
-      for (const std::string_view text : tensor.values<std::string_view>()) out.text(6, text);
-      return out;
-    }
-    static constexpr char padding[64] = {};  // so that the tensors can be read where they are mapped
-    const Tensor stored = stored_form(constant);
-    if (!data_ || stored.byte_size() < 1024) {
-      out.bytes(9, stored);
-      return out;
-    }
-    out.message(13, encode_entry("location", location_));
-    out.message(13, encode_entry("offset", format_text("{}", data_size_)));
-    out.message(13, encode_entry("length", format_text("{}", stored.byte_size())));
-    out.integer(14, 1);
-    const size_t gap = -stored.byte_size() % sizeof padding;
-    data_->write({static_cast<const char*>(stored.data()), stored.byte_size()});
-    data_->write({padding, gap});
-    data_size_ += stored.byte_size() + gap;
-    return out;
+  ProtoWriter encode_initializer(std::string_view name, const Constant& constant) {
+    const bool is_text = constant.tensor.type() == ElementType::string;
+    return encode_tensor(name, constant, is_text ? std::nullopt : place_(name, constant));
   }
 
   std::string_view name_of(const Edge* edge, Names& names) {
@@ -249,40 +250,74 @@ class ModelEncoder {
 
   const Model& model_;
   bool annotates_;
-  AtomicFile* data_;
-  std::string_view location_;
-  uint64_t data_size_ = 0;
+  Placer place_;
   std::set<std::string> taken_;
   int64_t suffix_ = 0;
   std::map<const Constant*, std::string_view> constant_names_;
   std::vector<const Constant*> constants_;  // in the order of first use
 };
 
-void write(const ProtoWriter& message, AtomicFile& file) {
-  check(message.size() <= max_message_size, "the model is too large for an ONNX file");
-  message.emit([&](std::string_view piece) { file.write(piece); });
+/// The file beside a model that takes its large initializers. It is made with the first of them.
+class DataFile {
+ public:
+  DataFile(const OnnxOutput& output, std::string location)
+      : output_(output), location_(std::move(location)) {}
+
+  std::optional<ExternalRange> place(const Constant& constant) {
+    static constexpr char padding[64] = {};  // so that the tensors can be read where they are mapped
+    const uint64_t length = stored_size(constant.tensor.type(), constant.tensor.size());
+    if (location_.empty() || length == 0 || length < output_.min_data_bytes) return std::nullopt;
+    if (!file_) file_.emplace(data_path(output_.path, location_), output_.path);
+    const size_t gap = -size_ % sizeof padding;
+    const Tensor stored = stored_form(constant);
+    file_->write({padding, gap});
+    file_->write({static_cast<const char*>(stored.data()), stored.byte_size()});
+    size_ += gap + length;
+    return ExternalRange{location_, size_ - length, length};
+  }
+
+  void commit() {
+    if (file_) file_->commit();
+  }
+
+ private:
+  const OnnxOutput& output_;
+  std::string location_;
+  std::optional<AtomicFile> file_;
+  uint64_t size_ = 0;
+};
+
+/// Returns false, with nothing written, if the model is too large for one message.
+bool write_with_data_file(const Model& model, const OnnxOutput& output, std::string location) {
+  DataFile data(output, std::move(location));
+  const auto place = [&](std::string_view name, const Constant& constant) {
+    return output.place ? output.place(name, constant) : data.place(constant);
+  };
+  const ProtoWriter message = ModelEncoder(model, output.annotates, place).encode();
+  const uint64_t size = message.size();
+  if (size > max_message_size) return false;
+  std::optional<AtomicFile> file;
+  if (!output.sink) file.emplace(output.path);
+  message.emit([&](std::string_view piece) {
+    if (!piece.empty()) file ? file->write(piece) : output.sink(piece, size);
+  });
+  data.commit();
+  if (file) file->commit();
+  return true;
 }
 
 }  // namespace
 
-void write_onnx_file(const Model& model, const std::string& path, bool annotates) {
-  AtomicFile file(path);
-  if (const ProtoWriter whole = ModelEncoder(model, annotates).encode(); whole.size() <= max_message_size) {
-    write(whole, file);
-  } else {
-    const std::string data_path = path + ".data";
-    AtomicFile data(data_path, path);
-    write(ModelEncoder(model, annotates, &data, std::string_view(data_path).substr(path.rfind('/') + 1))
-              .encode(),
-          file);
-    data.commit();
-  }
-  file.commit();
+void write_onnx(const Model& model, const OnnxOutput& output) {
+  if (write_with_data_file(model, output, output.data_file)) return;
+  const bool may_add_file = !output.sink && !output.place && output.data_file.empty();
+  check(may_add_file && write_with_data_file(model, output, file_name_of(output.path) + ".data"),
+        "the model is too large for ONNX's limit of 2 GB: more of its initializers must be external data");
 }
 
 std::string write_onnx_bytes(const Model& model) {
   std::string bytes;
-  ModelEncoder(model, false).encode().emit([&](std::string_view piece) { bytes += piece; });
+  write_onnx(model, {.sink = [&](std::string_view piece, uint64_t) { bytes += piece; }});
   return bytes;
 }
 

@@ -1,16 +1,46 @@
 // Models to ONNX files. Like the reader, the writer knows the format, but no operator.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "graph/model.h"
 
 namespace lissom {
 
-/// Writes atomically. If the tensors are too large for one message, they go to `path` + ".data".
-/// `annotates` adds the type and shape of each intermediate tensor, as far as they are proven.
-void write_onnx_file(const Model& model, const std::string& path, bool annotates = false);
+/// Where an initializer's elements lie outside the model.
+struct ExternalRange {
+  std::string location;  // of the file, relative to the model's folder
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
 
+/// Where a model and its initializers go. Files are written atomically.
+struct OnnxOutput {
+  /// The model's file. With `sink` it is not written, and only gives the folder of `data_file`.
+  std::string path;
+  /// Receives the model's bytes in order, and with each piece the size of the whole.
+  std::function<void(std::string_view piece, uint64_t total_size)> sink;
+
+  /// The file, relative to the model's folder, for the initializers of at least `min_data_bytes`. It is
+  /// written only if there are any. Without a name they stay in the model, but if a model's file would then
+  /// be too large for one message, they go to `path` + ".data".
+  std::string data_file;
+  uint64_t min_data_bytes = 1024;
+  /// Decides in place of `data_file`, once for each initializer that is not of strings. It returns where it
+  /// has stored the elements itself, or nothing to leave them in the model.
+  std::function<std::optional<ExternalRange>(std::string_view name, const Constant& initializer)> place;
+
+  /// Whether to add the type and shape of each intermediate tensor, as far as they are proven.
+  bool annotates = false;
+};
+
+void write_onnx(const Model& model, const OnnxOutput& output);
+
+/// The model with all its initializers inside.
 std::string write_onnx_bytes(const Model& model);
 
 }  // namespace lissom
