@@ -15,8 +15,9 @@ import pytest
 import lissom
 from bench.answers import relative_error
 from lissom import workbench
+from lissom.quantizers import rounding
 from lissom.workbench import models
-from lissom.workbench.quantization import ranges, rounding
+from lissom.workbench.quantization import ranges
 from support import model, random
 
 
@@ -179,8 +180,8 @@ def test_clipping_lowers_the_error_of_a_long_tail():
 def test_four_bits_beat_the_plain_range():
     blocks = np.random.default_rng(0).standard_normal((3000, 32), np.float32)
     blocks[:3] = np.array([[0], [2], [-1e-30]])
-    codes, scales, zeros = rounding.four_bits(blocks)
-    ours = (codes.astype(np.float32) - zeros[:, None]) * scales[:, None]
+    codes, scales, zeros = rounding.blockwise(blocks, 32, rounding.best_four_bits)
+    ours = (codes[:, 0].astype(np.float32) - zeros) * scales
     step = np.ptp(blocks[3:], axis=1, keepdims=True) / 15
     assert codes.max() == 15 >= zeros.max() and np.allclose(ours[:3], blocks[:3])
     assert relative_error(ours, blocks) < 0.96 * relative_error(np.rint(blocks[3:] / step) * step, blocks[3:])

@@ -41,6 +41,7 @@ from lissom.providers import (
     register_execution_provider_library,
     unregister_execution_provider_library,
 )
+from lissom.quantizers.native_calls import *  # noqa: F403
 from lissom.session_handle import ModelMetadata, NodeArg, SessionHandle, SessionIOBinding
 from lissom.values import OrtDevice, OrtValue, OrtValueVector, copy_tensors
 

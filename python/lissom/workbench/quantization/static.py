@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import onnx
 
+from lissom.quantizers import rounding
 from lissom.workbench import models
 from lissom.workbench.errors import InputError
-from lissom.workbench.quantization import rounding
 from lissom.workbench.quantization.editor import Editor, attribute, operator
 from lissom.workbench.quantization.products import MATRIX_PRODUCTS, Product, as_product
 from lissom.workbench.quantization.ranges import Grid, Statistics

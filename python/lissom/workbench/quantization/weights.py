@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from lissom.workbench.quantization import rounding
+from lissom.quantizers import rounding
 from lissom.workbench.quantization.editor import Editor, attribute, label, operator
 from lissom.workbench.quantization.products import MATRIX_PRODUCTS, Product, as_product
 
@@ -43,13 +43,8 @@ def int4(editor: Editor, block_size: int) -> None:
         columns, depth = product.weights.shape
 
         def make() -> dict[str, np.ndarray]:
-            padded = np.pad(product.weights, [(0, 0), (0, -depth % block_size)])
-            codes, scales, zeros = rounding.four_bits(padded.reshape(-1, block_size))
-            return {
-                "uint4": rounding.nibbles(codes.reshape(columns, -1, block_size)),
-                "scale": scales.reshape(columns, -1),
-                "zero": rounding.nibbles(zeros.reshape(columns, -1)),
-            }
+            codes, scales, zeros = rounding.blockwise(product.weights, block_size, rounding.best_four_bits)
+            return {"uint4": rounding.packed(codes, 4), "scale": scales, "zero": rounding.packed(zeros, 4)}
 
         editor.require("com.microsoft")
         result = editor.emit(
