@@ -108,6 +108,7 @@ typedef struct OrtApiBase OrtApiBase;
 typedef struct OrtAllocator OrtAllocator;
 typedef struct OrtCustomOp OrtCustomOp;
 typedef struct OrtEnvCreationOptions OrtEnvCreationOptions;
+typedef struct OrtModelEditorApi OrtModelEditorApi;
 
 /* Handles, whose contents are the library's own. */
 #define H(name) typedef struct Ort##name Ort##name;
@@ -116,13 +117,13 @@ H(KeyValuePairs) H(Logger) H(LoraAdapter) H(MapTypeInfo) H(MemoryInfo) H(ModelMe
 H(OptionalTypeInfo) H(PrepackedWeightsContainer) H(RunOptions) H(SequenceTypeInfo) H(Session)
 H(SessionOptions) H(ShapeInferContext) H(Status) H(TensorTypeAndShapeInfo) H(ThreadingOptions) H(TypeInfo)
 H(Value)
+H(Graph) H(Model) H(Node) H(ValueInfo)
 /* Types that occur only in functions which Lissom lacks, or whose values it never makes. */
 H(CANNProviderOptions) H(CUDAProviderOptions) H(CUDAProviderOptionsV2) H(CompileApi)
 H(DeviceEpIncompatibilityDetails) H(DnnlProviderOptions) H(EpApi) H(EpAssignedNode) H(EpAssignedSubgraph)
-H(ExternalInitializerInfo) H(Graph) H(InteropApi) H(MIGraphXProviderOptions) H(Model) H(ModelEditorApi)
-H(ModelPackageApi) H(Node) H(OpenVINOProviderOptions) H(ROCMProviderOptions) H(SyncStream)
+H(ExternalInitializerInfo) H(InteropApi) H(MIGraphXProviderOptions)
+H(ModelPackageApi) H(OpenVINOProviderOptions) H(ROCMProviderOptions) H(SyncStream)
 H(TensorRTProviderOptions) H(TensorRTProviderOptionsV2) H(ThreadPoolCallbacksConfig) H(TrainingApi)
-H(ValueInfo)
 #undef H
     // clang-format on
 
@@ -209,6 +210,11 @@ struct OrtApi {
 #define ORT_SLOT(Result, name, parameters) Result(*name) parameters;
 #define ORT_STUB ORT_SLOT
 #include "ort_api.def"
+};
+
+struct OrtModelEditorApi {
+#define ORT_SLOT(Result, name, parameters) Result(*name) parameters;
+#include "ort_editor_api.def"
 };
 
 struct OrtApiBase {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,6 +41,8 @@ class Session {
   explicit Session(Model&& model, const Options& options = {});
   /// Takes a model after the last stage. Options::memory_limit does not count the weights that it holds.
   explicit Session(CompiledModel&& compiled, const Options& options = {});
+  /// Describes a model that is still being edited, and refuses to run.
+  static Session outline(Model&& model);
 
   /// The inputs that a run needs.
   std::span<const ValueInfo> inputs() const;
@@ -47,6 +50,8 @@ class Session {
   std::span<const ValueInfo> overridable_inputs() const;
   std::span<const ValueInfo> outputs() const;
   const Metadata& metadata() const;
+  /// The version at which the model imports a domain, if it does. ONNX's default domain is "".
+  std::optional<int> opset(std::string_view domain) const;
 
   /// The position in inputs() followed by overridable_inputs(). Throws, listing them, if there is none.
   size_t input_index(std::string_view name) const;
@@ -82,6 +87,8 @@ class Session {
 
  private:
   struct State;
+  explicit Session(std::shared_ptr<State> state);
+
   std::shared_ptr<State> state_;
 };
 

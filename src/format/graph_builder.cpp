@@ -100,13 +100,6 @@ size_t count_names(const NamedGraph& graph) {
   return count;
 }
 
-const OpsetImport* find_import(std::span<const OpsetImport> imports, std::string_view domain) {
-  for (const OpsetImport& import : imports) {
-    if (import.domain == domain) return &import;
-  }
-  return nullptr;
-}
-
 std::string function_key(std::string_view domain, std::string_view name, std::string_view overload) {
   return format_text("{}:{}{}:{}{}", domain.size(), domain, name.size(), name, overload);
 }
@@ -117,7 +110,8 @@ void drop_trailing_nulls(Edges& edges) {
 
 class GraphBuilder {
  public:
-  GraphBuilder(Model& model, std::span<const NamedFunction> functions) : model_(model) {
+  GraphBuilder(Model& model, std::span<const NamedFunction> functions, bool takes_attributes)
+      : model_(model), takes_attributes_(takes_attributes) {
     for (const NamedFunction& function : functions) {
       if (!functions_.emplace(function_key(function.domain, function.body.name, function.overload), &function)
                .second) {
@@ -255,8 +249,8 @@ class GraphBuilder {
       if (const auto* content = found.get<std::unique_ptr<Attribute::Content>>()) {
         // Only a function can use an attribute twice.
         spend(heap_size(**content));
-        calls_ ? node.attributes.emplace_back(attribute.name, **content)
-               : node.attributes.emplace_back(attribute.name, std::move(**content));
+        calls_ || !takes_attributes_ ? node.attributes.emplace_back(attribute.name, **content)
+                                     : node.attributes.emplace_back(attribute.name, std::move(**content));
       } else if (const auto* constant = found.get<std::shared_ptr<Constant>>()) {
         const LazyTensor& tensor = (*constant)->tensor;
         const bool is_mapped = (*constant)->file != nullptr;
@@ -324,7 +318,7 @@ class GraphBuilder {
     const OpsetImport* own = site.call ? find_import(site.call->function.opsets, domain) : nullptr;
     if (const OpsetImport* shared = find_import(model_.opsets, domain)) return (own ? own : shared)->version;
     // Tools often add nodes of another domain and forget its import. ONNX Runtime then takes the newest.
-    const int version = own ? own->version : newest_opset(domain).value_or(1);
+    const int version = own ? own->version : newest_known_opset(domain).value_or(1);
     if (model_.opsets.size() < max_list_length) model_.opsets.push_back({std::string(domain), version});
     return version;
   }
@@ -354,17 +348,23 @@ class GraphBuilder {
   }
 
   Model& model_;
+  bool takes_attributes_;
   std::map<std::string, const NamedFunction*> functions_;
   int depth_ = 0;
   int calls_ = 0;  // that are being inlined
   size_t budget_ = max_inlined_bytes;
 };
 
+Model build_from(const NamedModel& source, bool takes_attributes) {
+  Model model = {source.ir_version, source.opsets, source.metadata, source.path};
+  OpenGraph open(model.graph);
+  GraphBuilder(model, source.functions, takes_attributes).build(open, source.graph, nullptr);
+  return model;
+}
+
 }  // namespace
 
-void build_graph(Model& model, const NamedGraph& source, std::span<const NamedFunction> functions) {
-  OpenGraph open(model.graph);
-  GraphBuilder(model, functions).build(open, source, nullptr);
-}
+Model build_model(const NamedModel& source) { return build_from(source, false); }
+Model build_model(NamedModel&& source) { return build_from(source, true); }
 
 }  // namespace lissom

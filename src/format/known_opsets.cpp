@@ -1,6 +1,10 @@
 #include "format/known_opsets.h"
 
+#include <algorithm>
+#include <string>
+
 #include "base/check.h"
+#include "format/named_graph.h"
 
 namespace lissom {
 namespace {
@@ -21,7 +25,26 @@ constexpr KnownOpset known_opsets[] = {
 
 }  // namespace
 
-std::optional<int> newest_opset(std::string_view domain) {
+std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
+
+const OpsetImport* find_import(std::span<const OpsetImport> imports, std::string_view domain) {
+  for (const OpsetImport& import : imports) {
+    if (import.domain == domain) return &import;
+  }
+  return nullptr;
+}
+
+void import_opset(std::vector<OpsetImport>& imports, std::string_view domain, int64_t version) {
+  if (version < 0 || version > INT32_MAX) fail(ErrorCode::invalid_graph, "{} is no opset version", version);
+  const auto found = std::ranges::find(imports, domain, &OpsetImport::domain);
+  if (found == imports.end() && imports.size() == max_list_length) {
+    fail(ErrorCode::invalid_graph, "more than {} opsets are imported", max_list_length);
+  }
+  (found == imports.end() ? imports.emplace_back() : *found) = {std::string(domain),
+                                                                static_cast<int>(version)};
+}
+
+std::optional<int> newest_known_opset(std::string_view domain) {
   for (const KnownOpset& known : known_opsets) {
     if (domain == known.domain) return known.newest;
   }

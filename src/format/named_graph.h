@@ -1,11 +1,13 @@
 // A model as its file spells it: values go by name, nodes come in any order, and functions are called.
-// Each format decodes to this, and graph_builder.h does the rest. Names point into the file's bytes.
+// Each format decodes to this, the model editor adds to it, and graph_builder.h does the rest.
 #pragma once
 
 #include <cstdint>
 #include <deque>
+#include <forward_list>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -67,6 +69,21 @@ struct NamedFunction {
   NamedGraph body;  // has the function's name, and untyped inputs and outputs
   std::vector<NamedAttribute> defaults;
   std::vector<OpsetImport> opsets;
+};
+
+/// The fields before `graph` are those of Model.
+struct NamedModel {
+  /// A copy of the text that lasts as long as this model, for names to point into.
+  std::string_view keep(std::string_view text) { return kept.emplace_front(text); }
+
+  int64_t ir_version = 0;
+  std::vector<OpsetImport> opsets;
+  Metadata metadata;
+  std::string path;
+  NamedGraph graph;
+  std::vector<NamedFunction> functions;
+  std::shared_ptr<const MappedFile> file;  // that its names point into, if any
+  std::forward_list<std::string> kept;
 };
 
 }  // namespace lissom

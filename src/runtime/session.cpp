@@ -13,6 +13,7 @@
 #include "base/threads/mutex.h"
 #include "base/threads/polling.h"
 #include "base/threads/thread_count.h"
+#include "format/known_opsets.h"
 #include "format/onnx/reader.h"
 #include "lissom/device.h"
 #include "lissom/system.h"
@@ -193,6 +194,7 @@ struct Session::State {
   std::shared_ptr<MemoryLimit> memory_limit;
   int threads;
   bool flushes_subnormals;
+  bool is_outline = false;
   std::shared_ptr<ThreadPool> pool;  // from the start, since its workers pack the weights too
   Mutex mutex;
   std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
@@ -220,6 +222,19 @@ Session::Session(CompiledModel&& compiled, const Options& options)
   report_session("(a compiled model)");
 }
 
+Session::Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+Session Session::outline(Model&& model) {
+  auto state = std::make_shared<State>(Options{.threads = 1});
+  state->is_outline = true;
+  // It keeps no weight alive.
+  model.graph.outputs.clear();
+  model.graph.prune();
+  std::ranges::fill(model.input_defaults, nullptr);
+  state->adopt({.model = std::move(model)});
+  return Session(std::move(state));
+}
+
 std::span<const ValueInfo> Session::inputs() const {
   return std::span(state_->model.graph.declared_inputs).first(state_->required_inputs());
 }
@@ -231,6 +246,11 @@ std::span<const ValueInfo> Session::overridable_inputs() const {
 std::span<const ValueInfo> Session::outputs() const { return state_->model.graph.declared_outputs; }
 
 const Metadata& Session::metadata() const { return state_->model.metadata; }
+
+std::optional<int> Session::opset(std::string_view domain) const {
+  const OpsetImport* import = find_import(state_->model.opsets, domain);
+  return import ? std::optional(import->version) : std::nullopt;
+}
 
 size_t Session::input_index(std::string_view name) const { return state_->input_names.position_of(name); }
 
@@ -250,6 +270,7 @@ std::vector<Value> Session::run(const std::vector<Feed>& feeds, const RunOptions
 
 void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
                        const RunOptions& options) const {
+  if (state_->is_outline) fail(ErrorCode::fail, "the session cannot run until it is finalized");
   check(results.size() == outputs().size(), "there is room for {} outputs, but the model has {}",
         results.size(), outputs().size());
   const MemoryLimit::Scope limited(state_->memory_limit);

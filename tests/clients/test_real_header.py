@@ -7,10 +7,11 @@ import pytest
 
 from clients.harness import call, tool
 from clients.ort_headers import go_module
-from ort.abi import ROOT, SLOTS
+from ort.abi import FURTHER_TABLES, ROOT, SLOTS
 
 pytestmark = pytest.mark.client
 
+TABLES = {"OrtApi": SLOTS} | {f"Ort{name}": slots for name, slots in FURTHER_TABLES.items()}
 HEADER = (ROOT / "include/lissom/ort_c_api.h").read_text()
 STRUCTURES = dict(re.findall(r"^struct (\w+) \{(.*?)^\};", HEADER, re.DOTALL | re.MULTILINE))
 DECLARATION = re.compile(r"^(?:  |typedef )(\w[^;{}#]*?)(?:\(\*(\w+)\)(\([^;]*\))|(\w+));", re.MULTILINE)
@@ -29,14 +30,15 @@ def same_type(actual, expected):
     return f'_Static_assert(__builtin_types_compatible_p({actual}, {expected}), "{actual}");'
 
 
-def test_every_slot_has_its_offset_and_signature(tmp_path):
-    lines = ['printf("%zu", sizeof(OrtApi) / sizeof(void*));']
-    for index, (name, result, parameters, _) in enumerate(SLOTS):
+@pytest.mark.parametrize("table", TABLES)
+def test_every_slot_has_its_offset_and_signature(tmp_path, table):
+    lines = [f'printf("%zu", sizeof({table}) / sizeof(void*));']
+    for index, (name, result, parameters, _) in enumerate(TABLES[table]):
         # C needs the keyword for the one enumeration that ONNX Runtime gives no typedef.
         listed = ", ".join(parameters).replace("OrtSparseIndicesFormat", "enum OrtSparseIndicesFormat")
-        lines.append(f'_Static_assert(offsetof(OrtApi, {name}) == {index} * sizeof(void*), "{name}");')
-        lines.append(same_type(f"__typeof__(((OrtApi*)0)->{name})", f"{result} (*)({listed or 'void'})"))
-    assert int(output_of(tmp_path, "onnxruntime_c_api.h", lines)) == len(SLOTS)
+        lines.append(f'_Static_assert(offsetof({table}, {name}) == {index} * sizeof(void*), "{name}");')
+        lines.append(same_type(f"__typeof__((({table}*)0)->{name})", f"{result} (*)({listed or 'void'})"))
+    assert int(output_of(tmp_path, "onnxruntime_c_api.h", lines)) == len(TABLES[table])
 
 
 def test_constants_structures_and_callbacks_agree(tmp_path):

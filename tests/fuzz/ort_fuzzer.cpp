@@ -1,3 +1,4 @@
+#include "format/onnx/reader.h"
 #include "format/onnx/writer.h"
 #include "format/ort/reader.h"
 #include "target.h"
@@ -6,7 +7,7 @@ namespace lissom::fuzz {
 
 void read_ort(std::string_view input) {
   if (!is_ort_format(bytes_of(input))) return;
-  succeeds([&] { write_onnx_bytes(decode_ort_model(bytes_of(input), nullptr, false)); });
+  succeeds([&] { write_onnx_bytes(read_onnx_bytes(bytes_of(input))); });
 }
 
 }  // namespace lissom::fuzz

@@ -1,4 +1,4 @@
-"""The C ABI through ctypes, with prototypes from ort_api.def.
+"""The C ABI through ctypes, with prototypes from the tables' .def files.
 
 `ort.Name(...)` calls a slot and raises Status. A ctypes type among the arguments stands for a result of
 that type, which the call returns. A list of str or of handles becomes an array.
@@ -30,15 +30,17 @@ class Slot(NamedTuple):
     stub: bool
 
 
-def read_slots():
-    text = re.sub(r"\n +", " ", (ROOT / "include/lissom/ort_api.def").read_text())
+def read_slots(file):
+    text = re.sub(r"\n +", " ", (ROOT / "include/lissom" / file).read_text())
     return [
         Slot(name, result, [] if listed == "void" else re.split(r", (?![^(]*\))", listed), kind == "STUB")
         for kind, result, name, listed in re.findall(r"^ORT_(\w+)\(([^,]+), (\w+), \((.*)\)\)$", text, re.M)
     ]
 
 
-SLOTS = read_slots()
+SLOTS = read_slots("ort_api.def")
+FURTHER_TABLES = {"ModelEditorApi": read_slots("ort_editor_api.def")}
+"""The slots of each table OrtName that GetName returns."""
 
 
 def is_pointer(declaration):
@@ -63,13 +65,17 @@ class Api:
         base = self.library.OrtGetApiBase()
         self.get_api = c.CFUNCTYPE(c.POINTER(Handle), c.c_uint32)(base[0])
         self.version = c.CFUNCTYPE(c.c_char_p)(base[1])()
-        table = self.get_api(31)
-        for index, slot in enumerate(SLOTS):
-            function = c.CFUNCTYPE(_ctype(slot.result), *map(_ctype, slot.parameters))(table[index])
-            setattr(self, slot.name, functools.partial(self._call, function, slot.result == "OrtStatusPtr"))
+        self._add_table(self.get_api(31), SLOTS)
+        for name, slots in FURTHER_TABLES.items():
+            self._add_table(c.cast(getattr(self, f"Get{name}")(), c.POINTER(Handle)), slots)
         self.env = self.CreateEnv(3, "test", Handle)
         self.allocator = self.GetAllocatorWithDefaultOptions(Handle)
         self.cpu = self.CreateCpuMemoryInfo(0, 0, Handle)
+
+    def _add_table(self, table, slots):
+        for index, slot in enumerate(slots):
+            function = c.CFUNCTYPE(_ctype(slot.result), *map(_ctype, slot.parameters))(table[index])
+            setattr(self, slot.name, functools.partial(self._call, function, slot.result == "OrtStatusPtr"))
 
     def _call(self, function, reports, *arguments):
         results = []

@@ -2,6 +2,7 @@
 
 import ctypes as c
 import fnmatch
+import itertools
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 from lissom.cli.standin_files import c_library
 from ort.abi import (
+    FURTHER_TABLES,
     INVALID_ARGUMENT,
     NOT_IMPLEMENTED,
     ROOT,
@@ -50,7 +52,7 @@ def test_stubs_name_themselves(ort):
 
 
 def test_null_pointers_are_refused(ort):
-    for slot in SLOTS[1:]:
+    for slot in itertools.chain(SLOTS[1:], *FURTHER_TABLES.values()):
         needed = [
             i + 1 for i, text in enumerate(slot.parameters) if is_pointer(text) and "NULLABLE" not in text
         ]

@@ -32,6 +32,7 @@ LAYERS = [
         "ort/core",
         "ort/c_api",
         "ort/custom_ops",
+        "ort/editor",
         "ort/host/loader",
         "ort/host",
         "ort",

@@ -31,12 +31,8 @@ enum class AttributeType : int64_t {
   type = 13,
 };
 
-std::string_view decode_domain(const ProtoMessage& message) {
-  const std::string_view domain = message.text();
-  return domain == "ai.onnx" ? std::string_view() : domain;
-}
+std::string_view decode_domain(const ProtoMessage& message) { return canonical_domain(message.text()); }
 
-/// A later import of a domain replaces an earlier one.
 void add_import(std::vector<OpsetImport>& imports, Bytes message) {
   std::string_view domain;
   int64_t version = 0;
@@ -44,24 +40,18 @@ void add_import(std::vector<OpsetImport>& imports, Bytes message) {
     if (import.field() == 1) domain = decode_domain(import);
     if (import.field() == 2) version = import.integer();
   }
-  if (version < 0 || version > INT32_MAX) fail(ErrorCode::invalid_graph, "{} is no opset version", version);
-  auto found = std::ranges::find(imports, domain, &OpsetImport::domain);
-  if (found == imports.end() && imports.size() == max_list_length) {
-    fail(ErrorCode::invalid_graph, "more than {} opsets are imported", max_list_length);
-  }
-  (found == imports.end() ? imports.emplace_back() : *found) = {std::string(domain),
-                                                                static_cast<int>(version)};
+  import_opset(imports, domain, version);
 }
 
 class ModelDecoder {
  public:
-  ModelDecoder(std::shared_ptr<const MappedFile> file, ExternalData external, const Options& options)
+  ModelDecoder(std::shared_ptr<const MappedFile> file, ExternalData external, const Options& options,
+               bool keeps_types)
       : tensors_(std::move(file), std::move(external), options),
         denoted_(options.denoted_dimensions),
-        keeps_types_(!options.custom_operators.empty()) {}
+        keeps_types_(keeps_types) {}
 
-  Model decode(Bytes message) {
-    Model model;
+  void decode(NamedModel& model, Bytes message) {
     Metadata& metadata = model.metadata;
     std::optional<Bytes> graph_message;
     std::vector<Bytes> function_messages;
@@ -84,13 +74,11 @@ class ModelDecoder {
     if (model.opsets.empty()) fail(ErrorCode::invalid_graph, "it imports no opset: it may be truncated");
     check_opsets_are_known(model.opsets);
 
-    NamedGraph graph;
-    metadata.graph_description = decode_graph(graph, *graph_message, 0);
-    metadata.graph_name = graph.name;
-    std::vector<NamedFunction> functions(function_messages.size());
-    for (size_t i = 0; i < functions.size(); ++i) decode_function(functions[i], function_messages[i]);
-    build_graph(model, graph, functions);
-    return model;
+    metadata.graph_description = decode_graph(model.graph, *graph_message, 0);
+    metadata.graph_name = model.graph.name;
+    model.functions = std::vector<NamedFunction>(function_messages.size());
+    for (size_t i = 0; i < function_messages.size(); ++i)
+      decode_function(model.functions[i], function_messages[i]);
   }
 
  private:
@@ -234,34 +222,76 @@ class ModelDecoder {
   bool keeps_types_;
 };
 
-Model read(Bytes bytes, const std::shared_ptr<const MappedFile>& file, ExternalData external,
-           const Options& options, std::string_view source) {
-  const bool ort = is_ort_format(bytes);
+/// A model's bytes, and where they come from.
+struct Origin {
+  static Origin of_file(const std::string& path, const Options& options) {
+    const std::shared_ptr<const MappedFile> file = MappedFile::open(path, options.copy_files);
+    return {file->bytes(), file, path};
+  }
+
+  Bytes bytes;
+  std::shared_ptr<const MappedFile> file;  // null for bytes in memory
+  std::string path;
+};
+
+/// Throws the error again, saying which model it is about.
+[[noreturn]] void fail_to_load(const Origin& origin, const Error& error) {
+  const std::string source = origin.file ? format_text("'{}'", origin.path) : "the model";
+  const bool malformed = !is_ort_format(origin.bytes) && error.code() == ErrorCode::invalid_protobuf;
+  if (const char* foreign = malformed ? describe_foreign_file(origin.bytes) : nullptr) {
+    fail(error.code(), "cannot load {}: it is no ONNX model, but {}", source, foreign);
+  }
+  fail(error.code(), "cannot load {}: {}{}", source, malformed ? "it is no valid ONNX file: " : "",
+       error.what());
+}
+
+/// `keeps_types` asks for Graph::declared_types.
+void decode_into(NamedModel& model, const Origin& origin, const Options& options, bool keeps_types) try {
+  model.path = origin.path;
+  model.file = origin.file;
+  if (is_ort_format(origin.bytes))
+    return linked<decode_ort_model>()(model, origin.bytes, origin.file, keeps_types);
+  ExternalData external =
+      origin.file ? ExternalData::beside(origin.path) : ExternalData::in_folder(options.external_data_folder);
+  ModelDecoder(origin.file, std::move(external), options, keeps_types).decode(model, origin.bytes);
+} catch (const Error& error) {
+  fail_to_load(origin, error);
+}
+
+Model read(const Origin& origin, const Options& options) {
+  NamedModel named;
+  decode_into(named, origin, options, !options.custom_operators.empty());
   try {
-    return ort ? linked<decode_ort_model>()(bytes, file, !options.custom_operators.empty())
-               : ModelDecoder(file, std::move(external), options).decode(bytes);
+    return build_model(std::move(named));
   } catch (const Error& error) {
-    const bool malformed = !ort && error.code() == ErrorCode::invalid_protobuf;
-    if (const char* foreign = malformed ? describe_foreign_file(bytes) : nullptr) {
-      fail(error.code(), "cannot load {}: it is no ONNX model, but {}", source, foreign);
-    }
-    fail(error.code(), "cannot load {}: {}{}", source, malformed ? "it is no valid ONNX file: " : "",
-         error.what());
+    fail_to_load(origin, error);
   }
 }
 
 }  // namespace
 
 Model read_onnx_file(const std::string& path, const Options& options) {
-  const std::shared_ptr<const MappedFile> file = MappedFile::open(path, options.copy_files);
-  Model model = read(file->bytes(), file, ExternalData::beside(path), options, format_text("'{}'", path));
-  model.path = path;
-  file->release(file->bytes());  // all but the large tensors has been copied
+  const Origin origin = Origin::of_file(path, options);
+  Model model = read(origin, options);
+  origin.file->release(origin.bytes);  // all but the large tensors has been copied
   return model;
 }
 
 Model read_onnx_bytes(std::span<const std::byte> bytes, const Options& options) {
-  return read(bytes, nullptr, ExternalData::in_folder(options.external_data_folder), options, "the model");
+  return read({bytes}, options);
+}
+
+NamedModel decode_onnx_file(const std::string& path, const Options& options) {
+  NamedModel model;
+  decode_into(model, Origin::of_file(path, options), options, true);
+  return model;
+}
+
+NamedModel decode_onnx_bytes(std::span<const std::byte> bytes, const Options& options) {
+  NamedModel model;
+  const std::string_view copy = model.keep({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  decode_into(model, {std::as_bytes(std::span(copy))}, options, true);
+  return model;
 }
 
 }  // namespace lissom

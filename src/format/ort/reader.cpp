@@ -8,7 +8,6 @@
 
 #include "base/check.h"
 #include "base/types/element_traits.h"
-#include "format/graph_builder.h"
 #include "format/known_opsets.h"
 #include "format/ort/flatbuffer.h"
 #include "format/tensor_storage.h"
@@ -32,8 +31,6 @@ struct TypeSlot { enum { kind = 1, content }; };
 struct TensorTypeSlot { enum { element, shape }; };
 struct DimensionSlot { enum { kind, size, name }; };
 // clang-format on
-
-std::string_view own_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
 float to_float(uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
 
@@ -105,7 +102,7 @@ class OrtDecoder {
   OrtDecoder(std::shared_ptr<const MappedFile> file, bool keeps_types)
       : file_(std::move(file)), keeps_types_(keeps_types) {}
 
-  Model decode(const FlatTable& root) {
+  void decode(NamedModel& model, const FlatTable& root) {
     const std::string_view version = root.text(FileSlot::version);
     if (version != "5" && version != "6") {
       fail(ErrorCode::not_implemented,
@@ -116,7 +113,6 @@ class OrtDecoder {
     const FlatTable graph_table = source.table(ModelSlot::graph);
     if (!graph_table) fail(ErrorCode::invalid_protobuf, "it has no graph");
 
-    Model model;
     model.ir_version = static_cast<int64_t>(source.number(ModelSlot::ir_version, 8));
     Metadata& metadata = model.metadata;
     metadata.producer_name = source.text(ModelSlot::producer_name);
@@ -131,20 +127,17 @@ class OrtDecoder {
       metadata.custom.emplace_back(entry.text(PairSlot::key), entry.text(PairSlot::value));
     }
 
-    NamedGraph graph;
-    decode_graph(graph, graph_table, 0);
+    decode_graph(model.graph, graph_table, 0);
     // The converter imports every domain that it knows, at its newest version, used or not.
     const FlatList imports = at_most(source.list(ModelSlot::opsets), max_list_length, "opset imports");
     for (size_t i = 0; i < imports.size(); ++i) {
       const FlatTable import = imports.table(i);
-      const std::string_view domain = own_domain(import.text(PairSlot::key));
+      const std::string_view domain = canonical_domain(import.text(PairSlot::key));
       const uint64_t opset = import.number(PairSlot::value, 8);
       check(opset <= INT32_MAX, "{} is no opset version", opset);
       if (uses(domain)) model.opsets.push_back({std::string(domain), static_cast<int>(opset)});
     }
     check_opsets_are_known(model.opsets);
-    build_graph(model, graph, {});
-    return model;
   }
 
  private:
@@ -172,7 +165,7 @@ class OrtDecoder {
   void decode_node(NamedNode& node, const FlatTable& source, int depth) {
     node.name = source.text(NodeSlot::name);
     node.type = source.text(NodeSlot::type);
-    node.domain = own_domain(source.text(NodeSlot::domain));
+    node.domain = canonical_domain(source.text(NodeSlot::domain));
     check(!node.type.empty(), "the node '{}' names no operator", node.name);
     check(!source.number(NodeSlot::is_compiled, 4), "the node '{}' was compiled for an accelerator",
           node.name);
@@ -270,11 +263,11 @@ bool is_ort_format(std::span<const std::byte> bytes) {
   return bytes.size() >= 8 && std::memcmp(bytes.data() + 4, "ORTM", 4) == 0;
 }
 
-Model decode_ort_model(std::span<const std::byte> bytes, std::shared_ptr<const MappedFile> file,
-                       bool keeps_types) {
+void decode_ort_model(NamedModel& model, std::span<const std::byte> bytes,
+                      std::shared_ptr<const MappedFile> file, bool keeps_types) {
   try {
     FlatBuffer buffer(bytes);
-    return OrtDecoder(std::move(file), keeps_types).decode(buffer.root());
+    OrtDecoder(std::move(file), keeps_types).decode(model, buffer.root());
   } catch (const Error& error) {
     if (error.code() != ErrorCode::invalid_argument) throw;
     throw Error(ErrorCode::invalid_graph, error.what());

@@ -11,22 +11,6 @@ namespace lissom::ort {
 
 enum class SlotGroup { core, custom_operators, adapters, model_editor, compile_api, sparse_tensors };
 
-consteval SlotGroup group_of(std::string_view slot) {
-  const auto has = [&](std::string_view part) { return slot.find(part) != std::string_view::npos; };
-  if (has("Lora")) return SlotGroup::adapters;
-  if (has("ModelEditor") || slot == "ReleaseValueInfo" || slot == "ReleaseNode" || slot == "ReleaseModel")
-    return SlotGroup::model_editor;
-  if (has("CompileApi") || has("Compatibility") || has("EpContext") || has("Weightless") ||
-      has("ExternalInitializerInfo") || has("ModelPackage") || has("Experimental"))
-    return SlotGroup::compile_api;
-  if ((has("SparseTensor") && slot != "IsSparseTensor") || (slot.starts_with("Use") && has("Indices")))
-    return SlotGroup::sparse_tensors;
-  const bool single_operator = slot == "CreateOp" || slot == "InvokeOp" || slot == "ReleaseOp";
-  if (single_operator || has("CustomOp") || has("Kernel") || has("OpAttr") || has("ShapeInfer"))
-    return SlotGroup::custom_operators;
-  return SlotGroup::core;
-}
-
 /// As in src/slim/features.def.
 consteval const char* feature_of(SlotGroup group) {
   switch (group) {
@@ -44,6 +28,27 @@ consteval bool is_built([[maybe_unused]] SlotGroup group) {
 #else
   return true;
 #endif
+}
+
+consteval SlotGroup group_of(std::string_view slot) {
+  const auto has = [&](std::string_view part) { return slot.find(part) != std::string_view::npos; };
+  if (has("Lora")) return SlotGroup::adapters;
+  if (has("ModelEditor") || slot == "ReleaseModel") return SlotGroup::model_editor;
+  // The editor shares these with plug-ins, and its attributes with custom operators too.
+  const bool graph_object =
+      has("GetValueInfo") || slot == "ReleaseValueInfo" || slot == "ReleaseNode" || slot == "ReleaseGraph";
+  if (graph_object) return LISSOM_PROVIDERS ? SlotGroup::core : SlotGroup::model_editor;
+  if ((slot == "CreateOpAttr" || slot == "ReleaseOpAttr") && is_built(SlotGroup::model_editor))
+    return SlotGroup::model_editor;
+  if (has("CompileApi") || has("Compatibility") || has("EpContext") || has("Weightless") ||
+      has("ExternalInitializerInfo") || has("ModelPackage") || has("Experimental"))
+    return SlotGroup::compile_api;
+  if ((has("SparseTensor") && slot != "IsSparseTensor") || (slot.starts_with("Use") && has("Indices")))
+    return SlotGroup::sparse_tensors;
+  const bool single_operator = slot == "CreateOp" || slot == "InvokeOp" || slot == "ReleaseOp";
+  if (single_operator || has("CustomOp") || has("Kernel") || has("OpAttr") || has("ShapeInfer"))
+    return SlotGroup::custom_operators;
+  return SlotGroup::core;
 }
 
 }  // namespace lissom::ort

@@ -27,9 +27,6 @@ using Thrown = std::conditional_t<std::is_same_v<Result, OrtStatusPtr>, void, Re
 #include "lissom/ort_ep_api.def"
 
 extern const OrtApiBase api_base;
-/// What plug-ins are given. They refuse to load without a model editor, which they need only to save what
-/// they compile. Theirs has functions that all fail, where clients are told that there is none.
-extern const OrtApiBase plugin_api_base;
 
 OrtStatus* not_implemented(const char* function) noexcept;
 /// The status for the exception that is being handled.

@@ -87,21 +87,6 @@ const OrtApiBase api_base = {&get_api, &get_version};
 
 #if LISSOM_PROVIDERS
 const OrtEpApi* GetEpApi() { return provider_table.padded(); }
-
-const OrtApiBase plugin_api_base = {[](uint32_t version) -> const OrtApi* {
-                                      static const auto& own = *[] {
-                                        static std::array<OrtStatus* (*)(), 64> editor;
-                                        editor.fill([] { return not_implemented("editing a model"); });
-                                        table.padded();
-                                        auto* copy = new auto(table);
-                                        copy->known.GetModelEditorApi = [] {
-                                          return reinterpret_cast<const OrtModelEditorApi*>(&editor);
-                                        };
-                                        return copy;
-                                      }();
-                                      return version == 0 ? nullptr : &own.known;
-                                    },
-                                    &get_version};
 #endif
 
 }  // namespace lissom::ort

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/function.h"
 #include "ort/core/config.h"
 
 void OrtSession::synchronize() const {
@@ -25,6 +26,29 @@ void check_not_cancelled(const OrtSessionOptions& options) {
   fail(static_cast<ErrorCode>(ORT_MODEL_LOAD_CANCELED), "loading was cancelled");
 }
 
+/// `path` is null for a model from memory.
+OrtSession load_session(const char* path, const OrtSessionOptions& options,
+                        FunctionRef<Session(const Options&)> load) {
+  OrtSessionOptions applied = with_entries_applied(options);
+  const OrtLogger logger = session_logger(applied);
+  Options& engine = applied.engine;
+  engine.threads = std::max(applied.own_threads ? engine.threads : environment_defaults().threads, 0);
+  engine.providers = providers_for(applied, logger);
+  refuse_entries(applied, engine.providers != nullptr);
+  if (applied.operators_in_domains) engine.custom_operators = {applied.operators_in_domains(applied, logger)};
+  if (!engine.on_warning || !logger.shows(ORT_LOGGING_LEVEL_WARNING)) {
+    engine.on_warning = [&logger](std::string_view text) {
+      logger.log(ORT_LOGGING_LEVEL_WARNING, std::string(text).c_str());
+    };
+  }
+
+  check_not_cancelled(options);
+  Session session = load(engine);
+  check_not_cancelled(options);
+  logger.log(ORT_LOGGING_LEVEL_INFO, format_text("loaded {}", path ? path : "a model from memory").c_str());
+  return {std::move(session), applied.shares_allocators, engine.providers};
+}
+
 }  // namespace
 
 OrtLogger session_logger(const OrtSessionOptions& options) {
@@ -40,24 +64,14 @@ OrtLogger session_logger(const OrtSessionOptions& options) {
 
 OrtSession create_session(const char* path, std::span<const std::byte> bytes,
                           const OrtSessionOptions& options) {
-  OrtSessionOptions applied = with_entries_applied(options);
-  const OrtLogger logger = session_logger(applied);
-  Options& engine = applied.engine;
-  engine.threads = std::max(applied.own_threads ? engine.threads : environment_defaults().threads, 0);
-  engine.providers = providers_for(applied, logger);
-  refuse_entries(applied, engine.providers != nullptr);
-  if (applied.operators_in_domains) engine.custom_operators = {applied.operators_in_domains(applied, logger)};
-  if (!engine.on_warning || !logger.shows(ORT_LOGGING_LEVEL_WARNING)) {
-    engine.on_warning = [&logger](std::string_view text) {
-      logger.log(ORT_LOGGING_LEVEL_WARNING, std::string(text).c_str());
-    };
-  }
+  return load_session(path, options, [&](const Options& engine) {
+    return path ? Session(path, engine) : Session(bytes, engine);
+  });
+}
 
-  check_not_cancelled(options);
-  Session session = path ? Session(path, engine) : Session(bytes, engine);
-  check_not_cancelled(options);
-  logger.log(ORT_LOGGING_LEVEL_INFO, format_text("loaded {}", path ? path : "a model from memory").c_str());
-  return {std::move(session), applied.shares_allocators, engine.providers};
+OrtSession create_session(Model&& model, const OrtSessionOptions& options) {
+  return load_session(nullptr, options,
+                      [&](const Options& engine) { return Session(std::move(model), engine); });
 }
 
 }  // namespace ort

@@ -8,6 +8,10 @@
 #include "lissom/session.h"
 #include "ort/core/session_options.h"
 
+namespace lissom::ort {
+struct EditedModel;
+}
+
 /// Copies share the model, so that an asynchronous run or a binding may outlive the caller's session.
 struct OrtSession {
   /// Waits for all work on the session's devices, also that which other libraries have queued.
@@ -18,6 +22,8 @@ struct OrtSession {
   bool shares_allocators = false;
   std::shared_ptr<const lissom::Providers> providers;  // null if all is left to the CPU
   mutable std::shared_ptr<const void> assignment;      // the plug-in host's list of what runs where
+  /// Set until a model editor's session is finalized. Its engine is an outline so long.
+  std::shared_ptr<lissom::ort::EditedModel> edited;
 };
 
 namespace lissom::ort {
@@ -29,6 +35,8 @@ OrtLogger session_logger(const OrtSessionOptions& options);
 /// have one, and else to the logger; the log level silences both.
 OrtSession create_session(const char* path, std::span<const std::byte> bytes,
                           const OrtSessionOptions& options);
+/// The same for a model that was built by calls.
+OrtSession create_session(Model&& model, const OrtSessionOptions& options);
 
 /// The plug-in host defines this. The options' entries have been applied. Null leaves all to the CPU.
 std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& options, const OrtLogger& logger);

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,13 @@ struct KernelSettings {
 struct OrtOpAttr {
   lissom::Attribute attribute;
 };
+
+namespace lissom::ort {
+
+/// Gives a new node copies of the attributes. Of two with one name, the last counts.
+void set_attributes(Node& node, std::span<const OrtOpAttr* const> attributes);
+
+}  // namespace lissom::ort
 
 /// What a kernel is made from. It lasts as long as the kernel.
 struct OrtKernelInfo {

@@ -1,5 +1,5 @@
 // Attributes as objects, and the engine's own operators for a custom kernel to call.
-#include "format/onnx/writer.h"
+#include "format/known_opsets.h"
 #include "ort/c_api/session.h"
 #include "ort/custom_ops/custom_operators.h"
 
@@ -69,6 +69,14 @@ SmallVector<const char*, 16> names_of(std::span<const ValueInfo> declared, int c
 
 }  // namespace
 
+void set_attributes(Node& node, std::span<const OrtOpAttr* const> attributes) {
+  for (const OrtOpAttr* given : attributes) {
+    check(given->attribute.kind() != AttributeKind::graph, "the subgraph '{}' cannot be given to a new node",
+          given->attribute.name);
+    node.set(given->attribute);
+  }
+}
+
 void CreateOpAttr(const char* name, const void* data, int count, OrtOpAttrType type, OrtOpAttr** out) {
   *out = new OrtOpAttr{{name, content_of(data, count, type)}};
 }
@@ -105,12 +113,12 @@ void CreateOp(const OrtKernelInfo* info, const char* type, const char* domain, i
   check(attribute_count >= 0 && input_count >= 0 && output_count > 0,
         "an operator cannot have {} attributes, {} inputs and {} outputs", attribute_count, input_count,
         output_count);
-  Model model{.opsets = {{domain, version}}};
+  Model model;
+  import_opset(model.opsets, canonical_domain(domain), version);
+  check_opsets_are_known(model.opsets);
   Graph& graph = model.graph;
-  Node node{.type = type, .domain = domain, .opset = version};
-  for (const OrtOpAttr* given : pointers(attributes, static_cast<size_t>(attribute_count), "attributes")) {
-    node.set(given->attribute);
-  }
+  Node node{.type = type, .domain = model.opsets[0].domain, .opset = version};
+  set_attributes(node, pointers(attributes, static_cast<size_t>(attribute_count), "attributes"));
   for (int i = 0; i < input_count; ++i) {
     graph.declared_inputs.push_back({format_text("input {}", i)});
     node.inputs.push_back(graph.inputs.emplace_back(graph.add_edge()));
@@ -120,8 +128,7 @@ void CreateOp(const OrtKernelInfo* info, const char* type, const char* domain, i
     node.outputs.push_back(graph.outputs.emplace_back(graph.add_edge()));
   }
   graph.add_node(std::move(node));
-  const std::string bytes = write_onnx_bytes(model);
-  *out = new OrtOp{Session(std::as_bytes(std::span(bytes)), {.threads = info->settings->threads})};
+  *out = new OrtOp{Session(std::move(model), {.threads = info->settings->threads})};
 }
 
 void ReleaseOp(OrtOp* op) { delete op; }

@@ -1,6 +1,8 @@
 // Groups of nodes that a plug-in turns into one program each.
 #include "ort/host/compiled_part.h"
 
+#include <deque>
+
 #include "ort/host/graph_view.h"
 #include "partition/graph_copy.h"
 #include "partition/run_log.h"
@@ -111,15 +113,15 @@ std::vector<std::unique_ptr<ProviderPartition>> compile_parts(Instance& instance
   OrtEp* ep = instance.ep.get();
   if (!ep->Compile)
     fail(provider_failure, "{} groups nodes, but cannot compile them", instance.factory->name);
-  std::deque<OrtGraph> views;
+  std::deque<GraphView> views;
   std::vector<const OrtGraph*> graphs;
   std::vector<const OrtNode*> fused_nodes;
   for (const CompiledSource& source : sources) {
-    OrtGraph& view = views.emplace_back(model, source.graph);
+    GraphView& view = views.emplace_back(model, source.graph);
     if (source.feeds_constants) view.feed_constants();
     auto part = std::make_unique<CompiledPart>(instance, view);
     graphs.push_back(&view);
-    fused_nodes.push_back(&views.emplace_back(model, part->outside()).nodes.front());
+    fused_nodes.push_back(views.emplace_back(model, part->outside()).nodes.front().get());
     parts.push_back(std::move(part));
   }
   std::vector<OrtNodeComputeInfo*> made(sources.size());

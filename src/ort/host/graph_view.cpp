@@ -1,17 +1,18 @@
 #include "ort/host/graph_view.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "ops/core/schema.h"
 #include "ort/c_api/session.h"
 #include "ort/host/loader/machine.h"
 #include "partition/partition_nodes.h"
 
-using namespace lissom;
-using namespace lissom::ort;
+namespace lissom::ort {
 
-OrtGraph::OrtGraph(const Model& whole, const Graph& shown, const OrtNode* owner)
-    : model(whole), graph(shown), parent(owner), path(native_path(whole.path)) {
+GraphView::GraphView(const Model& whole, const Graph& shown, const OrtNode* owner) : OrtGraph(whole, shown) {
+  parent = owner;
+  path = native_path(whole.path);
   const size_t own_inputs = graph.inputs.size() - (parent ? parent->node.capture_count : 0);
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     if (graph.inputs[i]->constant) continue;
@@ -28,11 +29,14 @@ OrtGraph::OrtGraph(const Model& whole, const Graph& shown, const OrtNode* owner)
   }
 }
 
-OrtGraph::OrtGraph(const OrtGraph& larger, std::span<const OrtNode* const> chosen)
-    : model(larger.model), graph(larger.graph), parent(larger.parent), path(larger.path) {
+GraphView::GraphView(const GraphView& larger, std::span<const OrtNode* const> chosen)
+    : OrtGraph(larger.model, larger.graph) {
+  parent = larger.parent;
+  path = larger.path;
   std::vector<bool> is_chosen(graph.nodes.size());
   for (const OrtNode* node : chosen) {
-    check(&node->graph.graph == &graph, "the node '{}' belongs to another graph", node->node.name);
+    check(node->graph && &node->graph->graph == &graph, "the node '{}' belongs to another graph",
+          node->node.name);
     is_chosen[node->id] = true;
   }
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -45,9 +49,9 @@ OrtGraph::OrtGraph(const OrtGraph& larger, std::span<const OrtNode* const> chose
     inputs.push_back(&found->second);
   };
   for (const OrtValueInfo* input : larger.inputs) take_input(&input->edge);
-  for (const OrtNode& node : nodes) {
-    for (const Edge* input : node.node.inputs) take_input(input);
-    for (const Edge* output : node.node.outputs) {
+  for (const auto& node : nodes) {
+    for (const Edge* input : node->node.inputs) take_input(input);
+    for (const Edge* output : node->node.outputs) {
       OrtValueInfo* value = value_of(output);
       if (!value || value->readers.size() == output->uses) continue;
       value->is_output = true;
@@ -56,12 +60,12 @@ OrtGraph::OrtGraph(const OrtGraph& larger, std::span<const OrtNode* const> chose
   }
 }
 
-OrtGraph::~OrtGraph() = default;
+void GraphView::feed_constants() { inputs.insert(inputs.end(), initializers.begin(), initializers.end()); }
 
-void OrtGraph::feed_constants() { inputs.insert(inputs.end(), initializers.begin(), initializers.end()); }
-
-void OrtGraph::add(const Node& node, size_t id) {
-  OrtNode& view = nodes.emplace_back(OrtNode{node, *this, id});
+void GraphView::add(const Node& node, size_t id) {
+  OrtNode& view = *nodes.emplace_back(std::make_unique<OrtNode>(node));
+  view.graph = this;
+  view.id = id;
   const size_t own_inputs = node.inputs.size() - node.capture_count;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     OrtValueInfo* value = value_of(node.inputs[i]);
@@ -78,32 +82,25 @@ void OrtGraph::add(const Node& node, size_t id) {
     if (!attribute.name.starts_with("__")) view.attributes.push_back({attribute});
     if (attribute.kind() == AttributeKind::graph)
       view.bodies.emplace_back(attribute.name.c_str(),
-                               new OrtGraph(model, node.graph(attribute.name), &view));
+                               std::make_unique<GraphView>(model, node.graph(attribute.name), &view));
   }
 }
 
-OrtValueInfo* OrtGraph::value_of(const Edge* edge) {
+OrtValueInfo* GraphView::value_of(const Edge* edge) {
   if (!edge) return nullptr;
   auto found = values_.find(edge);
   if (found != values_.end()) return &found->second;
-  found = values_.emplace(edge, OrtValueInfo{*edge, {proven_type(edge->inferred)}}).first;
+  found = values_.try_emplace(edge, *edge, OrtTypeInfo{proven_type(edge->inferred)}).first;
   if (edge->constant) initializers.push_back(&found->second);
   return &found->second;
 }
 
-namespace lissom::ort {
 namespace {
 
 template <class Item>
 void list_out(const std::vector<const Item*>& items, const Item** out, size_t room) {
   check_room(array(out, room, "the array").size(), items.size(), "the array");
   std::ranges::copy(items, out);
-}
-
-template <class Items, class Item>
-void list_addresses(const Items& items, const Item** out, size_t room) {
-  check_room(array(out, room, "the array").size(), items.size(), "the array");
-  for (const Item& item : items) *out++ = &item;
 }
 
 /// The model's, and those of the domains that placement adds.
@@ -120,8 +117,6 @@ std::vector<std::pair<const char*, int>> operator_sets(const Model& model) {
 
 }  // namespace
 
-void GetValueInfoName(const OrtValueInfo* value, const char** out) { *out = value->edge.name.c_str(); }
-void GetValueInfoTypeInfo(const OrtValueInfo* value, const OrtTypeInfo** out) { *out = &value->type; }
 void ValueInfo_GetValueNumConsumers(const OrtValueInfo* value, size_t* out) { *out = value->readers.size(); }
 void ValueInfo_IsRequiredGraphInput(const OrtValueInfo* value, bool* out) { *out = value->is_input; }
 void ValueInfo_IsOptionalGraphInput(const OrtValueInfo*, bool* out) { *out = false; }
@@ -197,7 +192,8 @@ void Graph_GetInitializers(const OrtGraph* graph, const OrtValueInfo** out, size
   list_out(graph->initializers, out, room);
 }
 void Graph_GetNodes(const OrtGraph* graph, const OrtNode** out, size_t room) {
-  list_addresses(graph->nodes, out, room);
+  check_room(array(out, room, "the array").size(), graph->nodes.size(), "the array");
+  for (const auto& node : graph->nodes) *out++ = node.get();
 }
 
 void Graph_GetModelMetadata(const OrtGraph* graph, OrtModelMetadata** out) {
@@ -205,10 +201,10 @@ void Graph_GetModelMetadata(const OrtGraph* graph, OrtModelMetadata** out) {
 }
 
 void Graph_GetGraphView(const OrtGraph* graph, const OrtNode** nodes, size_t count, OrtGraph** out) {
-  *out = new OrtGraph(*graph, pointers(nodes, count, "nodes"));
+  const auto* larger = dynamic_cast<const GraphView*>(graph);
+  check(larger, "a graph from the model editor has no views");
+  *out = new GraphView(*larger, pointers(nodes, count, "nodes"));
 }
-
-void ReleaseGraph(OrtGraph* graph) { delete graph; }
 
 void Node_GetId(const OrtNode* node, size_t* out) { *out = node->id; }
 void Node_GetName(const OrtNode* node, const char** out) { *out = node->node.name.c_str(); }
@@ -217,7 +213,7 @@ void Node_GetDomain(const OrtNode* node, const char** out) { *out = node->node.d
 void Node_GetSinceVersion(const OrtNode* node, int* out) {
   *out = node->node.schema ? node->node.schema->since : 1;
 }
-void Node_GetGraph(const OrtNode* node, const OrtGraph** out) { *out = &node->graph; }
+void Node_GetGraph(const OrtNode* node, const OrtGraph** out) { *out = node->graph; }
 void Node_GetNumInputs(const OrtNode* node, size_t* out) { *out = node->inputs.size(); }
 void Node_GetNumOutputs(const OrtNode* node, size_t* out) { *out = node->outputs.size(); }
 void Node_GetNumImplicitInputs(const OrtNode* node, size_t* out) { *out = node->captures.size(); }
@@ -233,7 +229,8 @@ void Node_GetImplicitInputs(const OrtNode* node, const OrtValueInfo** out, size_
   list_out(node->captures, out, room);
 }
 void Node_GetAttributes(const OrtNode* node, const OrtOpAttr** out, size_t room) {
-  list_addresses(node->attributes, out, room);
+  check_room(array(out, room, "the array").size(), node->attributes.size(), "the array");
+  for (const OrtOpAttr& attribute : node->attributes) *out++ = &attribute;
 }
 
 // The header promises null for a node that no provider has, but plug-ins count on the empty text.

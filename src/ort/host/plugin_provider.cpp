@@ -12,8 +12,8 @@
 struct OrtEpGraphSupportInfo {
   /// The first claim on a node holds.
   void take(const OrtNode& node, int group) {
-    lissom::check(&node.graph.graph == &graph, "the node '{}' is not in the graph that was offered",
-                  node.node.name);
+    lissom::check(node.graph && &node.graph->graph == &graph,
+                  "the node '{}' is not in the graph that was offered", node.node.name);
     if (!claims[node.id].taken()) claims[node.id].group = group;
   }
 
@@ -125,7 +125,7 @@ bool PluginProvider::wants_channels_last(const Node& node) const {
 }
 
 std::vector<Claim> PluginProvider::claim(const Model& model, const Graph& graph) {
-  const OrtGraph view(model, graph);
+  const GraphView view(model, graph);
   OrtEpGraphSupportInfo support = {graph, kernels_, std::vector<Claim>(graph.nodes.size())};
   OrtEp* ep = instance_.ep.get();
   const auto lock = instance_.factory->exclusive_use();

@@ -220,4 +220,5 @@ def c_package(api):
         OrtValue=SimpleNamespace(ortvalue_from_numpy=functools.partial(_view, api)),
         set_default_logger_severity=functools.partial(api.UpdateEnvWithCustomLogLevel, api.env),
         allocated_bytes=allocated_bytes,
+        api=api,
     )

@@ -24,6 +24,8 @@ _PACKAGES = {
 
 with_oracle = pytest.mark.parametrize("ort", list(_PACKAGES), indirect=True)
 """Runs a test on ONNX Runtime's two front ends as well, which shows that it expects their behaviour."""
+in_c_with_oracle = pytest.mark.parametrize("ort", ["c", "oracle-c"], indirect=True)
+"""The same for what only the C ABI has. `ort.api` makes its calls."""
 
 
 class FrontEnd:

@@ -81,7 +81,7 @@ std::vector<std::shared_ptr<Factory>> load_plugin(const std::string& registratio
   OrtEpFactory* made[16] = {};
   size_t count = 0;
   call_plugin(format_text("the plug-in '{}'", path), "to load", [&] {
-    return create(registration.c_str(), &plugin_api_base, &log.logger, made, std::size(made), &count);
+    return create(registration.c_str(), &api_base, &log.logger, made, std::size(made), &count);
   });
   std::vector<std::shared_ptr<Factory>> factories;
   for (OrtEpFactory* factory : std::span(made, std::min(count, std::size(made)))) {
