@@ -430,8 +430,9 @@ def _lacks_a_parameter(case):
 
 
 def _scales_the_bias(case):
-    scale, bias = map(case.input, (2, 4) if "Dynamic" in case.op else (3, 6))
-    return bias is not None and scale.ndim > 1 and scale.shape[-1] != case.input(1).shape[-1]
+    *scales, bias = map(case.input, (2, 4) if "Dynamic" in case.op else (2, 3, 6))
+    columns = case.input(1).shape[-1]
+    return bias is not None and any(scale.ndim > 1 and scale.shape[-1] != columns for scale in scales)
 
 
 def _tokens(*values):
@@ -577,7 +578,7 @@ NETWORK_BUGS = [
     Bug(
         "scaled bias",
         "com.microsoft::DynamicQuantizeMatMul com.microsoft::MatMulIntegerToFloat",
-        "If the weights' scale is a matrix that stretches over the columns, the bias is scaled too.",
+        "If a scale is a matrix that stretches over the columns, the bias is scaled too.",
         _scales_the_bias,
         Case(
             "com.microsoft::DynamicQuantizeMatMul",

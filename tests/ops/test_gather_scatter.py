@@ -43,6 +43,12 @@ test_gather_nd = table(
     (Case("GatherND", [ramp(3, 4, 5), indices(2, 6, depth, size=3)]) for depth in (1, 2, 3)),
     (Case("GatherND", [ramp(3, 4, 5), indices(3, 6, depth, size=4)], {"batch_dims": 1}) for depth in (1, 2)),
     Case("GatherND", [ramp(2, 2, dtype=object), np.int32([1, 0])], expected="2"),
+    Case(
+        "GatherND",
+        [[1.5, 2.5], np.zeros((2, 2, 0), int)],
+        {"batch_dims": 1},
+        expected=[[[1.5] * 2, [2.5] * 2]],
+    ),
     Case("GatherND", [ramp(2, 3), [[0, 3]]], error=r"index 3 .*\[-3, 2\]"),
     Case("GatherND", [ramp(2), [[0, 0]]], error="only 1 axes"),
     Case("GatherND", [ramp(2, 3), [[0]]], {"batch_dims": 1}, error="batch sizes"),

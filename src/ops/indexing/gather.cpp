@@ -82,8 +82,8 @@ void bind_gather_elements(Binding& op) {
 
 size_t batch_rank_of(const Inference& op) {
   const int64_t rank = op.node.has("batch_dims") ? op.node.integer("batch_dims") : 0;
-  check(rank >= 0 && rank < std::min(std::ssize(op.dims(0)), std::ssize(op.dims(1))),
-        "batch_dims is {}, but must be less than the ranks of the data and the indices", rank);
+  check(rank >= 0 && rank <= std::ssize(op.dims(0)) && rank < std::ssize(op.dims(1)),
+        "batch_dims is {}, but must be at most the data's rank, and less than that of the indices", rank);
   return static_cast<size_t>(rank);
 }
 
