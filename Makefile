@@ -179,7 +179,7 @@ sanitize-address: .venv/test.txt
 	$(call build-sanitized,build/asan,$(ADDRESS),all)
 	$(BIN)/ctest --test-dir build/asan -j $(JOBS) --output-on-failure
 	$(call pytest-sanitized,build/asan,libasan.so) $(ARGS) \
-		--ignore tests/docs --ignore tests/models --ignore tests/clients --ignore tests/python/test_stand_in.py \
+		--ignore tests/docs --ignore tests/models --ignore tests/clients --ignore tests/python/test_exec.py --ignore tests/python/test_shim.py \
 		--ignore tests/differential
 	$(call python-sanitized,build/asan,libasan.so) -m differential.crashes --cases 1000
 

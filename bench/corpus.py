@@ -86,13 +86,17 @@ def call(*command: str | Path) -> None:
 
 def environment(name: str) -> Path:
     """The interpreter of the exporters in requirements/NAME.txt, which are installed when first needed."""
+    from filelock import FileLock
+
     folder, wanted = CACHE / f"{name}env", ROOT / "requirements" / f"{name}.txt"
     python, installed = folder / "bin" / "python", folder / "installed.txt"
-    if not installed.exists() or installed.read_text() != wanted.read_text():
-        print(f"installing the exporters (some gigabytes) into {folder}", file=sys.stderr)
-        call(sys.executable, "-m", "venv", folder)
-        call(python, "-m", "pip", "install", "--quiet", "-r", wanted)
-        shutil.copy(wanted, installed)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not installed.exists() or installed.read_text() != wanted.read_text():
+            print(f"installing the exporters (some gigabytes) into {folder}", file=sys.stderr)
+            call(sys.executable, "-m", "venv", folder)
+            call(python, "-m", "pip", "install", "--quiet", "--no-compile", "-r", wanted)
+            shutil.copy(wanted, installed)
     return python
 
 

@@ -20,7 +20,7 @@ import pytest
 import lissom
 from bench import answers
 from bench.cache import CACHE
-from bench.corpus import CASES
+from bench.corpus import ALL_CASES
 from bench.environments import ONNXRUNTIME, empty_environment, from_pypi, installed, link, site_packages
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -68,7 +68,7 @@ def piper():
 
 
 def corpus(name):
-    return CASES[name].build().model
+    return ALL_CASES[name].build().model
 
 
 def _result(output):

@@ -17,7 +17,7 @@ from clients.harness import (
     on_library,
     tool,
 )
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 
 pytestmark = pytest.mark.client
 

@@ -12,7 +12,7 @@ import pytest
 
 from clients.harness import call, installed, tool
 from clients.ort_headers import go_module
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 
 pytestmark = pytest.mark.client
 

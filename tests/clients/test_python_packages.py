@@ -1,12 +1,9 @@
 """magika, rapidocr, fastembed and onnxruntime-genai."""
 
-import shutil
-
 import pytest
 
 from bench.cache import CACHE, ROOT
-from clients.harness import ORACLE, PROGRAMS, assert_close, corpus, from_pypi, on_both, on_library
-from lissom.cli.shim import shim
+from clients.harness import ORACLE, PROGRAMS, assert_close, corpus, from_pypi, on_both, on_shim
 
 
 def test_magika():
@@ -37,12 +34,9 @@ def test_fastembed():
 
 
 @pytest.mark.client
-def test_genai(tmp_path):
+def test_genai():
     python = from_pypi("genai", "onnxruntime-genai==0.18.0", ORACLE)
     command = python, PROGRAMS / "generate.py", corpus("smollm2-decode").parent
     ours, theirs = on_both(*command)
     assert ours == theirs and "Paris" in ours
-
-    shim(tmp_path)
-    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path, "zip")
-    assert on_library(tmp_path, *command, PYTHONPATH=str(tmp_path)) == ours
+    assert on_shim(*command, sessions=1, options=["--no-tools"]) == ours

@@ -19,7 +19,7 @@ from clients.harness import (
     on_onnxruntime,
     piper,
 )
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 
 SENTENCES = "Nobody rewrites an application to try a runtime. So this one needs only a single command."
 

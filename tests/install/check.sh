@@ -32,8 +32,14 @@ for source in "$checkout" "git+file://$checkout"; do
 import ctypes, onnxruntime
 ctypes.CDLL('/nowhere/libonnxruntime.so').OrtGetApiBase
 onnxruntime.InferenceSession(onnxruntime.datasets.get_example('mul_1.onnx'))" 2>&1 | grep 'loaded /'
-  environment/bin/pip install --quiet --disable-pip-version-check "$(environment/bin/lissom shim)"
-  environment/bin/python -c "import lissom, onnxruntime; assert onnxruntime.OrtValue is lissom.OrtValue"
+  printf '%s\n' 'onnxruntime<1.32' onnx > requirements.txt
+  environment/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
+  environment/bin/pip install --quiet --disable-pip-version-check "$(environment/bin/lissom shim wheels)"
+  environment/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
+  environment/bin/pip check
+  environment/bin/python -c "
+import lissom, onnxruntime.quantization
+assert onnxruntime.OrtValue is lissom.OrtValue"
   environment/bin/python -c "
 import pathlib, sys, numpy as np, lissom
 package = pathlib.Path(lissom.__file__).parent

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 
 ROOT = Path(__file__).parents[2]
 Handle, Size = c.c_void_p, c.c_size_t

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 import lissom
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 from ort.abi import FAIL, INVALID_ARGUMENT, INVALID_GRAPH, NOT_IMPLEMENTED, Handle, compile_c, refused
 from support import assert_same, model, ramp
 

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 from ort.abi import (
     FURTHER_TABLES,
     INVALID_ARGUMENT,

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 from ort.abi import INVALID_ARGUMENT, Api, Handle, Size, lissom_api, refused, sizes
 from providers.example import CPU, EXAMPLE, copy_of_library
 from support import assert_same, model, random

@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 import lissom
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 from lissom.errors import EPFail, NoSuchFile
 from ort.abi import compile_c
 from providers.example import CPU, EXAMPLE, checked, options, place

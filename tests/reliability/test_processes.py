@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import lissom
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 from ort.abi import compile_c
 from support import model, random
 

@@ -14,7 +14,7 @@ import pytest
 from bench.cache import ROOT
 from bench.corpus import CASES
 from clients.harness import PROGRAMS, call, corpus, from_pypi, tool
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 from slim.closure import assert_closed
 from support import model, random
 from support.commands import PACKAGES

@@ -12,7 +12,7 @@ import pytest
 
 import lissom
 from bench.cache import ROOT
-from lissom.cli.standin_files import c_library
+from lissom.dropin.files import c_library
 from lissom.slim import Plan, checks, folder, sizes
 from lissom.workbench import InputError
 from support import model, random

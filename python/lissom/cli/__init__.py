@@ -58,7 +58,8 @@ def _options(
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: terminal.complain("warning", str(message))
     try:
-        app(prog_name="lissom")
+        # On Windows the parser expands wildcards and variables, which another program's arguments must keep.
+        app(prog_name="lissom", windows_expand_args=sys.argv[1:2] != ["exec"])
     except (lissom.Error, InputError, TargetError, OSError, MemoryError) as error:
         terminal.complain("error", error.reason if isinstance(error, lissom.Error) else str(error))
         for note in getattr(error, "__notes__", ()):

@@ -1,9 +1,10 @@
 """`lissom exec` and `lissom lib`."""
 
 import collections
-import contextlib
-import hashlib
+import ctypes
 import os
+import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -12,14 +13,15 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from lissom import providers
 from lissom.cli import terminal
-from lissom.cli.standin_files import PACKAGE, built_file, c_library, standin_files
+from lissom.dropin import environment, files
+
+_CAN_EXEC = os.name != "nt"  # where exec starts a process and does not wait for it
 
 
 def lib() -> None:
     """Print the path of the library that has ONNX Runtime's C API."""
-    print(c_library())
+    print(files.c_library())
 
 
 def execute(
@@ -29,73 +31,42 @@ def execute(
     ] = False,
 ) -> None:
     """Run any program, and its children, with Lissom in ONNX Runtime's place."""
-    environment = _environment()
-    # Python ignores these, and the command would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+    variables = environment.variables()
+    if not files.auditor() and not re.fullmatch(r"(?i)py(thon)?[\d.]*w?(\.exe)?", Path(command[0]).name):
+        terminal.complain("note", "without glibc, only Python's `import onnxruntime` gets Lissom")
+    for number in _signals("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and the command would inherit that
         signal.signal(number, signal.SIG_DFL)
     try:
-        if not verbose:
-            os.execvpe(command[0], command, environment)
-        with tempfile.NamedTemporaryFile(prefix="lissom-report-") as report:
-            status = _supervise(command, environment | {"LISSOM_REPORT": report.name})
-            _summarise(report.read().decode(errors="backslashreplace").splitlines())
+        if verbose:
+            with tempfile.TemporaryDirectory(prefix="lissom-") as folder:
+                report = Path(folder, "report.txt")
+                report.touch()
+                status = _supervise(command, variables | {"LISSOM_REPORT": str(report)})
+                _summarise(report.read_bytes().decode(errors="backslashreplace").splitlines())
+        elif _CAN_EXEC:
+            os.execvpe(command[0], command, variables)
+        else:
+            status = _supervise(command, variables)
     except (FileNotFoundError, PermissionError) as error:
         terminal.complain("error", f"cannot run '{command[0]}': {error.strerror}")
         raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
     _end_as(status)
 
 
-def _environment() -> dict[str, str]:
-    overlay = _overlay()
-    environment = dict(os.environ, LISSOM_LIBRARY=str(c_library()))
-    environment.setdefault("LISSOM_PROVIDER_FALLBACK", "1")
-    if folders := [*filter(None, [environment.get("LISSOM_PROVIDER_PATH")]), *providers.package_folders()]:
-        environment["LISSOM_PROVIDER_PATH"] = os.pathsep.join(folders)
-    additions = {
-        "PYTHONPATH": str(overlay),
-        "LD_AUDIT": str(overlay / "lissom" / "lib" / built_file("liblissom_redirect.so").name),
-        # With an auditor, glibc sizes thread-local storage before it has seen the program's libraries.
-        # Some (jemalloc, OpenMP) would then find no room. A later setting of the user's own wins.
-        "GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=16384",
-    }
-    for name, addition in additions.items():
-        others = [part for part in environment.get(name, "").split(":") if part and part != addition]
-        environment[name] = ":".join([addition, *others])
-    return environment
-
-
-def _overlay() -> Path:
-    """A folder of links that holds the packages onnxruntime and lissom, and nothing else of this environment.
-
-    It is kept in the user's cache, since the command's children may outlive it.
-    """
-    links = {f"onnxruntime/{name}": path for name, path in standin_files().items()} | {"lissom": PACKAGE}
-    name = "exec-" + hashlib.sha256(repr(links).encode()).hexdigest()[:16]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    try:
-        if not cache.is_absolute() or ":" in str(cache):
-            raise OSError("search paths cannot name this folder")
-        return _linked(cache / "lissom" / name, links)
-    except OSError:
-        return _linked(Path(tempfile.mkdtemp(prefix="lissom-")) / name, links)
-
-
-def _linked(folder: Path, links: dict[str, Path]) -> Path:
-    """Each link appears at once and never changes, so several commands may make them together."""
-    for name, target in links.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileExistsError):
-            (folder / name).symlink_to(target)
-    return folder
-
-
-def _supervise(command: list[str], environment: dict[str, str]) -> int:
-    with subprocess.Popen(command, env=environment, close_fds=False) as child:
-        for number in (signal.SIGINT, signal.SIGQUIT):  # a terminal sends these to the command as well
+def _supervise(command: list[str], variables: dict[str, str]) -> int:
+    # Windows itself would find no script, and would prefer the `python` beside this one to that on the PATH.
+    program = shutil.which(command[0]) or command[0]
+    with subprocess.Popen([program, *command[1:]], env=variables, close_fds=False) as child:
+        for number in _signals("SIGINT", "SIGQUIT", "SIGBREAK"):  # a terminal sends these to the command too
             signal.signal(number, signal.SIG_IGN)
-        for number in (signal.SIGTERM, signal.SIGHUP):
+        for number in _signals("SIGTERM", "SIGHUP"):
             signal.signal(number, lambda received, _: child.send_signal(received))
         return child.wait()
+
+
+def _signals(*names: str) -> list[signal.Signals]:
+    """Those that this system has."""
+    return [getattr(signal, name) for name in names if hasattr(signal, name)]
 
 
 def _summarise(models: list[str]) -> None:
@@ -110,5 +81,8 @@ def _summarise(models: list[str]) -> None:
 
 
 def _end_as(status: int) -> NoReturn:
-    """A command that a signal ended gives the status that a shell would give."""
-    raise typer.Exit(status if status >= 0 else 128 - status)
+    """A command that a signal ended gives the status that a shell would give.
+
+    Windows reports 32 bits without a sign, and `sys.exit` takes them with one.
+    """
+    raise typer.Exit(ctypes.c_int32(status).value if status >= 0 else 128 - status)

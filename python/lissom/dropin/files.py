@@ -8,18 +8,18 @@ import lissom
 PACKAGE = Path(lissom.__file__).absolute().parent
 
 
-def built_file(name: str) -> Path:
-    path = PACKAGE / "lib" / name
+def c_library() -> Path:
+    names = {"darwin": "libonnxruntime.1.dylib", "win32": "onnxruntime.dll"}
+    path = PACKAGE / "lib" / names.get(sys.platform, "libonnxruntime.so.1")
     if not path.is_file():
-        raise FileNotFoundError(
-            f"this installation of Lissom lacks {path}: it is built only for Linux with glibc"
-        )
+        raise FileNotFoundError(f"this installation of Lissom lacks its C library, {path}")
     return path
 
 
-def c_library() -> Path:
-    names = {"darwin": "libonnxruntime.1.dylib", "win32": "onnxruntime.dll"}
-    return built_file(names.get(sys.platform, "libonnxruntime.so.1"))
+def auditor() -> Path | None:
+    """The library that redirects glibc's dynamic linker. Other systems have none."""
+    path = PACKAGE / "lib" / "liblissom_redirect.so"
+    return path if path.is_file() else None
 
 
 def standin_files() -> dict[str, Path]:

@@ -1,7 +1,6 @@
-"""`lissom exec`, `lissom lib` and `lissom shim`."""
+"""`lissom exec` and `lissom lib`."""
 
 import ctypes
-import os
 import signal
 import subprocess
 import sys
@@ -18,7 +17,6 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the dynamic lin
 
 LISSOM = sys.executable, "-m", "lissom"
 REAL_LIBRARY = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.*"))
-EXAMPLE = lissom.datasets.get_example("mul_1.onnx")
 
 # Prints the file in which the entry point lies, however the program came by it.
 PROBE = """
@@ -147,29 +145,24 @@ def test_exec_needs_no_writable_cache(tmp_path, monkeypatch):
     )
 
 
-def distribution(folder, name, version, record=""):
-    info = Path(folder, f"{name.replace('-', '_')}-{version}.dist-info")
-    info.mkdir(parents=True)
-    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-    (info / "RECORD").write_text(record)
-
-
-def test_the_shim_satisfies_pip_and_imports(monkeypatch):
-    wheel = call(*LISSOM, "shim", "wheels").stdout.strip()
-    call(sys.executable, "-m", "venv", "--without-pip", "env")
-    site = next(Path("env").glob("lib/*/site-packages")).absolute()
-    pip = sys.executable, "-m", "pip", "--isolated", "--python", "env/bin/python", "install", "--no-index"
-    assert f"lissom=={lissom.__version__}" in call(*pip, wheel, status=1).stderr
-    distribution(site, "lissom", lissom.__version__)
-    call(*pip, wheel)
-    call(*pip, "onnxruntime>=1.23.2,<2", f"onnxruntime=={lissom.get_version_string()}")
-    assert list(site.glob("onnxruntime/capi/libonnxruntime.so*"))
-    monkeypatch.setenv("PYTHONPATH", f"{site}:{os.environ['PYTHONPATH']}")
-    code = f"import onnxruntime; print(type(onnxruntime.InferenceSession({EXAMPLE!r})).__module__)"
-    assert call(sys.executable, "-c", code).stdout == "lissom.session\n"
-
-
-def test_the_shim_leaves_another_distributions_files_alone():
-    distribution(".", "onnxruntime-gpu", "1.32.0", "onnxruntime/__init__.py,,\n")
-    assert "pip uninstall onnxruntime-gpu" in call(*LISSOM, "shim", status=1).stderr
-    assert not list(Path().glob("*.whl"))
+@pytest.mark.parametrize("verbose", [[], ["--verbose"]])
+def test_python_gets_lissom_without_an_auditor_links_or_exec(verbose):
+    """Linux plays Windows, which has none of the three. macOS and musl lack only the auditor."""
+    launcher = """if True:
+        import os, signal, sys, lissom.cli
+        from lissom.dropin import environment, files
+        files.auditor = lambda: None
+        environment._CAN_LINK = sys.modules["lissom.cli.execute"]._CAN_EXEC = False
+        del os.symlink, os.execvpe, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, signal.SIGHUP
+        lissom.cli.main()"""
+    program = """if True:
+        import os, lissom, onnxruntime as ort
+        assert "LD_AUDIT" not in os.environ and "/cache/lissom/exec-" in os.path.realpath(lissom.__file__)
+        assert type(ort.InferenceSession(ort.datasets.get_example("mul_1.onnx"))) is lissom.InferenceSession
+        raise SystemExit(5)"""
+    start = sys.executable, "-c", launcher, "exec", *verbose
+    said = call(*start, sys.executable, "-c", program, status=5).stderr
+    assert said.startswith("lissom: loaded /") if verbose else not said
+    if not verbose:
+        assert "only Python's `import onnxruntime`" in call(*start, "true").stderr
+        assert len(list(Path("cache/lissom").iterdir())) == 1
