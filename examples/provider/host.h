@@ -12,7 +12,7 @@
 namespace example {
 
 /// The oldest API that has all that this plug-in uses.
-inline constexpr uint32_t api_version = 25;
+inline constexpr uint32_t api_version = 27;
 
 inline const OrtApi* ort = nullptr;
 inline const OrtEpApi* ep_api = nullptr;

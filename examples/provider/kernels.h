@@ -57,6 +57,7 @@ struct Kernel : OrtKernelImpl {
       return get<const OrtValue*>(ort->KernelContext_GetInput, context, i);
     };
     if (operation.type == "Reshape") return reshape(context, input(0), input(1));
+    if (operation.type == "ReduceMax") return maximum(context, on_device(input(0)));
     Tensors inputs;
     for (size_t i = 0; i < get<size_t>(ort->KernelContext_GetInputCount, context); ++i)
       inputs.push_back(on_device(input(i)));
@@ -78,9 +79,53 @@ struct Kernel : OrtKernelImpl {
       Transfer::copy(data, result, get<void*>(ort->KernelContext_GetGPUComputeStream, context));
   }
 
+  /// Its definition puts the result on the host, where it arrives as late as any other work is done.
+  static void maximum(OrtKernelContext* context, const Tensor& data) {
+    auto* result = static_cast<float*>(get<void*>(ort->GetTensorMutableData, output(context, 0, {})));
+    *result = std::numeric_limits<float>::quiet_NaN();
+    submit(get<void*>(ort->KernelContext_GetGPUComputeStream, context), [=] {
+      *result = -std::numeric_limits<float>::infinity();
+      for (int64_t i = 0; i < count_of(data.shape); ++i) *result = std::max(*result, data[i]);
+    });
+  }
+
   const Settings& settings;
   Operation operation;
 };
+
+/// The host makes the kernel of a Loop, and needs this only to stack the results of the trips.
+struct LoopHelper : OrtLoopKernelHelper {
+  LoopHelper() : OrtLoopKernelHelper{api_version} {
+    Release = [](OrtLoopKernelHelper*) {};
+    ConcatOutput = [](OrtLoopKernelHelper*, void* stream, const OrtValue* const* trips, size_t count,
+                      void* stacked, size_t) {
+      return reported([&] {
+        for (size_t i = 0; i < count; ++i) {
+          submit(stream, [i, from = on_device(trips[i]), to = memory().at(stacked)] {
+            const int64_t size = count_of(from.shape);
+            std::copy_n(from.elements->begin(), size, to->begin() + static_cast<int64_t>(i) * size);
+          });
+        }
+      });
+    };
+  }
+};
+
+inline OrtKernelCreateFunc maker_of(const std::string& type) {
+  if (type == "If")
+    return [](void*, const OrtKernelInfo* info, OrtKernelImpl** out) {
+      return ep_api->CreateIfKernel(info, out);
+    };
+  if (type == "Loop") {
+    return [](void*, const OrtKernelInfo* info, OrtKernelImpl** out) {
+      static LoopHelper helper;
+      return ep_api->CreateLoopKernel(info, &helper, out);
+    };
+  }
+  return [](void*, const OrtKernelInfo* info, OrtKernelImpl** out) {
+    return reported([&] { *out = new Kernel(info); });
+  };
+}
 
 inline OrtKernelRegistry* new_registry(const std::string& provider) {
   struct Row {
@@ -97,7 +142,11 @@ inline OrtKernelRegistry* new_registry(const std::string& provider) {
                                  {"Transpose", 1, 25},
                                  {"Conv", 1, 22},
                                  {"Conv", 1, 22, channels_last_domain},
-                                 {"LayerNormalization", 17, 17}};
+                                 {"LayerNormalization", 17, 17},
+                                 {"ReduceMax", 18, 20},
+                                 {"TensorScatter", 24, 24},
+                                 {"If", 1, 25},
+                                 {"Loop", 1, 25}};
   auto* registry = get<OrtKernelRegistry*>(ep_api->CreateKernelRegistry);
   const auto* floats =
       get<const OrtDataType*>(ep_api->GetTensorDataType, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
@@ -107,17 +156,21 @@ inline OrtKernelRegistry* new_registry(const std::string& provider) {
     ok(ep_api->KernelDefBuilder_SetDomain(builder, row.domain));
     ok(ep_api->KernelDefBuilder_SetSinceVersion(builder, row.first_version, row.last_version));
     ok(ep_api->KernelDefBuilder_SetExecutionProvider(builder, provider.c_str()));
-    ok(ep_api->KernelDefBuilder_AddTypeConstraint(builder, "T", &floats, 1));
-    if (row.type == std::string("Reshape")) {
-      const int first = 0;
-      ok(ep_api->KernelDefBuilder_SetInputMemType(builder, 1, OrtMemTypeCPUInput));
-      ok(ep_api->KernelDefBuilder_AddInputOutputAliases(builder, &first, &first, 1));
+    const std::string type = row.type;
+    const int first = 0;
+    if (type == "If" || type == "Loop") {
+      ok(ep_api->KernelDefBuilder_SetInputMemType(builder, 0, OrtMemTypeCPUInput));
+    } else {
+      ok(ep_api->KernelDefBuilder_AddTypeConstraint(builder, "T", &floats, 1));
     }
+    if (type == "Reshape" || type == "Loop")
+      ok(ep_api->KernelDefBuilder_SetInputMemType(builder, 1, OrtMemTypeCPUInput));
+    if (type == "ReduceMax") ok(ep_api->KernelDefBuilder_SetOutputMemType(builder, 0, OrtMemTypeCPUOutput));
+    if (type == "Reshape") ok(ep_api->KernelDefBuilder_AddInputOutputAliases(builder, &first, &first, 1));
+    if (type == "Relu" || type == "TensorScatter")
+      ok(ep_api->KernelDefBuilder_AddInputOutputMutableAliases(builder, &first, &first, 1));
     auto* definition = get<OrtKernelDef*>(ep_api->KernelDefBuilder_Build, builder);
-    const auto create = [](void*, const OrtKernelInfo* info, OrtKernelImpl** out) {
-      return reported([&] { *out = new Kernel(info); });
-    };
-    ok(ep_api->KernelRegistry_AddKernel(registry, definition, create, nullptr));
+    ok(ep_api->KernelRegistry_AddKernel(registry, definition, maker_of(type), nullptr));
     ep_api->ReleaseKernelDef(definition);
     ep_api->ReleaseKernelDefBuilder(builder);
   }

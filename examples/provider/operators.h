@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <string>
@@ -51,6 +52,7 @@ struct Operation {
   }
 
   void compute(const Tensors& in, const Tensor& out) const {
+    if (type == "TensorScatter") return update_cache(in, out);
     Shape at(out.shape.size());
     for (int64_t i = 0; i < count_of(out.shape); ++i) {
       out[i] = element(in, at, i);
@@ -63,6 +65,23 @@ struct Operation {
   float epsilon = 0;  // of a LayerNormalization
 
  private:
+  /// Writes rows along the axis before the last. Only a cache that is not updated in place is copied.
+  static void update_cache(const Tensors& in, const Tensor& out) {
+    if (out.elements != in[0].elements) {
+      std::copy_n(in[0].elements->begin(), count_of(out.shape), out.elements->begin());
+      memory().copied_bytes += static_cast<size_t>(count_of(out.shape)) * sizeof(float);
+    }
+    const size_t axis = out.shape.size() - 2;
+    const int64_t width = out.shape.back(), update = in[1].shape[axis] * width;
+    for (int64_t i = 0; i < count_of(in[1].shape); ++i) {
+      int64_t first_row = 0;
+      const int64_t batch = i / (count_of(in[1].shape) / out.shape[0]);
+      if (in.size() > 2) std::memcpy(&first_row, &in[2][2 * batch], sizeof first_row);
+      out.elements->at(static_cast<size_t>((i / update * out.shape[axis] + first_row) * width + i % update)) =
+          in[1][i];
+    }
+  }
+
   /// With numpy's broadcasting.
   static float read(const Tensor& tensor, const Shape& at) {
     int64_t offset = 0;

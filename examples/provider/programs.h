@@ -23,10 +23,11 @@ struct Program : OrtNodeComputeInfo {
       outputs.push_back(name_of(value));
     for (const OrtValueInfo* value : list(graph, ort->Graph_GetNumInitializers, ort->Graph_GetInitializers)) {
       const auto* tensor = get<const OrtValue*>(ort->ValueInfo_GetInitializerValue, value);
-      const Tensor& weight = weights[name_of(value)] = temporary(shape_of(tensor));
-      if (!weight.elements->empty())  // a weight in a mapped file need not be aligned
-        std::memcpy(weight.elements->data(), get<const void*>(ort->GetTensorData, tensor),
-                    weight.elements->size() * 4);
+      const auto bytes = get<size_t>(ort->GetTensorSizeInBytes, tensor);
+      const Buffer copy = std::make_shared<std::vector<float>>((bytes + 3) / 4);
+      // A weight in a mapped file need not be aligned.
+      if (bytes > 0) std::memcpy(copy->data(), get<const void*>(ort->GetTensorData, tensor), bytes);
+      weights[name_of(value)] = {shape_of(tensor), copy};
     }
     for (const OrtNode* node : list(graph, ort->Graph_GetNumNodes, ort->Graph_GetNodes)) add(node);
 

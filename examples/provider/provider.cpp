@@ -2,6 +2,7 @@
 #include <cctype>
 #include <cstdlib>
 
+#include "capture.h"
 #include "programs.h"
 
 namespace example {
@@ -63,6 +64,7 @@ struct Provider : ProviderBase {
     compiles = option("mode") == "compile";
     declined = option("decline");
     latency = std::chrono::microseconds(std::strtol(option("latency_us").c_str(), nullptr, 10));
+    captures = option("capture");
     ort->ReleaseKeyValuePairs(entries);
     fail_if(settings.failure, "start");
 
@@ -93,13 +95,32 @@ struct Provider : ProviderBase {
       return reported([&] { *out = new Stream(of(self).latency, of(self).settings.failure); });
     };
     CreateProfiler = [](OrtEp*, OrtEpProfilerImpl** out) { return reported([&] { *out = new Profiler; }); };
-    OnRunStart = [](OrtEp*, const OrtRunOptions* run) {
-      return reported([&] { fail_if(failure_in(run), "run start"); });
+    OnRunStart = [](OrtEp* self, const OrtRunOptions* run) {
+      return reported([&] {
+        fail_if(failure_in(run), "run start");
+        if (!of(self).captures.empty() && of(self).settings.failure != "capture")
+          static_cast<Provider*>(self)->graphs.start_run(run);
+      });
     };
     OnRunEnd = [](OrtEp*, const OrtRunOptions* run, bool) {
-      return reported([&] { fail_if(failure_in(run), "run end"); });
+      return reported([&] {
+        const bool was_capturing = capturing != nullptr;
+        Capture::end_run();
+        if (was_capturing) fail_if(failure_in(run), "captured run");
+        fail_if(failure_in(run), "run end");
+      });
     };
-    Sync = [](OrtEp*) { return reported([] { memory().settle(); }); };
+    Sync = [](OrtEp*) { return reported(&Queue::wait_for_all); };
+    IsGraphCaptureEnabled = [](const OrtEp* self) { return !of(self).captures.empty(); };
+    GetGraphCaptureNodeAssignmentPolicy = [](const OrtEp* self) {
+      return of(self).captures == "strict" ? OrtGraphCaptureNodeAssignmentPolicy_ALL_NODES_ON_EP
+                                           : OrtGraphCaptureNodeAssignmentPolicy_ALLOW_CPU_FOR_SHAPES;
+    };
+    IsGraphCaptured = [](const OrtEp* self, int id) { return of(self).graphs.has(id); };
+    ReplayGraph = [](OrtEp* self, int id) { return reported([&] { of(self).graphs.replay(id); }); };
+    ReleaseCapturedGraph = [](OrtEp* self, int id) {
+      return reported([&] { static_cast<Provider*>(self)->graphs.release(id); });
+    };
     SetDynamicOptions = [](OrtEp* self, const char* const* keys, const char* const* values, size_t count) {
       return reported([&] {
         for (size_t i = 0; i < count; ++i) {
@@ -126,6 +147,12 @@ struct Provider : ProviderBase {
     if (type == declined) return false;
     if (type == "Transpose") return !attribute<int64_t>(node, "perm", ORT_OP_ATTR_INTS).empty();
     if (type == "LayerNormalization") return only("axis", ORT_OP_ATTR_INT, -1);
+    if (type == "TensorScatter")
+      return only("axis", ORT_OP_ATTR_INT, -2) &&
+             attribute<char>(node, "mode", ORT_OP_ATTR_STRING).at(0) == 'l';
+    if (type == "ReduceMax")
+      return only("keepdims", ORT_OP_ATTR_INT, 0) && only("noop_with_empty_axes", ORT_OP_ATTR_INT, 0) &&
+             get<size_t>(ort->Node_GetNumInputs, node) == 1;
     return type != "Conv" || (only("pads", ORT_OP_ATTR_INTS, 0) && only("strides", ORT_OP_ATTR_INTS, 1) &&
                               only("dilations", ORT_OP_ATTR_INTS, 1) && only("group", ORT_OP_ATTR_INT, 1));
   }
@@ -134,7 +161,7 @@ struct Provider : ProviderBase {
     const OrtValueInfo* result = list(node, ort->Node_GetNumOutputs, ort->Node_GetOutputs)[0];
     const auto* tensor = get<const OrtTensorTypeAndShapeInfo*>(
         ort->CastTypeInfoToTensorInfo, get<const OrtTypeInfo*>(ort->GetValueInfoTypeInfo, result));
-    return std::string(" Add Conv LayerNormalization MatMul Mul Relu Transpose ")
+    return std::string(" Add Conv LayerNormalization MatMul Mul Relu TensorScatter Transpose ")
                    .find(' ' + type_of(node) + ' ') != std::string::npos &&
            get<ONNXTensorElementDataType>(ort->GetTensorElementType, tensor) ==
                ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
@@ -160,6 +187,8 @@ struct Provider : ProviderBase {
   bool compiles = false;
   std::string declined;
   std::chrono::microseconds latency{};
+  std::string captures;  // "strict" allows no node on the CPU
+  Capture graphs;
 };
 
 /// One for each registration.
@@ -238,7 +267,7 @@ extern "C" {
 ORT_EXPORT OrtStatus* CreateEpFactories(const char* registered_name, const OrtApiBase* base, const OrtLogger*,
                                         OrtEpFactory** factories, size_t /*room*/, size_t* count) {
   example::ort = base->GetApi(example::api_version);
-  if (!example::ort) return base->GetApi(1)->CreateStatus(ORT_FAIL, "the host is older than API 25");
+  if (!example::ort) return base->GetApi(1)->CreateStatus(ORT_FAIL, "the host is older than API 27");
   example::ep_api = example::ort->GetEpApi();
   return example::reported([&] {
     example::fail_if(example::early_failure(), "load");
@@ -254,8 +283,14 @@ ORT_EXPORT OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
 
 /// For tests, which check that the host frees all that it allocates.
 ORT_EXPORT size_t ExampleBufferCount() { return example::memory().buffer_count(); }
-/// For tests, which check that the host can wait for work that is not its own.
-ORT_EXPORT void ExampleFillLater(const void* handle, float value) {
-  example::memory().fill_later(handle, value);
+/// For tests, which check that the host neither allocates nor copies more than it must.
+ORT_EXPORT size_t ExampleAllocationCount() { return example::memory().allocation_count; }
+ORT_EXPORT size_t ExampleCopiedBytes() { return example::memory().copied_bytes; }
+/// For tests, which check that the host waits for work that is not its own. A null stream stands for another
+/// library's.
+ORT_EXPORT void ExampleFillLater(const void* handle, float value, void* stream) {
+  static auto* foreign = new example::Stream({}, "");
+  example::submit(stream ? stream : foreign,
+                  [buffer = example::memory().at(handle), value] { buffer->assign(buffer->size(), value); });
 }
 }

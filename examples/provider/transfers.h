@@ -27,22 +27,32 @@ struct Allocator : OrtAllocator {
   bool is_empty;
 };
 
-/// This one waits for all that its queue holds, which is at least as much as it must.
-struct Notification : OrtSyncNotificationImpl {
-  explicit Notification(Queue& watched) : OrtSyncNotificationImpl{api_version}, queue(watched) {
-    Release = [](OrtSyncNotificationImpl* self) { delete static_cast<Notification*>(self); };
-    Activate = [](OrtSyncNotificationImpl*) -> OrtStatus* { return nullptr; };
-    WaitOnHost = [](OrtSyncNotificationImpl* self) {
-      return reported([&] { static_cast<Notification*>(self)->queue.wait(); });
-    };
-    WaitOnDevice = [](OrtSyncNotificationImpl* self, OrtSyncStream*) { return self->WaitOnHost(self); };
-  }
-
-  Queue& queue;
-};
-
 /// Its handle, which kernels and copies are given, is the stream itself.
 struct Stream : OrtSyncStreamImpl {
+  /// A point in the stream: the end of what it holds at Activate.
+  struct Notification : OrtSyncNotificationImpl {
+    explicit Notification(Queue& watched) : OrtSyncNotificationImpl{api_version}, queue(watched) {
+      Release = [](OrtSyncNotificationImpl* self) { delete &of(self); };
+      Activate = [](OrtSyncNotificationImpl* self) {
+        return reported([&] { of(self).point = of(self).queue.end(); });
+      };
+      WaitOnHost = [](OrtSyncNotificationImpl* self) {
+        return reported([&] { of(self).queue.wait_until(of(self).point); });
+      };
+      WaitOnDevice = [](OrtSyncNotificationImpl* self, OrtSyncStream* waiting) {
+        return reported([&] {
+          static_cast<Stream*>(ort->SyncStream_GetHandle(waiting))
+              ->queue.submit([other = &of(self).queue, until = of(self).point] { other->wait_until(until); });
+        });
+      };
+    }
+
+    static Notification& of(OrtSyncNotificationImpl* self) { return *static_cast<Notification*>(self); }
+
+    Queue& queue;
+    size_t point = 0;
+  };
+
   Stream(std::chrono::microseconds latency, std::string asked)
       : OrtSyncStreamImpl{api_version}, queue(latency), failure(std::move(asked)) {
     Release = [](OrtSyncStreamImpl* self) { delete static_cast<Stream*>(self); };
@@ -51,7 +61,8 @@ struct Stream : OrtSyncStreamImpl {
       return reported([&] { *out = new Notification(static_cast<Stream*>(self)->queue); });
     };
     Flush = [](OrtSyncStreamImpl* self) {
-      return reported([&] { static_cast<Stream*>(self)->queue.wait(); });
+      Queue& own = static_cast<Stream*>(self)->queue;
+      return capturing ? nullptr : reported([&] { own.wait_until(own.end()); });
     };
     OnSessionRunEnd = [](OrtSyncStreamImpl*) -> OrtStatus* { return nullptr; };
   }
@@ -60,8 +71,8 @@ struct Stream : OrtSyncStreamImpl {
   std::string failure;
 };
 
-/// Without a stream, the task runs now.
-inline void submit(void* stream, std::function<void()> task) {
+/// Without a stream, the task runs now, and waits for nothing that streams hold.
+inline void submit(void* stream, Task task) {
   stream ? static_cast<Stream*>(stream)->queue.submit(std::move(task)) : task();
 }
 
@@ -103,6 +114,7 @@ struct Transfer : OrtDataTransferImpl {
     if (bytes > 0)
       submit(stream, [from = address_of(source), to = address_of(target), bytes] {
         std::memcpy(to.get(), from.get(), bytes);
+        memory().copied_bytes += bytes;
       });
   }
 

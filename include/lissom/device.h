@@ -29,6 +29,10 @@ Value to_host(const Value& value);
 /// The tensor itself if it is on the device, and otherwise a copy.
 Value to_device(const Value& value, const Device& device);
 
+/// Whether both are tensors with an element in common. A device's address may be a handle, so two tensors on
+/// one count only if they start at the same place.
+bool share_memory(const Value& a, const Value& b);
+
 /// Between tensors of one type and shape, wherever each lies. Throws if they differ.
 void copy_tensor(const Value& source, const Value& target);
 

@@ -22,18 +22,19 @@ LISSOM_ORT_ENUM(OrtProfilingEventCategory,
 LISSOM_ORT_ENUM(OrtDeviceEpIncompatibilityReason,
   OrtDeviceEpIncompatibility_NONE, OrtDeviceEpIncompatibility_DRIVER_INCOMPATIBLE,
   OrtDeviceEpIncompatibility_DEVICE_INCOMPATIBLE, OrtDeviceEpIncompatibility_MISSING_DEPENDENCY = 4);
+LISSOM_ORT_ENUM(OrtGraphCaptureNodeAssignmentPolicy,
+  OrtGraphCaptureNodeAssignmentPolicy_ALL_NODES_ON_EP, OrtGraphCaptureNodeAssignmentPolicy_ALLOW_CPU_FOR_SHAPES);
 #undef LISSOM_ORT_ENUM
 
 #define H(name) typedef struct Ort##name Ort##name;
 /* The plug-in's. */
 H(DataTransferImpl) H(Ep) H(EpFactory) H(EpProfilerImpl) H(KernelImpl) H(NodeComputeInfo) H(NodeFusionOptions)
-H(SyncNotificationImpl) H(SyncStreamImpl)
+H(LoopKernelHelper) H(ScanKernelHelper) H(SyncNotificationImpl) H(SyncStreamImpl)
 /* The host's handles. */
 H(DataType) H(EpGraphSupportInfo) H(KernelDef) H(KernelDefBuilder) H(KernelRegistry) H(MemoryDevice)
-H(NodeComputeContext) H(ProfilingEvent) H(ProfilingEventsContainer)
+H(NodeComputeContext) H(ProfilingEvent) H(ProfilingEventsContainer) H(SharedPrePackedWeightCache)
 /* Types that occur only in functions which Lissom lacks, or whose values it never makes. */
-H(EpContextConfig) H(LoopKernelHelper) H(OpSchema) H(OpSchemaTypeConstraint) H(ScanKernelHelper)
-H(SharedPrePackedWeightCache)
+H(EpContextConfig) H(OpSchema) H(OpSchemaTypeConstraint)
 #undef H
 
 /* A member that Lissom never calls. */
@@ -102,11 +103,14 @@ struct OrtEp {
   OrtStatus* (*CreateProfiler)(OrtEp* self, OrtEpProfilerImpl** out);
   /* From 26. */
   bool (*IsGraphCaptureEnabled)(const OrtEp* self);
-  OrtUnusedFn IsGraphCaptured, ReplayGraph, GetGraphCaptureNodeAssignmentPolicy, GetAvailableResource;
+  bool (*IsGraphCaptured)(const OrtEp* self, int graph_id);
+  OrtStatus* (*ReplayGraph)(OrtEp* self, int graph_id); /* the work is complete when it returns */
+  OrtGraphCaptureNodeAssignmentPolicy (*GetGraphCaptureNodeAssignmentPolicy)(const OrtEp* self);
+  OrtUnusedFn GetAvailableResource;
   /* From 27. */
   OrtStatus* (*OnSessionInitializationEnd)(OrtEp* self);
   OrtStatus* (*GetDefaultMemoryDevice)(const OrtEp* self, const OrtMemoryDevice** out);
-  OrtUnusedFn ReleaseCapturedGraph;
+  OrtStatus* (*ReleaseCapturedGraph)(OrtEp* self, int graph_id);
 };
 
 struct OrtNodeFusionOptions {
@@ -131,7 +135,26 @@ struct OrtKernelImpl {
   /* Optional. An input that it packs is null in each run. */
   OrtStatus* (*PrePackWeight)(OrtKernelImpl* self, const OrtValue* weight, int input, OrtAllocator* allocator,
                               OrtSharedPrePackedWeightCache* cache, bool* packed);
-  OrtUnusedFn SetSharedPrePackedWeight;
+  /* Needed only if PrePackWeight stores buffers in the cache. It gets those, or others with their contents.
+   */
+  OrtStatus* (*SetSharedPrePackedWeight)(OrtKernelImpl* self, const void* const* buffers, const size_t* sizes,
+                                         size_t count, int input);
+};
+
+/* What CreateLoopKernel and CreateScanKernel take over. Lissom stacks and transposes on the host, and so
+ * calls only Release. */
+struct OrtLoopKernelHelper {
+  uint32_t ort_version_supported;
+  void (*Release)(OrtLoopKernelHelper* self);
+  OrtStatus* (*ConcatOutput)(OrtLoopKernelHelper* self, void* stream_handle, const OrtValue* const* trips,
+                             size_t count, void* stacked, size_t bytes);
+};
+
+struct OrtScanKernelHelper {
+  uint32_t ort_version_supported;
+  void (*Release)(OrtScanKernelHelper* self);
+  OrtStatus* (*Transpose)(OrtScanKernelHelper* self, const size_t* permutation, size_t rank,
+                          const OrtValue* input, OrtSyncStream* stream, OrtValue* output);
 };
 
 struct OrtDataTransferImpl {

@@ -3,12 +3,21 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace lissom {
 
 inline constexpr const char* cpu_provider = "CPUExecutionProvider";
+
+class Device;
+
+/// Where a session reads an input or writes an output without a copy. It is valid as long as the session.
+struct Location {
+  std::string_view provider = cpu_provider;  // the first that reads it, or the one that writes it
+  const Device* device = nullptr;            // null for the host
+};
 
 /// How a session divided its model between its providers and the CPU.
 struct Placement {

@@ -15,6 +15,7 @@
 namespace lissom {
 
 struct CompiledModel;
+struct Location;
 struct Placement;
 
 /// A value for the input with this name.
@@ -74,6 +75,12 @@ class Session {
 
   /// What runs where, and why, with the transfers of the last run. See placement.h.
   Placement placement() const;
+  /// By input_index() and output_index(): where tensors are best given. See placement.h.
+  Location input_location(size_t input) const;
+  Location output_location(size_t output) const;
+
+  /// Frees the graph that a provider has captured for runs with this gpu_graph_id, if there is one.
+  void release_captured_graph(int id) const;
 
   /// Writes the trace that Options::trace_prefix asked for, stops tracing, and returns the file's path.
   /// Without this call the file is written when the session ends. Empty if there is no trace.

@@ -6,6 +6,7 @@
 
 #include "convert.h"
 #include "descriptions.h"
+#include "gil.h"
 #include "ort/core/io_binding.h"
 #include "providers.h"
 #include "session.h"
@@ -25,6 +26,10 @@ struct BoundObject final : ort::BoundValue {
     const Value value = read_input(input, object, borrowed);
     const bool lasts = std::ranges::all_of(borrowed, [&](nb::handle array) { return array.is(object); });
     return lasts ? value : value.clone();
+  }
+
+  Value upload(const Value& value, const Device& device) const override {
+    return without_gil([&] { return to_device(value, device); });
   }
 
   Value buffer() const override {

@@ -178,6 +178,10 @@ void define_session(nb::module_& module) {
       .def("trim", [](const Runner& runner) { runner.engine.trim(); })
       .def("has_providers", [](const Runner& runner) { return runner.providers != nullptr; })
       .def("synchronize", [](const Runner& runner) { without_gil([&] { runner.synchronize(); }); })
+      .def("release_captured_graph",
+           [](const Runner& runner, int id) {
+             without_gil([&] { runner.engine.release_captured_graph(id); });
+           })
       .def("set_dynamic_options",
            [](const Runner& runner, nb::handle pairs) {
              without_gil([&, options = to_texts(pairs)] { runner.set_dynamic_options(options); });

@@ -197,6 +197,10 @@ class Session:
     def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
         self._sess.set_ep_dynamic_options(options)
 
+    def release_captured_graph(self, graph_annotation_id: int = 0) -> None:
+        """Frees the graph that a provider has captured for runs with this `gpu_graph_id`, if any."""
+        self._sess.release_captured_graph(graph_annotation_id)
+
     def get_tuning_results(self) -> list[dict[str, Any]]:
         """An empty list: neither the CPU nor a plug-in has operators that are tuned through this call."""
         return self._sess.get_tuning_results()

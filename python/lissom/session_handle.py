@@ -175,6 +175,9 @@ class SessionHandle:
     def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
         self.engine.set_dynamic_options(dict(options))
 
+    def release_captured_graph(self, graph_annotation_id: int) -> None:
+        self.engine.release_captured_graph(graph_annotation_id)
+
     def create_ortvalue_from_shape_and_type(
         self, shape: Sequence[int], element_type: ElementType, device: OrtDevice
     ) -> OrtValue:

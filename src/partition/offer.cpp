@@ -43,8 +43,10 @@ void overrule(const Graph& graph, std::span<Claim> claims) {
   for (size_t i = 0; i < claims.size(); ++i) {
     const Node& node = *graph.nodes[i];
     if (node.domain == internal_domain) claims[i] = {.reason = "it is another provider's partition"};
-    if (node.has_subgraphs() && claims[i].group <= Claim::kernel)
+    if (node.has_subgraphs() && claims[i].group == Claim::declined)
       claims[i] = {.reason = "control flow, which the CPU steers; its bodies are partitioned like the model"};
+    if (node.has_subgraphs() && claims[i].group == Claim::kernel)
+      claims[i] = {.reason = steered_for_provider};
     for (const Edge* output : node.outputs) {
       if (output) producers[output->id] = &claims[i];
     }
@@ -106,7 +108,7 @@ class Offer {
   }
 
   void hold_back(const Graph& graph, std::span<Claim> claims) const {
-    if (rules_.forbids_cpu) return;
+    if (rules_.forbids_cpu || provider_.recorder()) return;  // a captured graph can have no transfers
     hold_back_shape_arithmetic(graph, claims);
     if (!rules_.keeps_small_partitions) hold_back_small_islands(graph, claims);
   }

@@ -6,8 +6,10 @@
 #include <mutex>
 
 #include "base/check.h"
+#include "partition/graph_capture.h"
 #include "partition/graph_copy.h"
 #include "partition/offer.h"
+#include "partition/output_targets.h"
 #include "partition/partition_nodes.h"
 #include "partition/run_log.h"
 #include "passes/canonicalize/functions.h"
@@ -19,17 +21,40 @@ class ProviderOffload final : public Offload {
  public:
   void run(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options,
            Execute execute) const override {
+    const auto run_once = [&](std::span<const Value> given, std::span<Value> results, const RunOptions& own,
+                              BlockPool* pool) {
+      RunLog log(own, results, report.parts.size(), pool);
+      for (size_t i = 0; i < report.parts.size(); ++i)
+        log.targets.push_back(targets_.for_partition(i, given, results));
+      with_providers(0, own, [&] { execute(given, results); });
+      log.refine_profile();
+      const std::lock_guard lock(mutex_);
+      last_partitions_ = std::move(log.parts);
+      last_transfers_ = std::move(log.transfers);
+    };
+    for (const auto& provider : providers) provider->follow_caller(options);
+    if (capture_) return capture_->run(inputs, outputs, options, run_once);
     std::vector<Value> on_host;
     if (!has_devices()) {
       for (const Value& input : inputs) on_host.push_back(to_host(input));
       inputs = on_host;
     }
-    RunLog log(options, outputs, report.parts.size());
-    with_providers(0, options, [&] { execute(inputs, outputs); });
-    log.refine_profile();
-    const std::lock_guard lock(mutex_);
-    last_partitions_ = std::move(log.parts);
-    last_transfers_ = std::move(log.transfers);
+    run_once(inputs, outputs, options, nullptr);
+  }
+
+  void release_captured_graph(int id) const override {
+    if (capture_) capture_->release(id);
+  }
+
+  /// Takes the model's graph once all providers have had their turn.
+  void connect(Graph& graph) {
+    const auto capturing =
+        std::ranges::find_if(providers, [](const auto& each) { return each->recorder() != nullptr; });
+    if (capturing != providers.end()) capture_ = std::make_unique<GraphCapture>(graph, **capturing);
+    input_locations = lissom::input_locations(graph);
+    output_locations = lissom::output_locations(graph);
+    targets_ = OutputTargets(graph);
+    if (has_devices()) insert_transfers(graph);
   }
 
   Placement placement() const override {
@@ -69,6 +94,8 @@ class ProviderOffload final : public Offload {
     share->finish();
   }
 
+  OutputTargets targets_;
+  std::unique_ptr<GraphCapture> capture_;
   mutable std::mutex mutex_;
   mutable std::vector<Placement::Part> last_partitions_;
   mutable std::vector<Placement::Transfer> last_transfers_;
@@ -89,8 +116,12 @@ std::string summarize(std::span<const Placement::Node> nodes) {
   return list;
 }
 
+/// Steering computes nothing, and nor does the Identity by which a body hands back one of its inputs.
 void refuse_cpu_nodes(std::vector<Placement::Node> nodes) {
-  std::erase_if(nodes, [](const Placement::Node& node) { return node.domain.empty() && node.op == "If"; });
+  std::erase_if(nodes, [](const Placement::Node& node) {
+    return (node.domain.empty() && (node.op == "If" || node.op == "Identity")) ||
+           node.reason.find(steered_for_provider) != std::string::npos;
+  });
   if (nodes.empty()) return;
   fail(ErrorCode::fail, "session.disable_cpu_ep_fallback is set, but {} would run on the CPU: {}",
        nodes.size() == 1 ? std::string("1 node") : format_text("{} nodes", nodes.size()), summarize(nodes));
@@ -147,8 +178,8 @@ std::shared_ptr<const Offload> partition_among(Model& model, const std::vector<P
   }
   if (offload->report.cpu_nodes.empty()) list_cpu_nodes(model.graph, offload->report);
   if (rules.forbids_cpu) refuse_cpu_nodes(offload->report.cpu_nodes);
+  offload->connect(model.graph);
   warn_of(troubles, offload->report, options);
-  if (offload->has_devices()) insert_transfers(model.graph);
   return offload;
 }
 

@@ -7,16 +7,11 @@
 #include "ops/core/schema.h"
 #include "partition/graph_copy.h"
 #include "partition/holding_back.h"
+#include "partition/locations.h"
 #include "partition/run_log.h"
 
 namespace lissom {
 namespace {
-
-struct PreparedPartition {
-  const Provider& provider;
-  std::unique_ptr<ProviderPartition> partition;
-  size_t index;
-};
 
 struct Destination {
   const Device* device = nullptr;  // null for the host
@@ -46,9 +41,10 @@ void bind_partition(Binding& op) {
   std::vector<Ref> results;
   for (size_t i = 0; i < op.output_count(); ++i) results.push_back(op.dynamic_output(i));
   op.step([node = &op.node, prepared = op.prepared<PreparedPartition>(), arguments, results](Run& run) {
-    std::vector<Value> inputs, outputs(results.size());
-    for (const Operand& argument : arguments) inputs.push_back(run.value(argument));
     RunLog& log = RunLog::current();
+    std::vector<Value> inputs, outputs = log.targets[prepared->index];
+    for (const Operand& argument : arguments) inputs.push_back(run.value(argument));
+    outputs.resize(results.size());
     Placement::Part& figures = log.parts[prepared->index];
     figures.seconds += log.step(node->name, [&] { prepared->partition->run(inputs, outputs, log); });
     figures.bytes_in += bytes_in(inputs);
@@ -57,17 +53,19 @@ void bind_partition(Binding& op) {
   });
 }
 
+/// A second input is a copy of the first that is on the host already.
 void bind_transfer(Binding& op) {
   const Destination* to = op.prepared<Destination>();
   if (!to->device && op.kind(0) != ValueKind::device) return op.set_output(0, op.strided_input(0));
   // What follows from shapes alone, such as positions, is copied once for the plan.
   const bool repeats = op.peek_tensor(0).has_value();
-  op.step([node = &op.node, to, from = op.input(0), result = op.dynamic_output(0),
-           kept = repeats ? std::make_shared<Value>() : nullptr](Run& run) {
+  op.step([node = &op.node, to, from = op.input(0), on_host = op.input_count() > 1 ? op.input(1) : Operand(),
+           result = op.dynamic_output(0), kept = repeats ? std::make_shared<Value>() : nullptr](Run& run) {
     RunLog& log = RunLog::current();
     Value value = kept && kept->device() ? *kept : run.value(from);
     log.step(node->name, [&] {
-      if (!to->output || !log.stays_on_device(*to->output)) value = log.move(value, to->device, to->value);
+      if (to->output && log.stays_on_device(*to->output)) return;
+      value = on_host ? run.owned_value(on_host) : log.move(value, to->device, to->value);
     });
     if (kept) *kept = value;
     run.set_value(result, std::move(value));
@@ -110,11 +108,6 @@ Node offload_node(const Operator& op, std::string name, Edges inputs, Edges outp
           .schema = &schema_of(op, 1)};
 }
 
-const PreparedPartition* prepared_partition(const Node& node) {
-  return node.op == &partition_operator ? static_cast<const PreparedPartition*>(node.prepared.get())
-                                        : nullptr;
-}
-
 class TransferInserter {
  public:
   TransferInserter(Graph& graph, size_t& count) : graph_(graph), count_(count), roams_(graph.edges.size()) {}
@@ -128,23 +121,21 @@ class TransferInserter {
       } else if (is_one_of(*node, "If")) {
         connect_branches(*node);
       } else {
-        for (Edge*& input : node->inputs) input = reads_only_shape(*node) ? outline(input) : on_host(input);
-        for_each_subgraph(*node, [&](Graph& body) {
-          TransferInserter inserter(body, count_);
-          inserter.connect_nodes();
-          inserter.connect_outputs(false);
-        });
+        for (size_t i = 0; i < first_passed_input(*node); ++i)
+          node->inputs[i] = reads_only_shape(*node) ? outline(node->inputs[i]) : on_host(node->inputs[i]);
+        for_each_subgraph(*node, [&](Graph& body) { connect_body(*node, body); });
       }
       graph_.nodes.push_back(std::move(node));
     }
   }
 
-  void connect_outputs(bool of_model) {
+  void connect_model_outputs() {
     for (size_t i = 0; i < graph_.outputs.size(); ++i) {
       Edge*& output = graph_.outputs[i];
-      const bool own_transfer = of_model && roams(output) && !moved_.contains({output, nullptr});
-      output =
-          own_transfer ? transfer(output, {nullptr, graph_.declared_outputs[i].name, i}) : on_host(output);
+      if (!roams(output)) continue;
+      const auto copy = moved_.find({output, nullptr});
+      output = transfer(output, {nullptr, graph_.declared_outputs[i].name, i});
+      if (copy != moved_.end()) output->producer->inputs.push_back(copy->second);
     }
     graph_.prune();
   }
@@ -178,6 +169,32 @@ class TransferInserter {
       }
       branch.prune();
     });
+  }
+
+  /// A capture or a carried value that the body reads on a device alone goes there once, before the first
+  /// trip.
+  void connect_body(Node& node, Graph& body) {
+    const std::vector<Demand> demands = demands_in(body);
+    const size_t first = first_passed_input(node), first_capture = node.inputs.size() - node.capture_count;
+    TransferInserter inserter(body, count_);
+    std::vector<bool> stays(body.outputs.size());
+    for (size_t i = first; i < node.inputs.size(); ++i) {
+      const Edge* passed = passed_input(node, i, body);
+      const Device* device = passed && node.inputs[i] ? demands[passed->id].best_device() : nullptr;
+      node.inputs[i] = device ? moved(node.inputs[i], device) : on_host(node.inputs[i]);
+      if (!device) continue;
+      inserter.let_roam(passed);
+      // The body's first output is its condition.
+      const size_t carried = i - first;
+      if (i >= first_capture || carried + 1 >= stays.size()) continue;
+      stays[carried + 1] = true;
+      if (carried < node.outputs.size() && node.outputs[carried]) let_roam(node.outputs[carried]);
+    }
+    inserter.connect_nodes();
+    for (size_t i = 0; i < stays.size(); ++i) {
+      if (!stays[i]) body.outputs[i] = inserter.on_host(body.outputs[i]);
+    }
+    body.prune();
   }
 
   Edge* on_host(Edge* edge) { return roams(edge) ? moved(edge, nullptr) : edge; }
@@ -221,6 +238,11 @@ Node partition_node(const Provider& provider, std::unique_ptr<ProviderPartition>
   return node;
 }
 
+const PreparedPartition* prepared_partition(const Node& node) {
+  return node.op == &partition_operator ? static_cast<const PreparedPartition*>(node.prepared.get())
+                                        : nullptr;
+}
+
 const Provider* provider_of(const Node& node) {
   const PreparedPartition* prepared = prepared_partition(node);
   return prepared ? &prepared->provider : nullptr;
@@ -231,7 +253,7 @@ void insert_transfers(Graph& graph) {
   TransferInserter inserter(graph, count);
   for (const Edge* input : graph.inputs) inserter.let_roam(input);
   inserter.connect_nodes();
-  inserter.connect_outputs(true);
+  inserter.connect_model_outputs();
 }
 
 }  // namespace lissom

@@ -8,11 +8,18 @@
 
 namespace lissom {
 
-/// A node that runs a partition. `index` is its place in Placement::parts.
+struct PreparedPartition {
+  const Provider& provider;
+  std::unique_ptr<ProviderPartition> partition;
+  size_t index;  // in Placement::parts
+};
+
+/// A node that runs a partition.
 Node partition_node(const Provider& provider, std::unique_ptr<ProviderPartition> partition, size_t index,
                     Edges inputs, Edges outputs);
 
-/// Null unless the node is a partition.
+/// Both are null unless the node is a partition.
+const PreparedPartition* prepared_partition(const Node& node);
 const Provider* provider_of(const Node& node);
 
 /// Adds a transfer wherever a value may lie elsewhere than its reader needs it. The model's inputs may be

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,10 @@ class RunLog;
 
 /// Nodes that take and give channels-last images have their operator's name, in this domain.
 inline constexpr const char* channels_last_domain = "com.ms.internal.nhwc";
+
+/// Why a control-flow node that a provider has claimed is not in a partition. It counts as the provider's.
+inline constexpr const char* steered_for_provider =
+    "control flow, which the CPU steers at the provider's request; its bodies are partitioned like the model";
 
 /// A provider's answer for one node.
 struct Claim {
@@ -35,12 +40,21 @@ enum class Residence : uint8_t { host, device, either };
 /// Nodes that a provider has made ready to run.
 class ProviderPartition {
  public:
+  struct Result {
+    bool is_on_host = false;
+    std::optional<size_t> viewed_input;  // whose memory it may have
+  };
+
   virtual ~ProviderPartition() = default;
 
-  /// An input on the host is valid during the call only. An output owns its elements, wherever they lie.
+  /// An input on the host is valid during the call only. A tensor in `outputs` is the caller's target for
+  /// that result, and may have the memory of an input: the partition writes it if it can. Each entry is
+  /// replaced with the result, which lasts to the end of the run.
   virtual void run(std::span<const Value> inputs, std::span<Value> outputs, RunLog& log) const = 0;
 
   std::vector<Residence> residences;  // of the inputs
+  std::vector<Result> results;
+  std::string transferred_value;  // one that passes between the host and the device inside it, if any does
 };
 
 struct PartitionSource {
@@ -56,6 +70,20 @@ class ProviderRun {
 
   /// Waits for the device. It is called unless the run has failed.
   virtual void finish() = 0;
+};
+
+/// A provider's side of graph capture. It decides by itself which runs it captures.
+class GraphRecorder {
+ public:
+  virtual ~GraphRecorder() = default;
+
+  /// Whether the CPU may run nodes whose results need no copy, such as shape arithmetic.
+  virtual bool allows_cpu_nodes() const = 0;
+  virtual bool is_captured(int id) const = 0;
+  /// Returns once the work is complete.
+  virtual void replay(int id) const = 0;
+  /// Returns false if the provider cannot release graphs.
+  virtual bool release(int id) const = 0;
 };
 
 /// One provider in one session. Its errors name it.
@@ -82,7 +110,11 @@ class Provider {
                                                                 std::vector<PartitionSource> sources) = 0;
   virtual void finish_loading() = 0;
 
+  /// Waits for the caller's stream, unless the provider's work will be queued on it.
+  virtual void follow_caller(const RunOptions& options) const = 0;
   virtual std::unique_ptr<ProviderRun> start_run(const RunOptions& options) const = 0;
+  /// Null unless the provider is set to capture graphs.
+  virtual const GraphRecorder* recorder() const = 0;
 
   virtual void start_trace(double elapsed) = 0;
   virtual void end_trace(std::vector<ProviderEvent>& events) = 0;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/types/element_traits.h"
 
 namespace lissom {
 namespace {
@@ -12,9 +13,25 @@ thread_local RunLog* current_log = nullptr;
 
 }  // namespace
 
-RunLog::RunLog(const RunOptions& options, std::span<const Value> outputs, size_t partition_count)
+Value BlockPool::allocate(const Device& device, ElementType type, const Shape& shape) {
+  const int64_t count = element_count(shape);
+  auto block = std::ranges::find_if(blocks_, [&](const Value& each) {
+    const Tensor& tensor = each.any_tensor();
+    return tensor.owner().use_count() == 1 && tensor.size() == count &&
+           bit_width(tensor.type()) == bit_width(type);
+  });
+  if (block == blocks_.end()) block = blocks_.insert(block, device.allocate(type, shape));
+  // An owner of its own, so that its count of uses is that of any new tensor.
+  const Tensor& tensor = block->any_tensor();
+  return Value::on_device(Tensor::view(type, shape, tensor.data(), std::make_shared<Tensor>(tensor)),
+                          device.shared_from_this());
+}
+
+RunLog::RunLog(const RunOptions& options, std::span<const Value> outputs, size_t partition_count,
+               BlockPool* pool)
     : parts(partition_count),
       options_(options),
+      pool_(pool),
       outer_(current_log),
       stays_(outputs.size()),
       first_entry_(options.profile ? options.profile->size() : 0) {
@@ -28,6 +45,10 @@ RunLog::RunLog(const RunOptions& options, std::span<const Value> outputs, size_t
 RunLog::~RunLog() { current_log = outer_; }
 
 RunLog& RunLog::current() { return *current_log; }
+
+Value RunLog::allocate(const Device& device, ElementType type, const Shape& shape) {
+  return pool_ ? pool_->allocate(device, type, shape) : device.allocate(type, shape);
+}
 
 Value RunLog::move(const Value& value, const Device* device, std::string_view name) {
   const Device* source = value.device();

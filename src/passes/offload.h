@@ -31,14 +31,19 @@ class Offload {
 
   virtual ~Offload() = default;
 
-  /// Surrounds one execution of the graph. Inputs and outputs may be on devices.
+  /// Executes the graph, or replays it. Inputs and outputs may be on devices. An output that is given on a
+  /// device is replaced with the result, which is that tensor only if a provider could write it directly.
   virtual void run(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options,
                    Execute execute) const = 0;
   virtual Placement placement() const = 0;
+  virtual void release_captured_graph(int id) const = 0;
 
   /// `elapsed` is the seconds since the trace began.
   virtual void start_trace(double elapsed) const = 0;
   virtual std::vector<ProviderEvent> end_trace() const = 0;
+
+  std::vector<Location> input_locations;
+  std::vector<Location> output_locations;
 };
 
 /// What Options::providers points to.

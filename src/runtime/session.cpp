@@ -41,6 +41,14 @@ bool is_shared(const Value& value) {
 
 /// Brings each output to where the caller wants it: into its `targets` entry, or else onto its device.
 void deliver(std::span<Value> outputs, std::span<const Value> targets, const RunOptions& options) {
+  // A result may be a view of an input that is also another output's target.
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].device() || share_memory(outputs[i], targets[i])) continue;
+    for (size_t other = 0; other < outputs.size(); ++other) {
+      if (share_memory(outputs[i], targets[other]) && !share_memory(outputs[other], targets[other]))
+        outputs[i] = outputs[i].clone();
+    }
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (targets[i].device()) {
       copy_tensor(outputs[i], targets[i]);
@@ -157,12 +165,15 @@ struct Session::State {
     const auto work = [&](std::span<const Value> given, std::span<Value> results) {
       std::ranges::replace_if(results, on_device, Value());
       execute_graph(given, results, options);
-      deliver(results, targets, options);
     };
-    if (offload) return offload->run(inputs, outputs, options, work);
-    std::vector<Value> on_host;
-    for (const Value& input : inputs) on_host.push_back(to_host(input));
-    work(on_host, outputs);
+    if (offload) {
+      offload->run(inputs, outputs, options, work);
+    } else {
+      std::vector<Value> on_host;
+      for (const Value& input : inputs) on_host.push_back(to_host(input));
+      work(on_host, outputs);
+    }
+    deliver(outputs, targets, options);
   }
 
   void execute_graph(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
@@ -309,6 +320,18 @@ std::vector<std::string> Session::operators() const {
 }
 
 Placement Session::placement() const { return state_->offload ? state_->offload->placement() : Placement(); }
+
+Location Session::input_location(size_t input) const {
+  return state_->offload ? state_->offload->input_locations.at(input) : Location();
+}
+
+Location Session::output_location(size_t output) const {
+  return state_->offload ? state_->offload->output_locations.at(output) : Location();
+}
+
+void Session::release_captured_graph(int id) const {
+  if (state_->offload) state_->offload->release_captured_graph(id);
+}
 
 std::string Session::end_trace() const {
   state_->collect_provider_events();

@@ -1,6 +1,7 @@
 """Sessions on the example plug-in, which has its own memory and an asynchronous stream."""
 
 import collections
+import ctypes
 import shutil
 
 import lissom
@@ -51,3 +52,33 @@ def copies(placement):
     for transfer in placement.transfers:
         names[transfer.to_device].append(transfer.value)
     return sorted(names[True]), sorted(names[False])
+
+
+def on_device(array, provider=EXAMPLE):
+    return lissom.OrtValue.ortvalue_from_numpy(array, provider)
+
+
+def bound(session, inputs, outputs):
+    """An I/O binding of OrtValues, by their names."""
+    binding = session.io_binding()
+    for name, value in inputs.items():
+        binding.bind_ortvalue_input(name, value)
+    for name, value in outputs.items():
+        binding.bind_ortvalue_output(name, value)
+    return binding
+
+
+def cost_of(library, work):
+    """The bytes that the device copies during the call, and its allocations."""
+    plugin = ctypes.CDLL(library)
+    counters = plugin.ExampleCopiedBytes, plugin.ExampleAllocationCount
+    before = [count() for count in counters]
+    work()
+    return tuple(count() - earlier for count, earlier in zip(counters, before, strict=True))
+
+
+def fill_later(library, address, value, stream=None):
+    """Queues a write on the stream with this handle, or else on one of another library's."""
+    ctypes.CDLL(library).ExampleFillLater(
+        ctypes.c_void_p(address), ctypes.c_float(value), ctypes.c_void_p(stream)
+    )

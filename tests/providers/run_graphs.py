@@ -66,8 +66,37 @@ def carried():
     return session
 
 
+def captured():
+    """Replays on bound tensors, on the host's, and after a release."""
+    graph = model(
+        """(float[N,8] x) => (float[?] y) {
+          a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, w)  d = Add(c, x)  y = Reshape(d, flat) }""",
+        opset=18, w=random(8, 8), flat=[-1],
+    )  # fmt: skip
+    session = lissom.InferenceSession(
+        graph.SerializeToString(), providers=[("webgpu", {"enableGraphCapture": 1})]
+    )
+    binding, other = session.io_binding(), lissom.RunOptions()
+    other.add_run_config_entry("gpu_graph_id", "1")
+    x, y = (lissom.OrtValue.ortvalue_from_numpy(random(*shape), "webgpu") for shape in [(2, 8), (16,)])
+    binding.bind_ortvalue_input("x", x)
+    binding.bind_ortvalue_output("y", y)
+    for step in range(1, 5):
+        given = random(2, 8) * step
+        x.update_inplace(given)
+        session.run_with_iobinding(binding)
+        assert_same([y.numpy()], run(graph, {"x": given}), 1e-4, 1e-4)
+        rows = {"x": given[: 1 + (step > 2)]}
+        assert_same(session.run(None, rows, other), run(graph, rows), 1e-4, 1e-4)
+        if step == 2:
+            session.release_captured_graph(1)
+    return session
+
+
 if __name__ == "__main__":
-    placement = {"layouts": layouts, "quantized": quantized, "carried": carried}[sys.argv[1]]().placement()
+    placement = {each.__name__: each for each in (layouts, quantized, carried, captured)}[
+        sys.argv[1]
+    ]().placement()
     result = {
         "placed": collections.Counter(node.op_type for part in placement.parts for node in part.nodes),
         "on_cpu": [node.op_type for node in placement.cpu_nodes],

@@ -8,7 +8,7 @@ import pytest
 
 from lissom.dropin.files import c_library
 from ort.abi import INVALID_ARGUMENT, Api, Handle, Size, lissom_api, refused, sizes
-from providers.example import CPU, EXAMPLE, copy_of_library
+from providers.example import CPU, EXAMPLE, copy_of_library, fill_later
 from support import assert_same, model, random
 from support.commands import python
 
@@ -18,9 +18,14 @@ STEP = model("(float[2,4] x) => (float[2,4] y, float[2,4] z) { y = Add(x, x)  z 
 
 
 @pytest.fixture(scope="module")
-def ort(tmp_path_factory):
+def own_library(tmp_path_factory):
+    return copy_of_library(tmp_path_factory.mktemp("c"))
+
+
+@pytest.fixture(scope="module")
+def ort(own_library):
     api = lissom_api()
-    api.RegisterExecutionProviderLibrary(api.env, EXAMPLE, copy_of_library(tmp_path_factory.mktemp("c")))
+    api.RegisterExecutionProviderLibrary(api.env, EXAMPLE, own_library)
     yield api
     api.UnregisterExecutionProviderLibrary(api.env, EXAMPLE)
 
@@ -36,12 +41,12 @@ def device(ort):
     return next(each for each in devices if c.string_at(ort.EpDevice_EpName(each)).decode() == EXAMPLE)
 
 
-def session_on(ort, device, **own):
+def session_on(ort, device, graph=STEP, **own):
     options = ort.CreateSessionOptions(Handle)
     ort.SessionOptionsAppendExecutionProvider_V2(
         options, ort.env, [device], 1, list(own), list(own.values()), len(own)
     )
-    return ort.session(STEP, options)
+    return ort.session(graph, options)
 
 
 def assignment(ort, session):
@@ -150,6 +155,58 @@ def test_tensors_and_a_stream_of_the_callers(ort, device):
     ort.CopyTensors(ort.env, [y, z], on_host, None, 2)
     assert_same(list(map(ort.array, on_host)), [X + X, np.tanh(X)], 1e-6, 1e-6)
     ort.ReleaseSyncStream(stream)
+
+
+@pytest.mark.parametrize("own", [{}, {"capture": "1"}])
+def test_runs_and_copies_follow_what_the_callers_stream_holds(ort, device, own_library, own):
+    session = session_on(ort, device, model("(float[2,4] x) => (float[2,4] y) { y = Add(x, x) }"), **own)
+    allocator = ort.CreateAllocator(session, ort.EpDevice_MemoryInfo(device, 0), Handle)
+    x = ort.CreateTensorAsOrtValue(allocator, sizes(2, 4), 2, 1, Handle)
+    stream, run_options = ort.CreateSyncStreamForEpDevice(device, None, Handle), ort.CreateRunOptions(Handle)
+    ort.RunOptionsSetSyncStream(run_options, stream)
+
+    def fill(value):
+        fill_later(own_library, ort.GetTensorData(x, Handle), value, ort.SyncStream_GetHandle(stream))
+
+    for value in 1, 2:
+        fill(value)
+        assert (ort.array(ort.run(session, {"x": x}, ["y"], options=run_options)[0]) == 2 * value).all()
+    fill(3)
+    ort.CopyTensors(ort.env, [x], [copy := ort.tensor(X)], stream, 1)
+    assert (ort.array(copy) == 3).all()
+    ort.ReleaseSyncStream(stream)
+
+
+def test_a_released_graph_is_captured_anew(ort, device):
+    session = session_on(
+        ort, device, model("(float[N,4] x) => (float[N,4] y) { y = Add(x, x) }"), capture="1"
+    )
+    ort.run(session, {"x": X}, ["y"])
+    with refused(INVALID_ARGUMENT, "another shape"):
+        ort.run(session, {"x": X[:1]}, ["y"])
+    ort.SessionReleaseCapturedGraph(session, 0)
+    assert_same([ort.array(ort.run(session, {"x": X[:1]}, ["y"])[0])], [X[:1] * 2])
+
+
+def test_a_session_says_where_its_inputs_and_outputs_lie(ort, device):
+    graph = model("""(float[2,4] x, int64[1] sizes, float[2] h, float[2] both, float[2] inner, bool c)
+      => (float[8] y, float[2] z, float most, float[2] chosen) {
+      y = Reshape(x, sizes)  t = Relu(both)  u = Sub(h, both)  z = Sub(t, u)  most = ReduceMax<keepdims=0>(x)
+      chosen = If(c) <then_branch = g () => (p) { p = Relu(inner) },
+                      else_branch = h () => (q) { q = Mul(inner, inner) }> }""")
+    options = ort.CreateSessionOptions(Handle)
+    ort.AddSessionConfigEntry(options, "lissom.keep_small_parts", "1")
+    ort.SessionOptionsAppendExecutionProvider_V2(options, ort.env, [device], 1, None, None, 0)
+    session, memory = ort.session(graph, options), ort.EpDevice_MemoryInfo(device, 0)
+
+    def holds(function, count, wanted):
+        function(session, found := (Handle * count)(), count)
+        return [int(each == wanted) for each in found]
+
+    assert holds(ort.SessionGetMemoryInfoForInputs, 6, memory) == [1, 0, 0, 0, 1, 0]
+    assert holds(ort.SessionGetEpDeviceForInputs, 6, device) == [1, 1, 0, 1, 1, 0]
+    assert holds(ort.SessionGetMemoryInfoForOutputs, 4, memory) == [1, 0, 0, 1]
+    assert holds(ort.SessionGetEpDeviceForOutputs, 4, device) == [1, 0, 1, 1]
 
 
 def test_the_example_runs_on_onnx_runtime_too(library, tmp_path):

@@ -1,21 +1,15 @@
 """Tensors that stay on a device: values and I/O binding."""
 
-import ctypes
-
 import numpy as np
 import pytest
 
 import lissom
-from providers.example import EXAMPLE, copies, place
+from providers.example import EXAMPLE, bound, copies, fill_later, on_device, place
 from support import assert_same, load, model, random
 
 X = random(2, 4)
 STEP = model("""(float[N,4] x, float[N,4] state) => (float[N,4] next, float[N,4] y) {
   next = Add(state, x)  r = Relu(next)  y = Tanh(r) }""")
-
-
-def on_device(array):
-    return lissom.OrtValue.ortvalue_from_numpy(array, EXAMPLE)
 
 
 def test_a_value_on_a_device(example):
@@ -34,17 +28,33 @@ def test_a_value_on_a_device(example):
         on_device(np.array(["a"]))
 
 
-@pytest.mark.parametrize("call", ["synchronize_inputs", "synchronize_outputs"])
-def test_synchronizing_waits_for_the_work_of_other_libraries(example, library, call):
+@pytest.mark.parametrize("call", ["synchronize_inputs", "synchronize_outputs", None])
+def test_only_synchronizing_waits_for_the_work_of_other_libraries(example, library, call):
     session, state = place(STEP), on_device(X)
     binding = session.io_binding()
     binding.bind_cpu_input("x", X)
     binding.bind_ortvalue_input("state", state)
     binding.bind_output("next")
-    ctypes.CDLL(library).ExampleFillLater(ctypes.c_void_p(state.data_ptr()), ctypes.c_float(7))
-    getattr(binding, call)()
+    fill_later(library, state.data_ptr(), 7)
+    if call:
+        getattr(binding, call)()
     session.run_with_iobinding(binding)
-    assert_same(binding.copy_outputs_to_cpu(), [X + 7])
+    assert_same(binding.copy_outputs_to_cpu(), [X + (7 if call else X)])
+
+
+def test_a_copy_waits_for_the_plug_in_that_wrote_another_ones_tensor(mode, library):
+    lissom.register_execution_provider_library("Second", library)
+    try:
+        state = on_device(X, "Second")
+    finally:
+        lissom.unregister_execution_provider_library("Second")
+    session = place(
+        model("(float[2,4] x) => (float[2,4] y, float[2,4] z) { y = Add(x, x)  z = Tanh(y) }"), mode=mode
+    )
+    binding = bound(session, {"x": on_device(X)}, {"y": state})
+    binding.bind_output("z")
+    session.run_with_iobinding(binding)
+    assert_same(binding.copy_outputs_to_cpu(), [X + X, np.tanh(X + X)], 1e-6, 1e-6)
 
 
 def test_types_narrower_than_a_byte_are_packed(example):
@@ -60,7 +70,7 @@ def test_a_device_that_is_missing_names_the_remedy():
 
 
 def test_a_state_stays_on_the_device_between_runs(mode):
-    session = place(STEP, mode=mode, latency_us=300)
+    session = place(STEP, mode=mode)
     binding, state = session.io_binding(), on_device(np.zeros_like(X))
     binding.bind_ortvalue_input("x", on_device(X))
     binding.bind_output("next", EXAMPLE)

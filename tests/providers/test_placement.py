@@ -24,7 +24,7 @@ DETOUR = model(
 
 
 def test_a_whole_model_is_one_part(mode):
-    placement = checked(LAYER, X, mode=mode, latency_us=500)
+    placement = checked(LAYER, X, mode=mode)
     assert parts(placement) == [["MatMul", "Add", "Relu"]] and not placement.cpu_nodes
     assert copies(placement) == (["x"], ["y"])
     part = placement.parts[0]
@@ -48,7 +48,7 @@ def test_a_session_reports_its_providers(example):
 
 
 def test_a_group_is_cut_where_a_cycle_would_form(mode):
-    placement = checked(DETOUR, X, mode=mode, latency_us=500)
+    placement = checked(DETOUR, X, mode=mode)
     assert parts(placement) == [["Relu", "Mul"], ["Add"]]
     assert copies(placement) == (["s", "x"], ["a", "y"])  # b stays on the device
     assert reasons(placement) == {
@@ -203,14 +203,34 @@ def test_values_stay_on_the_device_through_a_branch(mode, condition):
     assert [len(names) for names in copies(placement)] == ([1, 1] if condition else [2, 2])
 
 
-def test_the_body_of_a_loop_is_placed(mode):
-    graph = model("""(float[2,4] x, int64 n) => (float[2,4] y) {
-      a = Relu(x)
-      y = Loop(n, , x) <body = g (int64 i, bool go, float[2,4] sum) => (bool on, float[2,4] next) {
-        on = Identity(go)  next = Add(sum, a) }> }""")
-    session = place(graph, mode=mode)
-    assert_same(session.run(None, X | {"n": np.array(3)}), [X["x"] + 3 * np.maximum(X["x"], 0)], 1e-6, 1e-6)
-    assert parts(session.placement()) == [["Relu"], ["Add"]]
+LOOP = model("""(float[2,4] x, int64 n) => (float[2,4] y, float[?,2,4] each) {
+  a = Relu(x)
+  y, each = Loop(n, , x) <body = g (int64 i, bool go, float[2,4] sum)
+    => (bool go, float[2,4] next, float[2,4] p) { next = Add(sum, a)  p = Mul(sum, a) }> }""")
+
+
+@pytest.mark.parametrize("trips", [0, 3])
+def test_carried_and_captured_values_stay_on_the_device_through_a_loop(mode, trips):
+    session, a = place(LOOP, mode=mode), np.maximum(X["x"], 0)
+    each = np.float32([(X["x"] + trip * a) * a for trip in range(trips)]).reshape(trips, 2, 4)
+    assert_same(session.run(None, X | {"n": np.array(trips)}), [X["x"] + trips * a, each], 1e-6, 1e-6)
+    assert parts(session.placement()) == [["Relu"], ["Add", "Mul"]]
+    assert copies(session.placement()) == (["x"], ["p"] * trips + ["y"])
+
+
+def test_a_loop_counts_as_the_providers_if_it_has_the_host_make_its_kernel(example):
+    strict, content = options(**{"session.disable_cpu_ep_fallback": "1"}), LOOP.SerializeToString()
+    assert (
+        "provider's request"
+        in reasons(lissom.InferenceSession(content, strict, [EXAMPLE]).placement())["Loop"]
+    )
+    with pytest.raises(lissom.Error, match="1 node would run on the CPU: 1 Loop"):
+        lissom.InferenceSession(content, strict, [(EXAMPLE, {"decline": "Loop"})])
+
+
+def test_a_result_that_a_kernel_writes_to_the_host_is_waited_for(example):
+    graph = model("(float[2,4] x) => (float y) { most = ReduceMax<keepdims=0>(x)  y = Tanh(most) }")
+    assert copies(checked(graph, X)) == (["x"], [])
 
 
 def test_outputs_of_every_origin(mode):
@@ -247,7 +267,7 @@ def test_the_cpu_widens_halves_around_a_part(mode):
 
 def test_two_providers_share_a_model_and_a_memory(example, library):
     lissom.register_execution_provider_library("Second", library)
-    wanted = [(EXAMPLE, {"decline": "Add", "latency_us": 2000}), ("Second", {"mode": "compile"})]
+    wanted = [(EXAMPLE, {"decline": "Add"}), ("Second", {"mode": "compile"})]
     try:
         session = lissom.InferenceSession(LAYER.SerializeToString(), options(), wanted)
     finally:
@@ -261,7 +281,7 @@ def test_two_providers_share_a_model_and_a_memory(example, library):
 
 
 def test_threads_share_a_session(mode):
-    session, feeds = place(DETOUR, mode=mode, latency_us=100), [{"x": random(n, 4)} for n in range(1, 25)]
+    session, feeds = place(DETOUR, mode=mode), [{"x": random(n, 4)} for n in range(1, 25)]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda each: session.run(None, each), feeds))
     for outputs, each in zip(results, feeds, strict=True):

@@ -8,16 +8,20 @@ import sys
 from pathlib import Path
 
 import pytest
+from huggingface_hub import snapshot_download
 
-from bench import plugins
+from bench import corpus, plugins
 from bench.cache import ROOT
 from bench.corpus import CASES
+from bench.environments import ONNXRUNTIME, from_pypi, installed
+from clients.harness import on_shim_and_onnxruntime
 from support.commands import PACKAGES
 
 pytestmark = pytest.mark.provider
 
 GRAPHS = Path(__file__).with_name("run_graphs.py")
 OPENVINO, WEBGPU, QNN, CPU = (f"{name}ExecutionProvider" for name in ("OpenVINO", "WebGpu", "QNN", "CPU"))
+GENAI_FLAGS = "-p", "int4", "-e", "webgpu", "--extra_options", "enable_webgpu_graph=true"
 ON_GPU = os.environ.get("LISSOM_TEST_GPU") == "1"
 
 
@@ -121,7 +125,32 @@ def test_qnn_sees_whole_quantised_units(call):
 
 
 def test_a_state_stays_on_webgpu(call):
-    assert call(GRAPHS, "carried")["transfers"] == ["x"]
+    assert call(GRAPHS, "carried")["transfers"] == []
+
+
+def test_webgpu_replays_captured_graphs(call):
+    assert call(GRAPHS, "captured")["placed"]["MatMul"] == 2
+
+
+def decoder_for_webgpu():
+    """SmolLM2 with 4-bit weights and float16 logits, which genai casts with a model of its own making."""
+
+    def export(folder):
+        source = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct")
+        builder = corpus.environment("corpus"), "-m", "onnxruntime_genai.models.builder"
+        corpus.call(*builder, "-i", source, "-o", folder, "-c", folder / "scratch", *GENAI_FLAGS)
+
+    return installed("smollm2-webgpu", GENAI_FLAGS, export)
+
+
+def test_genai_generates_the_same_text_on_webgpu_with_and_without_graph_capture(monkeypatch):
+    for name, value in ({} if ON_GPU else plugins.software_vulkan()).items():
+        monkeypatch.setenv(name, value)
+    python = from_pypi("genai", "onnxruntime-genai==0.18.0", ONNXRUNTIME)
+    (library,) = (plugins.packages() / "onnxruntime_ep_webgpu").glob("*providers_webgpu.*")
+    program = Path(__file__).with_name("run_genai.py")
+    ours, theirs = on_shim_and_onnxruntime(python, program, decoder_for_webgpu(), library)
+    assert ours == theirs and ours["plain"] == ours["captured"] and "Paris" in ours["plain"]
 
 
 @pytest.mark.parametrize("name", [OPENVINO, WEBGPU, QNN])

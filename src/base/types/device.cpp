@@ -1,5 +1,6 @@
 #include "lissom/device.h"
 
+#include <cstdint>
 #include <cstring>
 
 #include "base/check.h"
@@ -20,12 +21,22 @@ Value to_device(const Value& value, const Device& device) {
   return copy;
 }
 
+bool share_memory(const Value& a, const Value& b) {
+  if (a.kind() != b.kind() || (a.kind() != ValueKind::tensor && a.kind() != ValueKind::device)) return false;
+  const Tensor &first = a.any_tensor(), &second = b.any_tensor();
+  const auto start_a = reinterpret_cast<uintptr_t>(first.data());
+  const auto start_b = reinterpret_cast<uintptr_t>(second.data());
+  if (a.kind() == ValueKind::device)
+    return start_a == start_b && first.size() > 0 && a.device()->is_same(*b.device());
+  return start_a < start_b + second.byte_size() && start_b < start_a + first.byte_size();
+}
+
 void copy_tensor(const Value& source, const Value& target) {
   const Tensor &from = source.any_tensor(), &to = target.any_tensor();
   check(from.type() == to.type() && from.shape() == to.shape(), "a tensor {}{} cannot hold {}{}", to.type(),
         to.shape(), from.type(), from.shape());
   check(from.type() != ElementType::string, "strings cannot be copied to or from a device");
-  if (from.size() == 0) return;
+  if (from.size() == 0 || (from.data() == to.data() && share_memory(source, target))) return;
   if (source.device() && target.device() && !source.device()->is_same(*target.device())) {
     target.device()->copy(to_host(source), target);
   } else if (const Device* device = target.device() ? target.device() : source.device()) {

@@ -100,7 +100,7 @@ void BodyCalls::call() {
   for (size_t i = 0; i < body.declared_inputs.size(); ++i) {
     const Inferred& inferred = body.inputs[i]->inferred;
     if (inferred.kind != ValueKind::tensor) continue;
-    const ElementType type = arguments[i].tensor().type();
+    const ElementType type = arguments[i].any_tensor().type();
     check(inferred.type == ElementType::undefined || inferred.type == type,
           "the body's input '{}' changes its type from {} to {}", body.declared_inputs[i].name, inferred.type,
           type);

@@ -41,6 +41,16 @@ const OrtEpDevice& cpu_device() {
   return device;
 }
 
+const OrtMemoryInfo* memory_at(const Location& location) {
+  return location.device ? &dynamic_cast<const AbiDevice&>(*location.device).memory : cpu_memory();
+}
+
+const OrtEpDevice* device_at(const OrtSession& session, const Location& location) {
+  const OrtEpDevice* device =
+      session.providers ? started_device(*session.providers, location.provider) : nullptr;
+  return device ? device : &cpu_device();
+}
+
 const char* name_of(OrtHardwareDeviceType type) {
   return type == OrtHardwareDeviceType_CPU ? "CPU" : type == OrtHardwareDeviceType_GPU ? "GPU" : "NPU";
 }

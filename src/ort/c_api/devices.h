@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lissom/placement.h"
 #include "ort/c_api/memory.h"
 #include "ort/core/key_values.h"
 
@@ -56,6 +57,10 @@ namespace lissom::ort {
 /// The CPU first. They are looked for once.
 std::span<const OrtHardwareDevice* const> hardware_devices();
 const OrtEpDevice& cpu_device();
+
+/// The location of a session's input or output, in ONNX Runtime's terms.
+const OrtMemoryInfo* memory_at(const Location& location);
+const OrtEpDevice* device_at(const OrtSession& session, const Location& location);
 
 /// "CPU", "GPU" or "NPU".
 const char* name_of(OrtHardwareDeviceType type);

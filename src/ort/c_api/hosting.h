@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "lissom/providers.h"
@@ -20,6 +21,9 @@ std::span<const OrtEpDevice* const> provider_devices();
 
 /// Appends to the options' providers. Throws the cause and the remedy if the provider cannot be had.
 void request_provider(OrtSessionOptions& options, ProviderRequest request);
+
+/// Null unless a session with these providers has started the one of this name.
+const OrtEpDevice* started_device(const Providers& providers, std::string_view provider);
 
 /// The memory of a loaded plug-in. Throws if none has it.
 std::shared_ptr<const Device> device_with(const OrtMemoryInfo& memory);

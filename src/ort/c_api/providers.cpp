@@ -1,5 +1,5 @@
 // Asking for execution providers.
-#include <algorithm>
+#include <vector>
 
 #include "ort/c_api/hosting.h"
 #include "ort/c_api/session.h"
@@ -8,10 +8,13 @@
 namespace lissom::ort {
 namespace {
 
-template <class T>
-void fill(T* out, size_t room, size_t count, T value) {
-  check_room(array(out, room, "the array").size(), count, "the array");
-  std::fill_n(out, count, value);
+std::vector<Location> locations_of(const OrtSession& session, bool of_inputs, const void* out, size_t room) {
+  const Session& engine = session.engine;
+  std::vector<Location> locations((of_inputs ? engine.inputs() : engine.outputs()).size());
+  check_room(out ? room : 0, locations.size(), "the array");
+  for (size_t i = 0; i < locations.size(); ++i)
+    locations[i] = of_inputs ? engine.input_location(i) : engine.output_location(i);
+  return locations;
 }
 
 }  // namespace
@@ -59,22 +62,26 @@ void SetEpDynamicOptions(OrtSession* session, const char* const* keys, const cha
   session->set_dynamic_options(named_texts(keys, values, count));
 }
 
-// Any session takes and gives tensors on the host, wherever it works.
+void SessionReleaseCapturedGraph(OrtSession* session, int graph_id) {
+  session->engine.release_captured_graph(graph_id);
+}
 
 void SessionGetMemoryInfoForInputs(const OrtSession* session, const OrtMemoryInfo** out, size_t room) {
-  fill(out, room, session->engine.inputs().size(), cpu_memory());
+  for (const Location& location : locations_of(*session, true, out, room)) *out++ = memory_at(location);
 }
 
 void SessionGetMemoryInfoForOutputs(const OrtSession* session, const OrtMemoryInfo** out, size_t room) {
-  fill(out, room, session->engine.outputs().size(), cpu_memory());
+  for (const Location& location : locations_of(*session, false, out, room)) *out++ = memory_at(location);
 }
 
 void SessionGetEpDeviceForInputs(const OrtSession* session, const OrtEpDevice** out, size_t room) {
-  fill(out, room, session->engine.inputs().size(), &cpu_device());
+  for (const Location& location : locations_of(*session, true, out, room))
+    *out++ = device_at(*session, location);
 }
 
 void SessionGetEpDeviceForOutputs(const OrtSession* session, const OrtEpDevice** out, size_t room) {
-  fill(out, room, session->engine.outputs().size(), &cpu_device());
+  for (const Location& location : locations_of(*session, false, out, room))
+    *out++ = device_at(*session, location);
 }
 
 }  // namespace lissom::ort

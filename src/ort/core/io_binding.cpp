@@ -2,27 +2,35 @@
 
 #include <utility>
 
+#include "lissom/placement.h"
+
 namespace lissom::ort {
 namespace {
 
-void put(IoBinding::Entries& entries, std::string_view name, std::unique_ptr<BoundValue> value,
-         std::shared_ptr<const Device> device) {
+IoBinding::Entry& put(IoBinding::Entries& entries, std::string_view name, std::unique_ptr<BoundValue> value,
+                      std::shared_ptr<const Device> device) {
   auto entry = std::make_shared<IoBinding::Entry>(
       IoBinding::Entry{std::string(name), std::move(value), std::move(device), {}, entries.size()});
   for (auto& earlier : entries) {
     if (earlier->name != name) continue;
     entry->position = earlier->position;
     earlier = std::move(entry);
-    return;
+    return *earlier;
   }
-  entries.push_back(std::move(entry));
+  return *entries.emplace_back(std::move(entry));
 }
 
 }  // namespace
 
 void IoBinding::bind_input(const Session& session, std::string_view name, std::unique_ptr<BoundValue> value) {
-  session.input_index(name);
-  put(inputs_, name, std::move(value), nullptr);
+  const size_t position = session.input_index(name);
+  Value uploaded;
+  if (const Device* device = session.input_location(position).device) {
+    const Value given = value->read(input_at(session, position));
+    if (given.kind() == ValueKind::tensor && given.tensor().type() != ElementType::string)
+      uploaded = value->upload(given, *device);
+  }
+  put(inputs_, name, std::move(value), nullptr).uploaded = std::move(uploaded);
 }
 
 void IoBinding::bind_output(std::string_view name, std::unique_ptr<BoundValue> value,
@@ -37,7 +45,8 @@ void IoBinding::run(const Session& session, const OrtRunOptions* options,
   RunCall call(session, options);
   for (const auto& input : inputs) {
     const size_t position = input->position = call.input_position(input->name, input->position);
-    call.inputs()[position] = input->given->read(input_at(session, position));
+    call.inputs()[position] =
+        input->uploaded.device() ? input->uploaded : input->given->read(input_at(session, position));
   }
   for (const auto& output : outputs) {
     const size_t position = output->position = call.output_position(output->name, output->position);

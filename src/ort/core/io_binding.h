@@ -20,6 +20,8 @@ class BoundValue {
 
   /// The value for the engine. It may borrow from this.
   virtual Value read(const ValueInfo& input) const = 0;
+  /// Copies what read() gave to a device. That may wait for another thread's run.
+  virtual Value upload(const Value& value, const Device& device) const { return to_device(value, device); }
   /// The tensor that a run writes in place, or `none` if it cannot.
   virtual Value buffer() const = 0;
   /// Takes a run's result, unless that has been written in place.
@@ -34,12 +36,13 @@ class IoBinding {
     std::shared_ptr<const Device> device;  // where a run does so, if not on the host
     Value result;                          // what the last run allocated
     size_t position = 0;                   // among the model's inputs or outputs, at the last run
+    Value uploaded;                        // of an input: the copy that runs read, if there is one
   };
   /// In the order in which their names were first bound.
   using Entries = std::vector<std::shared_ptr<Entry>>;
 
   /// Each replaces what was bound to the name. As in ONNX Runtime, an unknown input is an error at once,
-  /// and an unknown output at the run.
+  /// and an unknown output at the run; and a tensor on the host that only a device reads is copied there now.
   void bind_input(const Session& session, std::string_view name, std::unique_ptr<BoundValue> value);
   void bind_output(std::string_view name, std::unique_ptr<BoundValue> value,
                    std::shared_ptr<const Device> device = {});

@@ -67,6 +67,7 @@ struct OrtKernelContext {
 
   // Of a plug-in's kernels.
   std::optional<lissom::FunctionRef<OrtValue(size_t index, std::span<const int64_t> shape)>> make_output;
+  std::vector<OrtValue> targets;  // of a compiled partition: the caller's tensors for its outputs, or absent
   OrtSyncStream* stream = nullptr;
   void* stream_handle = nullptr;
 };

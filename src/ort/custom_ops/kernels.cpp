@@ -186,8 +186,13 @@ void KernelContext_GetOutput(OrtKernelContext* context, size_t index, const int6
   *out = &output;
 }
 
-// A kernel's results are copied to the tensors that the session's caller gave.
-void KernelContext_GetPreallocatedOutput(const OrtKernelContext*, size_t, OrtValue** out) { *out = nullptr; }
+// The kernel may write to the tensor without asking for its output again, so the tensor becomes that.
+void KernelContext_GetPreallocatedOutput(const OrtKernelContext* context, size_t index, OrtValue** out) {
+  check_index(index, context->outputs.size());
+  OrtValue& output = const_cast<OrtKernelContext*>(context)->outputs[index];
+  if (output.kind == ValueKind::none && index < context->targets.size()) output = context->targets[index];
+  *out = output.kind == ValueKind::none ? nullptr : &output;
+}
 
 void KernelContext_GetLogger(const OrtKernelContext* context, const OrtLogger** out) {
   *out = &context->info.settings->logger;
@@ -209,7 +214,13 @@ void KernelContext_GetGPUComputeStream(const OrtKernelContext* context, void** o
 void KernelContext_GetSyncStream(const OrtKernelContext* context, OrtSyncStream** out) {
   *out = context->stream;
 }
-void KernelContext_GetResource(const OrtKernelContext*, int, int, void** out) { *out = nullptr; }
+
+// Resources belong to the streams of ONNX Runtime's built-in providers.
+void KernelContext_GetResource(const OrtKernelContext* context, int, int id, void** out) {
+  *out = nullptr;
+  fail(ErrorCode::invalid_argument, "there is no resource {}: {}", id,
+       context->stream ? "a plug-in's stream has none" : "the kernel runs without a stream");
+}
 
 void KernelContext_ParallelFor(const OrtKernelContext* context, void (*task)(void*, size_t), size_t count,
                                size_t batches, void* state) {

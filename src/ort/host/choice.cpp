@@ -187,6 +187,14 @@ std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& given, c
   return std::make_shared<ChosenProviders>(options, logger);
 }
 
+const OrtEpDevice* started_device(const Providers& providers, std::string_view provider) {
+  const OrtEpDevice* found = nullptr;
+  dynamic_cast<const ChosenProviders&>(providers).for_each_started([&](const PluginProvider& started) {
+    if (started.name() == provider) found = &started.ep_device();
+  });
+  return found;
+}
+
 }  // namespace ort
 
 void set_dynamic_options(const Providers& providers, const NamedTexts& options) {

@@ -31,6 +31,25 @@ struct Programs {
   std::vector<OrtNodeComputeInfo*> items;
 };
 
+/// By input: whether a program can be given one tensor for it and for this output. A compiler does not say,
+/// so that holds where an operator defines a cache that way, and for a precompiled node, of which only the
+/// caller knows.
+std::vector<bool> inputs_updated_by(const OrtValueInfo& output, const OrtGraph& view) {
+  const Node& writer = output.producer->node;
+  const auto result = static_cast<int64_t>(output.producer_output);
+  const bool is_contributed = writer.domain == "com.microsoft";
+  std::vector<bool> updated;
+  for (const OrtValueInfo* input : view.inputs) {
+    const bool is_sole_reader = input->readers.size() == 1 && input->readers[0].first == output.producer;
+    const int64_t operand = is_sole_reader ? input->readers[0].second : -1;
+    updated.push_back(is_sole_reader && ((is_contributed && writer.type == "EPContext") ||
+                                         (is_contributed && writer.type == "GroupQueryAttention" &&
+                                          result > 0 && operand == result + 2) ||
+                                         (is_one_of(writer, "TensorScatter") && operand == 0)));
+  }
+  return updated;
+}
+
 class CompiledPart final : public ProviderPartition {
  public:
   CompiledPart(Instance& instance, const OrtGraph& view)
@@ -47,6 +66,8 @@ class CompiledPart final : public ProviderPartition {
       fused.outputs.push_back(copy(&output->edge));
       outside_.add_output(fused.outputs.back());
       output_types_.push_back(output->edge.inferred.type);
+      results.push_back({.is_on_host = !instance.memory});
+      updated_inputs_.push_back(inputs_updated_by(*output, view));
     }
     outside_.inputs.assign(fused.inputs.begin(), fused.inputs.begin() + residences.size());
     info_.node = outside_.add_node(std::move(fused));
@@ -80,7 +101,11 @@ class CompiledPart final : public ProviderPartition {
     context.inputs = info_.constants;
     for (size_t i = 0; i < inputs.size(); ++i)
       context.inputs[i] = OrtValue(log.move(inputs[i], instance_.memory.get(), node.inputs[i]->name));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      context.targets.push_back(can_write(outputs[i], i, inputs) ? OrtValue(outputs[i]) : OrtValue());
     const auto make_output = [&](size_t index, std::span<const int64_t> shape) {
+      const OrtValue& target = context.targets[index];
+      if (target.kind == ValueKind::tensor && target.shape == Shape(shape)) return target;
       return instance_.new_tensor(output_types_[index], shape, false);
     };
     context.make_output = make_output;
@@ -95,10 +120,21 @@ class CompiledPart final : public ProviderPartition {
   }
 
  private:
+  bool can_write(const Value& target, size_t output, std::span<const Value> inputs) const {
+    if (!instance_.can_write(target, output_types_[output], false)) return false;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (share_memory(inputs[i], target) &&
+          (!updated_inputs_[output][i] || inputs[i].any_tensor().data() != target.any_tensor().data()))
+        return false;
+    }
+    return true;
+  }
+
   Instance& instance_;
   Graph outside_;
   OrtKernelInfo info_;
   std::vector<ElementType> output_types_;
+  std::vector<std::vector<bool>> updated_inputs_;  // by output
   std::shared_ptr<Programs> programs_;
   OrtNodeComputeInfo* program_ = nullptr;
   void* state_ = nullptr;

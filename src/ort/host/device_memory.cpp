@@ -68,6 +68,13 @@ bool StreamScope::has_rival(const OrtSyncStream& stream) {
   return false;
 }
 
+void StreamScope::wait_for_others(const OrtMemoryInfo& memory, const OrtSyncStream* own) {
+  for (const StreamScope* scope = innermost_scope; scope; scope = scope->outer_) {
+    OrtSyncStream* stream = scope->stream_;
+    if (stream && stream != own && stream->memory.is_same_place(memory)) stream->wait();
+  }
+}
+
 DeviceMemory::DeviceMemory(std::shared_ptr<Factory> factory, std::shared_ptr<OrtAllocator> allocator,
                            const OrtMemoryInfo& info)
     : AbiDevice(info), factory_(std::move(factory)), allocator_(std::move(allocator)) {
@@ -118,6 +125,7 @@ void DeviceMemory::copy(const Value& source, const Value& target) const {
   OrtValue* targets[] = {&to};
   OrtSyncStream* queue = stream();
   const auto lock = factory_->exclusive_use();
+  StreamScope::wait_for_others(memory, queue);  // a plug-in may write to a tensor that another has allocated
   OrtDataTransferImpl& transfer = factory_->transfer();
   if (!transfer.CanCopy(&transfer, place_of(*from.memory), place_of(*to.memory)))
     fail(provider_failure, "{} cannot copy from '{}' to '{}' memory", provider(), from.memory->name,

@@ -46,6 +46,8 @@ class StreamScope {
   static OrtSyncStream* find(const Factory& factory, const OrtMemoryInfo& memory);
   /// Whether another of the thread's streams works on the same memory, and so would not see this one's order.
   static bool has_rival(const OrtSyncStream& stream);
+  /// Waits for the thread's streams that work on this memory, but for `own`, which may be null.
+  static void wait_for_others(const OrtMemoryInfo& memory, const OrtSyncStream* own);
 
  private:
   OrtSyncStream* stream_;

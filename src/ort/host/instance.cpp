@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/types/element_traits.h"
 #include "lissom/system.h"
 #include "ort/core/session_options.h"
 #include "partition/run_log.h"
@@ -13,17 +14,13 @@ Instance::Instance(std::span<const OrtEpDevice* const> devices, const OrtSession
     : factory(Factory::of(*devices[0])), profiler(*factory) {
   const auto lock = factory->exclusive_use();
   create_ep(devices, options, logger);
-  const auto captures = member_since(26, ep.get(), &OrtEp::IsGraphCaptureEnabled);
-  if (captures && captures(ep.get())) {
-    fail(ErrorCode::not_implemented,
-         "{} is set to capture and replay graphs, which Lissom does not do: drop that option", factory->name);
-  }
   bool concurrent = true;
   if (const auto ask = member_since(24, ep.get(), &OrtEp::IsConcurrentRunSupported))
     call("to start", [&] { return ask(ep.get(), &concurrent); });
   factory->is_concurrent = concurrent;
 
   const OrtEpDevice& device = main_device(devices);
+  ep_device = &device;
   auto shared =
       std::make_shared<KernelSettings>(KernelSettings{logger, options.config, default_thread_count(), ep});
   if (device.memory && !device.memory->on_host()) {
@@ -101,7 +98,13 @@ OrtValue Instance::weight(const std::shared_ptr<Constant>& constant, bool on_hos
 
 OrtValue Instance::new_tensor(ElementType type, std::span<const int64_t> shape, bool on_host) const {
   if (on_host || !memory) return {default_allocator(), type, shape};
-  return OrtValue(memory->allocate(type, shape));
+  return OrtValue(RunLog::current().allocate(*memory, type, shape));
+}
+
+bool Instance::can_write(const Value& target, ElementType type, bool on_host) const {
+  if (on_host || !memory)
+    return target.kind() == ValueKind::tensor && target.tensor().type() == type && bit_width(type) >= 8;
+  return target.device() && target.device()->is_same(*memory) && target.any_tensor().type() == type;
 }
 
 OrtKernelContext Instance::context(const OrtKernelInfo& info,

@@ -26,6 +26,8 @@ class Instance {
 
   /// A tensor for a kernel's result.
   OrtValue new_tensor(ElementType type, std::span<const int64_t> shape, bool on_host) const;
+  /// Whether a kernel can take the caller's tensor for such a result, if it has the size.
+  bool can_write(const Value& target, ElementType type, bool on_host) const;
   /// A context without inputs, on the thread's stream.
   OrtKernelContext context(const OrtKernelInfo& info, std::span<const ElementType> output_types) const;
   /// Runs a kernel or a compiled group.
@@ -35,6 +37,7 @@ class Instance {
 
   const std::shared_ptr<Factory> factory;
   std::shared_ptr<OrtEp> ep;
+  const OrtEpDevice* ep_device = nullptr;
   std::shared_ptr<const DeviceMemory> memory;  // null if it works in the host's
   std::shared_ptr<const KernelSettings> settings;
   PluginProfiler profiler;

@@ -29,6 +29,12 @@ OrtMemType memory_type(const std::map<size_t, OrtMemType>& types, size_t index) 
   return found == types.end() ? OrtMemTypeDefault : found->second;
 }
 
+void add_aliases(OrtKernelDef& kernel, std::span<const int> inputs, std::span<const int> outputs,
+                 bool is_mutable) {
+  for (size_t i = 0; i < inputs.size(); ++i)
+    kernel.aliases.push_back({static_cast<size_t>(inputs[i]), static_cast<size_t>(outputs[i]), is_mutable});
+}
+
 /// An open range names one version: its author could not know what later ones would mean.
 bool serves_version(const OrtKernelDef& kernel, int since) {
   return kernel.first_version == since ||
@@ -139,14 +145,13 @@ void KernelDefBuilder_AddTypeConstraint(OrtKernelDefBuilder* builder, const char
 
 void KernelDefBuilder_AddInputOutputAliases(OrtKernelDefBuilder* builder, const int* inputs,
                                             const int* outputs, size_t count) {
-  array(inputs, count, "inputs");
-  array(outputs, count, "outputs");
-  for (size_t i = 0; i < count; ++i)
-    builder->aliases[static_cast<size_t>(outputs[i])] = static_cast<size_t>(inputs[i]);
+  add_aliases(*builder, array(inputs, count, "inputs"), array(outputs, count, "outputs"), false);
 }
 
-// These only allow a kernel to overwrite its input.
-void KernelDefBuilder_AddInputOutputMutableAliases(OrtKernelDefBuilder*, const int*, const int*, size_t) {}
+void KernelDefBuilder_AddInputOutputMutableAliases(OrtKernelDefBuilder* builder, const int* inputs,
+                                                   const int* outputs, size_t count) {
+  add_aliases(*builder, array(inputs, count, "inputs"), array(outputs, count, "outputs"), true);
+}
 
 void KernelDefBuilder_Build(OrtKernelDefBuilder* builder, OrtKernelDef** out) {
   *out = new OrtKernelDef(*builder);

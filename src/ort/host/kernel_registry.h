@@ -14,6 +14,13 @@ struct OrtKernelDef {
     std::vector<lissom::ElementType> types;
   };
 
+  /// An output may be given an input's memory: as a view of it, or if `is_mutable`, to update it in place.
+  struct Alias {
+    size_t input;
+    size_t output;
+    bool is_mutable;
+  };
+
   bool reads_on_host(size_t input) const;
   bool writes_on_host(size_t output) const;
 
@@ -25,7 +32,7 @@ struct OrtKernelDef {
   std::vector<Constraint> constraints;
   std::map<size_t, OrtMemType> input_memory;
   std::map<size_t, OrtMemType> output_memory;
-  std::map<size_t, size_t> aliases;  // by output: the input whose memory it is
+  std::vector<Alias> aliases;
 };
 
 struct OrtKernelRegistry {

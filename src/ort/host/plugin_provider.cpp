@@ -31,10 +31,8 @@ class PluginProvider::Share final : public ProviderRun {
       : provider_(provider),
         instance_(provider.instance_),
         lock_(instance_.factory->exclusive_use()),
-        own_stream_(serves(static_cast<OrtSyncStream*>(options.stream)) ? nullptr : provider.take_stream()),
-        stream_(own_stream_ || !serves(static_cast<OrtSyncStream*>(options.stream))
-                    ? own_stream_.get()
-                    : static_cast<OrtSyncStream*>(options.stream)),
+        own_stream_(provider.works_on(options) ? nullptr : provider.take_stream()),
+        stream_(provider.works_on(options) ? static_cast<OrtSyncStream*>(options.stream) : own_stream_.get()),
         scope_(stream_) {
     for (const auto& [key, value] : options.provider_settings ? *options.provider_settings : NamedTexts())
       options_.config.set(key.c_str(), value.c_str());
@@ -47,40 +45,38 @@ class PluginProvider::Share final : public ProviderRun {
 
   /// After a failure the plug-in must still hear of the run's end. Its stream is not used again.
   ~Share() override {
-    for (int step = 0; !has_ended_ && step < 2; ++step) {
+    while (!is_drained_) {
       try {
-        step == 0 ? drain() : end();
+        has_ended_ ? drain() : end();
       } catch (const Error&) {
         continue;  // the first failure is the one to report
       }
     }
   }
 
+  /// A capture lasts until the run's end, and no stream can be waited for before.
   void finish() override {
-    drain();
     end();
+    drain();
+    if (!own_stream_ || provider_.recorder()) return;  // a stream that captures may belong to its thread
     const std::lock_guard lock(provider_.mutex_);
-    if (own_stream_) provider_.idle_streams_.push_back(std::move(own_stream_));
+    provider_.idle_streams_.push_back(std::move(own_stream_));
   }
 
  private:
-  bool serves(const OrtSyncStream* stream) const {
-    return stream && instance_.memory && stream->factory == instance_.factory &&
-           stream->memory.is_same_place(instance_.memory->memory);
+  void end() {
+    has_ended_ = true;
+    OrtEp* ep = instance_.ep.get();
+    if (ep->OnRunEnd) instance_.call("to end a run", [&] { return ep->OnRunEnd(ep, &options_, true); });
   }
 
   void drain() {
+    is_drained_ = true;
     if (!stream_) return;
     OrtSyncStreamImpl* plugin = stream_->plugin;
     stream_->wait();
     if (plugin->OnSessionRunEnd)
       instance_.call("to end a run", [&] { return plugin->OnSessionRunEnd(plugin); });
-  }
-
-  void end() {
-    has_ended_ = true;
-    OrtEp* ep = instance_.ep.get();
-    if (ep->OnRunEnd) instance_.call("to end a run", [&] { return ep->OnRunEnd(ep, &options_, true); });
   }
 
   const PluginProvider& provider_;
@@ -91,6 +87,7 @@ class PluginProvider::Share final : public ProviderRun {
   StreamScope scope_;
   OrtRunOptions options_;
   bool has_ended_ = false;
+  bool is_drained_ = false;
 };
 
 PluginProvider::PluginProvider(std::span<const OrtEpDevice* const> devices, NamedTexts own_options,
@@ -100,6 +97,13 @@ PluginProvider::PluginProvider(std::span<const OrtEpDevice* const> devices, Name
   const auto lock = instance_.factory->exclusive_use();
   if (const auto ask = member_since(24, ep, &OrtEp::GetKernelRegistry))
     instance_.call("to list its kernels", [&] { return ask(ep, &kernels_); });
+  const auto is_enabled = member_since(26, ep, &OrtEp::IsGraphCaptureEnabled);
+  captures_ = is_enabled && is_enabled(ep);
+  if (captures_ && (!ep->IsGraphCaptured || !ep->ReplayGraph)) {
+    captures_ = false;
+    logger.log(ORT_LOGGING_LEVEL_WARNING,
+               format_text("{} is set to capture graphs, but cannot replay them", name()).c_str());
+  }
 }
 
 // A compiler may have kernels just for ONNX Runtime's copy nodes.
@@ -135,7 +139,10 @@ std::vector<Claim> PluginProvider::claim(const Model& model, const Graph& graph)
     Claim& claim = support.claims[i];
     std::string lack = "it has no kernel for the operator";
     if (claim.group > Claim::kernel) continue;
-    if (has_own_kernels && kernels_->find(*graph.nodes[i], lack)) {
+    const Node& node = *graph.nodes[i];
+    if (const OrtKernelRegistry::Entry* entry = has_own_kernels ? kernels_->find(node, lack) : nullptr) {
+      if (claim.taken() && node.has_subgraphs() && !leaves_steering_to_host(instance_, *entry, node))
+        claim = {};
       if (!claim.taken()) claim.reason = "it has a kernel, but declined the node";
     } else {
       claim = {.reason = has_own_kernels || claim.taken() ? lack : "its compiler declined the node"};
@@ -169,6 +176,17 @@ void PluginProvider::finish_loading() {
   const auto lock = instance_.factory->exclusive_use();
   if (const auto tell = member_since(27, ep, &OrtEp::OnSessionInitializationEnd))
     instance_.call("to finish loading", [&] { return tell(ep); });
+}
+
+// A capturing provider records only its own stream.
+bool PluginProvider::works_on(const RunOptions& options) const {
+  const auto* stream = static_cast<const OrtSyncStream*>(options.stream);
+  return stream && !captures_ && instance_.memory && stream->factory == instance_.factory &&
+         stream->memory.is_same_place(instance_.memory->memory);
+}
+
+void PluginProvider::follow_caller(const RunOptions& options) const {
+  if (options.stream && !works_on(options)) static_cast<OrtSyncStream*>(options.stream)->wait();
 }
 
 std::unique_ptr<ProviderRun> PluginProvider::start_run(const RunOptions& options) const {
@@ -212,6 +230,32 @@ void PluginProvider::synchronize() const {
   const auto lock = instance_.factory->exclusive_use();
   if (const auto wait = member_since(25, ep, &OrtEp::Sync))
     instance_.call("to wait for its device", [&] { return wait(ep); });
+}
+
+bool PluginProvider::allows_cpu_nodes() const {
+  const OrtEp* ep = instance_.ep.get();
+  return ep->GetGraphCaptureNodeAssignmentPolicy &&
+         ep->GetGraphCaptureNodeAssignmentPolicy(ep) ==
+             OrtGraphCaptureNodeAssignmentPolicy_ALLOW_CPU_FOR_SHAPES;
+}
+
+bool PluginProvider::is_captured(int id) const {
+  const auto lock = instance_.factory->exclusive_use();
+  return instance_.ep->IsGraphCaptured(instance_.ep.get(), id);
+}
+
+void PluginProvider::replay(int id) const {
+  OrtEp* ep = instance_.ep.get();
+  const auto lock = instance_.factory->exclusive_use();
+  instance_.call("to replay a graph", [&] { return ep->ReplayGraph(ep, id); });
+}
+
+bool PluginProvider::release(int id) const {
+  OrtEp* ep = instance_.ep.get();
+  const auto lock = instance_.factory->exclusive_use();
+  const auto release_graph = member_since(27, ep, &OrtEp::ReleaseCapturedGraph);
+  if (release_graph) instance_.call("to release a graph", [&] { return release_graph(ep, id); });
+  return release_graph != nullptr;
 }
 
 void EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo* support, const OrtNode* const* nodes,

@@ -46,6 +46,7 @@ std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& options,
   return nullptr;
 }
 
+const OrtEpDevice* started_device(const Providers&, std::string_view) { return nullptr; }
 std::shared_ptr<const Device> device_with(const OrtMemoryInfo& memory) { lack_host(memory.name); }
 OrtAllocator* provider_allocator(const OrtMemoryInfo&, const OrtKeyValuePairs*) { return nullptr; }
 void wait_for(OrtSyncStream&) {}

@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "base/features.h"
 #include "base/memory/allocation.h"
+#include "lissom/device.h"
 #include "runtime/profile/nvtx.h"
 #include "runtime/profile/step_profile.h"
 #include "runtime/schedule/arena_poison.h"
@@ -32,13 +33,6 @@ void append_elements(std::string& key, const Tensor& tensor) {
   }
   for (const std::string_view text : tensor.values<std::string_view>())
     key += format_text("{}:{}", text.size(), text);
-}
-
-bool overlap(const Value& a, const Value& b) {
-  if (a.kind() != ValueKind::tensor || b.kind() != ValueKind::tensor) return false;
-  const auto start_a = reinterpret_cast<uintptr_t>(a.tensor().data());
-  const auto start_b = reinterpret_cast<uintptr_t>(b.tensor().data());
-  return start_a < start_b + b.tensor().byte_size() && start_b < start_a + a.tensor().byte_size();
 }
 
 const Nvtx* attached_nvtx() {
@@ -167,7 +161,7 @@ void Executor::protect_inputs(const Segment& last) {
     if (slot.storage != Storage::output || outputs_[slot.index].kind() != ValueKind::tensor) continue;
     const Value& output = outputs_[slot.index];
     for (uint32_t i = 0; i < inputs_.size(); ++i) {
-      if (!overlap(output, inputs_[i]) ||
+      if (!share_memory(output, inputs_[i]) ||
           (slot.updates_input == i && address_of(output) == address_of(inputs_[i])))
         continue;
       if (protected_inputs_.empty()) protected_inputs_.assign(inputs_.begin(), inputs_.end());
