@@ -25,7 +25,7 @@ endif()
 add_library(onnxruntime SHARED exports.cpp)
 lissom_configure_internal(onnxruntime)
 target_link_libraries(onnxruntime PRIVATE lissom_ort)
-set_target_properties(onnxruntime PROPERTIES SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(onnxruntime PROPERTIES SOVERSION 1)
 lissom_drop_unused_code(onnxruntime)
 if(WIN32)
   target_link_options(onnxruntime PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/exports.def)
@@ -34,8 +34,15 @@ elseif(APPLE)
   lissom_export_only(onnxruntime "_Ort*")
 else()
   # Clients close the library while its workers sleep, so it must stay mapped.
-  target_link_options(onnxruntime PRIVATE LINKER:-z,nodelete
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(onnxruntime PRIVATE LINKER:-z,nodelete)
+  # The versions take 50 to 70 KB. Android's dynamic linker accepts a library without any.
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT LISSOM_SLIM)
+    include(${PROJECT_SOURCE_DIR}/cmake/SymbolVersions.cmake)
+    lissom_export_symbol_versions(onnxruntime)
+  else()
+    target_link_options(onnxruntime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+    set_target_properties(onnxruntime PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  endif()
 endif()
 
 # The library belongs to the Python package too, which python/CMakeLists.txt puts in the same places.

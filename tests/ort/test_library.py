@@ -24,6 +24,10 @@ from ort.abi import (
 )
 from support import model
 
+# Clients expect the training table to be null, as it is in ONNX Runtime's usual builds.
+TABLE_SLOTS = [slot for slot in SLOTS if slot.result.endswith("Api*") and slot.name != "GetTrainingApi"]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="is about ELF files")
+
 
 def zeros(slot):
     return [None if is_pointer(parameter) else 0 for parameter in slot.parameters]
@@ -47,8 +51,15 @@ def test_stubs_name_themselves(ort):
         if slot.result == "OrtStatusPtr":
             with refused(NOT_IMPLEMENTED, f"^{slot.name} is not implemented"):
                 getattr(ort, slot.name)(*zeros(slot))
-        else:
+        elif slot not in TABLE_SLOTS:
             assert not getattr(ort, slot.name)(*zeros(slot))
+
+
+@pytest.mark.parametrize("slot", TABLE_SLOTS, ids=lambda slot: slot.name)
+def test_no_table_or_function_in_it_is_null(ort, slot):
+    """The C# binding copies a table as it starts, and makes a delegate of each function."""
+    table = c.cast(getattr(ort, slot.name)(), c.POINTER(Handle))
+    assert table and all(table[:64])
 
 
 def test_null_pointers_are_refused(ort):
@@ -81,17 +92,52 @@ def test_old_provider_functions_link(ort):
         assert ort.GetErrorCode(function(Handle(ort.CreateSessionOptions(Handle)), 0)) == code
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF file")
-def test_only_the_abi_is_exported_and_it_has_no_version():
-    def read(*command):
-        return subprocess.run([*command, c_library()], check=True, capture_output=True, text=True).stdout
+def output_of(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
-    exported = read("nm", "-D", "--defined-only", "--format=just-symbols").split()
-    assert [name for name in exported if not re.fullmatch(r"OrtSessionOptionsAppend\w+", name)] == [
-        "OrtGetApiBase"
-    ]
-    dynamic = read("readelf", "-d")
-    assert "soname: [libonnxruntime.so.1]" in dynamic and "NODELETE" in dynamic and "VERDEF" not in dynamic
+
+@on_linux
+def test_only_the_abi_is_exported():
+    symbols = output_of("nm", "-D", "--defined-only", "--format=just-symbols", c_library()).split()
+    names = {symbol.partition("@")[0] for symbol in symbols}
+    others = {name for name in names if not re.fullmatch(r"OrtSessionOptionsAppend\w+|VERS_[\d.]+", name)}
+    assert others == {"OrtGetApiBase"}
+    assert not any(re.match(r"Ort\w+@@", symbol) for symbol in symbols), "what links it would need a version"
+    dynamic = output_of("readelf", "-d", c_library())
+    assert "soname: [libonnxruntime.so.1]" in dynamic and "NODELETE" in dynamic
+
+
+def client_of_release(folder, release):
+    """A library that was linked against a stand-in for that release of ONNX Runtime."""
+    append = "OrtSessionOptionsAppendExecutionProvider_CPU"
+    (folder / "release.c").write_text(f"void OrtGetApiBase(void) {{}} void {append}(void) {{}}")
+    (folder / "release.map").write_text(f"VERS_{release} {{ global: Ort*; local: *; }};")
+    flags = f"-Wl,-soname,libonnxruntime.so.1,--version-script={folder / 'release.map'}"
+    standin = compile_c(folder / "release.c", folder / "release.so", "-shared", "-fPIC", flags)
+    (folder / "client.c").write_text(f"""
+        #include <lissom/ort_c_api.h>
+        #include <stdio.h>
+        void describe(void) {{
+          const OrtApi* ort = OrtGetApiBase()->GetApi(1);
+          OrtStatus* status = {append}(NULL, 0);
+          printf("%s %d", OrtGetApiBase()->GetVersionString(), ort->GetErrorCode(status));
+          ort->ReleaseStatus(status);
+        }}""")
+    client = compile_c(folder / "client.c", folder / "libclient.so", "-shared", "-fPIC", standin)
+    assert f"OrtGetApiBase@VERS_{release}" in output_of("nm", "-D", client)
+    standin.unlink()
+    return client
+
+
+@on_linux
+@pytest.mark.parametrize("release, links", [("1.19.2", True), ("1.32.0", True), ("1.40.1", False)])
+def test_what_was_built_against_a_release_links_and_runs_without_a_warning(tmp_path, release, links):
+    """Clients of later releases only run."""
+    (tmp_path / "main.c").write_text("void describe(void); int main(void) { describe(); }")
+    libraries = client_of_release(tmp_path, release), c_library() if links else "-Wl,--allow-shlib-undefined"
+    program = compile_c(tmp_path / "main.c", tmp_path / "main", *libraries)
+    environment = os.environ | {"LD_LIBRARY_PATH": str(c_library().parent)}
+    assert output_of(program, env=environment, stderr=subprocess.STDOUT) == f"1.32.0 {INVALID_ARGUMENT}"
 
 
 def test_the_example_in_c_runs_and_is_reported(tmp_path):

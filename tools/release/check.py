@@ -42,6 +42,8 @@ _SYSTEM_LIBRARIES = {
 _EXPORTS = {
     r"libonnxruntime\.a": rf"{C_ABI.pattern}|.*{re.escape(PRIVATE_SUFFIX)}",
     r"onnxruntime\.lib": rf"(__imp_)?{C_ABI.pattern}|.*(IMPORT_DESCRIPTOR|NULL_THUNK_DATA).*",
+    # GNU's linker adds a symbol for each version.
+    r"libonnxruntime\.so.*": rf"{C_ABI.pattern}(@VERS_[\d.]+)?|VERS_[\d.]+(@@VERS_[\d.]+)?",
     r"(lib)?onnxruntime\..*": C_ABI.pattern,
     r"liblissom\.a": r".*",  # C++, whose inline functions are all in sight
     r"_engine\.pyd": r"PyInit__engine|_ZTVN8nanobind\w+",  # nanobind exports its exceptions on Windows

@@ -79,10 +79,22 @@ Result guarded(Arguments... arguments) noexcept {
   }
 }
 
+/// Whether the slot gives a further table that ONNX Runtime always has, so that clients do not check for
+/// null.
+template <class... Arguments>
+consteval bool gives_table(std::string_view slot) {
+  return slot.ends_with("Api") && sizeof...(Arguments) == 0;
+}
+
+/// Any table, all of whose functions report that they are not implemented.
+const void* unimplemented_table() noexcept;
+
 template <SlotName name, class Result, class... Arguments>
 Result unimplemented(Arguments...) noexcept {
   if constexpr (std::is_same_v<Result, OrtStatusPtr>) {
     return not_implemented(name.text);
+  } else if constexpr (gives_table<Arguments...>(name.text)) {
+    return static_cast<Result>(unimplemented_table());
   } else {
     return Result();
   }

@@ -19,6 +19,13 @@ OrtStatus* null_argument(const char* function, int position) noexcept {
 
 OrtStatus* later_slot() noexcept { return not_implemented("a function of a later API version"); }
 
+const void* unimplemented_table() noexcept {
+  static std::array<OrtStatus* (*)(), 256> slots;
+  [[maybe_unused]] static const bool done =
+      (slots.fill([] { return not_implemented("a table that this build leaves out"); }), true);
+  return &slots;
+}
+
 namespace {
 
 /// Serves every slot of a group that a slim build leaves out, whatever its parameters.
@@ -35,7 +42,7 @@ Result left_out(Arguments...) noexcept {
   }
 }
 
-/// Clients read a further table without checking for null, so one that is left out still has functions.
+/// A further table that is left out still has functions, which name the feature.
 template <SlotGroup group, class Result>
 Result left_out_table() noexcept {
   static std::array<OrtStatus* (*)(), 64> slots;
@@ -48,7 +55,7 @@ consteval auto slot(Result (*OrtApi::*)(Arguments...)) {
   constexpr SlotGroup group = group_of(name.text);
   if constexpr (is_built(group)) {
     return &guarded<function, nullable, name, Result, Arguments...>;
-  } else if constexpr (std::string_view(name.text).ends_with("Api") && sizeof...(Arguments) == 0) {
+  } else if constexpr (gives_table<Arguments...>(name.text)) {
     return &left_out_table<group, Result>;
   } else {
     return &left_out<group, Result, Arguments...>;
