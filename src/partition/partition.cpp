@@ -6,12 +6,12 @@
 #include <mutex>
 
 #include "base/check.h"
-#include "partition/graph_capture.h"
 #include "partition/graph_copy.h"
 #include "partition/offer.h"
-#include "partition/output_targets.h"
 #include "partition/partition_nodes.h"
 #include "partition/run_log.h"
+#include "partition/runs/graph_capture.h"
+#include "partition/runs/output_targets.h"
 #include "passes/canonicalize/functions.h"
 
 namespace lissom {

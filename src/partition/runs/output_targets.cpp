@@ -1,4 +1,4 @@
-#include "partition/output_targets.h"
+#include "partition/runs/output_targets.h"
 
 #include <algorithm>
 #include <set>

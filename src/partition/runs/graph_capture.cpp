@@ -1,4 +1,4 @@
-#include "partition/graph_capture.h"
+#include "partition/runs/graph_capture.h"
 
 #include <algorithm>
 #include <charconv>
