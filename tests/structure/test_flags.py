@@ -15,7 +15,7 @@ LOOPS = re.compile(
 )
 ARITHMETIC = re.compile(r"(base|kernels|ops|passes)/.*")
 # Alternatives to other files, and the shared library's few entry points.
-NOT_CHECKED = re.compile(r".*/(without_host|exports)\.cpp")
+NOT_CHECKED = re.compile(r".*/(without_host|exports|versioned_exports)\.cpp")
 
 
 @pytest.fixture(scope="module")
