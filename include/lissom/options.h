@@ -24,6 +24,9 @@ using NamedSizes = std::vector<std::pair<std::string, int64_t>>;
 using NamedTexts = std::vector<std::pair<std::string, std::string>>;
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
+/// The format of a saved model. By its name, it is `ort` if that ends in ".ort", and otherwise `onnx`.
+enum class ModelFormat : uint8_t { by_name, onnx, ort };
+
 /// How a session is made.
 struct Options {
   /// The most threads that one run uses, the caller's included. 0 means default_thread_count().
@@ -34,6 +37,15 @@ struct Options {
   /// Whether runs read and write subnormal numbers as zero, which is quicker on some processors. Otherwise
   /// they compute in the caller's floating-point mode.
   bool flush_subnormals = false;
+  /// Whether the nodes between DequantizeLinear and QuantizeLinear may be computed in integers.
+  bool fuse_qdq = true;
+  /// Whether MatMulNBits may round its activations to 8 bits, where its accuracy_level allows that.
+  bool quantize_activations = true;
+  /// Whether the value caches that GroupQueryAttention takes from the caller, and gives back, have the axes
+  /// [batch, heads, head size, length].
+  bool transpose_value_caches = false;
+  /// Whether a type or shape that the model declares for a node's output is an error if it cannot be true.
+  bool check_declarations = false;
   /// Where the external data of a model given as bytes lies. Empty means the working folder.
   std::string external_data_folder;
   /// Fixes the inputs' free dimensions that have these names.
@@ -51,9 +63,12 @@ struct Options {
   std::vector<std::shared_ptr<const OperatorSource>> custom_operators;
   /// Accelerators, from choose_providers(). Without them all runs on the CPU.
   std::shared_ptr<const Providers> providers;
-  /// Where to save the model after folding and before fusion, as ONNX that any runtime can run. The name
-  /// must not end in ".ort".
+  /// Where to save the model after folding and before fusion, so that any runtime can run it.
   std::string optimized_model_path;
+  ModelFormat optimized_model_format = ModelFormat::by_name;
+  /// If it is saved as ONNX: the file, relative to its folder, for initializers of at least this size.
+  std::string optimized_model_data_file;
+  size_t optimized_model_min_data_bytes = 1024;
   /// If set, all runs are traced into a JSON file whose path starts with this. See Session::end_trace().
   std::string trace_prefix;
   /// Receives each warning. Without it warnings go to standard error.

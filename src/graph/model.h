@@ -22,6 +22,9 @@ struct Model {
   Metadata metadata;
   std::string path;  // of its file, if it has one
   Graph graph;
+  /// The same graph for runs that give other shapes where the model declares scalars, if `graph` relies on
+  /// those declarations. The two share their constants.
+  std::unique_ptr<Graph> general_graph;
   /// The values of the graph's last inputs: initializers that a caller may override.
   std::vector<std::shared_ptr<Constant>> input_defaults;
 };

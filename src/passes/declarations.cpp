@@ -1,8 +1,39 @@
 #include "passes/declarations.h"
 
 #include "base/check.h"
+#include "passes/simplify/simplify.h"
 
 namespace lissom {
+namespace {
+
+void check_declaration(const Edge& edge, const ValueType& declared) {
+  const Inferred& proven = edge.inferred;
+  if (proven.type == ElementType::undefined || declared.kind != ValueKind::tensor) return;
+  if (declared.element != ElementType::undefined && declared.element != proven.type) {
+    fail(ErrorCode::fail, "the model declares '{}' as {}, but it is {}", edge.name, declared.element,
+         proven.type);
+  }
+  if (!proven.dims || !declared.shape) return;
+  Dims dims;
+  for (const Dimension& dimension : *declared.shape)
+    dims.push_back(dimension.size >= 0 ? Dim(dimension.size) : Dim::unknown());
+  if (!may_equal(dims, *proven.dims)) {
+    fail(ErrorCode::fail, "the model declares '{}' with the shape {}, but it has {}", edge.name, dims,
+         *proven.dims);
+  }
+}
+
+void check_declarations_in(const Graph& graph) {
+  for (const auto& node : graph.nodes) {
+    for_each_subgraph(*node, [](const Graph& subgraph) { check_declarations_in(subgraph); });
+    for (const Edge* output : node->outputs) {
+      const auto declared = output ? graph.declared_types.find(output->name) : graph.declared_types.end();
+      if (declared != graph.declared_types.end()) check_declaration(*output, declared->second);
+    }
+  }
+}
+
+}  // namespace
 
 void declare_inputs(Graph& graph, const Options& options) {
   if (graph.declared_inputs.size() != graph.inputs.size() ||
@@ -41,6 +72,11 @@ void complete_outputs(Graph& graph) {
       if ((*inferred.dims)[axis].known()) (*type.shape)[axis] = {.size = (*inferred.dims)[axis].value()};
     }
   }
+}
+
+void check_declarations(Graph& graph, const Options& options) {
+  infer_values(graph, options);
+  check_declarations_in(graph);
 }
 
 }  // namespace lissom

@@ -13,4 +13,7 @@ void declare_inputs(Graph& graph, const Options& options);
 /// Fills in the types and sizes that the model left out of its outputs, where they have been proven.
 void complete_outputs(Graph& graph);
 
+/// Throws if the model declares a type or a shape for a node's output that contradicts what is proven.
+void check_declarations(Graph& graph, const Options& options);
+
 }  // namespace lissom

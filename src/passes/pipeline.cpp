@@ -14,6 +14,7 @@
 #include "passes/save.h"
 #include "passes/scalar_inputs.h"
 #include "passes/simplify/simplify.h"
+#include "passes/value_caches.h"
 
 namespace lissom {
 namespace {
@@ -27,11 +28,14 @@ void show(const char* stage, Model& model, const Options& options) {
 Model canonicalize(Model model, const Options& options) {
   active_isa();  // folding runs kernels: a bad LISSOM_ISA is reported here, and not as the fault of some node
   inline_fallbacks(model.graph);
+  if (options.transpose_value_caches) linked<transpose_value_caches>()(model);
   declare_inputs(model.graph, options);
   replace_initializers(model, options);
   show("read", model, options);
   resolve_operators(model, options);
+  if (options.check_declarations) linked<check_declarations>()(model.graph, options);
   open_scalar_inputs(model.graph, options);
+  if (const auto add = if_linked<add_general_graph>()) add(model, options);
   show("resolve", model, options);
   if (options.rewrite) {
     simplify(model.graph, options);
@@ -39,8 +43,7 @@ Model canonicalize(Model model, const Options& options) {
     infer_values(model.graph, options);
   }
   show("simplify", model, options);
-  if (!options.optimized_model_path.empty())
-    linked<save_model>()(model, {.path = options.optimized_model_path});
+  if (!options.optimized_model_path.empty()) linked<save_optimized_model>()(model, options);
   recognize_functions(model.graph, options);
   return model;
 }

@@ -29,6 +29,11 @@ void for_each_graph(Graph& graph, bool with_fallbacks, FunctionRef<void(Graph&)>
   }
 }
 
+void for_each_graph(Model& model, bool with_fallbacks, FunctionRef<void(Graph&)> visit) {
+  for_each_graph(model.graph, with_fallbacks, visit);
+  if (model.general_graph) for_each_graph(*model.general_graph, with_fallbacks, visit);
+}
+
 /// A table's reader keeps it as it is, and packs nothing.
 bool packs_weights(const Node& node) { return node.op->prepare && node.op->traits.family != Family::gather; }
 
@@ -51,20 +56,20 @@ struct WeightBytes {
 
 class Preparer {
  public:
-  Preparer(Graph& root, bool may_rewrite) : root_(root), may_rewrite_(may_rewrite) {
+  Preparer(Model& model, bool may_rewrite) : model_(model), may_rewrite_(may_rewrite) {
     count_readers();
     store_ = std::make_shared<WeightStore>(packable_bytes_);
   }
 
   void run(int threads) {
     std::vector<Node*> with_weights, others;
-    for_each_graph(root_, false, [&](const Graph& graph) {
+    for_each_graph(model_, false, [&](const Graph& graph) {
       for (const auto& node : graph.nodes)
         (WeightBytes(*node).all ? with_weights : others).push_back(node.get());
     });
     prepare_in_batches(with_weights, threads);
     for (Node* node : others) prepare_with_fallback(*node);
-    for_each_graph(root_, false, [&](const Graph& graph) { note_outputs(graph); });
+    for_each_graph(model_, false, [&](const Graph& graph) { note_outputs(graph); });
   }
 
  private:
@@ -76,7 +81,7 @@ class Preparer {
   };
 
   void count_readers() {
-    for_each_graph(root_, true, [&](const Graph& graph) {
+    for_each_graph(model_, true, [&](const Graph& graph) {
       for (const auto& node : graph.nodes) {
         for (const Edge* input : node->inputs) {
           if (!input || !input->constant || readers_[input->constant.get()].unvisited++ > 0) continue;
@@ -167,7 +172,7 @@ class Preparer {
     constant.keep();
   }
 
-  Graph& root_;
+  Model& model_;
   bool may_rewrite_;
   std::unordered_map<const Constant*, Readers> readers_;
   Mutex mutex_;  // of each Readers
@@ -184,7 +189,7 @@ void prepare_constants(Model& model, const Options& options) {
   const int threads = MemoryLimit::of(options.memory_limit) ? 1 : granted_threads(options.threads);
   const std::shared_ptr<ThreadPool> pool = thread_pool_for(threads);
   const BusyPeriod busy(pool.get());
-  Preparer(model.graph, options.rewrite).run(threads);
+  Preparer(model, options.rewrite).run(threads);
   for (const auto& constant : model.input_defaults) {
     constant->align();
     constant->keep();

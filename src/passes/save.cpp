@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/features.h"
 #include "ops/core/schema.h"
+#include "passes/ort_format/save.h"
 
 namespace lissom {
 namespace {
@@ -26,12 +28,20 @@ void check_versions(const Graph& graph, const Model& model) {
 }  // namespace
 
 void save_model(const Model& model, const OnnxOutput& output) {
-  check(!lower_case(output.path).ends_with(".ort"),
-        "cannot save the model as '{}': Lissom writes only ONNX, which ONNX Runtime would not read by that "
-        "name",
-        output.path);
   check_versions(model.graph, model);
   write_onnx(model, output);
+}
+
+void save_optimized_model(const Model& model, const Options& options) {
+  const std::string& path = options.optimized_model_path;
+  const ModelFormat format = options.optimized_model_format;
+  if (format == ModelFormat::ort || (format == ModelFormat::by_name && lower_case(path).ends_with(".ort"))) {
+    check_versions(model.graph, model);
+    return linked<save_ort_model>()(model, options);
+  }
+  save_model(model, {.path = path,
+                     .data_file = options.optimized_model_data_file,
+                     .min_data_bytes = options.optimized_model_min_data_bytes});
 }
 
 }  // namespace lissom

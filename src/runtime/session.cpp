@@ -136,22 +136,23 @@ struct Session::State {
     const std::vector<ValueInfo>& declared = model.graph.declared_inputs;
     check(inputs.size() <= declared.size(), "{} inputs were given, but the model has {}", inputs.size(),
           declared.size());
+    const Graph& graph = model.general_graph ? *model.general_graph : model.graph;
     bool ready = inputs.size() == declared.size() && model.input_defaults.empty();
     for (size_t i = 0; ready && i < inputs.size(); ++i) {
-      ready = is_aligned(inputs[i]) && !stands_for_scalar(inputs[i], *model.graph.inputs[i]);
+      ready = is_aligned(inputs[i]) && !stands_for_scalar(inputs[i], *graph.inputs[i]);
     }
     if (!ready) {
       store.resize(declared.size());
       for (size_t i = 0; i < store.size(); ++i) {
         if (i < inputs.size()) store[i] = is_aligned(inputs[i]) ? inputs[i] : inputs[i].clone();
-        if (stands_for_scalar(store[i], *model.graph.inputs[i])) store[i] = store[i].tensor().reshaped({});
+        if (stands_for_scalar(store[i], *graph.inputs[i])) store[i] = store[i].tensor().reshaped({});
         if (i >= required_inputs() && store[i].kind() == ValueKind::none) {
           store[i] = model.input_defaults[i - required_inputs()]->tensor.get();
         }
       }
       inputs = store;
     }
-    for (size_t i = 0; i < inputs.size(); ++i) check_input(declared[i], *model.graph.inputs[i], inputs[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) check_input(declared[i], *graph.inputs[i], inputs[i]);
     return inputs;
   }
 
@@ -177,12 +178,15 @@ struct Session::State {
   }
 
   void execute_graph(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
+    const bool is_general = model.general_graph && !fits_scalars(inputs, model.graph);
+    std::vector<std::unique_ptr<Executor>>& idle = idle_executors[is_general];
     std::unique_ptr<Executor> executor;
     if (const std::lock_guard lock(mutex); !idle.empty()) {
       executor = std::move(idle.back());
       idle.pop_back();
     }
-    if (!executor) executor = std::make_unique<Executor>(model.graph, threads);
+    if (!executor)
+      executor = std::make_unique<Executor>(is_general ? *model.general_graph : model.graph, threads);
     const BusyPeriod busy(pool.get());
     executor->execute(inputs, outputs, options);
     const std::lock_guard lock(mutex);
@@ -208,7 +212,8 @@ struct Session::State {
   bool is_outline = false;
   std::shared_ptr<ThreadPool> pool;  // from the start, since its workers pack the weights too
   Mutex mutex;
-  std::vector<std::unique_ptr<Executor>> idle;  // one for each caller that has run at the same time
+  /// For the graph and for the general one: an executor for each caller that has run at the same time.
+  std::vector<std::unique_ptr<Executor>> idle_executors[2];
 };
 
 Session::Session(const std::string& path, const Options& options) : state_(std::make_shared<State>(options)) {
@@ -341,9 +346,11 @@ std::string Session::end_trace() const {
 uint64_t Session::trace_start_time() const { return state_->trace ? state_->trace->start_time() : 0; }
 
 void Session::trim() const {
-  std::vector<std::unique_ptr<Executor>> idle;
-  if (const std::lock_guard lock(state_->mutex); true) idle.swap(state_->idle);
-  idle.clear();
+  for (auto& executors : state_->idle_executors) {
+    std::vector<std::unique_ptr<Executor>> idle;  // freed after the lock is released
+    const std::lock_guard lock(state_->mutex);
+    idle.swap(executors);
+  }
   release_file_pages(state_->model.graph);
   os::trim_heap();
 }

@@ -68,6 +68,14 @@ bool stands_for_scalar(const Value& value, const Edge& input) {
          value.tensor().rank() > 0 && value.tensor().size() == 1;
 }
 
+bool fits_scalars(std::span<const Value> inputs, const Graph& graph) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<Dims>& dims = graph.inputs[i]->inferred.dims;
+    if (dims && dims->empty() && inputs[i].any_tensor().rank() > 0) return false;
+  }
+  return true;
+}
+
 void check_input(const ValueInfo& declared, const Edge& input, const Value& value) {
   check_value(declared.name, declared.type, value, true, input.inferred.dims.has_value());
 }

@@ -13,6 +13,9 @@ namespace lissom {
 /// Whether the value is one element of some rank, for an input that the graph takes for a scalar.
 bool stands_for_scalar(const Value& value, const Edge& input);
 
+/// Whether the checked inputs are scalars wherever the graph relies on that.
+bool fits_scalars(std::span<const Value> inputs, const Graph& graph);
+
 /// Throws unless the value has the declared kind and type, and the rank and fixed sizes that loading relied
 /// on.
 void check_input(const ValueInfo& declared, const Edge& input, const Value& value);

@@ -1,4 +1,4 @@
-"""Real models give the same answers from the .ort files that ONNX Runtime's converter makes of them."""
+"""Real models give the same answers from .ort files, whichever runtime writes them and reads them."""
 
 import pytest
 
@@ -21,3 +21,16 @@ def test_same_answers(name, tmp_path):
             file.name
         )
         file.unlink()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["silero-vad", "minilm-16", "magika", "ocr-read", pytest.param("zipformer", marks=pytest.mark.exported)],
+)
+def test_onnx_runtime_reads_ours(name, tmp_path):
+    case, path = CASES[name].build(), tmp_path / "model.ort"
+    expected = load_reference(case.model)(case.feeds())
+    lissom.InferenceSession(case.model, lissom.SessionOptions(optimized_model_filepath=str(path)))
+    assert answers.fault(load_reference(path)(case.feeds()), expected) is None
+    assert answers.fault(lissom.InferenceSession(path).run(None, case.feeds()), expected) is None
+    path.unlink()

@@ -155,11 +155,9 @@ def test_a_batched_scan_along_a_declared_scalar_stacks_scalars():
     assert_same(session.run(None, {"x": np.float32([[[1], [2]]])}), [np.float32([[-1, -2]])])
 
 
-def test_one_element_stands_for_a_scalar_on_which_much_depends():
-    """sherpa-onnx gives Silero its sample rate with the shape [1]."""
+def test_a_scalar_on_which_much_depends_keeps_its_rewrites():
     chain = " ".join(f"x{i + 1} = Neg(x{i})" for i in range(16))
-    session = load(model(f"(int64 x0) => (int64 x16) {{ {chain} }}"))
-    for shape in ([], [1], [1, 1]):
-        assert session.run(None, {"x0": np.full(shape, 8)})[0].item() == 8
-    with pytest.raises(ort.errors.InvalidArgument, match="takes rank 0"):
-        session.run(None, {"x0": np.array([8, 8])})
+    session = load(model(f"(int64 x0) => (int64[?] sizes) {{ {chain} sizes = Shape(x16) }}"))
+    assert session.operators() == []
+    for shape in ([], [1], [2, 3]):
+        assert_same(session.run(None, {"x0": np.full(shape, 8)}), [np.int64(shape)])

@@ -85,16 +85,6 @@ def test_a_failed_save_leaves_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["folder"]
 
 
-@pytest.mark.parametrize(("name", "form"), [("m.ort", None), ("m.ORT", "ONNX")])
-def test_onnx_is_not_saved_as_the_ort_format(tmp_path, name, form):
-    options = lissom.SessionOptions(optimized_model_filepath=str(tmp_path / name))
-    if form:
-        options.add_session_config_entry("session.save_model_format", form)
-    with pytest.raises(lissom.errors.InvalidArgument, match=r"only (as )?ONNX"):
-        load(scaling(), options)
-    assert not any(tmp_path.iterdir())
-
-
 def test_the_trace_has_onnx_runtimes_form(tmp_path):
     source = scaling()
     source.graph.node[0].name = 'a "é"\\\n{}@@'

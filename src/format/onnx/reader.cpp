@@ -260,7 +260,7 @@ void decode_into(NamedModel& model, const Origin& origin, const Options& options
 
 Model read(const Origin& origin, const Options& options) {
   NamedModel named;
-  decode_into(named, origin, options, !options.custom_operators.empty());
+  decode_into(named, origin, options, !options.custom_operators.empty() || options.check_declarations);
   try {
     return build_model(std::move(named));
   } catch (const Error& error) {

@@ -2,8 +2,6 @@
 #include "format/onnx/writer.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
 #include <utility>
 
 #include "base/check.h"
@@ -11,6 +9,7 @@
 #include "format/external_data.h"
 #include "format/onnx/proto_writer.h"
 #include "format/tensor_storage.h"
+#include "format/value_names.h"
 
 namespace lissom {
 namespace {
@@ -92,7 +91,7 @@ ProtoWriter encode_tensor(std::string_view name, const Constant& constant,
 class ModelEncoder {
  public:
   ModelEncoder(const Model& model, bool annotates, Placer place)
-      : model_(model), annotates_(annotates), place_(place) {}
+      : model_(model), annotates_(annotates), place_(place), names_(model.graph) {}
 
   ProtoWriter encode() {
     const Metadata& metadata = model_.metadata;
@@ -115,54 +114,31 @@ class ModelEncoder {
   }
 
  private:
-  /// The names of one graph's edges, by their ids. Empty where there is none yet.
-  using Names = std::vector<std::string_view>;
-
   ProtoWriter encode_main_graph() {
     const Graph& graph = model_.graph;
-    for (const auto* list : {&graph.declared_inputs, &graph.declared_outputs}) {
-      for (const ValueInfo& info : *list) taken_.insert(info.name);
-    }
     ProtoWriter out = encode_graph(graph, {});
     const auto overridable = std::span(graph.declared_inputs).last(model_.input_defaults.size());
     for (size_t i = 0; i < overridable.size(); ++i) {
       out.message(5, encode_initializer(overridable[i].name, *model_.input_defaults[i]));
     }
-    for (const Constant* constant : constants_) {
-      out.message(5, encode_initializer(constant_names_[constant], *constant));
-    }
+    for (const auto& [name, constant] : names_.constants())
+      out.message(5, encode_initializer(name, *constant));
     out.text(10, model_.metadata.graph_description);
     return out;
   }
 
   ProtoWriter encode_graph(const Graph& graph, std::span<const std::string_view> captures) {
-    const bool main = &graph == &model_.graph;
     ProtoWriter out;
     out.text(2, graph.name.empty() ? "graph" : std::string_view(graph.name));
-    Names names(graph.edges.size());
-    for (size_t i = 0; i < graph.declared_inputs.size(); ++i) {
-      const auto& [declared, type] = graph.declared_inputs[i];
-      out.message(11,
-                  encode_value_info(names[graph.inputs[i]->id] = main ? declared : unique(declared), type));
-    }
-    for (size_t i = 0; i < captures.size(); ++i) {
-      names[graph.inputs[graph.declared_inputs.size() + i]->id] = captures[i];
-    }
-
-    // An output takes its declared name if it can, and otherwise an Identity gives it that.
-    std::map<std::string_view, const Edge*> renamed;
-    for (size_t i = 0; i < graph.outputs.size(); ++i) {
-      const Edge* edge = graph.outputs[i];
-      const auto& [declared, type] = graph.declared_outputs[i];
-      const std::string_view name = main ? declared : unique(declared);
-      if (edge->producer && names[edge->id].empty()) names[edge->id] = name;
-      if (names[edge->id] != name) renamed[name] = edge;
-      out.message(12, encode_value_info(name, type));
-    }
+    GraphNames names = names_.open(graph, captures);
+    for (size_t i = 0; i < graph.declared_inputs.size(); ++i)
+      out.message(11, encode_value_info(names.edges[graph.inputs[i]->id], graph.declared_inputs[i].type));
+    for (size_t i = 0; i < graph.outputs.size(); ++i)
+      out.message(12, encode_value_info(names.outputs[i], graph.declared_outputs[i].type));
     for (const auto& node : graph.nodes) out.message(1, encode_node(*node, names));
-    for (const auto& [name, edge] : renamed) {
+    for (const auto& [name, edge] : names.copies) {
       ProtoWriter identity;
-      identity.text(1, name_of(edge, names));
+      identity.text(1, names_.name_of(edge, names));
       identity.text(2, name);
       identity.text(4, "Identity");
       out.message(1, identity);
@@ -173,19 +149,19 @@ class ModelEncoder {
                              edge->inferred.type != ElementType::undefined;
       if (!edge->producer || (!is_proven && declared == graph.declared_types.end())) continue;
       if (std::ranges::find(graph.outputs, edge.get()) == graph.outputs.end())
-        out.message(13, encode_value_info(names[edge->id],
+        out.message(13, encode_value_info(names.edges[edge->id],
                                           is_proven ? proven_type(edge->inferred) : declared->second));
     }
     return out;
   }
 
-  ProtoWriter encode_node(const Node& node, Names& names) {
+  ProtoWriter encode_node(const Node& node, GraphNames& names) {
     ProtoWriter out;
     const size_t own = node.inputs.size() - node.capture_count;
     SmallVector<std::string_view, 4> captures;
-    for (const Edge* input : node.inputs.slice(0, own)) out.text(1, name_of(input, names));
-    for (const Edge* input : node.inputs.from(own)) captures.push_back(name_of(input, names));
-    for (const Edge* output : node.outputs) out.text(2, name_of(output, names));
+    for (const Edge* input : node.inputs.slice(0, own)) out.text(1, names_.name_of(input, names));
+    for (const Edge* input : node.inputs.from(own)) captures.push_back(names_.name_of(input, names));
+    for (const Edge* output : node.outputs) out.text(2, names_.name_of(output, names));
     if (!node.name.empty()) out.text(3, node.name);
     out.text(4, node.type);
     for (const Attribute& attribute : node.attributes) {
@@ -229,32 +205,10 @@ class ModelEncoder {
     return encode_tensor(name, constant, is_text ? std::nullopt : place_(name, constant));
   }
 
-  std::string_view name_of(const Edge* edge, Names& names) {
-    if (!edge) return {};
-    std::string_view& name = names[edge->id];
-    if (!name.empty()) return name;
-    if (!edge->constant) return name = unique(edge->name);
-    std::string_view& shared = constant_names_[edge->constant.get()];
-    if (shared.empty()) {
-      shared = unique(edge->name);
-      constants_.push_back(edge->constant.get());
-    }
-    return name = shared;
-  }
-
-  std::string_view unique(const std::string& wanted) {
-    std::string name = wanted;
-    while (name.empty() || taken_.contains(name)) name = format_text("{}_{}", wanted, ++suffix_);
-    return *taken_.insert(std::move(name)).first;
-  }
-
   const Model& model_;
   bool annotates_;
   Placer place_;
-  std::set<std::string> taken_;
-  int64_t suffix_ = 0;
-  std::map<const Constant*, std::string_view> constant_names_;
-  std::vector<const Constant*> constants_;  // in the order of first use
+  ValueNames names_;
 };
 
 /// The file beside a model that takes its large initializers. It is made with the first of them.

@@ -10,27 +10,11 @@
 #include "base/types/element_traits.h"
 #include "format/known_opsets.h"
 #include "format/ort/flatbuffer.h"
+#include "format/ort/slots.h"
 #include "format/tensor_storage.h"
 
 namespace lissom {
 namespace {
-
-// The slots of ort.fbs that are read, by table.
-// clang-format off
-struct FileSlot { enum { version, model }; };
-struct ModelSlot { enum { ir_version, opsets, producer_name, producer_version, domain, version, description,
-                          graph, graph_description, metadata }; };
-struct PairSlot { enum { key, value }; };
-struct GraphSlot { enum { initializers, values, nodes, inputs = 5, outputs, sparse_initializers }; };
-struct NodeSlot { enum { name, domain = 2, type = 5, is_compiled, inputs = 8, outputs, attributes }; };
-struct AttributeSlot { enum { name, type = 2, real, integer, text, tensor, graph, reals, integers, texts }; };
-struct TensorSlot { enum { name, shape = 2, type, raw, texts, external_offset }; };
-struct SparseSlot { enum { values, indices, shape }; };
-struct ValueSlot { enum { name, type = 2 }; };
-struct TypeSlot { enum { kind = 1, content }; };
-struct TensorTypeSlot { enum { element, shape }; };
-struct DimensionSlot { enum { kind, size, name }; };
-// clang-format on
 
 float to_float(uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
 

@@ -270,10 +270,10 @@ extern const Operator op_ms_GroupQueryAttention = {
     .domain = microsoft_domain,
     .inputs =
         "query:T key:T? value:T? past_key:T_CACHE? past_value:T_CACHE? seqlens_k:M total_sequence_length:M "
-        "cos_cache:T? sin_cache:T? position_ids:int64? attention_bias:T? head_sink:T? k_scale:float? "
-        "v_scale:float? q_norm_weight:T? k_norm_weight:T? query_seqlens:M?",
+        "cos_cache:T? sin_cache:T? position_ids:int64? attention_bias:T? head_sink:T? k_scale:T_KV_SCALE? "
+        "v_scale:T_KV_SCALE? q_norm_weight:T? k_norm_weight:T? query_seqlens:M?",
     .outputs = "output:T present_key:T_CACHE? present_value:T_CACHE? output_qk:T?",
-    .types = "T=float|float16|bfloat16 T_CACHE=float|float16|bfloat16|int8|uint8 M=int32",
+    .types = "T=float|float16|bfloat16 T_CACHE=float|float16|bfloat16|int8|uint8 T_KV_SCALE=float M=int32",
     .attributes =
         "causal:int=1 do_rotary:int=0 k_norm_epsilon:float? k_quant_type:string=NONE "
         "kv_cache_bit_width:int? kv_num_heads:int local_window_size:int=-1 num_heads:int "

@@ -53,6 +53,12 @@ int parse_level(std::string_view text, std::string_view setting) {
   return level > ORT_ENABLE_LAYOUT ? ORT_ENABLE_ALL : level;
 }
 
+ModelFormat parse_model_format(std::string_view text) {
+  return text.empty()                ? ModelFormat::by_name
+         : lower_case(text) == "ort" ? ModelFormat::ort
+                                     : ModelFormat::onnx;
+}
+
 int parse_integer(std::string_view text, std::string_view setting) {
   const std::string terminated(text);
   char* end = nullptr;
@@ -71,9 +77,7 @@ bool honour(OrtSessionOptions& options, std::string_view key, std::string_view v
 }
 
 /// The reason to refuse the entry, or null.
-const char* objection(const OrtSessionOptions& options, bool has_providers, std::string_view key,
-                      std::string_view value) {
-  const bool saves_model = !options.engine.optimized_model_path.empty();
+const char* objection(bool has_providers, std::string_view key, std::string_view value) {
 #define REFUSED(name, condition, reason) \
   if (is_key(key, name) && (condition)) return reason;
 #include "ort/core/config_entries.def"
@@ -106,7 +110,7 @@ OrtSessionOptions with_entries_applied(const OrtSessionOptions& options) {
 
 void refuse_entries(const OrtSessionOptions& options, bool has_providers) {
   for (const auto& [key, value] : options.config) {
-    if (const char* reason = objection(options, has_providers, key, value))
+    if (const char* reason = objection(has_providers, key, value))
       fail(ErrorCode::invalid_argument, "Lissom cannot honour {}={}, since {}", key, value, reason);
   }
 }

@@ -21,6 +21,13 @@ bool has_fp16_or_bf16(const Graph& graph) {
   return found;
 }
 
+void keep_activations_in_f32(Graph& graph) {
+  for (const auto& node : graph.nodes) {
+    if (node->type == "MatMulNBits") node->set({"accuracy_level", 1});
+    for_each_subgraph(*node, [](Graph& subgraph) { keep_activations_in_f32(subgraph); });
+  }
+}
+
 }  // namespace
 
 void lower_for_cpu(Graph& graph, const Options& options) {
@@ -31,12 +38,15 @@ void lower_for_cpu(Graph& graph, const Options& options) {
     run_pass(graph, {.folds = true}, options);
     recognize_functions(graph, options);
   }
+  if (!options.quantize_activations) keep_activations_in_f32(graph);
   if (!options.rewrite) return;
   // These make the 8-bit GEMMs and convolutions, whose epilogues the next pass fills.
-  run_pass(graph,
-           {.rewrites = {rewrites_of<qdq_gemm_rewrites>(), rewrites_of<qdq_elementwise_rewrites>()},
-            .keeps_inferred = true},
-           options);
+  if (options.fuse_qdq) {
+    run_pass(graph,
+             {.rewrites = {rewrites_of<qdq_gemm_rewrites>(), rewrites_of<qdq_elementwise_rewrites>()},
+              .keeps_inferred = true},
+             options);
+  }
   run_pass(graph,
            {.rewrites = {rewrites_of<epilogue_rewrites>(), rewrites_of<quantized_rewrites>(),
                          rewrites_of<quantized_weight_rewrites>(), rewrites_of<requantizing_rewrites>()},

@@ -17,7 +17,8 @@ bool is_narrow(const Edge* edge) { return edge && is_fp16_or_bf16(edge->inferred
 
 class Promoter {
  public:
-  explicit Promoter(Graph& graph) : graph_(graph), forms_(graph.edges.size()) {
+  Promoter(Graph& graph, bool is_for_file)
+      : graph_(graph), is_for_file_(is_for_file), forms_(graph.edges.size()) {
     for (const Edge* output : graph.outputs) forms_[output->id].is_output = true;
   }
 
@@ -25,7 +26,8 @@ class Promoter {
     bool has_narrow =
         std::ranges::any_of(graph_.edges, [](const auto& edge) { return is_narrow(edge.get()); });
     for (auto& node : std::exchange(graph_.nodes, {})) {
-      for_each_subgraph(*node, [&](Graph& subgraph) { has_narrow |= promote_to_f32(subgraph); });
+      for_each_subgraph(*node,
+                        [&](Graph& subgraph) { has_narrow |= Promoter(subgraph, is_for_file_).run(); });
       for (Edge*& input : node->inputs) {
         if (input && forms_[input->id].replacement) input = forms_[input->id].replacement;
       }
@@ -33,7 +35,7 @@ class Promoter {
         promote(std::move(*node));
       } else {
         if (is_cast(*node)) bypass_rounding(*node);
-        bypass_widening(*node);
+        if (!is_for_file_) bypass_widening(*node);
         graph_.nodes.push_back(std::move(node));
       }
     }
@@ -79,7 +81,7 @@ class Promoter {
   /// A node that only moves elements is wide only if its data is already. So an embedding table stays narrow.
   bool gains(const Node& node) const {
     if (computes_float16_in_f32(node)) return true;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
+    for (size_t i = 0; !is_for_file_ && i < node.inputs.size(); ++i) {
       const Edge* input = node.inputs[i];
       if (is_narrow(input) && (!only_moves(node, i) || forms_[input->id].computed_wide)) return true;
     }
@@ -153,7 +155,7 @@ class Promoter {
   bool stays_narrow(const Node& node, size_t i) const {
     const StaysNarrow rule = node.schema->input(i).stays_narrow;
     const Edge& input = *node.inputs[i];
-    if (rule == StaysNarrow::never || forms_[input.id].computed_wide) return false;
+    if (is_for_file_ || rule == StaysNarrow::never || forms_[input.id].computed_wide) return false;
     return rule == StaysNarrow::always || input.constant;
   }
 
@@ -195,11 +197,14 @@ class Promoter {
   }
 
   Graph& graph_;
+  bool is_for_file_;
   std::vector<Forms> forms_;  // by Edge::id
 };
 
 }  // namespace
 
-bool promote_to_f32(Graph& graph) { return Promoter(graph).run(); }
+bool promote_to_f32(Graph& graph) { return Promoter(graph, false).run(); }
+
+void promote_for_file(Graph& graph) { Promoter(graph, true).run(); }
 
 }  // namespace lissom

@@ -12,4 +12,7 @@ namespace lissom {
 /// and constants folded.
 bool promote_to_f32(Graph& graph);
 
+/// The same only for the nodes that ONNX Runtime computes in f32, and with the types that ONNX demands.
+void promote_for_file(Graph& graph);
+
 }  // namespace lissom

@@ -17,16 +17,13 @@ ROWS = re.findall(r'^(\w+)\("([^"]+)"', (ROOT / "src/ort/core/config_entries.def
 # A value that is refused, and one that is not.
 REFUSED = {
     "ep.context_enable": ("1", "0"),
-    "mlas.qnbit.force_fp32": ("1", "0"),
     "session.collect_node_memory_stats_to_file": ("stats.csv", ""),
     "session.disable_model_compile": ("1", "0"),
     "session.enable_moe_expert_counting": ("1", "0"),
     "session.enable_moe_expert_statistics": ("1", "0"),
-    "session.gqa_value_layout": ("BNHS", "BNSH"),
     "session.layer_assignment_settings": ("gpu(layer1)", ""),
     "session.name_based_layer_assignment": ("gpu(layer1)", ""),
     "session.resource_cuda_partitioning_settings": ("1024,", ""),
-    "session.save_model_format": ("ORT", "ONNX"),
 }
 
 
@@ -97,7 +94,7 @@ def test_a_refused_entry_fails_unless_it_has_its_default(ort, tmp_path, key):
 
 
 def test_an_entry_is_not_refused_where_it_would_have_no_effect(ort):
-    keys = [key for key in REFUSED if re.search("assign|partition|compile|save_", key)]
+    keys = [key for key in REFUSED if re.search("assign|partition|compile", key)]
     options = ort.options({key: REFUSED[key][0] for key in keys})
     assert_same(ort.load(options=options).run(["y"], {"x": X}), [X * W])
 

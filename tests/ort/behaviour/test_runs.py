@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from ort.abi import FAIL
-from ort.behaviour.front_ends import W, X
-from support import assert_same, model, ramp, random
+from ort.behaviour.front_ends import W, X, with_oracle
+from support import assert_same, model, ramp, random, reference
 from support.adapters import write_adapter
 
 
@@ -106,3 +106,32 @@ def test_asynchronous_runs_outlive_their_arguments_and_share_a_few_threads(ort):
         assert error == "" if index else "rank" in error
     threads = {report[-1] for report in reports}
     assert threading.get_native_id() not in threads and len(threads) <= max(os.cpu_count(), 2)
+
+
+@with_oracle
+def test_a_run_computes_the_outputs_that_are_not_asked_for(ort):
+    graph = model(
+        "(float[2,3] x, int64[1] i) => (float[2,3] y, float[1,3] z) { y = Neg(x)  z = Gather(x, i) }", 21
+    )
+    session = ort.load(graph, ort.options(log_severity_level=4))
+    assert_same(session.run(["y"], {"x": X, "i": np.int64([1])}), [-X])
+    with ort.refuses("index 7 is outside"):
+        session.run(["y"], {"x": X, "i": np.int64([7])})
+
+
+@with_oracle
+def test_any_shape_passes_for_a_scalar_on_which_much_depends(ort):
+    layers = " ".join(f"m{i} = MatMul(x{i}, w)  x{i + 1} = Tanh(m{i})" for i in range(8))
+    graph = model(
+        f"""(float[2,64] x, float s) => (float[] x8, int64[?] sizes) {{
+        w = Transpose(stored)  x0 = Mul(x, s)  {layers}  sizes = Shape(x8) }}""",
+        21,
+        stored=random(64, 64) / 4,
+    )
+    options = ort.options(log_severity_level=3)
+    if ort.name.startswith("oracle"):  # which would fold the Shape of the declared scalar's result
+        options.graph_optimization_level = 0 if ort.name == "oracle-c" else ort.GraphOptimizationLevel(0)
+    session = ort.load(graph, options)
+    for shape in ([], [1], [64], [], [3, 1, 1]):
+        feeds = {"x": random(2, 64), "s": random(*shape)}
+        assert_same(session.run(["x8", "sizes"], feeds), reference(graph, feeds), 1e-4, 1e-5)

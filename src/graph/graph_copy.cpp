@@ -1,4 +1,4 @@
-#include "partition/graph_copy.h"
+#include "graph/graph_copy.h"
 
 #include "base/text.h"
 
