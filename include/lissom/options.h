@@ -27,6 +27,21 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 /// The format of a saved model. By its name, it is `ort` if that ends in ".ort", and otherwise `onnx`.
 enum class ModelFormat : uint8_t { by_name, onnx, ort };
 
+/// A source of sessions' memory in place of the heap. Any thread may call it.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+
+  /// A block that starts at a multiple of 64, and goes back with its last owner. Throws if there is none.
+  virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  /// The same for the working memory of a run, which goes back when the run ends.
+  virtual std::shared_ptr<void> allocate_scratch(size_t bytes) { return allocate(bytes); }
+  /// Whether loading uses it too. The session then shares no weights with others.
+  virtual bool holds_weights() const { return true; }
+  /// Called by Session::trim().
+  virtual void trim() {}
+};
+
 /// How a session is made.
 struct Options {
   /// The most threads that one run uses, the caller's included. 0 means default_thread_count().
@@ -81,6 +96,8 @@ struct Options {
   /// The most bytes that the session may hold in weights, arenas and tensors, its outputs included.
   /// Loading or a run that needs more ends with an Error. 0 means no limit.
   size_t memory_limit = 0;
+  /// Where the session's tensors, arenas and packed weights come from. Null means the heap.
+  std::shared_ptr<Allocator> allocator;
   /// Whether the session copies what it still reads after loading, such as embedding tables. False leaves
   /// that in the mapped files, which saves memory and time, but they must not change while the session lives.
   bool copy_files = true;

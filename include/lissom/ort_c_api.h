@@ -101,6 +101,14 @@ LISSOM_ORT_ENUM(OrtCompiledModelCompatibility,
   OrtCompiledModelCompatibility_EP_UNSUPPORTED);
 LISSOM_ORT_ENUM(OrtCustomOpInputOutputCharacteristic,
   INPUT_OUTPUT_REQUIRED, INPUT_OUTPUT_OPTIONAL, INPUT_OUTPUT_VARIADIC);
+LISSOM_ORT_ENUM(OrtExternalMemoryHandleType,
+  ORT_EXTERNAL_MEMORY_HANDLE_TYPE_D3D12_RESOURCE, ORT_EXTERNAL_MEMORY_HANDLE_TYPE_D3D12_HEAP,
+  ORT_EXTERNAL_MEMORY_HANDLE_TYPE_MEMORY_WIN32, ORT_EXTERNAL_MEMORY_HANDLE_TYPE_MEMORY_OPAQUE_FD,
+  ORT_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION);
+LISSOM_ORT_ENUM(OrtExternalSemaphoreType,
+  ORT_EXTERNAL_SEMAPHORE_D3D12_FENCE, ORT_EXTERNAL_SEMAPHORE_VK_TIMELINE_SEMAPHORE_WIN32,
+  ORT_EXTERNAL_SEMAPHORE_VK_TIMELINE_SEMAPHORE_OPAQUE_FD);
+LISSOM_ORT_ENUM(OrtGraphicsApi, ORT_GRAPHICS_API_NONE, ORT_GRAPHICS_API_D3D12, ORT_GRAPHICS_API_VULKAN);
 #undef LISSOM_ORT_ENUM
 
 typedef struct OrtApi OrtApi;
@@ -118,10 +126,13 @@ H(OptionalTypeInfo) H(PrepackedWeightsContainer) H(RunOptions) H(SequenceTypeInf
 H(SessionOptions) H(ShapeInferContext) H(Status) H(TensorTypeAndShapeInfo) H(ThreadingOptions) H(TypeInfo)
 H(Value)
 H(Graph) H(Model) H(Node) H(ValueInfo)
+/* For the interop API. */
+H(ExternalMemoryDescriptor) H(ExternalMemoryHandle) H(ExternalResourceImporter) H(ExternalSemaphoreDescriptor)
+H(ExternalSemaphoreHandle) H(ExternalTensorDescriptor) H(GraphicsInteropConfig) H(InteropApi)
 /* Types that occur only in functions which Lissom lacks, or whose values it never makes. */
 H(CANNProviderOptions) H(CUDAProviderOptions) H(CUDAProviderOptionsV2) H(CompileApi)
 H(DeviceEpIncompatibilityDetails) H(DnnlProviderOptions) H(EpApi) H(EpAssignedNode) H(EpAssignedSubgraph)
-H(ExternalInitializerInfo) H(InteropApi) H(MIGraphXProviderOptions)
+H(ExternalInitializerInfo) H(MIGraphXProviderOptions)
 H(ModelPackageApi) H(OpenVINOProviderOptions) H(ROCMProviderOptions) H(SyncStream)
 H(TensorRTProviderOptions) H(TensorRTProviderOptionsV2) H(ThreadPoolCallbacksConfig) H(TrainingApi)
 #undef H
@@ -215,6 +226,41 @@ struct OrtApi {
 struct OrtModelEditorApi {
 #define ORT_SLOT(Result, name, parameters) Result(*name) parameters;
 #include "ort_editor_api.def"
+};
+
+/* A graphics API's resources, as a caller describes them to a plug-in. Each `version` is ORT_API_VERSION. */
+struct OrtExternalMemoryDescriptor {
+  uint32_t version;
+  OrtExternalMemoryHandleType handle_type;
+  void* native_handle;
+  size_t size_bytes;
+  size_t offset_bytes;
+};
+
+struct OrtExternalSemaphoreDescriptor {
+  uint32_t version;
+  OrtExternalSemaphoreType type;
+  void* native_handle;
+};
+
+struct OrtExternalTensorDescriptor {
+  uint32_t version;
+  ONNXTensorElementDataType element_type;
+  const int64_t* shape;
+  size_t rank;
+  size_t offset_bytes;
+};
+
+struct OrtGraphicsInteropConfig {
+  uint32_t version;
+  OrtGraphicsApi graphics_api;
+  void* command_queue;
+  const OrtKeyValuePairs* additional_options;
+};
+
+struct OrtInteropApi {
+#define ORT_SLOT(Result, name, parameters) Result(*name) parameters;
+#include "ort_interop_api.def"
 };
 
 struct OrtApiBase {

@@ -29,12 +29,13 @@ LISSOM_ORT_ENUM(OrtGraphCaptureNodeAssignmentPolicy,
 #define H(name) typedef struct Ort##name Ort##name;
 /* The plug-in's. */
 H(DataTransferImpl) H(Ep) H(EpFactory) H(EpProfilerImpl) H(KernelImpl) H(NodeComputeInfo) H(NodeFusionOptions)
-H(LoopKernelHelper) H(ScanKernelHelper) H(SyncNotificationImpl) H(SyncStreamImpl)
+H(LoopKernelHelper) H(ScanKernelHelper) H(SyncNotificationImpl) H(SyncStreamImpl) H(ExternalResourceImporterImpl)
 /* The host's handles. */
 H(DataType) H(EpGraphSupportInfo) H(KernelDef) H(KernelDefBuilder) H(KernelRegistry) H(MemoryDevice)
 H(NodeComputeContext) H(ProfilingEvent) H(ProfilingEventsContainer) H(SharedPrePackedWeightCache)
+H(OpSchema) H(OpSchemaTypeConstraint)
 /* Types that occur only in functions which Lissom lacks, or whose values it never makes. */
-H(EpContextConfig) H(OpSchema) H(OpSchemaTypeConstraint)
+H(EpContextConfig)
 #undef H
 
 /* A member that Lissom never calls. */
@@ -72,7 +73,13 @@ struct OrtEpFactory {
   /* From 24, and optional. */
   OrtStatus* (*GetHardwareDeviceIncompatibilityDetails)(OrtEpFactory* self, const OrtHardwareDevice* hardware,
                                                         OrtDeviceEpIncompatibilityDetails* details);
-  OrtUnusedFn CreateExternalResourceImporterForDevice, GetNumCustomOpDomains, GetCustomOpDomains;
+  OrtStatus* (*CreateExternalResourceImporterForDevice)(OrtEpFactory* self, const OrtEpDevice* device,
+                                                        OrtExternalResourceImporterImpl** out);
+  OrtUnusedFn GetNumCustomOpDomains, GetCustomOpDomains;
+  /* From 25, and optional. */
+  OrtStatus* (*InitGraphicsInterop)(OrtEpFactory* self, const OrtEpDevice* device,
+                                    const OrtGraphicsInteropConfig* config);
+  OrtStatus* (*DeinitGraphicsInterop)(OrtEpFactory* self, const OrtEpDevice* device);
 };
 
 /* A provider in one session. It needs Compile or GetKernelRegistry. All after GetCapability are optional. */
@@ -183,6 +190,43 @@ struct OrtSyncNotificationImpl {
   OrtStatus* (*Activate)(OrtSyncNotificationImpl* self);
   OrtStatus* (*WaitOnDevice)(OrtSyncNotificationImpl* self, OrtSyncStream* waiting);
   OrtStatus* (*WaitOnHost)(OrtSyncNotificationImpl* self);
+};
+
+/* Lends a device the resources of a graphics API. Any function may be null. */
+struct OrtExternalResourceImporterImpl {
+  uint32_t ort_version_supported;
+  bool (*CanImportMemory)(const OrtExternalResourceImporterImpl* self, OrtExternalMemoryHandleType type);
+  OrtStatus* (*ImportMemory)(OrtExternalResourceImporterImpl* self,
+                             const OrtExternalMemoryDescriptor* descriptor, OrtExternalMemoryHandle** out);
+  OrtUnusedFn ReleaseMemory;
+  OrtStatus* (*CreateTensorFromMemory)(OrtExternalResourceImporterImpl* self,
+                                       const OrtExternalMemoryHandle* memory,
+                                       const OrtExternalTensorDescriptor* descriptor, OrtValue** out);
+  bool (*CanImportSemaphore)(const OrtExternalResourceImporterImpl* self, OrtExternalSemaphoreType type);
+  OrtStatus* (*ImportSemaphore)(OrtExternalResourceImporterImpl* self,
+                                const OrtExternalSemaphoreDescriptor* descriptor,
+                                OrtExternalSemaphoreHandle** out);
+  OrtUnusedFn ReleaseSemaphore;
+  OrtStatus* (*WaitSemaphore)(OrtExternalResourceImporterImpl* self, OrtExternalSemaphoreHandle* semaphore,
+                              OrtSyncStream* stream, uint64_t value);
+  OrtStatus* (*SignalSemaphore)(OrtExternalResourceImporterImpl* self, OrtExternalSemaphoreHandle* semaphore,
+                                OrtSyncStream* stream, uint64_t value);
+  void (*Release)(OrtExternalResourceImporterImpl* self);
+};
+
+/* A plug-in's own handles begin with these two. */
+struct OrtExternalMemoryHandle {
+  uint32_t version;
+  const OrtEpDevice* ep_device;
+  OrtExternalMemoryDescriptor descriptor;
+  void (*Release)(OrtExternalMemoryHandle* self);
+};
+
+struct OrtExternalSemaphoreHandle {
+  uint32_t version;
+  const OrtEpDevice* ep_device;
+  OrtExternalSemaphoreDescriptor descriptor;
+  void (*Release)(OrtExternalSemaphoreHandle* self);
 };
 
 struct OrtEpProfilerImpl {

@@ -226,6 +226,7 @@ Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::obj
     return to_value(content, declared, borrowed);  // of an OrtValue, or of packed bytes
   }
   if (nb::isinstance<DeviceTensor>(object)) return nb::cast<const DeviceTensor&>(object).value;
+  if (nb::isinstance<SparseTensor>(object)) return nb::cast<const SparseTensor&>(object);
   static const ValueType undeclared;
   const ValueType& contained = declared.contained ? *declared.contained : undeclared;
   if (declared.kind == ValueKind::optional) return to_value(object, contained, borrowed);
@@ -258,6 +259,7 @@ nb::object to_object(const Value& value) {
   switch (value.kind()) {
     case ValueKind::tensor: return to_array(value.tensor());
     case ValueKind::device: return nb::cast(DeviceTensor{value});
+    case ValueKind::sparse: return nb::cast(value.sparse(), nb::rv_policy::copy);
     case ValueKind::sequence: {
       nb::list items;
       for (const Value& item : value.items()) items.append(to_object(item));

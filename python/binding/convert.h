@@ -34,7 +34,7 @@ Value to_value(nb::handle object, const ValueType& declared, std::vector<nb::obj
 /// A view of an array that a run may write to. The caller keeps the array alive.
 Tensor to_buffer(nb::handle object);
 
-/// An array, DeviceTensor, list, dict or None. Numeric arrays share the value's memory.
+/// An array, DeviceTensor, SparseTensor, list, dict or None. Numeric arrays share the value's memory.
 nb::object to_object(const Value& value);
 
 }  // namespace lissom::python

@@ -20,6 +20,7 @@ nb::object describe(const TypeConstraint& constraint) {
   }
   if (constraint.sequences) types.append("sequence");
   if (constraint.maps) types.append("map");
+  if (constraint.sparse) types.append("sparse");
   if (constraint.optionals) types.append("optional");
   return nb::make_tuple(to_str(constraint.name), nb::tuple(types), constraint.uniform);
 }

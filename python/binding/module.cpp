@@ -16,6 +16,8 @@
 #include "session.h"
 #include "simplify.h"
 #include "slim.h"
+#include "values/allocators.h"
+#include "values/sparse.h"
 
 namespace lissom::python {
 namespace {
@@ -61,6 +63,8 @@ NB_MODULE(_engine, module) {
   module.def("copy_permissions", copy_permissions);
 
   define_declarations(module);
+  define_sparse(module);
+  define_allocators(module);
   define_options(module);
   define_session(module);
   define_io_binding(module);

@@ -16,7 +16,7 @@ class Operator(NamedTuple):
 class Constraint(NamedTuple):
     name: str
     types: tuple[str, ...]
-    """Element types of tensors, and perhaps "sequence", "map" and "optional"."""
+    """Element types of tensors, and perhaps "sequence", "map", "sparse" and "optional"."""
     uniform: bool
     """Whether all its values in one node have one type."""
 
@@ -72,7 +72,7 @@ _CLASSES = {
     "integers": "signed unsigned",
     "numbers": "floats integers",
     "tensors": "numbers narrow_floats narrow_integers bool string complex64 complex128",
-    "any": "tensors sequence map optional",
+    "any": "tensors sequence map sparse optional",
 }
 
 _INTRODUCTION = """\

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <string_view>
+#include <vector>
 
 #include "base/check.h"
 #include "base/types/convert.h"
@@ -144,6 +146,23 @@ Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor&
                 static_cast<const std::byte*>(values.data()) + i * size, size);
   }
   return strings ? dense.clone() : dense;
+}
+
+Value sparse_from_dense(const Tensor& dense) {
+  const size_t size = size_of(dense.type());
+  const auto* elements = static_cast<const char*>(dense.data());
+  const bool strings = dense.type() == ElementType::string;
+  std::vector<int64_t> positions;
+  for (int64_t i = 0; i < dense.size(); ++i) {
+    const std::string_view bytes(elements + static_cast<size_t>(i) * size, size);
+    if (strings ? !dense.values<std::string_view>()[i].empty() : bytes.find_first_not_of('\0') != bytes.npos)
+      positions.push_back(i);
+  }
+  Tensor values(dense.type(), {std::ssize(positions)});
+  for (size_t i = 0; i < positions.size(); ++i)
+    std::memcpy(static_cast<char*>(values.data()) + i * size, elements + positions[i] * size, size);
+  return SparseTensor::coo(dense.shape(), strings ? values.clone() : values,
+                           Tensor::of(values.shape(), positions));
 }
 
 }  // namespace lissom

@@ -33,5 +33,7 @@ Tensor stored_form(const Constant& constant);
 
 /// Zeros, but for `values` at `indices`, which are flat positions [n] or coordinates [n, rank].
 Tensor dense_from_sparse(const Shape& shape, const Tensor& values, const Tensor& indices);
+/// The elements that are not zero or empty, with their flat positions.
+Value sparse_from_dense(const Tensor& dense);
 
 }  // namespace lissom

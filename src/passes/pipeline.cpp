@@ -11,6 +11,7 @@
 #include "passes/prepare.h"
 #include "passes/resolve.h"
 #include "passes/rewriting/fallback.h"
+#include "passes/rewriting/node_inference.h"
 #include "passes/save.h"
 #include "passes/scalar_inputs.h"
 #include "passes/simplify/simplify.h"
@@ -42,6 +43,7 @@ Model canonicalize(Model model, const Options& options) {
   } else {
     infer_values(model.graph, options);
   }
+  if (!options.custom_operators.empty()) complete_declared_outputs(model.graph, options.custom_operators);
   show("simplify", model, options);
   if (!options.optimized_model_path.empty()) linked<save_optimized_model>()(model, options);
   recognize_functions(model.graph, options);

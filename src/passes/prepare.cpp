@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/check.h"
-#include "base/memory/limit.h"
+#include "base/memory/source.h"
 #include "base/threads/mutex.h"
 #include "base/threads/thread_count.h"
 #include "base/threads/thread_pool.h"
@@ -185,8 +185,9 @@ class Preparer {
 }  // namespace
 
 void prepare_constants(Model& model, const Options& options) {
-  // Whether a model fits its memory limit must not depend on how threads interleave.
-  const int threads = MemoryLimit::of(options.memory_limit) ? 1 : granted_threads(options.threads);
+  // Whether a model fits its memory limit must not depend on how threads interleave, and workers do not have
+  // the session's allocator.
+  const int threads = MemorySource::current() ? 1 : granted_threads(options.threads);
   const std::shared_ptr<ThreadPool> pool = thread_pool_for(threads);
   const BusyPeriod busy(pool.get());
   Preparer(model, options.rewrite).run(threads);

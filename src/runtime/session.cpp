@@ -7,7 +7,8 @@
 #include <utility>
 
 #include "base/check.h"
-#include "base/memory/limit.h"
+#include "base/features.h"
+#include "base/memory/source.h"
 #include "base/os/os.h"
 #include "base/threads/float_mode.h"
 #include "base/threads/mutex.h"
@@ -15,6 +16,7 @@
 #include "base/threads/thread_count.h"
 #include "format/known_opsets.h"
 #include "format/onnx/reader.h"
+#include "format/tensor_storage.h"
 #include "lissom/device.h"
 #include "lissom/system.h"
 #include "passes/pipeline.h"
@@ -89,7 +91,7 @@ void release_file_pages(const Graph& graph) {
 
 struct Session::State {
   explicit State(const Options& options)
-      : memory_limit(MemoryLimit::of(options.memory_limit)),
+      : memory{MemoryLimit::of(options.memory_limit), options.allocator},
         threads(granted_threads(options.threads)),
         flushes_subnormals(options.flush_subnormals),
         pool(thread_pool_for(threads)) {
@@ -108,7 +110,9 @@ struct Session::State {
 
   /// `phase` names the reading in a trace.
   void load(const char* phase, FunctionRef<Model()> read, const Options& options) {
-    const MemoryLimit::Scope limited(memory_limit);
+    const bool holds_weights = memory.allocator && memory.allocator->holds_weights();
+    const MemorySource loading = {memory.limit, holds_weights ? memory.allocator : nullptr};
+    const MemorySource::Scope scope(loading);
     const Trace::Time start = Trace::now();
     Model source = read();
     if (trace) trace->add_phase(phase, start);
@@ -189,6 +193,7 @@ struct Session::State {
       executor = std::make_unique<Executor>(is_general ? *model.general_graph : model.graph, threads);
     const BusyPeriod busy(pool.get());
     executor->execute(inputs, outputs, options);
+    if (memory.allocator) executor->release_memory();  // so that other sessions can use it
     const std::lock_guard lock(mutex);
     idle.push_back(std::move(executor));
   }
@@ -206,7 +211,7 @@ struct Session::State {
   Model model;
   NameIndex input_names, output_names;
   std::optional<Trace> trace;
-  std::shared_ptr<MemoryLimit> memory_limit;
+  MemorySource memory;
   int threads;
   bool flushes_subnormals;
   bool is_outline = false;
@@ -289,7 +294,7 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
   if (state_->is_outline) fail(ErrorCode::fail, "the session cannot run until it is finalized");
   check(results.size() == outputs().size(), "there is room for {} outputs, but the model has {}",
         results.size(), outputs().size());
-  const MemoryLimit::Scope limited(state_->memory_limit);
+  const MemorySource::Scope scope(state_->memory);
   std::optional<FloatMode::Scope> flushing;
   if (state_->flushes_subnormals) flushing.emplace(FloatMode::current().flushing_subnormals());
   std::optional<Polling> polling;
@@ -314,7 +319,13 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> results,
     state_->execute(inputs, results, options);
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!given[i] && is_shared(results[i])) results[i] = results[i].clone();
+    if (given[i]) continue;
+    // A model's sparse constants are dense once it is read.
+    if (outputs()[i].type.kind == ValueKind::sparse && results[i].kind() == ValueKind::tensor) {
+      results[i] = linked<sparse_from_dense>()(results[i].tensor());
+    } else if (is_shared(results[i])) {
+      results[i] = results[i].clone();
+    }
   }
 }
 
@@ -352,6 +363,7 @@ void Session::trim() const {
     idle.swap(executors);
   }
   release_file_pages(state_->model.graph);
+  if (state_->memory.allocator) state_->memory.allocator->trim();
   os::trim_heap();
 }
 

@@ -53,6 +53,9 @@ void check_value(std::string_view name, const ValueType& type, const Value& valu
     require_element(type.element, value.any_tensor());
     if (whole && type.shape && (ranked || !type.shape->empty()))
       check_shape(name, *type.shape, value.any_tensor().shape());
+  } else if (type.kind == ValueKind::sparse) {
+    require_element(type.element, value.sparse().values());
+    if (type.shape) check_shape(name, *type.shape, value.sparse().shape());
   } else if (type.kind == ValueKind::map) {
     require_element(type.element, value.map_keys());
     if (type.contained) require_element(type.contained->element, value.map_values());

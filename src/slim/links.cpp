@@ -3,6 +3,7 @@
 #include "base/features.h"
 #include "base/text.h"
 #include "format/ort/reader.h"
+#include "format/tensor_storage.h"
 #include "ops/attention/key_value_cache.h"
 #include "ops/core/registry.h"
 #include "ops/elementwise/number_text.h"

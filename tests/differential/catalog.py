@@ -12,6 +12,8 @@ from lissom.operators import operators as lissom_operators
 OLDEST_USUAL_OPSET = 7
 # A function of Swish, which ORT cannot find at the opsets that have SwiGLU.
 NEVER_RUN = {"SwiGLU"}
+# Cases have only dense inputs. tests/ort/behaviour/test_sparse.py compares this operator.
+SPARSE = {"com.microsoft::SparseToDenseMatMul"}
 
 
 class Variant(NamedTuple):
@@ -92,4 +94,4 @@ def variants(name):
 @functools.cache
 def operators():
     names = (qualified(op.domain, op.name) for op in lissom_operators())
-    return [name for name in names if variants(name) and name not in NEVER_RUN]
+    return [name for name in names if variants(name) and name not in NEVER_RUN | SPARSE]

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/function.h"
-#include "base/memory/limit.h"
+#include "base/memory/source.h"
 #include "lissom/error.h"
 
 namespace lissom::fuzz {
@@ -20,8 +20,8 @@ inline std::span<const std::byte> bytes_of(std::string_view text) { return std::
 
 /// Whether the work ended without an Error.
 inline bool succeeds(FunctionRef<void()> work) {
-  const auto limit = std::make_shared<MemoryLimit>(memory_limit);
-  const MemoryLimit::Scope limited(limit);
+  const MemorySource source = {.limit = std::make_shared<MemoryLimit>(memory_limit)};
+  const MemorySource::Scope limited(source);
   try {
     work();
     return true;

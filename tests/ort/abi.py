@@ -39,7 +39,11 @@ def read_slots(file):
 
 
 SLOTS = read_slots("ort_api.def")
-FURTHER_TABLES = {"ModelEditorApi": read_slots("ort_editor_api.def")}
+FURTHER_TABLES = {
+    "EpApi": read_slots("ort_ep_api.def"),
+    "InteropApi": read_slots("ort_interop_api.def"),
+    "ModelEditorApi": read_slots("ort_editor_api.def"),
+}
 """The slots of each table OrtName that GetName returns."""
 
 
@@ -48,7 +52,7 @@ def is_pointer(declaration):
 
 
 def _ctype(declaration):
-    scalars = {"void": None, "size_t": Size, "int64_t": c.c_int64, "bool": c.c_bool}
+    scalars = {"void": None, "size_t": Size, "int64_t": c.c_int64, "uint64_t": c.c_uint64, "bool": c.c_bool}
     return Handle if is_pointer(declaration) else scalars.get(declaration.split()[0], c.c_int)
 
 

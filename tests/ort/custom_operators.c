@@ -218,6 +218,25 @@ static OrtStatus* infer_marks(const OrtCustomOp* op, OrtShapeInferContext* conte
   return status;
 }
 
+/* FloatMarks(x): the same, with an inference that wrongly promises 5 rows, and one more column than x has. */
+static OrtStatus* infer_wider(const OrtCustomOp* op, OrtShapeInferContext* context) {
+  (void)op;
+  const OrtTensorTypeAndShapeInfo* x;
+  OrtTensorTypeAndShapeInfo* y;
+  int64_t sizes[2];
+  size_t rank;
+  TRY(ShapeInferContext_GetInputTypeShape(context, 0, &x));
+  TRY(GetDimensionsCount(x, &rank));
+  if (rank != 2) return ort->CreateStatus(ORT_INVALID_ARGUMENT, "no matrix");
+  TRY(GetDimensions(x, sizes, rank));
+  sizes[0] = 5, ++sizes[1];
+  TRY(CreateTensorTypeAndShapeInfo(&y));
+  TRY(SetDimensions(y, sizes, rank));
+  OrtStatus* status = ort->ShapeInferContext_SetOutputTypeShape(context, 0, y);
+  ort->ReleaseTensorTypeAndShapeInfo(y);
+  return status;
+}
+
 #define REQUIRED INPUT_OUTPUT_REQUIRED
 #define VARIADIC INPUT_OUTPUT_VARIADIC
 
@@ -232,6 +251,7 @@ static Definition definitions[] = {
     {{0}, "LikeMarks", ANY, ANY, 2, REQUIRED, NULL, marks, VARIADIC, 0, NULL},
     {{0}, "MarksFromMixed", ANY, ANY, 1, VARIADIC, NULL, marks, REQUIRED, 1, NULL},
     {{0}, "MarksOf", ANY, ANY, 1, REQUIRED, NULL, marks, REQUIRED, 0, infer_marks},
+    {{0}, "FloatMarks", FLOAT, FLOAT, 1, REQUIRED, NULL, marks, REQUIRED, 0, infer_wider},
 };
 
 #define OF(op) ((const Definition*)(op))

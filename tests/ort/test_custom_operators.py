@@ -184,3 +184,12 @@ def test_a_kernel_is_told_the_declared_shapes(library, library_for_ort):
         session = open_with(engine, path, "(int64[K,2] y) { y = test.Marks(x) }")
         assert (c.c_char * 256).in_dll(c.CDLL(path), "seen_shapes").value == b"M=-1 =3 K=-1 =2 "
         del session
+
+
+def test_an_operators_own_inference_describes_outputs_and_proves_nothing(library, library_for_ort):
+    graph = "(float[] y) { a = test.FloatMarks(x)  b = test.FloatMarks(a)  y = Transpose(b) }"
+    sessions = [open_with(*host, graph) for host in ((onnxruntime, library_for_ort), (lissom, library))]
+    assert [session.get_outputs()[0].shape for session in sessions] == [[5, 5]] * 2
+    assert_same(sessions[1].run(None, FEEDS), marks("float32"))
+    with pytest.raises(lissom.Error, match="no matrix"):
+        open_with(lissom, library, "(float[] y) { m = Cast<to=1>(n)  y = test.FloatMarks(m) }")

@@ -12,6 +12,7 @@ import pytest
 
 from lissom.dropin.files import c_library
 from ort.abi import (
+    FAIL,
     FURTHER_TABLES,
     INVALID_ARGUMENT,
     NOT_IMPLEMENTED,
@@ -22,7 +23,8 @@ from ort.abi import (
     is_pointer,
     refused,
 )
-from support import model
+from ort.behaviour.front_ends import front_end
+from support import model, ramp
 
 # Clients expect the training table to be null, as it is in ONNX Runtime's usual builds.
 TABLE_SLOTS = [slot for slot in SLOTS if slot.result.endswith("Api*") and slot.name != "GetTrainingApi"]
@@ -60,6 +62,19 @@ def test_no_table_or_function_in_it_is_null(ort, slot):
     """The C# binding copies a table as it starts, and makes a delegate of each function."""
     table = c.cast(getattr(ort, slot.name)(), c.POINTER(Handle))
     assert table and all(table[:64])
+
+
+@pytest.mark.parametrize("engine", ["c", "oracle-c"])
+def test_what_needs_a_special_build_of_onnx_runtime_is_refused(engine):
+    api, word = front_end(engine).api, (c.c_uint64 * 8)(32)
+    with refused(FAIL, "(?i)opaque"):
+        api.CreateOpaqueValue("com.example", "Thing", word, 8, Handle)
+    with refused(FAIL, "(?i)opaque"):
+        api.GetOpaqueValue("com.example", "Thing", api.tensor(ramp(2)), word, 8)
+    with refused(FAIL, "(?i)extensions"):
+        api.EnableOrtCustomOps(api.CreateSessionOptions(Handle))
+    with refused(NOT_IMPLEMENTED, "(?i)callbacks"):
+        api.SetPerSessionThreadPoolCallbacks(api.env, word)
 
 
 def test_null_pointers_are_refused(ort):

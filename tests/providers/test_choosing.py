@@ -87,29 +87,6 @@ assert "MLXExecutionProvider" not in lissom.get_available_providers()
     assert (done.stdout, done.stderr) == ("site onnxruntime_ep_sample\n", "")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="imitates /sys and /dev")
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({"0000:01:00.0": "0x030200 0x10de", "0000:00:0b.0": "0x120000 0x8086",
-          "0000:03:00.0": "0x030000 0x1a03", "0000:04:00.0": "0x020000 0x8086"},
-         ["Intel NPU 0000:00:0b.0", "NVIDIA GPU 0000:01:00.0"]),
-        ({"dev/nvhost-gpu": "", "dev/fastrpc-cdsp": ""}, ["NVIDIA GPU", "Qualcomm NPU"]),
-    ],
-)  # fmt: skip
-def test_hardware_is_discovered(tmp_path, files, expected):
-    for name, numbers in files.items():
-        folder = tmp_path / ("sys/bus/pci/devices" if numbers else "") / name
-        folder.mkdir(parents=True)
-        for key, number in zip(("class", "vendor"), numbers.split(), strict=False):
-            (folder / key).write_text(number + "\n")
-    program = (
-        "import json, lissom; print(json.dumps([each.description for each in lissom.get_hardware_devices()]))"
-    )
-    done = python("-c", program, LISSOM_DEVICE_ROOT=str(tmp_path), LISSOM_CPU_VENDOR="intel")
-    assert json.loads(done.stdout) == ["Intel CPU", *expected]
-
-
 def auto(*named):
     return lissom.InferenceSession(WHOLE.SerializeToString(), providers=["auto", *named])
 

@@ -5,9 +5,10 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/check.h"
-#include "base/memory/limit.h"
+#include "base/memory/source.h"
 #include "base/memory/statistics.h"
 #include "base/os/os.h"
 #include "base/sanitizer.h"
@@ -15,6 +16,8 @@
 
 namespace lissom {
 namespace {
+
+thread_local const MemorySource* current_source = nullptr;
 
 std::atomic<size_t> bytes_in_use{0};
 std::atomic<size_t> peak_bytes, total_bytes, largest_block, blocks, mappings, unmappings;
@@ -57,7 +60,30 @@ void* heap_block(size_t bytes) {
 #endif
 }
 
+std::shared_ptr<void> charge(const MemorySource* source, size_t bytes) {
+  return source && source->limit ? source->limit->charge(bytes) : nullptr;
+}
+
+/// The allocator runs outside the source, so that it may take its own memory from the heap.
+std::shared_ptr<void> from_allocator(const MemorySource& source, size_t bytes, bool is_scratch) {
+  std::shared_ptr<void> charged = charge(&source, bytes);
+  const MemorySource heap;
+  const MemorySource::Scope outside(heap);
+  std::shared_ptr<void> block =
+      is_scratch ? source.allocator->allocate_scratch(bytes) : source.allocator->allocate(bytes);
+  if (!charged) return block;
+  void* const start = block.get();
+  return {start, [block = std::move(block), charged = std::move(charged)](void*) {}};
+}
+
 }  // namespace
+
+MemorySource::Scope::Scope(const MemorySource& source)
+    : outer_(std::exchange(current_source, source.limit || source.allocator ? &source : nullptr)) {}
+
+MemorySource::Scope::~Scope() { current_source = outer_; }
+
+const MemorySource* MemorySource::current() { return current_source; }
 
 size_t allocated_bytes() { return bytes_in_use.load(std::memory_order_relaxed); }
 
@@ -67,7 +93,9 @@ MemoryStatistics memory_statistics() {
 
 std::shared_ptr<void> allocate(uint64_t wanted) {
   const size_t bytes = addressable(wanted);
-  std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
+  const MemorySource* source = current_source;
+  if (source && source->allocator) return from_allocator(*source, bytes, false);
+  std::shared_ptr<void> charged = charge(source, bytes);
   void* block = heap_block(bytes);
   if (!block) out_of_memory(bytes);
   count_block(bytes);
@@ -80,13 +108,16 @@ std::shared_ptr<void> allocate(uint64_t wanted) {
 std::shared_ptr<void> allocate_pages(uint64_t wanted) {
   const size_t bytes = addressable(wanted);
 #if defined(LISSOM_ADDRESS_SANITIZER)
-  if (bytes < huge_page_size) {
+  const bool is_watched = bytes < huge_page_size;
+#else
+  const bool is_watched = false;
+#endif
+  if (is_watched || MemorySource::current_allocator()) {
     std::shared_ptr<void> block = allocate(bytes);
     std::memset(block.get(), 0, bytes);
     return block;
   }
-#endif
-  std::shared_ptr<void> charged = MemoryLimit::charge(bytes);
+  std::shared_ptr<void> charged = charge(current_source, bytes);
   const bool huge = bytes >= huge_page_size;
   const size_t mapped = bytes + (huge ? huge_page_size : 1);
   void* block = os::map_pages(mapped);
@@ -102,11 +133,17 @@ std::shared_ptr<void> allocate_pages(uint64_t wanted) {
           }};
 }
 
+std::shared_ptr<void> allocate_scratch(uint64_t bytes) {
+  if (MemorySource::current_allocator()) return from_allocator(*current_source, addressable(bytes), true);
+  constexpr uint64_t worth_own_pages = 128 << 10;
+  return bytes >= worth_own_pages ? allocate_pages(bytes) : allocate(bytes);
+}
+
 void require_memory(int64_t bytes) {
   constexpr int64_t surely_small = 1 << 20, worth_asking = 256 << 20;
   if (bytes <= surely_small) return;
   const size_t size = addressable(bytes);
-  MemoryLimit::check_fits(size);
+  if (current_source && current_source->limit) current_source->limit->check_fits(size);
   if (bytes < worth_asking) return;
   void* untouched = os::map_pages(size);
   if (!untouched) out_of_memory(size);

@@ -1,4 +1,5 @@
-// The one counted source of memory for tensors, arenas and packed weights.
+// The one counted source of memory for tensors, arenas and packed weights. Where the thread's MemorySource
+// has an allocator, all of it comes from there.
 #pragma once
 
 #include <cstddef>
@@ -19,6 +20,9 @@ std::shared_ptr<void> allocate(uint64_t bytes);
 /// Zeroed bytes straight from the system, to which they return when freed. They take room only once
 /// touched, and lie in huge pages where the system has them. For large, long-lived blocks.
 std::shared_ptr<void> allocate_pages(uint64_t bytes);
+
+/// Uninitialised bytes for the arena of a run.
+std::shared_ptr<void> allocate_scratch(uint64_t bytes);
 
 /// Throws now if a block of this size could never be allocated. Call it before work that grows with the
 /// block.

@@ -4,16 +4,10 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
-#include <utility>
 
 #include "base/check.h"
 
 namespace lissom {
-namespace {
-
-thread_local const std::shared_ptr<MemoryLimit>* current_limit = nullptr;
-
-}  // namespace
 
 std::shared_ptr<MemoryLimit> MemoryLimit::of(size_t bytes) {
   const char* setting = std::getenv("LISSOM_MEMORY_LIMIT");
@@ -22,27 +16,20 @@ std::shared_ptr<MemoryLimit> MemoryLimit::of(size_t bytes) {
   return limit ? std::make_shared<MemoryLimit>(limit) : nullptr;
 }
 
-MemoryLimit::Scope::Scope(const std::shared_ptr<MemoryLimit>& limit)
-    : outer_(std::exchange(current_limit, limit ? &limit : nullptr)) {}
-
-MemoryLimit::Scope::~Scope() { current_limit = outer_; }
-
 std::shared_ptr<void> MemoryLimit::charge(size_t bytes) {
-  if (!current_limit) return nullptr;
-  MemoryLimit& limit = **current_limit;
-  size_t used = limit.used_.load();
+  size_t used = used_.load();
   do {
-    if (bytes > limit.limit_ - used) {
+    if (bytes > limit_ - used) {
       fail(ErrorCode::runtime_exception,
-           "the session's memory limit is {} bytes, of which it holds {}, and it needs {} more", limit.limit_,
-           used, bytes);
+           "the session's memory limit is {} bytes, of which it holds {}, and it needs {} more", limit_, used,
+           bytes);
     }
-  } while (!limit.used_.compare_exchange_weak(used, used + bytes));
-  return {&limit, [owner = *current_limit, bytes](void*) { owner->used_ -= bytes; }};
+  } while (!used_.compare_exchange_weak(used, used + bytes));
+  return {this, [owner = shared_from_this(), bytes](void*) { owner->used_ -= bytes; }};
 }
 
 void MemoryLimit::check_fits(size_t bytes) {
-  if (current_limit && bytes > (*current_limit)->limit_) charge(bytes);
+  if (bytes > limit_) charge(bytes);
 }
 
 size_t parse_byte_count(std::string_view text, std::string_view source) {

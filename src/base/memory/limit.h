@@ -8,29 +8,17 @@
 
 namespace lissom {
 
-class MemoryLimit {
+class MemoryLimit : public std::enable_shared_from_this<MemoryLimit> {
  public:
   /// The lesser of `bytes` and of LISSOM_MEMORY_LIMIT, where 0 means none. Null if there is neither.
   static std::shared_ptr<MemoryLimit> of(size_t bytes);
 
   explicit MemoryLimit(size_t bytes) : limit_(bytes) {}
 
-  /// While it lives, the blocks that this thread allocates count against a limit, until they are freed.
-  class Scope {
-   public:
-    explicit Scope(const std::shared_ptr<MemoryLimit>& limit);
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-    ~Scope();
-
-   private:
-    const std::shared_ptr<MemoryLimit>* outer_;
-  };
-
-  /// Counts bytes against the thread's limit until the result is freed. Throws if they do not fit.
-  static std::shared_ptr<void> charge(size_t bytes);
-  /// Throws if the bytes alone exceed the thread's limit.
-  static void check_fits(size_t bytes);
+  /// Counts bytes against the limit until the result is freed. Throws if they do not fit.
+  std::shared_ptr<void> charge(size_t bytes);
+  /// Throws if the bytes alone exceed the limit.
+  void check_fits(size_t bytes);
 
  private:
   size_t limit_;

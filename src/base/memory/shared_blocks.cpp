@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "base/memory/source.h"
 #include "base/threads/mutex.h"
 
 namespace lissom {
@@ -39,6 +40,7 @@ class Store {
 
 Block share_block(const std::string& key, FunctionRef<bool(const void*)> is_current,
                   FunctionRef<std::shared_ptr<void>()> make) {
+  if (MemorySource::current_allocator()) return make();
   Block known = Store::instance().replace(key, nullptr, nullptr);
   if (known && is_current(known.get())) return known;
   const Block made = make();

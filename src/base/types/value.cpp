@@ -13,7 +13,7 @@ const std::vector<Value>& items_in(const std::shared_ptr<const void>& rest) {
 }  // namespace
 
 std::string_view name_of(ValueKind kind) {
-  static constexpr char names[][9] = {"none", "tensor", "sequence", "map", "optional", "device"};
+  static constexpr char names[][9] = {"none", "tensor", "sequence", "map", "optional", "device", "sparse"};
   return names[static_cast<int>(kind)];
 }
 
@@ -22,6 +22,9 @@ Value::Value(Value&&) noexcept = default;
 Value& Value::operator=(const Value&) = default;
 Value& Value::operator=(Value&&) noexcept = default;
 Value::~Value() = default;
+
+Value::Value(SparseTensor tensor)
+    : kind_(ValueKind::sparse), rest_(std::make_shared<const SparseTensor>(std::move(tensor))) {}
 
 Value Value::sequence(std::vector<Value> items) {
   Value value;
@@ -70,6 +73,11 @@ const Tensor& Value::map_values() const {
   return items_in(rest_).back().tensor();
 }
 
+const SparseTensor& Value::sparse() const {
+  require_kind(ValueKind::sparse);
+  return *static_cast<const SparseTensor*>(rest_.get());
+}
+
 const Tensor& Value::any_tensor() const { return kind_ == ValueKind::device ? tensor_ : tensor(); }
 
 const Device* Value::device() const {
@@ -83,6 +91,7 @@ Value Value::clone() const {
     copy_tensor(*this, copy);
     return copy;
   }
+  if (kind_ == ValueKind::sparse) return sparse().clone();
   if (!rest_) return {};
   std::vector<Value> items = items_in(rest_);
   for (Value& item : items) item = item.clone();
@@ -99,6 +108,7 @@ std::string to_string(const ValueType& type) {
   const std::string contained = type.contained ? to_string(*type.contained) : "undefined";
   switch (type.kind) {
     case ValueKind::tensor: return format_text("tensor({})", type.element);
+    case ValueKind::sparse: return format_text("sparse_tensor({})", type.element);
     case ValueKind::sequence: return format_text("seq({})", contained);
     case ValueKind::map: return format_text("map({},{})", type.element, contained);
     case ValueKind::optional: return format_text("optional({})", contained);

@@ -45,11 +45,12 @@ std::vector<Dimension> decode_shape(Bytes message, const NamedSizes& denoted) {
 /// The message for one kind. Tensors and maps start with an element type.
 ValueType decode_kind(ValueKind kind, Bytes message, const NamedSizes& denoted, int depth) {
   ValueType type{.kind = kind};
-  const bool has_element = kind == ValueKind::tensor || kind == ValueKind::map;
+  const bool has_shape = kind == ValueKind::tensor || kind == ValueKind::sparse;
+  const bool has_element = has_shape || kind == ValueKind::map;
   for (ProtoMessage part(message); part.next();) {
     if (has_element && part.field() == 1) type.element = declared_element_type(part.integer());
     if (part.field() != (has_element ? 2 : 1)) continue;
-    if (kind == ValueKind::tensor) {
+    if (has_shape) {
       type.shape = decode_shape(part.bytes(), denoted);
     } else {
       type.contained = std::make_shared<const ValueType>(decode_type(part.bytes(), {}, depth + 1));
@@ -64,7 +65,7 @@ ValueType decode_type(Bytes message, const NamedSizes& denoted, int depth) {
   if (depth > max_nesting) fail(ErrorCode::invalid_graph, "types nest more than {} deep", max_nesting);
   using enum ValueKind;
   static constexpr ValueKind kind_of_field[] = {none, tensor, none, none,   sequence,
-                                                map,  none,   none, tensor, optional};
+                                                map,  none,   none, sparse, optional};
   ValueType type;
   for (ProtoMessage choice(message); choice.next();) {
     const ValueKind kind = choice.field() < std::size(kind_of_field) ? kind_of_field[choice.field()] : none;

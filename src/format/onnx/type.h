@@ -7,7 +7,7 @@
 
 namespace lissom {
 
-/// A sparse tensor reads as a dense one, and an opaque type as undeclared.
+/// An opaque type reads as undeclared.
 ValueType decode_type(Bytes message, const NamedSizes& denoted = {}, int depth = 0);
 /// A dimension whose denotation is listed in `denoted` gets that size.
 ValueInfo decode_value_info(Bytes message, const NamedSizes& denoted = {});

@@ -38,8 +38,8 @@ ProtoWriter encode_shape(const std::vector<Dimension>& shape) {
 }
 
 ProtoWriter encode_type(const ValueType& type) {
-  static constexpr uint8_t field_of_kind[] = {0, 1, 4, 5, 9};
-  const bool has_element = type.kind == ValueKind::tensor || type.kind == ValueKind::map;
+  static constexpr uint8_t field_of_kind[] = {0, 1, 4, 5, 9, 0, 8};
+  const bool has_element = type.kind != ValueKind::sequence && type.kind != ValueKind::optional;
   ProtoWriter details;
   if (has_element) details.integer(1, static_cast<int64_t>(type.element));
   if (type.shape) details.message(2, encode_shape(*type.shape));

@@ -51,6 +51,7 @@ bool admits(const TypeConstraint& constraint, const Inferred& inferred) {
                                                      : constraint.tensors.contains(inferred.type);
     case ValueKind::sequence: return constraint.sequences;
     case ValueKind::map: return constraint.maps;
+    case ValueKind::sparse: return constraint.sparse;
     default: return true;
   }
 }

@@ -18,6 +18,7 @@ struct TypeConstraint {
   TypeSet tensors;
   bool sequences = false;
   bool maps = false;
+  bool sparse = false;
   bool optionals = false;  // admits `none`
   bool uniform = true;     // all its values in one node have one type
 };

@@ -58,7 +58,8 @@ TypeConstraint parse_constraint(std::string_view name, std::string_view set, boo
     constraint.sequences |= any || member == "sequences";
     constraint.maps |= any || member == "maps";
     constraint.optionals |= any || member == "optionals";
-    if (member != "sequences" && member != "maps" && member != "optionals") {
+    constraint.sparse |= any || member == "sparse";
+    if (!has_word("sequences maps optionals sparse", member)) {
       constraint.tensors = constraint.tensors | (any ? types::all : types_named(member));
     }
   }

@@ -1,13 +1,17 @@
 #include "ort/c_api/environment.h"
 
 #include <algorithm>
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lissom/system.h"
 #include "ort/c_api/hosting.h"
 #include "ort/c_api/memory.h"
+#include "ort/core/shared_arena.h"
 
 struct OrtThreadingOptions {
   int threads = 0;
@@ -49,7 +53,27 @@ auto find_allocator(OrtEnv& env, const OrtMemoryInfo& memory) {
   });
 }
 
+/// Replaces the allocator of the same memory. `for_sessions` serves the engine if that is the CPU's.
+void share(OrtEnv& env, OrtAllocator* allocator, std::shared_ptr<Allocator> for_sessions) {
+  const OrtMemoryInfo* memory = allocator->Info(allocator);
+  check(memory, "the allocator describes no memory");
+  const std::lock_guard lock(env.mutex);
+  if (memory->is_plain()) set_shared_allocator(std::move(for_sessions));
+  const auto found = find_allocator(env, *memory);
+  if (found == env.allocators.end()) return env.allocators.push_back(allocator);
+  *found = allocator;
+}
+
 }  // namespace
+
+void share_own_allocator(std::string_view provider, const OrtMemoryInfo& memory,
+                         const OrtArenaCfg* settings) {
+  check((provider == cpu_provider) == memory.is_plain(), "the provider '{}' has no allocator for '{}' memory",
+        provider, memory.name);
+  const bool is_arena = memory.allocator_type == OrtArenaAllocator;
+  share(environment(), allocator_for(memory),
+        is_arena ? make_shared_arena(settings ? *settings : OrtArenaCfg()) : nullptr);
+}
 
 OrtKeyValuePairs environment_config() {
   const std::lock_guard lock(environment().mutex);
@@ -128,13 +152,12 @@ void SetGlobalCustomCreateThreadFn(OrtThreadingOptions*, OrtCustomCreateThreadFn
 void SetGlobalCustomThreadCreationOptions(OrtThreadingOptions*, void*) {}
 void SetGlobalCustomJoinThreadFn(OrtThreadingOptions*, OrtCustomJoinThreadFn) {}
 
+void SetPerSessionThreadPoolCallbacks(OrtEnv*, const OrtThreadPoolCallbacksConfig*) {
+  fail(ErrorCode::not_implemented, "as in ONNX Runtime's packages, the thread pool has no callbacks");
+}
+
 void RegisterAllocator(OrtEnv* env, OrtAllocator* allocator) {
-  const OrtMemoryInfo* memory = allocator->Info(allocator);
-  check(memory, "the allocator describes no memory");
-  const std::lock_guard lock(env->mutex);
-  const auto found = find_allocator(*env, *memory);
-  if (found == env->allocators.end()) return env->allocators.push_back(allocator);
-  *found = allocator;
+  share(*env, allocator, engine_allocator(allocator));
 }
 
 void UnregisterAllocator(OrtEnv* env, const OrtMemoryInfo* memory) {
@@ -142,17 +165,17 @@ void UnregisterAllocator(OrtEnv* env, const OrtMemoryInfo* memory) {
   const auto found = find_allocator(*env, *memory);
   check(found != env->allocators.end(), "no allocator is registered for '{}' memory", memory->name);
   env->allocators.erase(found);
+  if (memory->is_plain()) set_shared_allocator(nullptr);
 }
 
-void CreateAndRegisterAllocator(OrtEnv* env, const OrtMemoryInfo* memory, const OrtArenaCfg*) {
-  RegisterAllocator(env, allocator_for(*memory));
+void CreateAndRegisterAllocator(OrtEnv*, const OrtMemoryInfo* memory, const OrtArenaCfg* settings) {
+  share_own_allocator(cpu_provider, *memory, settings);
 }
 
-void CreateAndRegisterAllocatorV2(OrtEnv* env, const char* provider, const OrtMemoryInfo* memory,
-                                  const OrtArenaCfg*, const char* const*, const char* const*, size_t) {
-  check(std::string_view(provider) == "CPUExecutionProvider" || !memory->is_plain(),
-        "there is no allocator for the provider '{}'", provider);
-  RegisterAllocator(env, allocator_for(*memory));
+void CreateAndRegisterAllocatorV2(OrtEnv*, const char* provider, const OrtMemoryInfo* memory,
+                                  const OrtArenaCfg* settings, const char* const*, const char* const*,
+                                  size_t) {
+  share_own_allocator(provider, *memory, settings);
 }
 
 void GetSharedAllocator(OrtEnv*, const OrtMemoryInfo* memory, OrtAllocator** out) {

@@ -9,9 +9,7 @@
 #include "lissom/system.h"
 #include "ort/c_api/hosting.h"
 #include "ort/core/key_values.h"
-
-// Lissom plans a run's memory itself, so an arena's settings have nothing to steer.
-struct OrtArenaCfg {};
+#include "ort/core/shared_arena.h"
 
 namespace lissom::ort {
 namespace {
@@ -73,7 +71,31 @@ Heap& default_heap() {
   return heap;
 }
 
+/// A caller's allocator, whose blocks may have any alignment.
+class CallersAllocator final : public Allocator {
+ public:
+  explicit CallersAllocator(OrtAllocator* allocator) : allocator_(allocator) {}
+
+  std::shared_ptr<void> allocate(size_t bytes) override {
+    size_t room = bytes + memory_alignment - 1;
+    const std::shared_ptr<void> block(allocate_bytes(allocator_, room), ReturnTo{allocator_});
+    void* start = block.get();
+    return {block, std::align(memory_alignment, bytes, start, room)};
+  }
+
+  void trim() override {
+    if (allocator_->version >= 25 && allocator_->Shrink) throw_status(allocator_->Shrink(allocator_));
+  }
+
+ private:
+  OrtAllocator* allocator_;
+};
+
 }  // namespace
+
+std::shared_ptr<Allocator> engine_allocator(OrtAllocator* allocator) {
+  return std::make_shared<CallersAllocator>(allocator);
+}
 
 const OrtMemoryInfo* cpu_memory() { return &default_heap().memory; }
 OrtAllocator* default_allocator() { return &default_heap(); }
@@ -168,18 +190,15 @@ void AllocatorGetStats(const OrtAllocator* allocator, OrtKeyValuePairs** out) {
   throw_status(allocator->GetStats(allocator, out));
 }
 
-void CreateArenaCfg(size_t, int, int, int, OrtArenaCfg** out) { *out = new OrtArenaCfg; }
+void CreateArenaCfg(size_t limit, int, int, int, OrtArenaCfg** out) { *out = new OrtArenaCfg{limit}; }
 void ReleaseArenaCfg(OrtArenaCfg* settings) { delete settings; }
 
-void CreateArenaCfgV2(const char* const* keys, const size_t*, size_t count, OrtArenaCfg** out) {
-  constexpr const char* known =
-      "max_mem arena_extend_strategy initial_chunk_size_bytes max_dead_bytes_per_chunk "
-      "initial_growth_chunk_size_bytes max_power_of_two_extend_bytes use_cuda_mempool "
-      "cuda_mempool_release_threshold cuda_mempool_bytes_to_keep_on_shrink";
-  for (const char* key : pointers(keys, count, "keys")) {
-    check(has_word(known, key), "an arena has no setting '{}': it has {}", key, known);
-  }
-  *out = new OrtArenaCfg;
+void CreateArenaCfgV2(const char* const* keys, const size_t* values, size_t count, OrtArenaCfg** out) {
+  pointers(keys, count, "keys");
+  array(values, count, "values");
+  OrtArenaCfg settings;
+  for (size_t i = 0; i < count; ++i) settings.set(keys[i], values[i]);
+  *out = new OrtArenaCfg(settings);
 }
 
 }  // namespace lissom::ort

@@ -50,6 +50,9 @@ OrtAllocator* default_allocator();
 /// The library's allocator for this memory, or a plug-in's. Throws for a device that no plug-in has.
 OrtAllocator* allocator_for(const OrtMemoryInfo& memory);
 
+/// A caller's allocator of the CPU's memory, as sessions use it.
+std::shared_ptr<Allocator> engine_allocator(OrtAllocator* allocator);
+
 /// Memory that goes back to its allocator, unless it is released to the caller.
 struct ReturnTo {
   void operator()(void* memory) const { allocator->Free(allocator, memory); }

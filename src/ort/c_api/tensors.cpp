@@ -55,7 +55,9 @@ void GetTensorData(const OrtValue* value, const void** out) { *out = value->tens
 void GetTensorMemoryInfo(const OrtValue* value, const OrtMemoryInfo** out) { *out = value->tensor().memory; }
 
 void GetTensorTypeAndShape(const OrtValue* value, OrtTensorTypeAndShapeInfo** out) {
-  *out = new_tensor_info(tensor_type(value->tensor().type, value->shape));
+  const bool is_sparse = value->kind == ValueKind::sparse;
+  *out =
+      new_tensor_info(is_sparse ? value->container->type : tensor_type(value->tensor().type, value->shape));
 }
 
 void GetTensorElementTypeAndShapeDataReference(const OrtValue* value, ONNXTensorElementDataType* type,

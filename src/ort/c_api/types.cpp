@@ -55,6 +55,7 @@ ONNXTensorElementDataType number_of(ElementType type) {
 }
 
 ONNXType number_of(ValueKind kind) {
+  if (kind == ValueKind::sparse) return ONNX_TYPE_SPARSETENSOR;
   return kind == ValueKind::optional ? ONNX_TYPE_OPTIONAL : static_cast<ONNXType>(kind);
 }
 
@@ -93,7 +94,8 @@ void GetDenotationFromTypeInfo(const OrtTypeInfo*, const char** const out, size_
 }
 
 void CastTypeInfoToTensorInfo(const OrtTypeInfo* type, const OrtTensorTypeAndShapeInfo** out) {
-  *out = cast<OrtTensorTypeAndShapeInfo>(type, ValueKind::tensor);
+  *out = cast<OrtTensorTypeAndShapeInfo>(
+      type, type->kind == ValueKind::sparse ? ValueKind::sparse : ValueKind::tensor);
 }
 
 void CastTypeInfoToMapTypeInfo(const OrtTypeInfo* type, const OrtMapTypeInfo** out) {

@@ -5,6 +5,7 @@
 
 #include "base/types/element_traits.h"
 #include "format/tensor_storage.h"
+#include "ops/text/dictionary.h"
 #include "ort/c_api/hosting.h"
 #include "ort/c_api/types.h"
 
@@ -15,11 +16,14 @@ namespace {
 
 bool is_plain(ElementType type) { return type != ElementType::string && bit_width(type) >= 8; }
 
-/// The type of a sequence or map. Its items have no common shape.
+/// The type of a sequence, map or sparse tensor. The items of a sequence have no common shape.
 ValueType container_type(const Value& value) {
   ValueType type = {.kind = value.kind()};
   if (value.kind() == ValueKind::tensor) {
     type.element = value.tensor().type();
+  } else if (value.kind() == ValueKind::sparse) {
+    type = tensor_type(value.sparse().values().type(), value.sparse().shape());
+    type.kind = ValueKind::sparse;
   } else if (value.kind() == ValueKind::map) {
     type.element = value.map_keys().type();
     type.contained = std::make_shared<ValueType>(container_type(value.map_values()));
@@ -41,7 +45,12 @@ OrtValue::OrtValue(const Value& value, const ValueType* model_type)
   if (kind != ValueKind::tensor) {
     ValueType held = container_type(value);
     if (model_type && model_type->kind == ValueKind::optional) model_type = model_type->contained.get();
-    if (model_type && model_type->kind == kind && !held.contained) held = *model_type;
+    if (kind == ValueKind::sparse) {
+      *this = OrtValue(value.sparse().values());
+      kind = ValueKind::sparse;
+    } else if (model_type && model_type->kind == kind && !held.contained) {
+      held = *model_type;
+    }
     container = std::make_shared<Container>(Container{value, std::move(held)});
     return;
   }
@@ -125,10 +134,10 @@ const OrtValue& OrtValue::tensor() const {
 }
 
 std::span<std::string> OrtValue::strings() const {
-  check(tensor().type == ElementType::string, "the tensor holds {}, not strings", type);
+  if (kind != ValueKind::sparse) tensor();
+  check(type == ElementType::string, "the tensor holds {}, not strings", type);
   return {static_cast<std::string*>(data), size};
 }
-#include "ops/text/dictionary.h"
 
 namespace lissom::ort {
 
@@ -142,7 +151,7 @@ OrtValue* new_copy(OrtAllocator* allocator, const Value& value) {
 void ReleaseValue(OrtValue* value) { delete value; }
 
 void IsTensor(const OrtValue* value, int* out) { *out = value->kind == ValueKind::tensor; }
-void IsSparseTensor(const OrtValue*, int* out) { *out = 0; }
+void IsSparseTensor(const OrtValue* value, int* out) { *out = value->kind == ValueKind::sparse; }
 void HasValue(const OrtValue* value, int* out) { *out = value->kind != ValueKind::none; }
 void GetValueType(const OrtValue* value, ONNXType* out) { *out = number_of(value->kind); }
 
@@ -179,6 +188,15 @@ void CreateValue(const OrtValue* const* parts, size_t count, ONNXType kind, OrtV
     check(type == first, "a sequence cannot hold both {} and {}", first, type);
   }
   *out = new OrtValue(Value::sequence(std::move(items)));
+}
+
+// ONNX Runtime knows only the opaque types that are compiled into it, and its packages have none.
+void CreateOpaqueValue(const char* domain, const char* type, const void*, size_t, OrtValue**) {
+  fail(ErrorCode::fail, "there is no opaque type '{}' in the domain '{}'", type, domain);
+}
+
+void GetOpaqueValue(const char* domain, const char* type, const OrtValue*, void*, size_t) {
+  CreateOpaqueValue(domain, type, nullptr, 0, nullptr);
 }
 
 void GetValueCount(const OrtValue* value, size_t* out) {

@@ -30,12 +30,13 @@ struct OrtValue {
 
   /// Throws unless this is a tensor.
   const OrtValue& tensor() const;
-  /// Throws unless this is a tensor of strings.
+  /// Throws unless this is a tensor of strings, dense or sparse.
   std::span<std::string> strings() const;
 
   lissom::ValueKind kind = lissom::ValueKind::none;
 
-  // Of a tensor. Unlike in the engine, types narrower than a byte are packed and strings are std::string.
+  // Of a tensor, or of a sparse one's values. Unlike in the engine, types narrower than a byte are packed and
+  // strings are std::string.
   lissom::ElementType type = lissom::ElementType::undefined;
   lissom::Shape shape;
   size_t size = 0;
@@ -48,6 +49,7 @@ struct OrtValue {
   struct Container {
     lissom::Value value;
     lissom::ValueType type;
+    OrtAllocator* allocator = nullptr;  // of a sparse tensor that is yet to be filled
   };
   std::shared_ptr<const Container> container;
 };

@@ -44,6 +44,11 @@ void set_default_log_level(int level) {
   guarded_defaults().defaults.logger.level = logging_level(level);
 }
 
+void set_shared_allocator(std::shared_ptr<Allocator> allocator) {
+  const std::lock_guard lock(guarded_defaults().mutex);
+  guarded_defaults().defaults.allocator.swap(allocator);
+}
+
 OrtLoggingLevel logging_level(int number) {
   check(number >= ORT_LOGGING_LEVEL_VERBOSE && number <= ORT_LOGGING_LEVEL_FATAL,
         "a log severity level is 0 to 4, not {}", number);

@@ -1,8 +1,10 @@
 // Logging, and what sessions inherit from the process's one environment.
 #pragma once
 
+#include <memory>
 #include <string>
 
+#include "lissom/options.h"
 #include "lissom/ort_c_api.h"
 
 struct OrtLogger {
@@ -20,13 +22,15 @@ namespace lissom::ort {
 
 struct Defaults {
   OrtLogger logger;
-  int threads = 0;  // for sessions without threads of their own
+  int threads = 0;                       // for sessions without threads of their own
+  std::shared_ptr<Allocator> allocator;  // for those with session.use_env_allocators
 };
 
 Defaults environment_defaults();
-/// Both reach only the sessions that are created afterwards.
+/// These reach only the sessions that are created afterwards.
 void set_environment_defaults(Defaults defaults);
 void set_default_log_level(int level);
+void set_shared_allocator(std::shared_ptr<Allocator> allocator);
 
 /// Throws unless the number is a level.
 OrtLoggingLevel logging_level(int number);

@@ -33,6 +33,7 @@ OrtSession load_session(const char* path, const OrtSessionOptions& options,
   const OrtLogger logger = session_logger(applied);
   Options& engine = applied.engine;
   engine.threads = std::max(applied.own_threads ? engine.threads : environment_defaults().threads, 0);
+  if (applied.shares_allocators) engine.allocator = environment_defaults().allocator;
   engine.providers = providers_for(applied, logger);
   refuse_entries(applied, engine.providers != nullptr);
   if (applied.operators_in_domains) engine.custom_operators = {applied.operators_in_domains(applied, logger)};

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <climits>
 #include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "base/threads/thread_count.h"
 #include "lissom/extensions.h"
@@ -131,13 +134,33 @@ class Overload {
     return true;
   }
 
+  /// What the operator's own inference says of each output. It is asked once for the inputs' types. It may
+  /// count on their ranks, so it is asked without them only if an output's type is open.
+  std::vector<ValueType> promises(const Node& node, const Types& given) const {
+    const std::lock_guard lock(promise_mutex_);
+    if (promised_for_ == given) return promised_;
+    std::vector<ValueType> answers(node.outputs.size());
+    if (op_.version < 17 || !op_.InferOutputShapeFn) return answers;
+    OrtShapeInferContext context{.outputs = answers};
+    bool has_ranks = true;
+    for (size_t i = 0; i < given.size(); ++i) {
+      context.inputs.push_back({described(node.inputs[i], given[i], declared_[i])});
+      has_ranks &= !node.inputs[i] || context.inputs.back().shape;
+    }
+    if (!has_ranks && std::ranges::count(outputs.types, ElementType::undefined) == 0) return answers;
+    for (const Attribute& attribute : node.attributes) context.attributes.push_back({attribute});
+    call_out([&] { return op_.InferOutputShapeFn(&op_, &context); });
+    promised_for_ = given;
+    return promised_ = std::move(answers);
+  }
+
   /// A kernel writes to the memory that it is given without asking its type, so that is never a guess.
   Types output_types(const Node& node, const Types& given) const {
     Types types;
-    for (size_t i = 0; i < node.outputs.size(); ++i) types.push_back(following_inputs(given, i));
-    if (op_.version >= 17 && op_.InferOutputShapeFn &&
-        std::ranges::count(outputs.types, ElementType::undefined))
-      ask_for_types(node, given, types);
+    for (const ValueType& promised : promises(node, given)) {
+      const bool is_open = promised.element == ElementType::undefined;
+      types.push_back(is_open ? following_inputs(given, types.size()) : promised.element);
+    }
     for (size_t i = 0; i < types.size(); ++i) {
       const ElementType declared = declared_[given.size() + i].element;
       if (outputs.type(i) != ElementType::undefined) types[i] = outputs.type(i);
@@ -211,16 +234,11 @@ class Overload {
     return type;
   }
 
-  void ask_for_types(const Node& node, const Types& given, Types& types) const {
-    OrtShapeInferContext context{.output_types = types};
-    for (size_t i = 0; i < given.size(); ++i)
-      context.inputs.push_back({described(node.inputs[i], given[i], declared_[i])});
-    for (const Attribute& attribute : node.attributes) context.attributes.push_back({attribute});
-    call_out([&] { return op_.InferOutputShapeFn(&op_, &context); });
-  }
-
   const OrtCustomOp& op_;
   std::vector<ValueType> declared_;  // for the node's inputs, then its outputs
+  mutable std::mutex promise_mutex_;
+  mutable std::optional<Types> promised_for_;
+  mutable std::vector<ValueType> promised_;
   std::mutex mutex_;
   std::unique_ptr<OrtKernelInfo> info_;  // once there is a kernel
   void* kernel_ = nullptr;
@@ -259,15 +277,21 @@ void infer_custom(Inference& op) {
   }
 }
 
+/// Nothing unless all are known.
+std::optional<Types> inferred_input_types(const Node& node) {
+  Types types;
+  for (const Edge* input : node.inputs) {
+    types.push_back(input ? input->inferred.type : ElementType::undefined);
+    if (input && types.back() == ElementType::undefined) return std::nullopt;
+  }
+  return types;
+}
+
 /// Makes the kernel at load if the types are known, so that its errors come early.
 std::shared_ptr<const void> prepare_custom(Preparation& op) {
   const Definition& definition = Definition::of(op.node);
-  Types given;
-  for (const Edge* input : op.node.inputs) {
-    given.push_back(input ? input->inferred.type : ElementType::undefined);
-    if (input && given.back() == ElementType::undefined) return op.node.prepared;
-  }
-  definition.choose(given).create(op.node, given, definition.settings);
+  if (const std::optional<Types> given = inferred_input_types(op.node))
+    definition.choose(*given).create(op.node, *given, definition.settings);
   return op.node.prepared;
 }
 
@@ -316,6 +340,21 @@ class CustomOperators final : public OperatorSource {
     node.schema = &schema_of(any_custom_operator, 1);
     node.prepared = std::move(definition);
     return true;
+  }
+
+  void promise_shapes(const Node& node) const override {
+    const std::optional<Types> given = inferred_input_types(node);
+    if (!node.op || node.op->bind != bind_custom || !given) return;
+    const Overload& overload = Definition::of(node).choose(*given);
+    const std::vector<ValueType> promises = overload.promises(node, *given);
+    const Types types = overload.output_types(node, *given);
+    for (size_t i = 0; i < promises.size(); ++i) {
+      if (!node.outputs[i] || !promises[i].shape) continue;
+      Dims dims;
+      for (const Dimension& dimension : *promises[i].shape)
+        dims.push_back(dimension.size >= 0 ? Dim(dimension.size) : Dim::unknown());
+      node.outputs[i]->inferred = {ValueKind::tensor, types[i], std::move(dims)};
+    }
   }
 
   std::vector<OrtCustomOpDomain> domains;
@@ -367,6 +406,13 @@ void CustomOpDomain_Add(OrtCustomOpDomain* domain, const OrtCustomOp* op) {
 void AddCustomOpDomain(OrtSessionOptions* options, OrtCustomOpDomain* domain) {
   options->domains.push_back(domain);
   options->operators_in_domains = operators_in_domains;
+}
+
+// ONNX Runtime's packages do not have onnxruntime-extensions built in either.
+void EnableOrtCustomOps(OrtSessionOptions*) {
+  fail(ErrorCode::fail,
+       "the operators of onnxruntime-extensions are not built in: load its library with "
+       "RegisterCustomOpsLibrary_V2");
 }
 
 void RegisterCustomOpsLibrary(OrtSessionOptions* options, const char* path, void** handle) {

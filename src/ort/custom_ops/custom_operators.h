@@ -54,7 +54,7 @@ struct OrtKernelInfo {
 struct OrtShapeInferContext {
   std::vector<OrtTypeInfo> inputs;
   std::vector<OrtOpAttr> attributes;
-  std::span<lissom::ElementType> output_types;
+  std::span<lissom::ValueType> outputs;
 };
 
 /// One call of a kernel.

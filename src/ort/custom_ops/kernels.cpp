@@ -150,11 +150,10 @@ void ShapeInferContext_GetAttribute(const OrtShapeInferContext* context, const c
   fail(ErrorCode::invalid_argument, "the node has no attribute '{}'", name);
 }
 
-// The shape is a promise that nothing checks, so it is left to the kernel.
 void ShapeInferContext_SetOutputTypeShape(const OrtShapeInferContext* context, size_t index,
                                           const OrtTensorTypeAndShapeInfo* info) {
-  check_index(index, context->output_types.size());
-  if (type_in(info).element != ElementType::undefined) context->output_types[index] = type_in(info).element;
+  check_index(index, context->outputs.size());
+  context->outputs[index] = type_in(info);
 }
 
 void KernelContext_GetInputCount(const OrtKernelContext* context, size_t* out) {

@@ -1,5 +1,6 @@
 // Making the types that a draft declares.
 #include <memory>
+#include <utility>
 
 #include "ort/c_api/types.h"
 #include "ort/editor/slots.h"
@@ -18,8 +19,10 @@ void CreateTensorTypeInfo(const OrtTensorTypeAndShapeInfo* tensor, OrtTypeInfo**
   *out = new_type_info(type_in(tensor));
 }
 
-void CreateSparseTensorTypeInfo(const OrtTensorTypeAndShapeInfo*, OrtTypeInfo**) {
-  fail(ErrorCode::not_implemented, "there are no sparse tensors");
+void CreateSparseTensorTypeInfo(const OrtTensorTypeAndShapeInfo* tensor, OrtTypeInfo** out) {
+  ValueType type = type_in(tensor);
+  type.kind = ValueKind::sparse;
+  *out = new_type_info(std::move(type));
 }
 
 void CreateMapTypeInfo(ONNXTensorElementDataType key, const OrtTypeInfo* value, OrtTypeInfo** out) {

@@ -34,23 +34,30 @@ int preference(const OrtEpDevice* device, bool prefers_npu) {
   return hardware.type == OrtHardwareDeviceType_CPU ? 4 : prefers_npu ? 0 : 3;
 }
 
-/// The options device_type ("GPU", "NPU", "GPU.1") and device_id narrow the choice.
+/// The options device_type ("GPU", "NPU", "GPU.1") and device_id narrow the choice. A plug-in may number its
+/// devices itself, as CUDA's does, with a device_id among their options. Others count in order of preference.
 const OrtEpDevice* choose_device(const Factory& factory, const NamedTexts& options) {
   const std::string* type = option_in(options, "device_type");
   const std::string* id = option_in(options, "device_id");
   const std::string kind = type ? lower_case(type->substr(0, 3)) : "";
   const KnownProvider* known = find_known_provider(factory.name);
-  long skipped = id ? std::strtol(id->c_str(), nullptr, 10) : 0;
+  long number = id ? std::strtol(id->c_str(), nullptr, 10) : 0;
   if (!id && type && type->size() > 4 && (*type)[3] == '.')
-    skipped = std::strtol(type->c_str() + 4, nullptr, 10);
-  std::string all;
-  for (const OrtEpDevice* device : factory.devices) append_item(all, describe(*device->hardware));
+    number = std::strtol(type->c_str() + 4, nullptr, 10);
+  std::vector<const OrtEpDevice*> fitting;
   for (int rank = 0; rank <= 4; ++rank) {
     for (const OrtEpDevice* device : factory.devices) {
       const bool fits = !has_word("cpu gpu npu", kind) || kind == lower_case(name_of(device->hardware->type));
-      if (fits && preference(device, known && known->prefers_npu) == rank && skipped-- == 0) return device;
+      if (fits && preference(device, known && known->prefers_npu) == rank) fitting.push_back(device);
     }
   }
+  for (long position = 0; position < std::ssize(fitting); ++position) {
+    const char* own = fitting[position]->options.find("device_id");
+    if ((own ? std::strtol(own, nullptr, 10) : position) == number) return fitting[position];
+  }
+  if (!id && number == 0 && !fitting.empty()) return fitting[0];
+  std::string all;
+  for (const OrtEpDevice* device : factory.devices) append_item(all, describe(*device->hardware));
   fail(provider_failure, "{} has no device{}{}{}{}: it has {}", factory.name, type ? " of type " : "",
        type ? *type : "", id ? " with the number " : "", id ? *id : "", all);
 }
@@ -58,6 +65,15 @@ const OrtEpDevice* choose_device(const Factory& factory, const NamedTexts& optio
 std::vector<const OrtEpDevice*> devices_for(const ProviderRequest& request) {
   if (!request.devices.empty()) return request.devices;
   return {choose_device(*require_provider(request.name), request.options)};
+}
+
+/// Whether the option has served to choose the device. The plug-in then gets that device in its place:
+/// TensorRT-RTX would refuse a device_id, and OpenVINO would warn of a device_type.
+bool has_chosen(const ProviderRequest& request, const OrtEpDevice& device, std::string_view key,
+                std::string_view value) {
+  if (!request.devices.empty()) return false;
+  return key == "device_id" ||
+         (key == "device_type" && lower_case(value).starts_with(lower_case(name_of(device.hardware->type))));
 }
 
 bool is_cpu(const ProviderRequest& request) { return canonical_provider_name(request.name) == cpu_provider; }
@@ -112,11 +128,7 @@ class ChosenProviders final : public Providers {
     for (size_t i = 0; i < first.options.keys.size(); ++i)
       set(first.options.keys[i], first.options.values[i]);
     for (const auto& [key, value] : request.options) {
-      const bool chose_device =
-          key == "device_type" && lower_case(value).starts_with(lower_case(name_of(first.hardware->type)));
-      if (chose_device) continue;  // OpenVINO would warn that it has no effect
-      if (key == "device_id" && known == find_known_provider("tensorrt-rtx")) continue;  // which it refuses
-      set(key, value.c_str());
+      if (!has_chosen(request, first, key, value)) set(key, value.c_str());
     }
     if (known && first.hardware->type == OrtHardwareDeviceType_CPU) {
       const auto [key, value, rival] = known->on_cpu;
@@ -169,8 +181,7 @@ std::vector<const OrtEpDevice*> selected_devices(const OrtSessionOptions& option
 }  // namespace
 
 void request_provider(OrtSessionOptions& options, ProviderRequest request) {
-  if (request.devices.empty() && !is_cpu(request) && !is_forgiving(with_entries_applied(options)))
-    request.devices = devices_for(request);
+  if (!is_cpu(request) && !is_forgiving(with_entries_applied(options))) devices_for(request);  // throws early
   options.providers.push_back(std::move(request));
 }
 

@@ -80,12 +80,12 @@ void infer(const Node& node) {
   }
 }
 
-void complete_declared_outputs(Graph& body) {
+void complete_declared_outputs(Graph& graph, std::span<const std::shared_ptr<const OperatorSource>> sources) {
   std::vector<Inferred> proven;
-  for (const auto& edge : body.edges) proven.push_back(edge->inferred);
-  for (size_t i = 0; i < body.declared_inputs.size(); ++i) {
-    Inferred& inferred = body.inputs[i]->inferred;
-    const ValueType& declared = body.declared_inputs[i].type;
+  for (const auto& edge : graph.edges) proven.push_back(edge->inferred);
+  for (size_t i = 0; i < graph.declared_inputs.size(); ++i) {
+    Inferred& inferred = graph.inputs[i]->inferred;
+    const ValueType& declared = graph.declared_inputs[i].type;
     if (inferred.kind != ValueKind::tensor || inferred.dims || !declared.shape) continue;
     inferred.dims.emplace();
     for (const Dimension& dimension : *declared.shape)
@@ -93,21 +93,22 @@ void complete_declared_outputs(Graph& body) {
   }
   bool consistent = true;
   try {
-    for (const auto& node : body.nodes) {
+    for (const auto& node : graph.nodes) {
       if (node->op) infer(*node);
+      for (const auto& source : sources) source->promise_shapes(*node);
     }
   } catch (const Error&) {
     consistent = false;
   }
-  for (size_t i = 0; consistent && i < body.declared_outputs.size(); ++i) {
-    const std::optional<Dims>& dims = body.outputs[i]->inferred.dims;
-    auto& shape = body.declared_outputs[i].type.shape;
+  for (size_t i = 0; consistent && i < graph.declared_outputs.size(); ++i) {
+    const std::optional<Dims>& dims = graph.outputs[i]->inferred.dims;
+    auto& shape = graph.declared_outputs[i].type.shape;
     if (dims && !shape) shape.emplace(dims->size());
     for (size_t axis = 0; dims && shape->size() == dims->size() && axis < dims->size(); ++axis) {
       if ((*dims)[axis].known() && (*shape)[axis].size < 0) (*shape)[axis] = {.size = (*dims)[axis].value()};
     }
   }
-  for (size_t i = 0; i < proven.size(); ++i) body.edges[i]->inferred = std::move(proven[i]);
+  for (size_t i = 0; i < proven.size(); ++i) graph.edges[i]->inferred = std::move(proven[i]);
 }
 
 std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimits& limits) {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "graph/graph.h"
+#include "ops/core/operator_source.h"
 
 namespace lissom {
 
@@ -12,9 +14,11 @@ namespace lissom {
 /// if the node cannot be valid.
 void infer(const Node& node);
 
-/// Fills the gaps in the declared shapes of a body's outputs with what follows from those of its inputs.
-/// These prove nothing, and serve only to shape the scan outputs of a loop that never runs.
-void complete_declared_outputs(Graph& body);
+/// Fills the gaps in the declared shapes of a graph's outputs with what follows from those of its inputs, and
+/// from the promises of custom operators. These prove nothing. They only describe a session's outputs, and
+/// shape the scan outputs of a loop that never runs.
+void complete_declared_outputs(Graph& graph,
+                               std::span<const std::shared_ptr<const OperatorSource>> sources = {});
 
 /// How large a folded result may be, in bytes. It stays in memory for good, so by default it may outgrow its
 /// inputs only by a change of type.

@@ -71,6 +71,13 @@ void Executor::execute(std::span<const Value> inputs, std::span<Value> outputs, 
   end_run();
 }
 
+void Executor::release_memory() {
+  arena_.reset();
+  arena_bytes_ = 0;
+  recycler_ = {};
+  for (const auto& [graph, executor] : subgraphs_) executor->release_memory();
+}
+
 void Executor::walk(const RunOptions& options) {
   check_cancelled();
   plans_.begin_run();
@@ -141,8 +148,7 @@ void Executor::grow_arena(int64_t bytes, const Segment* parent) {
     arena_bytes_ = 0;
   }
   bytes += bytes / 8;  // untouched pages are free, and the next shape may be a little larger
-  constexpr int64_t worth_own_pages = 128 << 10;
-  std::shared_ptr<void> grown = bytes >= worth_own_pages ? allocate_pages(bytes) : allocate(bytes);
+  std::shared_ptr<void> grown = allocate_scratch(bytes);
   if (parent) {
     for (const Buffer& buffer : parent->suspension->entry.buffers) {
       if (buffer.storage != Storage::arena) continue;

@@ -22,6 +22,8 @@ class Executor final : public Run {
 
   /// `outputs` is as for Session::run_into. Tensors must be aligned.
   void execute(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options);
+  /// Frees the arena and the spare blocks of outputs, and keeps the plans.
+  void release_memory();
 
   void set_value(Ref output, Value value) override;
   std::string_view keep_text(std::string_view text) override;

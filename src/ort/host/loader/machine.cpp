@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "ort/host/loader/cuda_driver.h"
+
 #if defined(_WIN32)
 #define WIN32_LEAN_AND_MEAN
 #ifndef NOMINMAX
@@ -32,6 +34,11 @@ std::string parent_of(const std::string& path) {
 }
 
 }  // namespace
+
+std::string device_root() {
+  const char* variable = std::getenv("LISSOM_DEVICE_ROOT");
+  return variable ? variable : "";
+}
 
 uint32_t cpu_vendor() {
 #if defined(__x86_64__) || defined(__i386__)
@@ -168,7 +175,9 @@ uint32_t number_in(const std::string& path) {
 void find_pci_devices(const std::string& root, std::vector<OrtHardwareDevice>& devices) {
   constexpr uint32_t display = 0x03, accelerator = 0x12, amd_signal_processor = 0x1180;
   // The display controllers of servers' management boards and of virtual machines compute nothing.
-  constexpr uint32_t framebuffers[] = {0x1013, 0x102b, 0x1234, 0x15ad, 0x1a03, 0x1b36, 0x1d0f};
+  // WSL shows one of Microsoft's in place of each real GPU.
+  constexpr uint32_t framebuffers[] = {0x1013, 0x102b, 0x1234, vendor_microsoft,
+                                       0x15ad, 0x1a03, 0x1b36, 0x1d0f};
   const std::string bus = root + "/sys/bus/pci/devices";
   for (const std::string& address : folder_entries(bus)) {
     const auto property = [&](const char* name) {
@@ -189,18 +198,20 @@ void find_pci_devices(const std::string& root, std::vector<OrtHardwareDevice>& d
 }  // namespace
 
 void find_accelerators(std::vector<OrtHardwareDevice>& devices) {
-  const char* variable = std::getenv("LISSOM_DEVICE_ROOT");
-  const std::string root = variable ? variable : "";
+  const std::string root = device_root();
   const auto has = [&](const char* path) { return os::exists(root + path); };
   find_pci_devices(root, devices);
-  if (std::ranges::count(devices, OrtHardwareDeviceType_GPU, &OrtHardwareDevice::type) == 0) {
-    // A Jetson, a sandbox that passes NVIDIA's driver through, or NVIDIA's driver under WSL.
-    if (has("/dev/nvgpu") || has("/dev/nvhost-gpu") || has("/dev/nvidiactl") ||
-        has("/usr/lib/wsl/lib/libcuda.so")) {
-      devices.emplace_back(OrtHardwareDeviceType_GPU, vendor_nvidia, 0);
-    } else if (has("/dev/dri/renderD128") || has("/dev/dxg") || has("/dev/mali0") || has("/dev/kgsl-3d0")) {
-      devices.emplace_back(OrtHardwareDeviceType_GPU, has("/dev/kgsl-3d0") ? vendor_qualcomm : 0, 0);
-    }
+  // A Jetson, a sandbox that passes NVIDIA's driver through, and WSL do not show the GPU on the bus.
+  const bool has_nvidia = has("/dev/nvgpu") || has("/dev/nvhost-gpu") || has("/dev/nvidiactl");
+  if ((has_nvidia || has("/dev/dxg")) &&
+      std::ranges::count(devices, vendor_nvidia, &OrtHardwareDevice::vendor_id) == 0) {
+    const std::vector<OrtHardwareDevice> found = cuda_devices();
+    for (const OrtHardwareDevice& device : found) devices.push_back(device);
+    if (found.empty() && has_nvidia) devices.emplace_back(OrtHardwareDeviceType_GPU, vendor_nvidia, 0);
+  }
+  if (std::ranges::count(devices, OrtHardwareDeviceType_GPU, &OrtHardwareDevice::type) == 0 &&
+      (has("/dev/dri/renderD128") || has("/dev/dxg") || has("/dev/mali0") || has("/dev/kgsl-3d0"))) {
+    devices.emplace_back(OrtHardwareDeviceType_GPU, has("/dev/kgsl-3d0") ? vendor_qualcomm : 0, 0);
   }
   if (has("/dev/fastrpc-cdsp")) devices.emplace_back(OrtHardwareDeviceType_NPU, vendor_qualcomm, 0);
 }

@@ -23,6 +23,8 @@ inline constexpr const char* library_pattern = "{}/lib{}.so";
 
 /// Appends the GPUs and NPUs.
 void find_accelerators(std::vector<OrtHardwareDevice>& devices);
+/// The folder that holds Linux's /sys and /dev: LISSOM_DEVICE_ROOT, or else an empty text.
+std::string device_root();
 /// The PCI number of the CPU's maker, or 0.
 uint32_t cpu_vendor();
 
