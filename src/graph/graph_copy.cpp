@@ -40,6 +40,7 @@ void GraphCopy::end(const Graph& source) {
 
 Graph copy_of(const Graph& graph) {
   Graph result;
+  result.declared_types = graph.declared_types;
   GraphCopy copy(result);
   copy.begin(graph);
   for (const auto& node : graph.nodes) result.add_node(copy.translated(*node));

@@ -36,6 +36,7 @@ Model canonicalize(Model model, const Options& options) {
   resolve_operators(model, options);
   if (options.check_declarations) linked<check_declarations>()(model.graph, options);
   open_scalar_inputs(model.graph, options);
+  if (!options.optimized_model_path.empty()) linked<save_optimized_model>()(model, options);
   if (const auto add = if_linked<add_general_graph>()) add(model, options);
   show("resolve", model, options);
   if (options.rewrite) {
@@ -45,7 +46,6 @@ Model canonicalize(Model model, const Options& options) {
   }
   if (!options.custom_operators.empty()) complete_declared_outputs(model.graph, options.custom_operators);
   show("simplify", model, options);
-  if (!options.optimized_model_path.empty()) linked<save_optimized_model>()(model, options);
   recognize_functions(model.graph, options);
   return model;
 }

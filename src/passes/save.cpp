@@ -1,11 +1,14 @@
 #include "passes/save.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/check.h"
 #include "base/features.h"
+#include "graph/graph_copy.h"
 #include "ops/core/schema.h"
 #include "passes/ort_format/save.h"
+#include "passes/simplify/simplify.h"
 
 namespace lissom {
 namespace {
@@ -32,16 +35,27 @@ void save_model(const Model& model, const OnnxOutput& output) {
   write_onnx(model, output);
 }
 
-void save_optimized_model(const Model& model, const Options& options) {
+void save_optimized_model(const Model& source, const Options& options) {
+  Model model{.ir_version = source.ir_version,
+              .opsets = source.opsets,
+              .metadata = source.metadata,
+              .graph = copy_of(source.graph),
+              .input_defaults = source.input_defaults};
+  options.rewrite ? simplify_for_tools(model, options) : infer_values(model.graph, options);
+
   const std::string& path = options.optimized_model_path;
   const ModelFormat format = options.optimized_model_format;
   if (format == ModelFormat::ort || (format == ModelFormat::by_name && lower_case(path).ends_with(".ort"))) {
+    if (options.rewrite) simplify(model.graph, options);  // no tool looks for patterns in such a file
     check_versions(model.graph, model);
-    return linked<save_ort_model>()(model, options);
+    return linked<save_ort_model>()(std::move(model), options);
   }
+  // ONNX's inference ends at an operator that it does not know, and the quantisers skip what has no type.
+  const auto is_microsofts = [](const auto& node) { return node->domain == microsoft_domain; };
   save_model(model, {.path = path,
                      .data_file = options.optimized_model_data_file,
-                     .min_data_bytes = options.optimized_model_min_data_bytes});
+                     .min_data_bytes = options.optimized_model_min_data_bytes,
+                     .annotates = std::ranges::any_of(model.graph.nodes, is_microsofts)});
 }
 
 }  // namespace lissom

@@ -9,7 +9,8 @@ namespace lissom {
 /// Writes a resolved model as ONNX. Throws if its opsets would change the meaning of a node.
 void save_model(const Model& model, const OnnxOutput& output);
 
-/// The same to Options::optimized_model_path, in the format that the options ask for.
+/// Writes a copy to Options::optimized_model_path, in the format that the options ask for. Unless they forbid
+/// rewrites, the copy goes through simplify_for_tools().
 void save_optimized_model(const Model& model, const Options& options);
 
 }  // namespace lissom

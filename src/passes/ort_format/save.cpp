@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "format/ort/writer.h"
-#include "graph/graph_copy.h"
 #include "ops/core/schema.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/ort_format/functions.h"
@@ -100,12 +99,7 @@ void warn_of_obstacles(const std::set<std::string>& obstacles, const Options& op
 
 }  // namespace
 
-void save_ort_model(const Model& source, const Options& options) {
-  Model model{.ir_version = source.ir_version,
-              .opsets = source.opsets,
-              .metadata = source.metadata,
-              .graph = copy_of(source.graph),
-              .input_defaults = source.input_defaults};
+void save_ort_model(Model model, const Options& options) {
   const int opset = import_opset(model, "", 21);
   // ONNX Runtime's optimisers add nodes of these domains as it loads the file.
   import_opset(model, microsoft_domain, 1);

@@ -73,8 +73,8 @@ bool equal(const Tensor& a, const Tensor& b) {
   return is_comparable(a) && a.type() == b.type() && a.shape() == b.shape() && bytes_of(a) == bytes_of(b);
 }
 
-uint64_t hash_of(const Node& node) {
-  if (const Inferred* sizes = sizes_of(node)) {
+uint64_t hash_of(const Node& node, bool by_sizes) {
+  if (const Inferred* sizes = sizes_of(node); sizes && by_sizes) {
     return mix(std::hash<std::string_view>()(bytes_of(sizes->values->data(), sizes->values->size())),
                sizes->dims->size());
   }
@@ -102,8 +102,8 @@ bool applies_the_same(const Node& a, const Node& b) {
                              [&](const Attribute& attribute) { return has_equal(b, a, attribute); });
 }
 
-bool computes_the_same(const Node& a, const Node& b) {
-  if (const Inferred *x = sizes_of(a), *y = sizes_of(b); x && y)
+bool computes_the_same(const Node& a, const Node& b, bool by_sizes) {
+  if (const Inferred *x = sizes_of(a), *y = sizes_of(b); x && y && by_sizes)
     return x->dims == y->dims && x->values == y->values;
   return a.inputs == b.inputs && applies_the_same(a, b);
 }

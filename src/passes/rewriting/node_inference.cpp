@@ -153,7 +153,7 @@ std::vector<std::shared_ptr<Constant>> evaluate(const Node& node, const FoldLimi
 }
 
 std::vector<std::shared_ptr<Constant>> fold(const Node& node, const FoldLimits& limits) {
-  if (node.outputs.size() == 1 && node.outputs[0]) {
+  if (node.outputs.size() == 1 && node.outputs[0] && (limits.from_sizes || node.type == "Shape")) {
     if (std::shared_ptr<Constant> constant = from_inferred(node.outputs[0]->inferred))
       return {std::move(constant)};
   }

@@ -27,6 +27,8 @@ struct FoldLimits {
   int64_t growth = 4;        // times the inputs, beside the slack
   int64_t broadcast = 4096;  // of a result that costs nothing as a view
   int64_t copy = INT64_MAX;  // of a result as large as an input that other nodes still read
+  /// Whether any node folds whose result follows from sizes, as when it picks a fixed one. Shape always does.
+  bool from_sizes = true;
 };
 
 /// The outputs of a node whose inputs are all constants, or nothing if they exceed the limits.

@@ -188,10 +188,11 @@ bool Rewriter::rewrite(Node& node) {
 
 void Rewriter::merge_with_equal(Node& node) {
   if (node.op->traits.random || node.has_subgraphs()) return;
-  const uint64_t hash = hash_of(node);
+  const bool by_sizes = context_.pass.merges_equal_values;
+  const uint64_t hash = hash_of(node, by_sizes);
   for (auto [seen, end] = seen_nodes_.equal_range(hash); seen != end; ++seen) {
     const Node& earlier = *seen->second;
-    if (!computes_the_same(earlier, node)) continue;
+    if (!computes_the_same(earlier, node, by_sizes)) continue;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i]) forward(node.outputs[i], earlier.outputs[i]);
     }
@@ -200,11 +201,11 @@ void Rewriter::merge_with_equal(Node& node) {
   seen_nodes_.emplace(hash, &node);
 }
 
-/// What an edge has been replaced with. Equal small constants become one, so that their readers can merge.
+/// What an edge has been replaced with, or the first equal constant.
 Edge* Rewriter::canonical(Edge* edge) {
   if (!edge) return nullptr;
   while (edge->id < forwards_.size() && forwards_[edge->id]) edge = forwards_[edge->id];
-  if (!edge->constant || !context_.pass.merges_equal_nodes || !is_comparable(edge->constant->tensor))
+  if (!edge->constant || !context_.pass.merges_equal_values || !is_comparable(edge->constant->tensor))
     return edge;
   const uint64_t hash = hash_of(edge->constant->tensor);
   for (auto [seen, end] = seen_constants_.equal_range(hash); seen != end; ++seen) {

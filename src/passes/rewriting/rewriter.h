@@ -40,6 +40,8 @@ struct RewritePass {
   /// Leaves the nodes that promote_to_f32 must see for a later pass to fold.
   bool defers_float16 = false;
   bool merges_equal_nodes = false;
+  /// Also merges equal small constants, and nodes that reach the same sizes in different ways.
+  bool merges_equal_values = merges_equal_nodes;
   /// For a pass that only fuses: the types and shapes that an earlier one inferred still hold.
   bool keeps_inferred = false;
   /// Leaves an invalid node as it is, as every pass does in a subgraph, which may never run.

@@ -189,15 +189,18 @@ Declined flatten_concatenation(const Match& match, Rewriter& graph) {
   return inputs == root.inputs ? "no part is a concatenation of its own" : graph.reconnect(match, inputs);
 }
 
-constexpr Rewrite layout_rules[] = {
+constexpr Rewrite basic_layout_rules[] = {
+    {"dropout", "Dropout(x, ...)", drop_dropout},
+    {"two transposes", "Transpose(inner:Transpose(x))", compose_transposes, "Transpose"},
+    {"transpose to the same order", "Transpose(x)", compose_transposes},
+};
+
+constexpr Rewrite further_layout_rules[] = {
     {"plus zero", "x + 0", drop_zero_term},
     {"minus zero", "x - 0", drop_zero_term},
-    {"dropout", "Dropout(x, ...)", drop_dropout},
     {"padding by nothing", "Pad(x, ...)", drop_empty_padding},
     {"slice of everything", "Slice(x, ...)", drop_whole_slice},
     {"two casts", "Cast(inner:Cast(x))", skip_exact_cast},
-    {"two transposes", "Transpose(inner:Transpose(x))", compose_transposes, "Transpose"},
-    {"transpose to the same order", "Transpose(x)", compose_transposes},
     {"reshape with one open size", "Reshape(x, shape)", leave_one_size_open, "Reshape"},
     {"two unsqueezes", "Unsqueeze(inner:Unsqueeze(x, ...), ...)", compose_unsqueezes, "Unsqueeze"},
     {"two reshapes",
@@ -209,6 +212,7 @@ constexpr Rewrite layout_rules[] = {
 
 }  // namespace
 
-std::span<const Rewrite> layout_rewrites() { return layout_rules; }
+std::span<const Rewrite> basic_layout_rewrites() { return basic_layout_rules; }
+std::span<const Rewrite> further_layout_rewrites() { return further_layout_rules; }
 
 }  // namespace lissom

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "passes/simplify/branches.h"
 #include "passes/simplify/rules.h"
 
@@ -66,6 +67,47 @@ constexpr Rewrite rewrites[] = {
     {"concatenation of one", "Concat(x)", keep_x_of_same_shape},
 };
 
+Declined keep_x_unexpanded_by_constant(const Match& match, Rewriter& graph) {
+  return match["sizes"]->constant ? keep_x_unexpanded(match, graph) : "the sizes are computed";
+}
+
+/// Whether all that is computed in a list of sizes comes from the shape of `x` itself.
+bool is_read_from(const Edge& sizes, const Edge* x) {
+  const Node* list = sizes.producer;
+  return list && list->type == "Concat" && std::ranges::all_of(list->inputs, [&](const Edge* part) {
+           if (part->constant) return true;
+           while (part->producer && has_word("Unsqueeze Gather", part->producer->type))
+             part = part->producer->inputs[0];
+           return part->producer && part->producer->type == "Shape" && part->producer->inputs[0] == x;
+         });
+}
+
+Declined copy_sizes_read_from_x(const Match& match, Rewriter& graph) {
+  return is_read_from(*match["shape"], match["x"]) ? copy_own_sizes(match, graph) : "the sizes are another's";
+}
+
+constexpr Rewrite basic_rewrites[] = {
+    {"identity", "Identity(x)", keep_x},
+    {"cast to the same type", "Cast|CastLike(x, ...)", keep_x_of_same_type},
+    {"expansion to the same shape", "Expand(x, sizes)", keep_x_unexpanded_by_constant},
+    {"reshape to own sizes", "Reshape(x, shape)", copy_sizes_read_from_x},
+};
+
+/// Before opset 7, broadcasting had other rules.
+bool broadcasts_as_numpy(const Model& model) {
+  const auto opset = std::ranges::find(model.opsets, "", &OpsetImport::domain);
+  return opset != model.opsets.end() && opset->version >= 7;
+}
+
+/// A node that goes may leave another the only reader of a result, and a settled branch reveals shapes.
+void run_until_settled(Graph& graph, const RewritePass& pass, const Options& options) {
+  for (bool again = true; again;) {
+    const size_t before = graph.nodes.size();
+    run_pass(graph, pass, options);
+    again = settle_branches(graph) || graph.nodes.size() < before;
+  }
+}
+
 }  // namespace
 
 void infer_values(Graph& graph, const Options& options) { run_pass(graph, {}, options); }
@@ -86,16 +128,23 @@ void simplify_for_file(Model& model, const Options& options, bool expands_weight
       expands_weights ? FoldLimits{.broadcast = small}
                       : FoldLimits{.slack = small, .growth = 1, .broadcast = small, .copy = min_weight_bytes};
   RewritePass pass{.rewrites = {rewrites}, .folds = true, .fold_limits = limits, .merges_equal_nodes = true};
-  const auto opset = std::ranges::find(model.opsets, "", &OpsetImport::domain);
-  if (opset != model.opsets.end() && opset->version >= 7) {  // before, broadcasting had other rules
-    pass.rewrites = {rewrites, layout_rewrites(), weight_rewrites()};
+  if (broadcasts_as_numpy(model)) {
+    pass.rewrites = {rewrites, basic_layout_rewrites(), further_layout_rewrites(), basic_weight_rewrites(),
+                     further_weight_rewrites()};
   }
-  // A node that goes may leave another the only reader of a result, and a settled branch reveals shapes.
-  for (bool again = true; again;) {
-    const size_t before = model.graph.nodes.size();
-    run_pass(model.graph, pass, options);
-    again = settle_branches(model.graph) || model.graph.nodes.size() < before;
-  }
+  run_until_settled(model.graph, pass, options);
+}
+
+void simplify_for_tools(Model& model, const Options& options) {
+  RewritePass pass{.rewrites = {basic_rewrites},
+                   .folds = true,
+                   .fold_limits = {.from_sizes = false},
+                   .defers_float16 = !options.providers,
+                   .merges_equal_nodes = true,
+                   .merges_equal_values = false};
+  if (broadcasts_as_numpy(model))
+    pass.rewrites = {basic_rewrites, basic_layout_rewrites(), basic_weight_rewrites()};
+  run_until_settled(model.graph, pass, options);
 }
 
 }  // namespace lissom

@@ -158,24 +158,28 @@ Declined absorb_padding(const Match& match, Rewriter& graph) {
   return graph.substitute(match, conv, conv.type, padding.inputs, padding.attributes);
 }
 
-#define LISSOM_LAYER "layer:Conv|ConvTranspose|Gemm|MatMul(x, ...)"
-
 constexpr const char* layers = "Conv ConvTranspose Gemm MatMul";
 
-constexpr Rewrite weight_rules[] = {
-    {"shift into a bias", LISSOM_LAYER " + c", absorb_arithmetic, layers},
-    {"shift into a bias", LISSOM_LAYER " - c", absorb_arithmetic, layers},
-    {"scale into weights", LISSOM_LAYER " * c", absorb_arithmetic, layers},
-    {"scale into weights", LISSOM_LAYER " / c", absorb_arithmetic, layers},
-    {"batch normalisation into weights", "BatchNormalization(" LISSOM_LAYER ", ...)", absorb_arithmetic,
-     layers},
+constexpr Rewrite basic_weight_rules[] = {
+    {"shift into a bias", "layer:Conv|MatMul(x, ...) + c", absorb_arithmetic, layers},
+    {"scale into weights", "layer:Conv(x, ...) * c", absorb_arithmetic, layers},
+    {"batch normalisation into weights", "BatchNormalization(layer:Conv|MatMul(x, ...), ...)",
+     absorb_arithmetic, layers},
     {"padding into a convolution", "Conv(padded:Pad(x, ...), ...)", absorb_padding, "Conv"},
 };
 
-#undef LISSOM_LAYER
+constexpr Rewrite further_weight_rules[] = {
+    {"shift into a bias", "layer:ConvTranspose|Gemm(x, ...) + c", absorb_arithmetic, layers},
+    {"shift into a bias", "layer:Conv|ConvTranspose|Gemm|MatMul(x, ...) - c", absorb_arithmetic, layers},
+    {"scale into weights", "layer:ConvTranspose|Gemm|MatMul(x, ...) * c", absorb_arithmetic, layers},
+    {"scale into weights", "layer:Conv|ConvTranspose|Gemm|MatMul(x, ...) / c", absorb_arithmetic, layers},
+    {"batch normalisation into weights", "BatchNormalization(layer:ConvTranspose|Gemm(x, ...), ...)",
+     absorb_arithmetic, layers},
+};
 
 }  // namespace
 
-std::span<const Rewrite> weight_rewrites() { return weight_rules; }
+std::span<const Rewrite> basic_weight_rewrites() { return basic_weight_rules; }
+std::span<const Rewrite> further_weight_rewrites() { return further_weight_rules; }
 
 }  // namespace lissom
