@@ -64,9 +64,11 @@ def test_the_type_helper_converts_as_onnxruntimes_does():
     assert ours == theirs and len(ours) == 10 and all(map(any, ours.values()))
 
 
-def test_ultralytics():
-    ours, theirs = on_both(environment("corpus"), "detect_objects.py", corpus("yolo11n"), sessions=1)
-    assert ours["classes"] == theirs["classes"] and len(ours["classes"]) == 10
+def test_ultralytics(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ours, theirs = on_both(environment("corpus"), "detect_objects.py", sessions=1)
+    assert len(set(theirs["scores"])) == 10
+    assert ours["classes"] == theirs["classes"]
     assert_close(ours["scores"], theirs["scores"])
     assert_close(ours["boxes"], theirs["boxes"])
 

@@ -105,7 +105,7 @@ def _download_commands(folder: str) -> list[list[str]]:
 def _from_path(path: Path, origin: str) -> Tools | None:
     """From a wheel, or from a folder into which one is installed."""
     distribution = next(iter(importlib.metadata.distributions(path=[str(path)])), None)
-    return distribution and _read(distribution, origin)
+    return _read(distribution, origin) if distribution else None
 
 
 def _read(distribution: Distribution, origin: str) -> Tools | None:
