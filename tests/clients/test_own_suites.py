@@ -12,19 +12,12 @@ import pytest
 
 from clients.harness import call, installed, tool
 from clients.ort_headers import go_module
+from clients.rust_models import write_models
 from lissom.dropin.files import c_library
 
 pytestmark = pytest.mark.client
 
 RUST_CRATE = "2.0.0-rc.15"
-NEED_THE_MODEL_EDITOR = {
-    "editor::tests::test_identity_graph",
-    "editor::tests::test_mul_graph",
-    "value::r#type::tests::test_all_type_info",
-    "value::r#type::tests::test_map_to_from_type_info",
-    "value::r#type::tests::test_sequence_to_from_type_info",
-    "value::r#type::tests::test_tensor_to_from_type_info",
-}
 
 
 def passes_on_both(command, folder, variable, passed, report):
@@ -67,9 +60,10 @@ def test_rust(tmp_path):
     features = "--no-default-features", "--features=std,ndarray,tracing,api-31,load-dynamic"
     command = tool("cargo"), "test", "--lib", "--config=profile.dev.debug=0", *features
     folder = installed("rust", [RUST_CRATE], install)
-    # The crate comes without its models, so the tests that load one fail on both.
+    shutil.rmtree(folder / "tests", ignore_errors=True)
+    write_models(folder / "tests/data")
     ours, theirs, output = passes_on_both(
         command, folder, "ORT_DYLIB_PATH", r"^test (\S+) .*ok$", tmp_path / "report"
     )
-    assert theirs - ours == NEED_THE_MODEL_EDITOR, output
-    assert len(ours) >= 43
+    assert theirs <= ours and "test result: ok" in output, output
+    assert {"editor::tests::test_mul_graph", "compiler::tests::test_compile_in_memory"} <= ours
