@@ -99,6 +99,18 @@ static OrtStatus* scale_integers(const Kernel* kernel, OrtKernelContext* context
   return NULL;
 }
 
+/* Given(x): x plus 1 if the caller supplied the output, and else x. */
+static OrtStatus* given(const Kernel* kernel, OrtKernelContext* context) {
+  (void)kernel;
+  OrtValue* supplied;
+  View x = input(context, 0), y;
+  TRY(KernelContext_GetPreallocatedOutput(context, 0, &supplied));
+  if (view_of(supplied, &y)) abort();
+  if (!supplied) y = output(context, x.shape, x.rank);
+  for (size_t i = 0; i < x.size; ++i) ((float*)y.data)[i] = ((float*)x.data)[i] + (supplied ? 1 : 0);
+  return NULL;
+}
+
 /* Stars(x): a string of n stars for each n up to x. Its shape depends on its input's value. */
 static OrtStatus* stars(const Kernel* kernel, OrtKernelContext* context) {
   (void)kernel;
@@ -243,6 +255,7 @@ static OrtStatus* infer_wider(const OrtCustomOp* op, OrtShapeInferContext* conte
 static Definition definitions[] = {
     {{0}, "Scale", FLOAT, FLOAT, 2, INPUT_OUTPUT_OPTIONAL, read_factor, scale_floats, REQUIRED, 0, NULL},
     {{0}, "Scale", INT64, INT64, 2, INPUT_OUTPUT_OPTIONAL, read_factor, scale_integers, REQUIRED, 0, NULL},
+    {{0}, "Given", FLOAT, FLOAT, 1, REQUIRED, NULL, given, REQUIRED, 0, NULL},
     {{0}, "Stars", INT64, STRING, 1, REQUIRED, NULL, stars, REQUIRED, 0, NULL},
     {{0}, "Last", ANY, ANY, 1, VARIADIC, NULL, last, REQUIRED, 0, NULL},
     {{0}, "Leaky", FLOAT, FLOAT, 1, REQUIRED, create_leaky, leaky, REQUIRED, 0, NULL},
@@ -275,6 +288,8 @@ static OrtCustomOpInputOutputCharacteristic output_kind(const OrtCustomOp* op, s
   return (void)i, OF(op)->output_kind;
 }
 
+/* Rust's binding says -1 where there is no last opset. */
+static int last_opset(const OrtCustomOp* op) { return OF(op)->compute == given ? -1 : 2; }
 static int homogeneous(const OrtCustomOp* op) { return !OF(op)->mixed; }
 static OrtMemType memory_type(const OrtCustomOp* op, size_t i) {
   return (void)op, (void)i, OrtMemTypeDefault;
@@ -322,6 +337,8 @@ ORT_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApi
                                       .GetVariadicOutputHomogeneity = homogeneous,
                                       .CreateKernelV2 = create,
                                       .KernelComputeV2 = compute,
+                                      .GetStartVersion = one,
+                                      .GetEndVersion = last_opset,
                                       .InferOutputShapeFn = definitions[i].infer};
     TRY(CustomOpDomain_Add(domain, &definitions[i].op));
   }

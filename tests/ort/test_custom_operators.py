@@ -77,6 +77,25 @@ def test_bad_nodes(load, kind, node, code, match):
         load(f"({kind}[2] x) => ({kind}[2] y) {{ y = {node} }}")
 
 
+def test_a_kernel_is_offered_a_supplied_output_unless_that_is_an_input(ort, load):
+    session = load("(float[5,3] x) => (float[5,3] y, float[5,3] z) { y = test.Given(x)  z = Add(y, x) }")
+    x, y = X.copy(), np.zeros_like(X)
+    for supplied, expected in [(None, X), (ort.view(y), X + 1), (ort.view(x), X)]:
+        outputs = ort.run(session, {"x": ort.view(x)}, ["y", "z"], [supplied, None])
+        assert_same([ort.array(each) for each in outputs], [expected, expected + X])
+    assert_same(y, X + 1)
+
+
+@pytest.mark.parametrize("engine", [lissom, onnxruntime])
+@pytest.mark.parametrize("operator, expected", [("Given", X), ("Scale<factor=2.0>", X * 2)])
+def test_an_operator_serves_opsets_after_its_last(library, engine, operator, expected):
+    header = '<ir_version: 10, opset_import: ["": 21, "test": 3]>'
+    later = model(f"{header} test (float[5,3] x) => (float[5,3] y) {{ y = test.{operator}(x) }}")
+    options = engine.SessionOptions()
+    options.register_custom_ops_library(str(library))
+    assert_same(engine.InferenceSession(later.SerializeToString(), options).run(None, {"x": X}), [expected])
+
+
 def test_a_forgotten_output(ort, load):
     with refused(FAIL, "did not produce output 0"):
         ort.run(load("(float[5,3] x) => (float[5,3] y) { y = test.Idle(x) }"), {"x": X}, ["y"])

@@ -16,6 +16,7 @@
 #include "ops/core/schema.h"
 #include "ort/c_api/types.h"
 #include "ort/core/session_options.h"
+#include "runtime/execute/executor.h"
 
 struct OrtCustomOpDomain {
   std::string name;
@@ -104,6 +105,15 @@ ValueType described(const Edge* edge, ElementType element, const ValueType& decl
     if ((*type.shape)[axis].size < 0) (*type.shape)[axis] = (*declared.shape)[axis];
   }
   return type;
+}
+
+/// The caller's tensor for a kernel's output, if the kernel can write it as it is. Otherwise absent.
+OrtValue target_for(const lissom::Run& run, const Edge* output, ElementType type) {
+  const auto* executor = dynamic_cast<const Executor*>(&run);
+  const Value* given = executor ? executor->given_output(output) : nullptr;
+  const bool fits =
+      given && given->tensor().type() == type && type != ElementType::string && bit_width(type) >= 8;
+  return fits ? OrtValue(*given) : OrtValue();
 }
 
 /// One of the operators of a name, which differ in their types, and its kernel for one node.
@@ -204,6 +214,8 @@ class Overload {
     OrtKernelContext context{*info_, threads, {}, types, std::vector<OrtValue>(results.size())};
     context.inputs.reserve(arguments.size());
     for (const Operand& argument : arguments) context.inputs.emplace_back(run.value(argument));
+    for (size_t i = 0; i < results.size(); ++i)
+      context.targets.push_back(target_for(run, info_->node->outputs[i], types[i]));
     call_out([&]() -> OrtStatus* {
       if (op_.version >= 16 && op_.KernelComputeV2) return op_.KernelComputeV2(kernel_, &context);
       op_.KernelCompute(kernel_, &context);
@@ -327,12 +339,8 @@ class CustomOperators final : public OperatorSource {
  public:
   bool resolve(Node& node, const Graph& graph) const override {
     auto definition = std::make_shared<Definition>(Definition{any_custom_operator});
-    for (const OrtCustomOpDomain& domain : domains) {
-      if (domain.name != node.domain) continue;
-      for (const OrtCustomOp* op : domain.operators) {
-        if (serves(*op, node)) definition->overloads.push_back(std::make_unique<Overload>(*op, node, graph));
-      }
-    }
+    for (const OrtCustomOp* op : candidates(node))
+      definition->overloads.push_back(std::make_unique<Overload>(*op, node, graph));
     if (definition->overloads.empty()) return false;
     check(!node.has_subgraphs(), "a custom operator cannot have subgraphs");
     definition->settings = settings;
@@ -361,11 +369,24 @@ class CustomOperators final : public OperatorSource {
   std::shared_ptr<const KernelSettings> settings;
 
  private:
+  /// As in ONNX Runtime, an operator also serves opsets after its last, which Rust's binding gives as -1.
+  /// That is unless another's range has the node's opset.
+  std::vector<const OrtCustomOp*> candidates(const Node& node) const {
+    std::vector<const OrtCustomOp*> current, ended;
+    for (const OrtCustomOpDomain& domain : domains) {
+      if (domain.name != node.domain) continue;
+      for (const OrtCustomOp* op : domain.operators) {
+        if (serves(*op, node)) (node.opset <= last_version(*op) ? current : ended).push_back(op);
+      }
+    }
+    return current.empty() ? ended : current;
+  }
+
   static bool serves(const OrtCustomOp& op, const Node& node) {
     if (node.type != op.GetName(&op)) return false;
     const char* provider = op.GetExecutionProviderType ? op.GetExecutionProviderType(&op) : nullptr;
     return (!provider || std::string_view(provider) == "CPUExecutionProvider") &&
-           node.opset >= first_version(op) && node.opset <= last_version(op);
+           node.opset >= first_version(op);
   }
 };
 

@@ -64,10 +64,10 @@ struct OrtKernelContext {
   std::vector<OrtValue> inputs;
   std::span<const lissom::ElementType> output_types;
   std::vector<OrtValue> outputs;  // absent until the kernel asks for them
+  std::vector<OrtValue> targets;  // the caller's tensors for the outputs, or absent; may be empty
 
   // Of a plug-in's kernels.
   std::optional<lissom::FunctionRef<OrtValue(size_t index, std::span<const int64_t> shape)>> make_output;
-  std::vector<OrtValue> targets;  // of a compiled partition: the caller's tensors for its outputs, or absent
   OrtSyncStream* stream = nullptr;
   void* stream_handle = nullptr;
 };

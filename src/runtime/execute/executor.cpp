@@ -1,5 +1,6 @@
 #include "runtime/execute/executor.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/check.h"
@@ -256,6 +257,15 @@ const Value* Executor::held_value(uint32_t buffer) const {
     case Storage::dynamic: return &dynamic_values_[held.index];
     default: return nullptr;
   }
+}
+
+const Value* Executor::given_output(const Edge* edge) const {
+  const auto found = std::ranges::find(graph_.outputs, edge);
+  if (found == graph_.outputs.end()) return nullptr;
+  const Value& given = outputs_[found - graph_.outputs.begin()];
+  const auto overlaps = [&](const Value& other) { return &other != &given && share_memory(other, given); };
+  const bool is_shared = std::ranges::any_of(inputs_, overlaps) || std::ranges::any_of(outputs_, overlaps);
+  return given.kind() == ValueKind::tensor && !is_shared ? &given : nullptr;
 }
 
 void Executor::set_value(Ref output, Value value) {

@@ -25,6 +25,10 @@ class Executor final : public Run {
   /// Frees the arena and the spare blocks of outputs, and keeps the plans.
   void release_memory();
 
+  /// During a run: the tensor that the caller gave for this edge, if any step may write it. That is so if it
+  /// shares memory with no input and no other output.
+  const Value* given_output(const Edge* edge) const;
+
   void set_value(Ref output, Value value) override;
   std::string_view keep_text(std::string_view text) override;
   void call(const Graph& graph, std::span<const Value> inputs, std::span<Value> outputs) override;
