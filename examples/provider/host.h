@@ -11,7 +11,7 @@
 
 namespace example {
 
-/// The oldest API that has all that this plug-in uses.
+/// The API whose structures this plug-in fills in.
 inline constexpr uint32_t api_version = 27;
 
 inline const OrtApi* ort = nullptr;

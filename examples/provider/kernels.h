@@ -137,6 +137,7 @@ inline OrtKernelRegistry* new_registry(const std::string& provider) {
   static constexpr Row rows[] = {{"Add", 7, 14},
                                  {"Mul", 7, 14},
                                  {"Relu", 6, 14},
+                                 {"Relu", 1, 1, "com.example"},  // an operator that no host knows
                                  {"MatMul", 1, 13},
                                  {"Reshape", 5, 25},
                                  {"Transpose", 1, 25},

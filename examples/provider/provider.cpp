@@ -1,9 +1,10 @@
 // An execution provider's plug-in, for Lissom or ONNX Runtime. docs/providers.md walks through it.
 #include <cctype>
 #include <cstdlib>
+#include <memory>
 
 #include "capture.h"
-#include "programs.h"
+#include "contexts.h"
 
 namespace example {
 namespace {
@@ -51,7 +52,7 @@ struct Profiler : OrtEpProfilerImpl {
 /// One for each session.
 struct Provider : ProviderBase {
   Provider(std::string own_name, const OrtKernelRegistry* kernels, const OrtSessionOptions* options)
-      : ProviderBase{{api_version}}, name(std::move(own_name)), registry(kernels) {
+      : ProviderBase{{context_api_version}}, name(std::move(own_name)), registry(kernels), contexts(options) {
     auto* entries = get<OrtKeyValuePairs*>(ort->GetSessionOptionsConfigEntries, options);
     const auto option = [&](const std::string& key) -> std::string {
       std::string entry = "ep." + name + "." + key;
@@ -79,10 +80,22 @@ struct Provider : ProviderBase {
       return reported([&] { *out = of(self).compiles ? nullptr : of(self).registry; });
     };
     Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused, size_t count,
-                 OrtNodeComputeInfo** out, OrtNode**) {
+                 OrtNodeComputeInfo** out, OrtNode** saved) {
       return reported([&] {
-        fail_if(of(self).settings.failure, "compile");
-        for (size_t i = 0; i < count; ++i) out[i] = new Program(graphs[i], fused[i], of(self).settings);
+        for (size_t i = 0; i < count; ++i) {
+          std::unique_ptr<Program> program = of(self).compile(graphs[i], fused[i]);
+          if (of(self).contexts.are_written) saved[i] = of(self).contexts.save(*program, graphs[i], fused[i]);
+          out[i] = program.release();
+        }
+      });
+    };
+    GetCompiledModelCompatibilityInfo = [](OrtEp*, const OrtGraph*) { return context_format; };
+    GetWeightlessSupport = [](const OrtEp*, OrtWeightlessSupport* out) {
+      return reported([&] { *out = OrtWeightlessSupport_ALL; });
+    };
+    GetEpContextDataCallbackSupport = [](const OrtEp*, uint32_t* out) {
+      return reported([&] {
+        *out = OrtEpContextDataCallbackSupportFlags_READ | OrtEpContextDataCallbackSupportFlags_WRITE;
       });
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** programs, size_t count) {
@@ -167,23 +180,37 @@ struct Provider : ProviderBase {
                ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
   }
 
+  /// A group that is one EPContext node was compiled by an earlier session.
+  std::unique_ptr<Program> compile(const OrtGraph* graph, const OrtNode* fused) const {
+    auto program = std::make_unique<Program>(graph, fused, settings);
+    const OrtNode* first = list(graph, ort->Graph_GetNumNodes, ort->Graph_GetNodes)[0];
+    if (is_own_context(first)) {
+      contexts.load(*program, graph, first);
+    } else {
+      fail_if(settings.failure, "compile");
+    }
+    return program;
+  }
+
   /// All that it can compile is offered as one group, which Lissom cuts where a cycle would form.
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) const {
     fail_if(settings.failure, "capability");
+    const OrtNodeFusionOptions fusion = {api_version, !contexts.is_weightless};
     std::vector<const OrtNode*> group;
     for (const OrtNode* node : list(graph, ort->Graph_GetNumNodes, ort->Graph_GetNodes)) {
       if (!supports(node)) continue;
+      if (is_own_context(node)) ok(ep_api->EpGraphSupportInfo_AddNodesToFuse(support, &node, 1, &fusion));
       if (compiles && is_compilable(node)) group.push_back(node);
       if (!compiles && get<const OrtKernelDef*>(ep_api->EpGraphSupportInfo_LookUpKernel, support, node))
         ok(ep_api->EpGraphSupportInfo_AddSingleNode(support, node));
     }
-    const OrtNodeFusionOptions keeps_own_weights = {api_version, true};
     if (!group.empty())
-      ok(ep_api->EpGraphSupportInfo_AddNodesToFuse(support, group.data(), group.size(), &keeps_own_weights));
+      ok(ep_api->EpGraphSupportInfo_AddNodesToFuse(support, group.data(), group.size(), &fusion));
   }
 
   std::string name;
   const OrtKernelRegistry* registry;
+  Contexts contexts;
   bool compiles = false;
   std::string declined;
   std::chrono::microseconds latency{};
@@ -204,6 +231,10 @@ struct Factory : OrtEpFactory {
     GetVendor = [](const OrtEpFactory*) { return "Example"; };
     GetVendorId = [](const OrtEpFactory*) { return vendor_id; };
     GetVersion = [](const OrtEpFactory*) { return "1.0.0"; };
+    ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory*, const OrtHardwareDevice* const*, size_t,
+                                                const char* info, OrtCompiledModelCompatibility* out) {
+      return reported([&] { *out = compatibility_of(info); });
+    };
     // A real plug-in picks among the hardware that it is offered. This one brings its own.
     GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t, OrtEpDevice** out,
                              size_t, size_t* count) {
@@ -266,8 +297,8 @@ extern "C" {
 /// The provider takes the name that it is registered under, if there is one.
 ORT_EXPORT OrtStatus* CreateEpFactories(const char* registered_name, const OrtApiBase* base, const OrtLogger*,
                                         OrtEpFactory** factories, size_t /*room*/, size_t* count) {
-  example::ort = base->GetApi(example::api_version);
-  if (!example::ort) return base->GetApi(1)->CreateStatus(ORT_FAIL, "the host is older than API 27");
+  example::ort = base->GetApi(example::context_api_version);
+  if (!example::ort) return base->GetApi(1)->CreateStatus(ORT_FAIL, "the host is older than API 31");
   example::ep_api = example::ort->GetEpApi();
   return example::reported([&] {
     example::fail_if(example::early_failure(), "load");

@@ -61,7 +61,7 @@ struct Options {
   bool transpose_value_caches = false;
   /// Whether a type or shape that the model declares for a node's output is an error if it cannot be true.
   bool check_declarations = false;
-  /// Where the external data of a model given as bytes lies. Empty means the working folder.
+  /// Where the model's external data lies. Empty means beside its file, or for bytes the working folder.
   std::string external_data_folder;
   /// Fixes the inputs' free dimensions that have these names.
   NamedSizes dimensions;

@@ -99,6 +99,14 @@ LISSOM_ORT_ENUM(OrtCompiledModelCompatibility,
   OrtCompiledModelCompatibility_EP_NOT_APPLICABLE, OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL,
   OrtCompiledModelCompatibility_EP_SUPPORTED_PREFER_RECOMPILATION,
   OrtCompiledModelCompatibility_EP_UNSUPPORTED);
+LISSOM_ORT_ENUM(OrtCompileApiFlags,
+  OrtCompileApiFlags_NONE, OrtCompileApiFlags_ERROR_IF_NO_NODES_COMPILED,
+  OrtCompileApiFlags_ERROR_IF_OUTPUT_FILE_EXISTS);
+LISSOM_ORT_ENUM(OrtWeightlessSupport,
+  OrtWeightlessSupport_NONE, OrtWeightlessSupport_EXTERNAL_ONLY, OrtWeightlessSupport_ALL);
+LISSOM_ORT_ENUM(OrtEpContextDataCallbackSupportFlags,
+  OrtEpContextDataCallbackSupportFlags_NONE, OrtEpContextDataCallbackSupportFlags_READ,
+  OrtEpContextDataCallbackSupportFlags_WRITE);
 LISSOM_ORT_ENUM(OrtCustomOpInputOutputCharacteristic,
   INPUT_OUTPUT_REQUIRED, INPUT_OUTPUT_OPTIONAL, INPUT_OUTPUT_VARIADIC);
 LISSOM_ORT_ENUM(OrtExternalMemoryHandleType,
@@ -114,9 +122,11 @@ LISSOM_ORT_ENUM(OrtGraphicsApi, ORT_GRAPHICS_API_NONE, ORT_GRAPHICS_API_D3D12, O
 typedef struct OrtApi OrtApi;
 typedef struct OrtApiBase OrtApiBase;
 typedef struct OrtAllocator OrtAllocator;
+typedef struct OrtCompileApi OrtCompileApi;
 typedef struct OrtCustomOp OrtCustomOp;
 typedef struct OrtEnvCreationOptions OrtEnvCreationOptions;
 typedef struct OrtModelEditorApi OrtModelEditorApi;
+typedef struct OrtModelPackageApi OrtModelPackageApi;
 
 /* Handles, whose contents are the library's own. */
 #define H(name) typedef struct Ort##name Ort##name;
@@ -126,14 +136,15 @@ H(OptionalTypeInfo) H(PrepackedWeightsContainer) H(RunOptions) H(SequenceTypeInf
 H(SessionOptions) H(ShapeInferContext) H(Status) H(TensorTypeAndShapeInfo) H(ThreadingOptions) H(TypeInfo)
 H(Value)
 H(Graph) H(Model) H(Node) H(ValueInfo)
+H(ExternalInitializerInfo) H(ModelCompilationOptions) H(ModelPackageComponentContext) H(ModelPackageContext)
+H(ModelPackageOptions)
 /* For the interop API. */
 H(ExternalMemoryDescriptor) H(ExternalMemoryHandle) H(ExternalResourceImporter) H(ExternalSemaphoreDescriptor)
 H(ExternalSemaphoreHandle) H(ExternalTensorDescriptor) H(GraphicsInteropConfig) H(InteropApi)
 /* Types that occur only in functions which Lissom lacks, or whose values it never makes. */
-H(CANNProviderOptions) H(CUDAProviderOptions) H(CUDAProviderOptionsV2) H(CompileApi)
+H(CANNProviderOptions) H(CUDAProviderOptions) H(CUDAProviderOptionsV2)
 H(DeviceEpIncompatibilityDetails) H(DnnlProviderOptions) H(EpApi) H(EpAssignedNode) H(EpAssignedSubgraph)
-H(ExternalInitializerInfo) H(MIGraphXProviderOptions)
-H(ModelPackageApi) H(OpenVINOProviderOptions) H(ROCMProviderOptions) H(SyncStream)
+H(MIGraphXProviderOptions) H(OpenVINOProviderOptions) H(ROCMProviderOptions) H(SyncStream)
 H(TensorRTProviderOptions) H(TensorRTProviderOptionsV2) H(ThreadPoolCallbacksConfig) H(TrainingApi)
 #undef H
     // clang-format on
@@ -151,6 +162,12 @@ typedef OrtStatus* (*EpSelectionDelegate)(const OrtEpDevice** devices, size_t co
                                           void* state);
 typedef OrtStatus* (*OrtReadNamedBufferFunc)(void* state, const char* name, OrtAllocator* allocator,
                                              void** buffer, size_t* size);
+typedef OrtStatus* (*OrtWriteNamedBufferFunc)(void* state, const char* name, const void* buffer, size_t size);
+typedef OrtStatus* (*OrtWriteBufferFunc)(void* state, const void* buffer, size_t size);
+/* Sets `chosen` to a new description of where it has stored the initializer, or to null for the model. */
+typedef OrtStatus* (*OrtGetInitializerLocationFunc)(void* state, const char* name, const OrtValue* value,
+                                                    ORT_NULLABLE const OrtExternalInitializerInfo* source,
+                                                    OrtExternalInitializerInfo** chosen);
 typedef void (*OrtExperimentalFnPtr)(void);
 typedef void (*OrtThreadWorkerFn)(void* state);
 typedef const struct OrtCustomHandleType* OrtCustomThreadHandle;
@@ -261,6 +278,16 @@ struct OrtGraphicsInteropConfig {
 struct OrtInteropApi {
 #define ORT_SLOT(Result, name, parameters) Result(*name) parameters;
 #include "ort_interop_api.def"
+};
+
+struct OrtCompileApi {
+#define ORT_SLOT(Result, name, parameters) Result(*name) parameters;
+#include "ort_compile_api.def"
+};
+
+struct OrtModelPackageApi {
+#define ORT_SLOT(Result, name, parameters) Result(*name) parameters;
+#include "ort_package_api.def"
 };
 
 struct OrtApiBase {

@@ -31,11 +31,10 @@ LISSOM_ORT_ENUM(OrtGraphCaptureNodeAssignmentPolicy,
 H(DataTransferImpl) H(Ep) H(EpFactory) H(EpProfilerImpl) H(KernelImpl) H(NodeComputeInfo) H(NodeFusionOptions)
 H(LoopKernelHelper) H(ScanKernelHelper) H(SyncNotificationImpl) H(SyncStreamImpl) H(ExternalResourceImporterImpl)
 /* The host's handles. */
+H(EpContextConfig)
 H(DataType) H(EpGraphSupportInfo) H(KernelDef) H(KernelDefBuilder) H(KernelRegistry) H(MemoryDevice)
 H(NodeComputeContext) H(ProfilingEvent) H(ProfilingEventsContainer) H(SharedPrePackedWeightCache)
 H(OpSchema) H(OpSchemaTypeConstraint)
-/* Types that occur only in functions which Lissom lacks, or whose values it never makes. */
-H(EpContextConfig)
 #undef H
 
 /* A member that Lissom never calls. */
@@ -62,7 +61,9 @@ struct OrtEpFactory {
   /* From 23, and optional. */
   uint32_t (*GetVendorId)(const OrtEpFactory* self);
   const char* (*GetVersion)(const OrtEpFactory* self);
-  OrtUnusedFn ValidateCompiledModelCompatibilityInfo;
+  OrtStatus* (*ValidateCompiledModelCompatibilityInfo)(OrtEpFactory* self,
+                                                       const OrtHardwareDevice* const* hardware, size_t count,
+                                                       const char* info, OrtCompiledModelCompatibility* out);
   OrtStatus* (*CreateAllocator)(OrtEpFactory* self, const OrtMemoryInfo* memory,
                                 const OrtKeyValuePairs* options, OrtAllocator** out);
   void (*ReleaseAllocator)(OrtEpFactory* self, OrtAllocator* allocator);
@@ -101,7 +102,7 @@ struct OrtEp {
   OrtStatus* (*CreateAllocator)(OrtEp* self, const OrtMemoryInfo* memory, OrtAllocator** out);
   OrtStatus* (*CreateSyncStreamForDevice)(OrtEp* self, const OrtMemoryDevice* device,
                                           OrtSyncStreamImpl** out);
-  OrtUnusedFn GetCompiledModelCompatibilityInfo;
+  const char* (*GetCompiledModelCompatibilityInfo)(OrtEp* self, const OrtGraph* compiled);
   /* From 24. */
   OrtStatus* (*GetKernelRegistry)(OrtEp* self, const OrtKernelRegistry** out);
   OrtStatus* (*IsConcurrentRunSupported)(OrtEp* self, bool* out);
@@ -118,6 +119,10 @@ struct OrtEp {
   OrtStatus* (*OnSessionInitializationEnd)(OrtEp* self);
   OrtStatus* (*GetDefaultMemoryDevice)(const OrtEp* self, const OrtMemoryDevice** out);
   OrtStatus* (*ReleaseCapturedGraph)(OrtEp* self, int graph_id);
+  /* From 29. */
+  OrtStatus* (*GetWeightlessSupport)(const OrtEp* self, OrtWeightlessSupport* out);
+  /* From 31. */
+  OrtStatus* (*GetEpContextDataCallbackSupport)(const OrtEp* self, uint32_t* flags);
 };
 
 struct OrtNodeFusionOptions {

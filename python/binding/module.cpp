@@ -6,6 +6,8 @@
 #include <string_view>
 
 #include "base/os/os.h"
+#include "compiled/compiler.h"
+#include "compiled/packages.h"
 #include "convert.h"
 #include "declarations.h"
 #include "insight.h"
@@ -70,6 +72,8 @@ NB_MODULE(_engine, module) {
   define_io_binding(module);
   define_insight(module);
   define_providers(module);
+  define_compiler(module);
+  define_packages(module);
   define_slim(module);
   define_simplify(module);
 }

@@ -3,6 +3,18 @@
 from lissom import _engine, capi, datasets, errors
 from lissom._engine import allocated_bytes, default_thread_count, instruction_set
 from lissom.allocators import OrtArenaCfg, create_and_register_allocator
+from lissom.compiled.compiler import (
+    ModelCompiler,
+    OrtCompileApiFlags,
+    OrtCompiledModelCompatibility,
+    OrtExternalInitializerInfo,
+    get_compatibility_info_from_model,
+    get_compatibility_info_from_model_bytes,
+    get_model_compatibility_for_ep_devices,
+)
+from lissom.compiled.context_data import OrtEpContextData, OrtEpContextDataBuffer
+from lissom.compiled.package import ModelPackage, ModelPackageWriteMode
+from lissom.compiled.selection import ModelPackageComponentContext, ModelPackageContext, ModelPackageOptions
 from lissom.environment import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -57,17 +69,28 @@ __all__ = [
     "IOBinding",
     "InferenceSession",
     "LoraAdapter",
+    "ModelCompiler",
     "ModelMetadata",
+    "ModelPackage",
+    "ModelPackageComponentContext",
+    "ModelPackageContext",
+    "ModelPackageOptions",
+    "ModelPackageWriteMode",
     "NodeArg",
     "OrtAllocatorType",
     "OrtArenaCfg",
+    "OrtCompileApiFlags",
+    "OrtCompiledModelCompatibility",
     "OrtDevice",
     "OrtDeviceMemoryType",
     "OrtDeviceVendorId",
     "OrtEpAssignedNode",
     "OrtEpAssignedSubgraph",
+    "OrtEpContextData",
+    "OrtEpContextDataBuffer",
     "OrtEpDevice",
     "OrtExecutionProviderDevicePolicy",
+    "OrtExternalInitializerInfo",
     "OrtHardwareDevice",
     "OrtHardwareDeviceType",
     "OrtMemType",
@@ -91,9 +114,12 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_build_info",
+    "get_compatibility_info_from_model",
+    "get_compatibility_info_from_model_bytes",
     "get_device",
     "get_ep_devices",
     "get_hardware_devices",
+    "get_model_compatibility_for_ep_devices",
     "get_version_string",
     "instruction_set",
     "preload_dlls",

@@ -50,6 +50,10 @@ class BadConfigEntry(InvalidArgument, RuntimeError):
     """A configuration entry cannot be added. ONNX Runtime raises RuntimeError for that."""
 
 
+class BadPackage(Error, RuntimeError):
+    """A model package is damaged, or lacks what is asked for. ONNX Runtime raises RuntimeError for that."""
+
+
 class NoSuchFile(Error):
     """The model or its external data is missing."""
 

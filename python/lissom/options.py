@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from lissom import _engine, providers
+from lissom.compiled.context_data import ReadFunction, engine_reader
 from lissom.enums import NamedInt
 from lissom.errors import BadConfigEntry, InvalidArgument
 from lissom.providers import OrtEpDevice, OrtExecutionProviderDevicePolicy, Request
@@ -122,6 +123,13 @@ class SessionOptions:
     def has_providers(self) -> bool:
         return bool(self._requests) or self._policy is not None
 
+    def set_ep_context_data_read_func(self, read_func: ReadFunction, max_data_size: int) -> None:
+        """Providers then call `read_func(name, buffer)` in place of reading their context files."""
+        _engine.read_contexts_with(self._added, engine_reader(read_func, max_data_size))
+
+    def clear_ep_context_data_read_func(self) -> None:
+        _engine.read_contexts_with(self._added, None)
+
     def add_session_config_entry(self, key: str, value: str) -> None:
         """A session honours, ignores or refuses each key: see docs/migration.md. Providers read all."""
         _add_entry(self._added.add_entry, str(key), str(value))
@@ -148,6 +156,12 @@ class SessionOptions:
             memory_limit=str(self.memory_limit),
             copy_files=bool(self.copy_files),
         )
+        return options
+
+    def _with_providers(self) -> _engine.SessionOptions:
+        """The result of _for_engine(), with the options' own providers."""
+        options = self._for_engine()
+        self._choose_providers(options, self._requests, forgiving=False)
         return options
 
     def _choose_providers(

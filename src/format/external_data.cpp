@@ -51,20 +51,27 @@ ExternalData ExternalData::in_folder(const std::string& folder) {
   return data;
 }
 
+std::string ExternalData::locate(std::string_view location, const char* what) const {
+  const std::string name = native_location(location);
+  const char* const outside = "the {} '{}' is not inside the model's folder{}";
+  check(is_relative(name), outside, what, location, "");
+  const bool climbs = has_word(name, "..", os::path_separators.back());
+  for (const std::string& prefix : prefixes_) {
+    std::string path = os::resolved_path(prefix + name);
+    if (path.empty()) continue;
+    check(holds(path), outside, what, location, climbs ? "" : ": a link leads out of it");
+    return path;
+  }
+  check(!climbs, outside, what, location, "");
+  return {};
+}
+
 const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view location, bool may_change) {
   const std::string name = native_location(location);
   std::shared_ptr<const MappedFile>& file = files_[name];
   if (file) return file;
-  const char* const outside = "the external data location '{}' is not inside the model's folder{}";
-  check(is_relative(name), outside, location, "");
-  const bool climbs = has_word(name, "..", os::path_separators.back());
-  for (const std::string& prefix : prefixes_) {
-    const std::string path = os::resolved_path(prefix + name);
-    if (path.empty()) continue;
-    check(holds(path), outside, location, climbs ? "" : ": a link leads out of it");
-    return file = MappedFile::open(path, may_change);
-  }
-  check(!climbs, outside, location, "");
+  const std::string path = locate(location, "external data location");
+  if (!path.empty()) return file = MappedFile::open(path, may_change);
   fail(ErrorCode::no_such_file, "the external data file '{}' is missing{}", prefixes_.front() + name,
        prefixes_.front().empty() ? " from the working folder" : "");
 }

@@ -25,8 +25,12 @@ class ExternalData {
   /// An empty folder stands for the working one.
   static ExternalData in_folder(const std::string& folder);
 
-  /// Maps each file once. With its links followed, it must lie within one of the folders: in a Hugging Face
-  /// cache, the model and its data both link into the same.
+  /// The file's path, or an empty one if it is missing. With its links followed, it must lie within one of
+  /// the folders: in a Hugging Face cache, the model and its data both link into the same. `what` names the
+  /// location in that error.
+  std::string locate(std::string_view location, const char* what) const;
+
+  /// Maps each located file once.
   const std::shared_ptr<const MappedFile>& open(std::string_view location, bool may_change);
 
  private:

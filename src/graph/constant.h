@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -15,6 +16,13 @@ namespace lissom {
 /// A constant of this size is a weight: it stays in its file while the model loads, and sessions share it.
 /// A smaller one is copied, so that operators can read it in place.
 inline constexpr size_t min_weight_bytes = 16 << 10;
+
+/// Where an initializer's elements lie outside the model.
+struct ExternalRange {
+  std::string location;  // of the file, relative to the model's folder
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
 
 struct Constant {
   static std::shared_ptr<Constant> of(Tensor tensor);
@@ -43,6 +51,8 @@ struct Constant {
   /// Names the place in a file that the elements came from and what was done to them, or is empty. Sessions
   /// look for each other's weights by this, and compare them before they share.
   std::string origin;
+  /// Where its model says that the elements lie, if they were read from an external data file.
+  std::shared_ptr<const ExternalRange> external;
 
  private:
   void leave_file();

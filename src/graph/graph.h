@@ -39,8 +39,8 @@ class Graph {
   /// Names and types as the model declares them. Captures have no entry.
   std::vector<ValueInfo> declared_inputs;
   std::vector<ValueInfo> declared_outputs;
-  /// The declared types of the edges that have one, by name. Only custom operators go by them, so a model
-  /// that is read without any has none.
+  /// The declared types of the edges that have one, by name. Only custom operators and providers go by
+  /// them, so a model that is read without either has none.
   std::map<std::string, ValueType> declared_types;
 };
 

@@ -1,7 +1,7 @@
 # ONNX Runtime's C ABI: lissom_ort holds the table, and the shared library libonnxruntime exports it.
 
 # Each folder includes only those before it.
-lissom_sources_in(sources ort/core ort/c_api ort/custom_ops ort/editor)
+lissom_sources_in(sources ort/core ort/c_api ort/custom_ops ort/editor ort/compile_api)
 set(without_host ${CMAKE_CURRENT_SOURCE_DIR}/host/without_host.cpp)
 if(LISSOM_PROVIDERS)
   lissom_sources_in(host_sources partition ort/host)

@@ -12,7 +12,9 @@
 #include "partition/partition_nodes.h"
 #include "partition/provider_form.h"
 #include "partition/provider_fusion.h"
+#include "partition/provider_operators.h"
 #include "partition/schedule.h"
+#include "passes/resolve.h"
 #include "passes/rewriting/fallback.h"
 
 namespace lissom {
@@ -109,7 +111,11 @@ class Offer {
 
   void hold_back(const Graph& graph, std::span<Claim> claims) const {
     if (rules_.forbids_cpu || provider_.recorder()) return;  // a captured graph can have no transfers
+    const std::vector<Claim> given(claims.begin(), claims.end());
     hold_back_shape_arithmetic(graph, claims);
+    for (size_t i = 0; i < claims.size(); ++i) {
+      if (needs_provider(*graph.nodes[i])) claims[i] = given[i];
+    }
     if (!rules_.keeps_small_partitions) hold_back_small_islands(graph, claims);
   }
 
@@ -153,13 +159,19 @@ class Offer {
     const size_t first_partition = report_.parts.size();
     std::vector<PartitionSource> sources;
     std::vector<Cutout> cutouts;
+    std::vector<std::unique_ptr<Graph>> saved_forms;  // of those that run node by node
     for (const Partition& partition : partitions) {
       if (partition.group == Claim::declined) continue;
-      Graph& inner = cutouts.emplace_back(cut_out(graph, partition)).graph;
+      const Node& first = *graph.nodes[partition.nodes[0]];
+      const bool is_lone_context = partition.nodes.size() == 1 && needs_provider(first) && is_context(first);
+      Graph& inner =
+          cutouts.emplace_back(is_lone_context ? cut_out_context(first) : cut_out(graph, partition)).graph;
       Placement::Part& entry =
           report_.parts.emplace_back(Placement::Part{provider_.name(), partition.group != Claim::kernel});
       for (const auto& node : inner.nodes) entry.nodes.push_back(describe_node(*node));
       inner.name = format_text("{}_{}", provider_.name(), report_.parts.size());
+      saved_forms.push_back(rules_.save && !entry.compiled ? std::make_unique<Graph>(copy_of(inner))
+                                                           : nullptr);
       sources.push_back({std::move(inner), partition.group});
     }
     std::vector<std::unique_ptr<ProviderPartition>> built = provider_.build(model_, std::move(sources));
@@ -172,6 +184,7 @@ class Offer {
         for (const size_t i : partition.nodes)
           leave_to_cpu(graph, inliner, std::move(*nodes[i]), claims[i].reason);
       } else {
+        if (saved_forms[next]) built[next]->saved_form = std::move(saved_forms[next]);
         graph.add_node(partition_node(provider_, std::move(built[next]), first_partition + next,
                                       cutouts[next].inputs, cutouts[next].outputs));
         ++next;

@@ -9,10 +9,12 @@
 #include "partition/graph_copy.h"
 #include "partition/offer.h"
 #include "partition/partition_nodes.h"
+#include "partition/provider_operators.h"
 #include "partition/run_log.h"
 #include "partition/runs/graph_capture.h"
 #include "partition/runs/output_targets.h"
 #include "passes/canonicalize/functions.h"
+#include "passes/resolve.h"
 
 namespace lissom {
 namespace {
@@ -127,6 +129,28 @@ void refuse_cpu_nodes(std::vector<Placement::Node> nodes) {
        nodes.size() == 1 ? std::string("1 node") : format_text("{} nodes", nodes.size()), summarize(nodes));
 }
 
+void find_unplaced(const Graph& graph, std::vector<const Node*>& found) {
+  for (const auto& node : graph.nodes) {
+    if (needs_provider(*node)) found.push_back(node.get());
+    for_each_subgraph(*node, [&](const Graph& body) { find_unplaced(body, found); });
+  }
+}
+
+void refuse_missing_operators(const Model& model, const Placement& report,
+                              const std::vector<std::string>& troubles) {
+  std::vector<const Node*> missing;
+  find_unplaced(model.graph, missing);
+  if (missing.empty()) return;
+  std::string remark;
+  for (const std::string& trouble : troubles) remark += ". " + trouble;
+  std::vector<Placement::Node> declined = report.cpu_nodes;
+  std::erase_if(declined, [&](const Placement::Node& node) {
+    return std::ranges::count(missing, node.op, &Node::type) == 0;
+  });
+  if (remark.empty() && !report.providers.empty()) remark = ". No provider takes " + summarize(declined);
+  report_missing(missing, model, remark);
+}
+
 /// Works on copies, so that a provider that fails leaves no trace. Returns why it took nothing, if it did
 /// not.
 std::string try_provider(Model& model, const ProviderCandidate& candidate, const PartitionRules& rules,
@@ -172,12 +196,16 @@ std::shared_ptr<const Offload> partition_among(Model& model, const std::vector<P
       std::string trouble = try_provider(model, candidate, rules, options, *offload);
       if (!trouble.empty()) troubles.push_back(std::move(trouble));
     } catch (const Error& error) {
-      if (!rules.may_skip_providers || (rules.forbids_cpu && candidates.size() == 1)) throw;
+      if (!rules.may_skip_providers || (rules.forbids_cpu && candidates.size() == 1) ||
+          error.code() == requires_compilation)
+        throw;
       troubles.emplace_back(error.what());
     }
   }
   if (offload->report.cpu_nodes.empty()) list_cpu_nodes(model.graph, offload->report);
+  refuse_missing_operators(model, offload->report, troubles);
   if (rules.forbids_cpu) refuse_cpu_nodes(offload->report.cpu_nodes);
+  if (rules.save) rules.save(model, offload->report);
   offload->connect(model.graph);
   warn_of(troubles, offload->report, options);
   return offload;

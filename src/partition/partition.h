@@ -16,6 +16,8 @@ struct PartitionRules {
   /// Refuses a model with any node on the CPU. Nothing is then held back for it.
   bool forbids_cpu = false;
   bool keeps_small_partitions = false;
+  /// If set, partitions have their saved forms, and this gets the model once all nodes have their places.
+  std::function<void(const Model&, const Placement&)> save;
 };
 
 /// Starts a provider. Throws the cause and the remedy if it cannot be had.

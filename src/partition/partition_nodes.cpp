@@ -1,5 +1,6 @@
 #include "partition/partition_nodes.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -35,6 +36,17 @@ int64_t bytes_in(std::span<const Value> values) {
   return static_cast<int64_t>(bytes);
 }
 
+/// Later nodes have relied on these sizes, which may come from a model's declarations.
+void check_result(const Value& value, const Edge& edge, const Provider& provider) {
+  if (!edge.inferred.dims) return;
+  const Dims& dims = *edge.inferred.dims;
+  const Shape& shape = value.any_tensor().shape();
+  const auto fits = [](Dim dim, int64_t size) { return !dim.known() || dim.value() == size; };
+  if (std::ranges::equal(dims, shape, fits)) return;
+  fail(ErrorCode::fail, "{} gave '{}' the shape {}, but in the model it has {}", provider.name(), edge.name,
+       shape, dims);
+}
+
 void bind_partition(Binding& op) {
   std::vector<Operand> arguments;
   for (size_t i = 0; i < op.input_count(); ++i) arguments.push_back(op.input(i));
@@ -49,7 +61,10 @@ void bind_partition(Binding& op) {
     figures.seconds += log.step(node->name, [&] { prepared->partition->run(inputs, outputs, log); });
     figures.bytes_in += bytes_in(inputs);
     figures.bytes_out += bytes_in(outputs);
-    for (size_t i = 0; i < results.size(); ++i) run.set_value(results[i], std::move(outputs[i]));
+    for (size_t i = 0; i < results.size(); ++i) {
+      check_result(outputs[i], *node->outputs[i], prepared->provider);
+      run.set_value(results[i], std::move(outputs[i]));
+    }
   });
 }
 
@@ -246,6 +261,11 @@ const PreparedPartition* prepared_partition(const Node& node) {
 const Provider* provider_of(const Node& node) {
   const PreparedPartition* prepared = prepared_partition(node);
   return prepared ? &prepared->provider : nullptr;
+}
+
+ProviderPartition* partition_of(const Node& node) {
+  const PreparedPartition* prepared = prepared_partition(node);
+  return prepared ? prepared->partition.get() : nullptr;
 }
 
 void insert_transfers(Graph& graph) {

@@ -21,6 +21,7 @@ Node partition_node(const Provider& provider, std::unique_ptr<ProviderPartition>
 /// Both are null unless the node is a partition.
 const PreparedPartition* prepared_partition(const Node& node);
 const Provider* provider_of(const Node& node);
+ProviderPartition* partition_of(const Node& node);
 
 /// Adds a transfer wherever a value may lie elsewhere than its reader needs it. The model's inputs may be
 /// on a device, and its outputs stay on one if the run asks for that.

@@ -23,6 +23,9 @@ inline constexpr const char* channels_last_domain = "com.ms.internal.nhwc";
 inline constexpr const char* steered_for_provider =
     "control flow, which the CPU steers at the provider's request; its bodies are partitioned like the model";
 
+/// ONNX Runtime's code for a provider that would have to compile, and may not. Leaving it out is no remedy.
+inline constexpr auto requires_compilation = static_cast<ErrorCode>(13);
+
 /// A provider's answer for one node.
 struct Claim {
   static constexpr int declined = -1;
@@ -55,6 +58,9 @@ class ProviderPartition {
   std::vector<Residence> residences;  // of the inputs
   std::vector<Result> results;
   std::string transferred_value;  // one that passes between the host and the device inside it, if any does
+  /// Only while a compiled model is written: its nodes as that model has them, with the same inputs and
+  /// outputs. Null for a compiled partition if the provider has given no EPContext node.
+  std::unique_ptr<Graph> saved_form;
 };
 
 struct PartitionSource {

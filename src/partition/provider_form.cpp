@@ -9,6 +9,7 @@
 #include "base/types/element_traits.h"
 #include "ops/core/schema.h"
 #include "partition/graph_copy.h"
+#include "partition/provider_operators.h"
 
 namespace lissom {
 namespace {
@@ -37,6 +38,7 @@ void complete_output_types(const Node& node) {
         node.outputs[i]->inferred.type == ElementType::undefined)
       node.outputs[i]->inferred = {ValueKind::tensor, type};
   }
+  if (needs_provider(node)) apply_declared_types(node);
 }
 
 class Namer {

@@ -12,6 +12,7 @@
 #include "graph/model.h"
 #include "lissom/options.h"
 #include "lissom/placement.h"
+#include "ops/core/operator_source.h"
 
 namespace lissom {
 
@@ -46,11 +47,10 @@ class Offload {
   std::vector<Location> output_locations;
 };
 
-/// What Options::providers points to.
-class Providers {
+/// What Options::providers points to. As a source of operators it is asked last, and for the time being:
+/// partition() reports those nodes that no provider then takes.
+class Providers : public OperatorSource {
  public:
-  virtual ~Providers() = default;
-
   /// Starts the providers, and replaces the nodes that they take in a canonical model.
   virtual std::shared_ptr<const Offload> partition(Model& model, const Options& options) const = 0;
 };

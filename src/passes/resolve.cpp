@@ -1,18 +1,20 @@
 #include "passes/resolve.h"
 
 #include <map>
+#include <vector>
 
 #include "base/check.h"
 #include "base/features.h"
 #include "ops/core/operator_source.h"
 #include "ops/core/registry.h"
 #include "ops/core/schema.h"
+#include "passes/offload.h"
 
 namespace lissom {
 namespace {
 
 struct Findings {
-  std::map<std::string, int64_t> missing;  // nodes by operator
+  std::vector<const Node*> missing;
   std::optional<Error> first_invalid;
 };
 
@@ -23,8 +25,9 @@ bool resolve_node(Node& node, const Graph& graph, const Options& options) {
   for (const auto& source : options.custom_operators) {
     if ((!op || !node.domain.empty()) && source->resolve(node, graph)) return true;
   }
-  if (op) resolve(node, *op);
-  return op != nullptr;
+  if (!op) return options.providers && options.providers->resolve(node, graph);
+  resolve(node, *op);
+  return true;
 }
 
 void resolve_graph(Graph& graph, const Options& options, Findings& findings) {
@@ -33,7 +36,7 @@ void resolve_graph(Graph& graph, const Options& options, Findings& findings) {
     for_each_subgraph(*node, [&](Graph& subgraph) { resolve_graph(subgraph, options, findings); });
     try {
       if (resolve_node(*node, graph, options)) continue;
-      ++findings.missing[qualified_name(node->domain, node->type)];
+      findings.missing.push_back(node.get());
     } catch (const Error& error) {
       if (!findings.first_invalid)
         findings.first_invalid = blamed(*node, {}, ErrorCode::invalid_graph, error.what());
@@ -41,21 +44,33 @@ void resolve_graph(Graph& graph, const Options& options, Findings& findings) {
   }
 }
 
-[[noreturn]] void report_missing(const std::map<std::string, int64_t>& missing, const Model& model) {
+}  // namespace
+
+bool is_context(const Node& node) { return node.type == "EPContext" && node.domain == microsoft_domain; }
+
+void report_missing(std::span<const Node* const> nodes, const Model& model, std::string_view remark) {
+  std::map<std::string, int64_t> missing;
+  for (const Node* node : nodes) {
+    if (is_context(*node)) {
+      fail(ErrorCode::not_implemented,
+           "the model was compiled for {}, and its EPContext nodes run only on that provider: ask for it, or "
+           "load the model that it was compiled from{}",
+           node->has("source") ? node->text("source") : "an accelerator", remark);
+    }
+    ++missing[qualified_name(node->domain, node->type)];
+  }
   std::string unsupported, left_out;
   for (const auto& [name, count] : missing) {
     append_item(has_word(left_out_operators(), name) ? left_out : unsupported,
                 format_text("{} ({} node{})", name, count, count == 1 ? "" : "s"));
   }
   if (left_out.empty())
-    fail(ErrorCode::not_implemented, "the model uses unsupported operators: {}", unsupported);
+    fail(ErrorCode::not_implemented, "the model uses unsupported operators: {}{}", unsupported, remark);
   fail(ErrorCode::not_implemented,
        "the model uses {}{}{}operators that this slim build of Lissom lacks: {}. {}",
        unsupported.empty() ? "" : "unsupported operators: ", unsupported, unsupported.empty() ? "" : "; and ",
        left_out, slim_advice(model.path));
 }
-
-}  // namespace
 
 void resolve_operators(Model& model, const Options& options) {
   Findings findings;

@@ -4,6 +4,7 @@
 
 #include "graph/graph_copy.h"
 #include "passes/lower/lower.h"
+#include "passes/resolve.h"
 #include "passes/rewriting/rewriter.h"
 #include "passes/simplify/simplify.h"
 
@@ -29,7 +30,7 @@ bool has_many_dependents(const Graph& graph, const Edge& input) {
     const bool only_steers =
         is_one_of(*node, "If Loop") && std::ranges::none_of(node->inputs.from(1), is_reached);
     count += only_steers ? 1 : node_count(*node);
-    if (count >= many) return true;
+    if (count >= many || is_context(*node)) return true;
     reached.insert(reached.end(), node->outputs.begin(), node->outputs.end());
   }
   return false;

@@ -53,7 +53,7 @@ def test_constants_structures_and_callbacks_agree(tmp_path):
             lines.append(same_type(f"__typeof__((({structure}*)0)->{function or field})", ours))
     callbacks = re.findall(r"^typedef ([^;(]*)\(\*(\w+)\)(\([^;]*\));", HEADER, re.MULTILINE)
     lines += [same_type(name, f"{result} (*){parameters}") for result, name, parameters in callbacks]
-    assert len(numbers) > 150 and len(callbacks) == 9
+    assert len(numbers) > 150 and len(callbacks) == 12
     lines += [f'printf("{number} %d\\n", (int){number});' for number in numbers]
     assert output_of(tmp_path, "lissom/ort_c_api.h", lines) == output_of(
         tmp_path, "onnxruntime_c_api.h", lines

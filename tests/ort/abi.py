@@ -43,6 +43,8 @@ FURTHER_TABLES = {
     "EpApi": read_slots("ort_ep_api.def"),
     "InteropApi": read_slots("ort_interop_api.def"),
     "ModelEditorApi": read_slots("ort_editor_api.def"),
+    "CompileApi": read_slots("ort_compile_api.def"),
+    "ModelPackageApi": read_slots("ort_package_api.def"),
 }
 """The slots of each table OrtName that GetName returns."""
 
@@ -77,9 +79,11 @@ class Api:
         self.cpu = self.CreateCpuMemoryInfo(0, 0, Handle)
 
     def _add_table(self, table, slots):
+        """A slot whose name an earlier table has taken becomes further_Name."""
         for index, slot in enumerate(slots):
             function = c.CFUNCTYPE(_ctype(slot.result), *map(_ctype, slot.parameters))(table[index])
-            setattr(self, slot.name, functools.partial(self._call, function, slot.result == "OrtStatusPtr"))
+            name = f"further_{slot.name}" if hasattr(self, slot.name) else slot.name
+            setattr(self, name, functools.partial(self._call, function, slot.result == "OrtStatusPtr"))
 
     def _call(self, function, reports, *arguments):
         results = []

@@ -85,6 +85,16 @@ def test_qnn_takes_channels_last(run):
     assert result["domains"] == ["com.ms.internal.nhwc"] and result["placed"]["Transpose"] == 2
 
 
+@pytest.mark.parametrize("mode", ["embedded", "external"])
+@pytest.mark.parametrize("provider", [OPENVINO, QNN])
+def test_a_compiled_model_runs_without_compiling(call, provider, mode):
+    CASES["mobilenet-v2"].build()
+    script = Path(__file__).with_name("run_compiled.py")
+    saved, loaded = (call(script, step, "mobilenet-v2", provider, mode) for step in ("save", "load"))
+    assert saved == {"nodes": {"EPContext": 1}, "files": 1 if mode == "embedded" else 2}
+    assert not loaded["fault"] and loaded["placed"] == {"EPContext": 1}
+
+
 def test_an_int8_model_is_split(run):
     result = run("minilm-int8", WEBGPU)
     assert result["on_cpu"]["MatMulInteger"] == 36 and "MatMulInteger" not in result["placed"]

@@ -33,6 +33,7 @@ LAYERS = [
         "ort/c_api",
         "ort/custom_ops",
         "ort/editor",
+        "ort/compile_api",
         "ort/host/loader",
         "ort/host",
         "ort",

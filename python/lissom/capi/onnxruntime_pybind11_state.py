@@ -3,6 +3,18 @@
 # ruff: noqa: F401
 
 from lissom.allocators import OrtArenaCfg, create_and_register_allocator
+from lissom.compiled.compiler import (
+    ModelCompiler,
+    OrtCompileApiFlags,
+    OrtCompiledModelCompatibility,
+    OrtExternalInitializerInfo,
+    get_compatibility_info_from_model,
+    get_compatibility_info_from_model_bytes,
+    get_model_compatibility_for_ep_devices,
+)
+from lissom.compiled.context_data import OrtEpContextData, OrtEpContextDataBuffer
+from lissom.compiled.package import ModelPackage, ModelPackageWriteMode
+from lissom.compiled.selection import ModelPackageComponentContext, ModelPackageContext, ModelPackageOptions
 from lissom.environment import (
     disable_telemetry_events,
     enable_telemetry_events,

@@ -89,6 +89,8 @@ bool saves_avx512_on_demand();
 #if defined(_WIN32)
 /// From the system's UTF-16. An unpaired surrogate, which a file's name may hold, survives the round trip.
 std::string to_utf8(std::wstring_view text);
+/// The inverse. A malformed byte becomes U+FFFD.
+std::wstring to_utf16(std::string_view text);
 #endif
 
 }  // namespace lissom::os

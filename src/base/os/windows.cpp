@@ -18,29 +18,6 @@ namespace {
 
 constexpr char32_t high_surrogates = 0xd800, low_surrogates = 0xdc00, astral_plane = 0x10000;
 
-/// The inverse of to_utf8. A malformed byte becomes U+FFFD.
-std::wstring to_utf16(std::string_view text) {
-  std::wstring wide;
-  for (size_t i = 0; i < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[i++]);
-    const int length = std::countl_one(lead);
-    char32_t code = lead & (0x7f >> length);
-    int found = 1;
-    for (; found < length && i < text.size() && (text[i] & 0xc0) == 0x80; ++found) {
-      code = code << 6 | (text[i++] & 0x3f);
-    }
-    // An overlong form could hide a dot or a separator from the checks of external data's locations.
-    constexpr char32_t least[] = {0, 0, 0x80, 0x800, astral_plane};
-    if (length == 1 || length > 4 || found < length || code < least[length] || code > 0x10ffff) code = 0xfffd;
-    if (code >= astral_plane) {
-      wide += static_cast<wchar_t>(high_surrogates + ((code - astral_plane) >> 10));
-      code = low_surrogates + (code & 0x3ff);
-    }
-    wide += static_cast<wchar_t>(code);
-  }
-  return wide;
-}
-
 /// Calls a function that fills a buffer, or else tells what room it needs.
 template <class Fill>
 std::wstring filled(Fill fill) {
@@ -99,6 +76,28 @@ Handle open_existing(const std::string& path, DWORD access) {
 uint64_t joined(DWORD high, DWORD low) { return uint64_t{high} << 32 | low; }
 
 }  // namespace
+
+std::wstring to_utf16(std::string_view text) {
+  std::wstring wide;
+  for (size_t i = 0; i < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[i++]);
+    const int length = std::countl_one(lead);
+    char32_t code = lead & (0x7f >> length);
+    int found = 1;
+    for (; found < length && i < text.size() && (text[i] & 0xc0) == 0x80; ++found) {
+      code = code << 6 | (text[i++] & 0x3f);
+    }
+    // An overlong form could hide a dot or a separator from the checks of external data's locations.
+    constexpr char32_t least[] = {0, 0, 0x80, 0x800, astral_plane};
+    if (length == 1 || length > 4 || found < length || code < least[length] || code > 0x10ffff) code = 0xfffd;
+    if (code >= astral_plane) {
+      wide += static_cast<wchar_t>(high_surrogates + ((code - astral_plane) >> 10));
+      code = low_surrogates + (code & 0x3ff);
+    }
+    wide += static_cast<wchar_t>(code);
+  }
+  return wide;
+}
 
 std::string to_utf8(std::wstring_view text) {
   std::string bytes;

@@ -251,8 +251,9 @@ void decode_into(NamedModel& model, const Origin& origin, const Options& options
   model.file = origin.file;
   if (is_ort_format(origin.bytes))
     return linked<decode_ort_model>()(model, origin.bytes, origin.file, keeps_types);
+  const std::string& folder = options.external_data_folder;
   ExternalData external =
-      origin.file ? ExternalData::beside(origin.path) : ExternalData::in_folder(options.external_data_folder);
+      origin.file && folder.empty() ? ExternalData::beside(origin.path) : ExternalData::in_folder(folder);
   ModelDecoder(origin.file, std::move(external), options, keeps_types).decode(model, origin.bytes);
 } catch (const Error& error) {
   fail_to_load(origin, error);
@@ -260,7 +261,8 @@ void decode_into(NamedModel& model, const Origin& origin, const Options& options
 
 Model read(const Origin& origin, const Options& options) {
   NamedModel named;
-  decode_into(named, origin, options, !options.custom_operators.empty() || options.check_declarations);
+  decode_into(named, origin, options,
+              !options.custom_operators.empty() || options.check_declarations || options.providers);
   try {
     return build_model(std::move(named));
   } catch (const Error& error) {

@@ -196,8 +196,12 @@ std::shared_ptr<Constant> TensorDecoder::decode_external(ElementType type, const
     fail(ErrorCode::invalid_graph, "it needs {} bytes at offset {}, but '{}' has {} bytes: it is {}", length,
          offset, fields.location, bytes.size(), foreign ? foreign : "truncated, or belongs to another model");
   }
-  return constant_from_stored(type, fields.shape,
-                              bytes.subspan(static_cast<size_t>(offset), static_cast<size_t>(length)), file);
+  std::shared_ptr<Constant> constant = constant_from_stored(
+      type, fields.shape, bytes.subspan(static_cast<size_t>(offset), static_cast<size_t>(length)), file);
+  if (file)
+    constant->external =
+        std::make_shared<ExternalRange>(ExternalRange{std::string(fields.location), offset, length});
+  return constant;
 }
 
 NamedConstant TensorDecoder::sparse(Bytes message) {

@@ -218,26 +218,38 @@ class DataFile {
       : output_(output), location_(std::move(location)) {}
 
   std::optional<ExternalRange> place(const Constant& constant) {
-    static constexpr char padding[64] = {};  // so that the tensors can be read where they are mapped
     const uint64_t length = stored_size(constant.tensor.type(), constant.tensor.size());
     if (location_.empty() || length == 0 || length < output_.min_data_bytes) return std::nullopt;
-    if (!file_) file_.emplace(data_path(output_.path, location_), output_.path);
-    const size_t gap = -size_ % sizeof padding;
-    const Tensor stored = stored_form(constant);
-    file_->write({padding, gap});
-    file_->write({static_cast<const char*>(stored.data()), stored.byte_size()});
+    const uint64_t alignment = length >= output_.min_aligned_bytes ? output_.data_alignment : 0;
+    const uint64_t gap = -size_ % std::max<uint64_t>(alignment, sizeof padding);
+    contents_.emplace_back(gap, &constant);
     size_ += gap + length;
     return ExternalRange{location_, size_ - length, length};
   }
 
-  void commit() {
-    if (file_) file_->commit();
+  void commit() const {
+    if (contents_.empty()) return;
+    if (output_.data_sink) return emit([&](std::string_view piece) { output_.data_sink(piece, size_); });
+    AtomicFile file(data_path(output_.path, location_), output_.path);
+    emit([&](std::string_view piece) { file.write(piece); });
+    file.commit();
   }
 
  private:
+  static constexpr char padding[64] = {};  // so that the tensors can be read where they are mapped
+
+  void emit(FunctionRef<void(std::string_view)> write) const {
+    for (const auto& [gap, constant] : contents_) {
+      for (uint64_t done = 0; done < gap; done += sizeof padding)
+        write({padding, static_cast<size_t>(std::min<uint64_t>(gap - done, sizeof padding))});
+      const Tensor stored = stored_form(*constant);
+      write({static_cast<const char*>(stored.data()), stored.byte_size()});
+    }
+  }
+
   const OnnxOutput& output_;
   std::string location_;
-  std::optional<AtomicFile> file_;
+  std::vector<std::pair<uint64_t, const Constant*>> contents_;  // each after a gap
   uint64_t size_ = 0;
 };
 

@@ -11,13 +11,6 @@
 
 namespace lissom {
 
-/// Where an initializer's elements lie outside the model.
-struct ExternalRange {
-  std::string location;  // of the file, relative to the model's folder
-  uint64_t offset = 0;
-  uint64_t length = 0;
-};
-
 /// Where a model and its initializers go. Files are written atomically.
 struct OnnxOutput {
   /// The model's file. With `sink` it is not written, and only gives the folder of `data_file`.
@@ -30,6 +23,11 @@ struct OnnxOutput {
   /// be too large for one message, they go to `path` + ".data".
   std::string data_file;
   uint64_t min_data_bytes = 1024;
+  /// Receives that file's contents, as `sink` does the model's. The file is then not written.
+  std::function<void(std::string_view piece, uint64_t total_size)> data_sink;
+  /// Initializers of at least `min_aligned_bytes` start at a multiple of this power of two in that file.
+  uint64_t data_alignment = 0;
+  uint64_t min_aligned_bytes = 0;
   /// Decides in place of `data_file`, once for each initializer that is not of strings. It returns where it
   /// has stored the elements itself, or nothing to leave them in the model.
   std::function<std::optional<ExternalRange>(std::string_view name, const Constant& initializer)> place;

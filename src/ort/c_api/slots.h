@@ -43,6 +43,15 @@ inline std::string utf8(const ORTCHAR_T* path) {
 #endif
 }
 
+/// The other way.
+inline std::basic_string<ORTCHAR_T> native_path(const std::string& path) {
+#if defined(_WIN32)
+  return os::to_utf16(path);
+#else
+  return path;
+#endif
+}
+
 /// An array argument, which may be null only if it is empty.
 template <class T>
 std::span<T> array(T* items, size_t count, const char* name) {

@@ -19,35 +19,24 @@ void OrtSession::set_dynamic_options(const lissom::NamedTexts& options) const {
 
 namespace lissom {
 namespace ort {
-namespace {
 
 void check_not_cancelled(const OrtSessionOptions& options) {
   if (!__atomic_load_n(&options.load_cancelled, __ATOMIC_RELAXED)) return;
   fail(static_cast<ErrorCode>(ORT_MODEL_LOAD_CANCELED), "loading was cancelled");
 }
 
+namespace {
+
 /// `path` is null for a model from memory.
 OrtSession load_session(const char* path, const OrtSessionOptions& options,
                         FunctionRef<Session(const Options&)> load) {
-  OrtSessionOptions applied = with_entries_applied(options);
-  const OrtLogger logger = session_logger(applied);
-  Options& engine = applied.engine;
-  engine.threads = std::max(applied.own_threads ? engine.threads : environment_defaults().threads, 0);
-  if (applied.shares_allocators) engine.allocator = environment_defaults().allocator;
-  engine.providers = providers_for(applied, logger);
-  refuse_entries(applied, engine.providers != nullptr);
-  if (applied.operators_in_domains) engine.custom_operators = {applied.operators_in_domains(applied, logger)};
-  if (!engine.on_warning || !logger.shows(ORT_LOGGING_LEVEL_WARNING)) {
-    engine.on_warning = [&logger](std::string_view text) {
-      logger.log(ORT_LOGGING_LEVEL_WARNING, std::string(text).c_str());
-    };
-  }
-
+  const OrtSessionOptions applied = completed(options);
   check_not_cancelled(options);
-  Session session = load(engine);
+  Session session = load(applied.engine);
   check_not_cancelled(options);
-  logger.log(ORT_LOGGING_LEVEL_INFO, format_text("loaded {}", path ? path : "a model from memory").c_str());
-  return {std::move(session), applied.shares_allocators, engine.providers};
+  session_logger(applied).log(ORT_LOGGING_LEVEL_INFO,
+                              format_text("loaded {}", path ? path : "a model from memory").c_str());
+  return {std::move(session), applied.shares_allocators, applied.engine.providers};
 }
 
 }  // namespace
@@ -61,6 +50,23 @@ OrtLogger session_logger(const OrtSessionOptions& options) {
     logger.state = options.log_state;
   }
   return logger;
+}
+
+OrtSessionOptions completed(const OrtSessionOptions& options) {
+  OrtSessionOptions applied = with_entries_applied(options);
+  const OrtLogger logger = session_logger(applied);
+  Options& engine = applied.engine;
+  engine.threads = std::max(applied.own_threads ? engine.threads : environment_defaults().threads, 0);
+  if (applied.shares_allocators) engine.allocator = environment_defaults().allocator;
+  engine.providers = providers_for(applied, logger);
+  refuse_entries(applied, engine.providers != nullptr);
+  if (applied.operators_in_domains) engine.custom_operators = {applied.operators_in_domains(applied, logger)};
+  if (!engine.on_warning || !logger.shows(ORT_LOGGING_LEVEL_WARNING)) {
+    engine.on_warning = [logger](std::string_view text) {
+      logger.log(ORT_LOGGING_LEVEL_WARNING, std::string(text).c_str());
+    };
+  }
+  return applied;
 }
 
 OrtSession create_session(const char* path, std::span<const std::byte> bytes,

@@ -31,6 +31,12 @@ namespace lissom::ort {
 /// The logger that a session with these options has.
 OrtLogger session_logger(const OrtSessionOptions& options);
 
+/// A copy in which the entries have taken effect, and whose `engine` is all that loading needs.
+OrtSessionOptions completed(const OrtSessionOptions& options);
+
+/// Throws if the caller has asked that loading end.
+void check_not_cancelled(const OrtSessionOptions& options);
+
 /// Loads the file at `path`, or `bytes` if that is null. Warnings go to `engine.on_warning` if the options
 /// have one, and else to the logger; the log level silences both.
 OrtSession create_session(const char* path, std::span<const std::byte> bytes,

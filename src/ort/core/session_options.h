@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lissom/providers.h"
+#include "ort/core/compiled/context_options.h"
 #include "ort/core/environment.h"
 #include "ort/core/key_values.h"
 
@@ -50,6 +51,8 @@ struct OrtSessionOptions {
   OrtExecutionProviderDevicePolicy policy = OrtExecutionProviderDevicePolicy_DEFAULT;
   EpSelectionDelegate selector = nullptr;
   void* selector_state = nullptr;
+
+  lissom::ort::ContextOptions context;
 
   // Only configuration entries set these: see with_entries_applied().
   std::optional<bool> may_skip_providers;

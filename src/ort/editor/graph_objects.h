@@ -28,7 +28,8 @@ struct OrtValueInfo {
   bool is_input = false;
   bool is_output = false;
   bool is_capture = false;
-  bool is_loose = false;                     // a draft that its caller still owns
+  bool is_loose = false;  // a draft that its caller still owns
+  const lissom::ExternalRange* external = nullptr;
   mutable std::optional<OrtValue> constant;  // once asked for
 };
 

@@ -3,12 +3,16 @@
 #include <cstdlib>
 
 #include "ort/c_api/hosting.h"
+#include "ort/core/compiled/selection.h"
 #include "ort/core/config.h"
 #include "ort/core/session_options.h"
+#include "ort/host/compiled/reading.h"
+#include "ort/host/compiled/writing.h"
 #include "ort/host/loader/catalog.h"
 #include "ort/host/loader/registry.h"
 #include "ort/host/plugin_provider.h"
 #include "partition/partition.h"
+#include "partition/provider_operators.h"
 
 namespace lissom {
 namespace ort {
@@ -85,7 +89,10 @@ class ChosenProviders final : public Providers {
     options_.engine = {};
   }
 
+  bool resolve(Node& node, const Graph& graph) const override { return resolve_for_providers(node, graph); }
+
   std::shared_ptr<const Offload> partition(Model& model, const Options& options) const override {
+    check_context_files(model, options_);
     const std::vector<ProviderRequest>& requests = options_.providers;
     const auto cpu = std::ranges::find_if(requests, is_cpu);
     std::vector<ProviderCandidate> candidates;
@@ -94,13 +101,13 @@ class ChosenProviders final : public Providers {
         return canonical_provider_name(other.name) == canonical_provider_name(request->name);
       };
       if (std::none_of(requests.begin(), request, is_same))
-        candidates.emplace_back([&, request] { return start(*request); });
+        candidates.emplace_back([&, request] { return start(*request, model); });
     }
-    return partition_among(model, candidates,
-                           {.may_skip_providers = cpu != requests.end() || is_forgiving(options_),
+    PartitionRules rules = {.may_skip_providers = cpu != requests.end() || is_forgiving(options_),
                             .forbids_cpu = options_.forbids_cpu,
-                            .keeps_small_partitions = options_.keeps_small_partitions},
-                           options);
+                            .keeps_small_partitions = options_.keeps_small_partitions};
+    plan_saving(model, options_.context, rules);
+    return partition_among(model, candidates, rules, options);
   }
 
   void for_each_started(FunctionRef<void(const PluginProvider&)> visit) const {
@@ -112,7 +119,7 @@ class ChosenProviders final : public Providers {
 
  private:
   /// A plug-in finds its options among the session's entries, as "ep.<its name in lower case>.<key>".
-  std::shared_ptr<Provider> start(const ProviderRequest& request) const {
+  std::shared_ptr<Provider> start(const ProviderRequest& request, const Model& model) const {
     const std::vector<const OrtEpDevice*> devices = devices_for(request);
     const OrtEpDevice& first = *devices[0];
     const KnownProvider* known = find_known_provider(first.name);
@@ -142,6 +149,8 @@ class ChosenProviders final : public Providers {
       if (!known || !*known->needs || error.code() == ErrorCode::not_implemented) throw;
       fail(error.code(), "{} ({})", error.what(), known->needs);
     }
+    // Not earlier: QNN's factory asks the provider that it made last, even one that has been released.
+    check_compatibility(model, devices, options_.context, logger_);
     const std::lock_guard lock(mutex_);
     std::erase_if(started_, [](const auto& started) { return started.expired(); });
     started_.push_back(provider);
@@ -178,6 +187,16 @@ std::vector<const OrtEpDevice*> selected_devices(const OrtSessionOptions& option
   return {fits ? best : &cpu_device(), &cpu_device()};
 }
 
+std::vector<ProviderRequest> requests_of(const OrtSessionOptions& options) {
+  std::vector<ProviderRequest> requests = options.providers;
+  if (requests.empty() &&
+      (options.selector || options.policy > OrtExecutionProviderDevicePolicy_PREFER_CPU)) {
+    for (const OrtEpDevice* device : selected_devices(options))
+      requests.push_back({device->name, {}, {device}});
+  }
+  return requests;
+}
+
 }  // namespace
 
 void request_provider(OrtSessionOptions& options, ProviderRequest request) {
@@ -185,13 +204,24 @@ void request_provider(OrtSessionOptions& options, ProviderRequest request) {
   options.providers.push_back(std::move(request));
 }
 
+PreferredProvider preferred_provider(const OrtSessionOptions& options) {
+  const std::vector<ProviderRequest> requests = requests_of(options);
+  if (requests.empty() || is_cpu(requests[0])) return {"cpu", {cpu_provider, {}, {&cpu_device()}}};
+  const std::vector<const OrtEpDevice*> devices = devices_for(requests[0]);
+  PreferredProvider preferred = {"", {devices[0]->name, requests[0].options, devices}};
+  std::erase_if(preferred.request.options, [&](const auto& option) {
+    return has_chosen(requests[0], *devices[0], option.first, option.second);
+  });
+  for (const OrtEpDevice* device : devices) {
+    if (!preferred.device_kinds.empty()) preferred.device_kinds += ' ';
+    preferred.device_kinds += lower_case(name_of(device->hardware->type));
+  }
+  return preferred;
+}
+
 std::shared_ptr<const Providers> providers_for(const OrtSessionOptions& given, const OrtLogger& logger) {
   OrtSessionOptions options = given;
-  if (options.providers.empty() &&
-      (options.selector || options.policy > OrtExecutionProviderDevicePolicy_PREFER_CPU)) {
-    for (const OrtEpDevice* device : selected_devices(options))
-      options.providers.push_back({device->name, {}, {device}});
-  }
+  options.providers = requests_of(given);
   const bool only_cpu = options.providers.empty() || is_cpu(options.providers[0]);
   const bool lists_nodes = options.forbids_cpu || options.records_assignment;
   if (only_cpu && !lists_nodes) return nullptr;

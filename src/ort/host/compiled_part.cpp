@@ -3,6 +3,8 @@
 
 #include <deque>
 
+#include "ort/host/compiled/reading.h"
+#include "ort/host/compiled/writing.h"
 #include "ort/host/graph_view.h"
 #include "partition/graph_copy.h"
 #include "partition/run_log.h"
@@ -84,6 +86,7 @@ class CompiledPart final : public ProviderPartition {
 
   void adopt(std::shared_ptr<Programs> programs, size_t index) {
     programs_ = std::move(programs);
+    if (instance_.contexts.never_runs) return;  // the plug-in need not have made a program
     OrtNodeComputeInfo* program = programs_->items[index];
     if (!program || !program->Compute)
       fail(provider_failure, "{} compiled no program", instance_.factory->name);
@@ -96,6 +99,7 @@ class CompiledPart final : public ProviderPartition {
   }
 
   void run(std::span<const Value> inputs, std::span<Value> outputs, RunLog& log) const override {
+    if (!program_) fail(ErrorCode::fail, "the session cannot run, since session.compile_only is set");
     const Node& node = *info_.node;
     OrtKernelContext context = instance_.context(info_, output_types_);
     context.inputs = info_.constants;
@@ -153,6 +157,7 @@ std::vector<std::unique_ptr<ProviderPartition>> compile_parts(Instance& instance
   std::vector<const OrtGraph*> graphs;
   std::vector<const OrtNode*> fused_nodes;
   for (const CompiledSource& source : sources) {
+    check_may_compile(instance, source.graph);
     GraphView& view = views.emplace_back(model, source.graph);
     if (source.feeds_constants) view.feed_constants();
     auto part = std::make_unique<CompiledPart>(instance, view);
@@ -166,8 +171,12 @@ std::vector<std::unique_ptr<ProviderPartition>> compile_parts(Instance& instance
     return ep->Compile(ep, graphs.data(), fused_nodes.data(), graphs.size(), made.data(),
                        context_nodes.data());
   });
+  const std::vector<std::unique_ptr<OrtNode>> contexts(context_nodes.begin(), context_nodes.end());
   const auto programs = std::make_shared<Programs>(instance, std::move(made));
-  for (size_t i = 0; i < parts.size(); ++i) static_cast<CompiledPart&>(*parts[i]).adopt(programs, i);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (contexts[i]) parts[i]->saved_form = context_form(sources[i].graph, *contexts[i]);
+    static_cast<CompiledPart&>(*parts[i]).adopt(programs, i);
+  }
   for (const CompiledSource& source : sources) {
     for (const auto& edge : source.graph.edges) {
       if (!edge->constant || !edge->constant->file) continue;

@@ -5,7 +5,7 @@
 
 #include "ops/core/schema.h"
 #include "ort/c_api/session.h"
-#include "ort/host/loader/machine.h"
+#include "ort/compile_api/external_range.h"
 #include "partition/partition_nodes.h"
 
 namespace lissom::ort {
@@ -92,6 +92,8 @@ OrtValueInfo* GraphView::value_of(const Edge* edge) {
   if (found != values_.end()) return &found->second;
   found = values_.try_emplace(edge, *edge, OrtTypeInfo{proven_type(edge->inferred)}).first;
   if (edge->constant) initializers.push_back(&found->second);
+  // A plug-in looks for external data beside the model's file.
+  if (edge->constant && !path.empty()) found->second.external = edge->constant->external.get();
   return &found->second;
 }
 
@@ -152,9 +154,8 @@ void ValueInfo_GetInitializerValue(const OrtValueInfo* value, const OrtValue** o
   *out = &*value->constant;
 }
 
-// External data is mapped like any other.
-void ValueInfo_GetExternalInitializerInfo(const OrtValueInfo*, OrtExternalInitializerInfo** out) {
-  *out = nullptr;
+void ValueInfo_GetExternalInitializerInfo(const OrtValueInfo* value, OrtExternalInitializerInfo** out) {
+  *out = value->external ? new OrtExternalInitializerInfo(*value->external) : nullptr;
 }
 
 void Graph_GetName(const OrtGraph* graph, const char** out) { *out = graph->graph.name.c_str(); }

@@ -11,7 +11,7 @@ namespace lissom::ort {
 
 Instance::Instance(std::span<const OrtEpDevice* const> devices, const OrtSessionOptions& options,
                    const OrtLogger& logger)
-    : factory(Factory::of(*devices[0])), profiler(*factory) {
+    : factory(Factory::of(*devices[0])), contexts(options.context), profiler(*factory) {
   const auto lock = factory->exclusive_use();
   create_ep(devices, options, logger);
   bool concurrent = true;
@@ -134,12 +134,5 @@ void KernelInfo_GetEp(const OrtKernelInfo* info, const OrtEp** out) {
 }
 
 void GetEnvConfigEntries(OrtKeyValuePairs** out) { *out = new OrtKeyValuePairs(environment_config()); }
-
-// A model always comes with its weights.
-void SessionOptionsGetWeightlessSourceModelBuffer(const OrtSessionOptions*, const void** bytes,
-                                                  size_t* size) {
-  *bytes = nullptr;
-  *size = 0;
-}
 
 }  // namespace lissom::ort

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "ort/core/compiled/context_options.h"
 #include "ort/custom_ops/custom_operators.h"
 #include "ort/host/device_memory.h"
 #include "ort/host/profiler.h"
@@ -36,6 +37,7 @@ class Instance {
   void hand_over() const;
 
   const std::shared_ptr<Factory> factory;
+  const ContextOptions contexts;
   std::shared_ptr<OrtEp> ep;
   const OrtEpDevice* ep_device = nullptr;
   std::shared_ptr<const DeviceMemory> memory;  // null if it works in the host's

@@ -5,6 +5,7 @@
 
 #include "ops/core/schema.h"
 #include "ort/c_api/types.h"
+#include "partition/provider_operators.h"
 
 using namespace lissom;
 using namespace lissom::ort;
@@ -36,7 +37,9 @@ void add_aliases(OrtKernelDef& kernel, std::span<const int> inputs, std::span<co
 }
 
 /// An open range names one version: its author could not know what later ones would mean.
-bool serves_version(const OrtKernelDef& kernel, int since) {
+bool serves_version(const OrtKernelDef& kernel, const Node& node) {
+  const int since = node.schema->since;
+  if (lacks_schema(node)) return kernel.first_version <= since && since <= kernel.last_version;
   return kernel.first_version == since ||
          (kernel.first_version < since && since <= kernel.last_version && kernel.last_version != INT32_MAX);
 }
@@ -84,7 +87,7 @@ const OrtKernelRegistry::Entry* OrtKernelRegistry::find(const Node& node, std::s
                ? "it has no kernel for the operator"
                : format_text("it has no kernel for version {} of the operator", node.schema->since);
   for (; candidate != end; ++candidate) {
-    if (!serves_version(candidate->second.definition, node.schema->since)) continue;
+    if (!serves_version(candidate->second.definition, node)) continue;
     const std::optional<ElementType> refused = refused_type(candidate->second.definition, node);
     if (!refused) return &candidate->second;
     reason = *refused == ElementType::undefined ? "a type is not known before the run"

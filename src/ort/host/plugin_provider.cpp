@@ -258,6 +258,15 @@ bool PluginProvider::release(int id) const {
   return release_graph != nullptr;
 }
 
+std::string PluginProvider::compatibility_info(const Model& compiled) const {
+  OrtEp* ep = instance_.ep.get();
+  if (!ep->GetCompiledModelCompatibilityInfo) return {};
+  const GraphView view(compiled, compiled.graph);
+  const auto lock = instance_.factory->exclusive_use();
+  const char* info = ep->GetCompiledModelCompatibilityInfo(ep, &view);
+  return info ? info : "";
+}
+
 void EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo* support, const OrtNode* const* nodes,
                                        size_t count, const OrtNodeFusionOptions* options) {
   support->feeds_constants.push_back(!options || !options->drop_constant_initializers);

@@ -34,6 +34,8 @@ class PluginProvider final : public Provider, private GraphRecorder {
   void set_dynamic_options(const NamedTexts& options) const;
   void synchronize() const;
   const OrtEpDevice& ep_device() const { return *instance_.ep_device; }
+  /// What it wants noted in a compiled model, to judge later whether a device can run that.
+  std::string compatibility_info(const Model& compiled) const;
 
  private:
   class Share;

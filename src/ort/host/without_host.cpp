@@ -1,6 +1,8 @@
 // A build with LISSOM_PROVIDERS off has the CPU alone, and says so.
 #include "lissom/placement.h"
 #include "ort/c_api/hosting.h"
+#include "ort/core/compiled/compatibility.h"
+#include "ort/core/compiled/selection.h"
 #include "ort/core/session_options.h"
 
 namespace lissom {
@@ -50,6 +52,16 @@ const OrtEpDevice* started_device(const Providers&, std::string_view) { return n
 std::shared_ptr<const Device> device_with(const OrtMemoryInfo& memory) { lack_host(memory.name); }
 OrtAllocator* provider_allocator(const OrtMemoryInfo&, const OrtKeyValuePairs*) { return nullptr; }
 void wait_for(OrtSyncStream&) {}
+
+PreferredProvider preferred_provider(const OrtSessionOptions&) {
+  return {"cpu", {cpu_provider, {}, {&cpu_device()}}};
+}
+
+OrtCompiledModelCompatibility compatibility_with(std::span<const OrtEpDevice* const> devices,
+                                                 const std::string& /*info*/) {
+  check(!devices.empty(), "no device is given");
+  return OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
+}
 
 }  // namespace ort
 

@@ -8,6 +8,8 @@ import functools
 from types import SimpleNamespace
 
 from ort.abi import Handle, Size
+from ort.behaviour.c_compiler import ModelCompiler, compatibility_functions, external_info
+from ort.behaviour.c_packages import PackageContext, PackageOptions
 
 _CALLBACK = c.CFUNCTYPE(None, Handle, Handle, Size, Handle)
 
@@ -214,11 +216,15 @@ def c_package(api):
     def allocated_bytes():
         return int(c.string_at(api.GetKeyValue(api.AllocatorGetStats(api.allocator, Handle), "InUse")))
 
-    classes = SessionOptions, RunOptions, LoraAdapter, InferenceSession
+    classes = SessionOptions, RunOptions, LoraAdapter, InferenceSession, ModelCompiler
     return SimpleNamespace(
         **{each.__name__: functools.partial(each, api) for each in classes},
         OrtValue=SimpleNamespace(ortvalue_from_numpy=functools.partial(_view, api)),
         set_default_logger_severity=functools.partial(api.UpdateEnvWithCustomLogLevel, api.env),
         allocated_bytes=allocated_bytes,
         api=api,
+        ModelPackageContext=functools.partial(PackageContext, api),
+        ModelPackageOptions=functools.partial(PackageOptions, api),
+        OrtExternalInitializerInfo=external_info,
+        capi=SimpleNamespace(onnxruntime_pybind11_state=compatibility_functions(api)),
     )

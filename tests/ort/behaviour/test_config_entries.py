@@ -16,9 +16,7 @@ ROWS = re.findall(r'^(\w+)\("([^"]+)"', (ROOT / "src/ort/core/config_entries.def
 
 # A value that is refused, and one that is not.
 REFUSED = {
-    "ep.context_enable": ("1", "0"),
     "session.collect_node_memory_stats_to_file": ("stats.csv", ""),
-    "session.disable_model_compile": ("1", "0"),
     "session.enable_moe_expert_counting": ("1", "0"),
     "session.enable_moe_expert_statistics": ("1", "0"),
     "session.layer_assignment_settings": ("gpu(layer1)", ""),

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "ort/c_api/slots.h"
 #include "ort/host/loader/cuda_driver.h"
 
 #if defined(_WIN32)
@@ -141,13 +142,6 @@ void default_variable(const char* name, const char* value) {
   if (!std::getenv(name)) _putenv_s(name, value);
 }
 
-std::wstring native_path(const std::string& path) {
-  std::wstring wide(path.size(), L'\0');
-  const auto size = static_cast<int>(path.size());
-  wide.resize(static_cast<size_t>(MultiByteToWideChar(CP_UTF8, 0, path.data(), size, wide.data(), size)));
-  return wide;
-}
-
 #else
 
 #if defined(__APPLE__)
@@ -238,8 +232,6 @@ std::vector<std::string> folder_entries(const std::string& path) {
 }
 
 void default_variable(const char* name, const char* value) { setenv(name, value, 0); }
-
-std::string native_path(const std::string& path) { return path; }
 
 #endif
 

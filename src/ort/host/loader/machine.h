@@ -36,6 +36,4 @@ std::vector<std::string> folder_entries(const std::string& path);
 /// Sets an environment variable that is not set.
 void default_variable(const char* name, const char* value);
 
-std::basic_string<ORTCHAR_T> native_path(const std::string& path);
-
 }  // namespace lissom::ort

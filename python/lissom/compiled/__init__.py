@@ -1,0 +1,1 @@
+"""Models that providers have compiled ahead of time, and packages of them."""
