@@ -17,7 +17,7 @@ class _Session(Protocol):
 
 class IOBinding:
     """Bound inputs are read in place at each run, and bound buffers are written in place. Tensors on a
-    device stay there from run to run.
+    device stay there from run to run. An array that only a device reads is copied there when it is bound.
 
     Memory that is bound by its address must stay alive for as long as it is bound.
     """

@@ -12,9 +12,9 @@ def generated(folder, captures):
     config.set_provider_option("webgpu", "validationMode", "basic")
     model = genai.Model(config)
     tokenizer = genai.Tokenizer(model)
-    prompt = tokenizer.encode("The capital of France is")
+    prompt = tokenizer.encode("One, two, three,")
     settings = genai.GeneratorParams(model)
-    settings.set_search_options(max_length=len(prompt) + 5)
+    settings.set_search_options(max_length=len(prompt) + 4)
     generator = genai.Generator(model, settings)
     generator.append_tokens(prompt)
     while not generator.is_done():

@@ -66,6 +66,34 @@ def carried():
     return session
 
 
+def cached():
+    """Attention appends to a cache that is bound as its past and its present. Out of place, it would write
+    only the rows in use, and the copy back would replace the others."""
+    graph = model(
+        """(float[1,1,64] x, float[1,2,8,32] keys, float[1,2,8,32] values, int32[1] last, int32 total)
+          => (float[1,1,64] y, float[1,2,8,32] next_keys, float[1,2,8,32] next_values) {
+          y, next_keys, next_values = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2>(
+            x, x, x, keys, values, last, total) }""",
+        opset=18,
+    )
+    session = lissom.InferenceSession(graph.SerializeToString(), providers=["webgpu"])
+    binding, expected = session.io_binding(), random(1, 2, 8, 32)
+    caches = {name: lissom.OrtValue.ortvalue_from_numpy(expected, "webgpu") for name in ("keys", "values")}
+    binding.bind_output("y")
+    for name, cache in caches.items():
+        binding.bind_ortvalue_input(name, cache)
+        binding.bind_ortvalue_output(f"next_{name}", cache)
+    for row in 1, 2, 3:
+        feeds = {"x": random(1, 1, 64) / row, "last": np.int32([row]), "total": np.array(row + 1, np.int32)}
+        for name, value in feeds.items():
+            binding.bind_cpu_input(name, value)
+        session.run_with_iobinding(binding)
+        y = run(graph, feeds | dict.fromkeys(caches, expected))[0]
+        expected[0, :, row] = feeds["x"].reshape(2, 32)
+        assert_same(binding.copy_outputs_to_cpu(), [y, expected, expected], 1e-4, 1e-4)
+    return session
+
+
 def captured():
     """Replays on bound tensors, on the host's, and after a release."""
     graph = model(
@@ -94,7 +122,7 @@ def captured():
 
 
 if __name__ == "__main__":
-    placement = {each.__name__: each for each in (layouts, quantized, carried, captured)}[
+    placement = {each.__name__: each for each in (layouts, quantized, carried, cached, captured)}[
         sys.argv[1]
     ]().placement()
     result = {

@@ -122,6 +122,7 @@ def test_shape_arithmetic_may_stay_on_the_cpu(example):
         ("a = Relu(x)  y = Tanh(a)", 1, "not all compute nodes are assigned to it, so 'a' would be copied"),
         ("a = Tanh(x)  y = Relu(a)", 1, "'a' would be copied"),
         ("a = ReduceMax<keepdims=0>(x)  y = Mul(x, a)", 1, "'a' would be copied"),
+        ("a = ReduceMax<keepdims=0>(x)  y = Sub(like, a)", 1, "'a' would be copied"),
         ("s = Shape(like)  y = Reshape(x, s)", "strict", "not all nodes .*'s' runs on the CPU"),
         (
             "y = If(c) <then_branch = g () => (t) { t = Relu(x) },"

@@ -138,6 +138,11 @@ def test_a_state_stays_on_webgpu(call):
     assert call(GRAPHS, "carried")["transfers"] == []
 
 
+def test_webgpu_appends_to_a_cache_in_place(call):
+    result = call(GRAPHS, "cached")
+    assert result["placed"] == {"GroupQueryAttention": 1} and result["transfers"] == ["y"]
+
+
 def test_webgpu_replays_captured_graphs(call):
     assert call(GRAPHS, "captured")["placed"]["MatMul"] == 2
 
@@ -160,7 +165,7 @@ def test_genai_generates_the_same_text_on_webgpu_with_and_without_graph_capture(
     (library,) = (plugins.packages() / "onnxruntime_ep_webgpu").glob("*providers_webgpu.*")
     program = Path(__file__).with_name("run_genai.py")
     ours, theirs = on_shim_and_onnxruntime(python, program, decoder_for_webgpu(), library)
-    assert ours == theirs and ours["plain"] == ours["captured"] and "Paris" in ours["plain"]
+    assert ours == theirs and ours["plain"] == ours["captured"] and ours["plain"].startswith(" four")
 
 
 @pytest.mark.parametrize("name", [OPENVINO, WEBGPU, QNN])

@@ -82,6 +82,15 @@ class KernelPart final : public ProviderPartition {
     return !instance_.memory || call.definition.writes_on_host(output);
   }
 
+  /// Whether the output is on the host, but comes from elements on the device, and so from queued work.
+  bool downloads(const KernelCall& call, size_t output) const {
+    if (!writes_on_host(call, output) || reads_only_shape(call.node)) return false;
+    for (size_t i = 0; i < call.node.inputs.size(); ++i) {
+      if (call.node.inputs[i] && !reads_on_host(call, i)) return true;
+    }
+    return false;
+  }
+
   void add_call(const Node& node, const OrtKernelRegistry& registry) {
     std::string reason;
     const OrtKernelRegistry::Entry& entry = *registry.find(node, reason);
@@ -159,6 +168,7 @@ class KernelPart final : public ProviderPartition {
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (!node.outputs[i]) continue;
         is_on_host[node.outputs[i]->id] = writes_on_host(call, i);
+        if (downloads(call, i)) transferred_value = node.outputs[i]->name;
         if (const auto input = viewed_input(call, i))
           bases[node.outputs[i]->id] = bases[node.inputs[*input]->id];
       }
