@@ -18,7 +18,7 @@ UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs figures bench bench-kernels lint tidy format \
 	test-differential test-separate-files dist test-dist test-cross test-arm-kernels \
-	test-providers bench-float16 bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
+	test-providers gpu-kit bench-float16 bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
 	test-isas sanitize-address sanitize-quick sanitize-graphs sanitize-thread clean
 .NOTPARALLEL:
 
@@ -86,6 +86,9 @@ test-slim: build .venv/test.txt .venv/dist.txt ## make a slim build for each rea
 
 test-providers: build .venv/test.txt ## run real models on the vendors' plug-ins (needs micromamba, or GPU=1)
 	LISSOM_TEST_GPU=$(GPU) $(BIN)/python -m pytest -q tests/providers -m provider $(ARGS)
+
+gpu-kit: build .venv/test.txt .venv/dist.txt ## pack WebGPU's checks and timings for a machine without a network
+	@JOBS=$(JOBS) $(BIN)/python -m tools.gpu_kit
 
 bench-float16: build .venv/test.txt ## compare distilgpt2 in float16 with its f32 original (installs PyTorch)
 	@$(BIN)/python -m bench.float16

@@ -9,6 +9,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import re
 import statistics
 import sys
 import time
@@ -79,6 +80,7 @@ def _webgpu_in_onnxruntime(model: Path) -> Run:
 
 
 _COMMON_CASES = "minilm-16", "minilm-256", "mobilenet-v2", "ocr-read"
+GPU_CASES = *_COMMON_CASES, "ocr-detect", "resnet50", "whisper-encoder", "yolo11n"
 _ON_CPU = Pairing(
     "hosting", _openvino_in_lissom, _openvino_alone, "OpenVINO's API", ("openvino",), _COMMON_CASES
 )
@@ -88,7 +90,7 @@ _ON_GPU = Pairing(
     _webgpu_in_onnxruntime,
     "in ONNX Runtime",
     ("onnxruntime", "onnxruntime-ep-webgpu"),
-    (*_COMMON_CASES, "ocr-detect", "resnet50", "whisper-encoder", "yolo11n"),
+    GPU_CASES,
 )
 
 
@@ -146,7 +148,7 @@ def main() -> None:
     if not asked.cases:
         table = tables.measured_here(rows, pairing.packages)
         if asked.gpu:
-            variant = "-".join(asked.gpu.lower().split())
+            variant = "-".join(re.findall(r"\w+", asked.gpu.lower()))
             table = replace(table, variant=variant, machine=f"{asked.gpu}, with {table.machine}")
         tables.save(pairing.topic, table)
     sys.exit(f"hosting costs more than {_MOST_RATIO - 1:.0%}" if worst > _MOST_RATIO else 0)

@@ -1,4 +1,7 @@
-"""The vendors' own plug-ins on real models: make test-providers. WebGPU needs no GPU, unless GPU=1."""
+"""The vendors' own plug-ins on real models: make test-providers. WebGPU needs no GPU, unless GPU=1.
+
+The GPU kit runs the tests that have "webgpu" in their names, with the models and packages that it carries.
+"""
 
 import functools
 import json
@@ -8,20 +11,16 @@ import sys
 from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
 
-from bench import corpus, plugins
+from bench import plugins
 from bench.cache import ROOT
 from bench.corpus import CASES
-from bench.environments import ONNXRUNTIME, from_pypi, installed
-from clients.harness import on_shim_and_onnxruntime
 from support.commands import PACKAGES
 
 pytestmark = pytest.mark.provider
 
 GRAPHS = Path(__file__).with_name("run_graphs.py")
 OPENVINO, WEBGPU, QNN, CPU = (f"{name}ExecutionProvider" for name in ("OpenVINO", "WebGpu", "QNN", "CPU"))
-GENAI_FLAGS = "-p", "int4", "-e", "webgpu", "--extra_options", "enable_webgpu_graph=true"
 ON_GPU = os.environ.get("LISSOM_TEST_GPU") == "1"
 
 
@@ -95,13 +94,13 @@ def test_a_compiled_model_runs_without_compiling(call, provider, mode):
     assert not loaded["fault"] and loaded["placed"] == {"EPContext": 1}
 
 
-def test_an_int8_model_is_split(run):
+def test_an_int8_model_is_split_between_webgpu_and_the_cpu(run):
     result = run("minilm-int8", WEBGPU)
     assert result["on_cpu"]["MatMulInteger"] == 36 and "MatMulInteger" not in result["placed"]
     assert result["placed"]["MatMul"] == 12 and result["placed"]["Softmax"] == 6 and result["parts"] >= 6
 
 
-def test_no_more_nodes_or_transfers_than_onnx_runtime(run):
+def test_webgpu_gets_no_more_nodes_or_transfers_than_in_onnx_runtime(run):
     ours, theirs = run("minilm-16", WEBGPU), run("minilm-16", WEBGPU, "onnxruntime")
     assert sum(ours["placed"].values()) <= sum(theirs["placed"].values())
     assert ours["transfers"] <= theirs["transfers"]
@@ -124,7 +123,7 @@ def test_webgpu_runs_inside_branches(run):
     assert result["placed"]["Conv"] and result["on_cpu"]["If"]
 
 
-def test_channels_last_flows_through_other_operators(call):
+def test_channels_last_flows_through_other_operators_on_webgpu(call):
     result = call(GRAPHS, "layouts")
     assert not result["on_cpu"] and result["placed"]["Transpose"] <= 4
 
@@ -145,27 +144,6 @@ def test_webgpu_appends_to_a_cache_in_place(call):
 
 def test_webgpu_replays_captured_graphs(call):
     assert call(GRAPHS, "captured")["placed"]["MatMul"] == 2
-
-
-def decoder_for_webgpu():
-    """SmolLM2 with 4-bit weights and float16 logits, which genai casts with a model of its own making."""
-
-    def export(folder):
-        source = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct")
-        builder = corpus.environment("corpus"), "-m", "onnxruntime_genai.models.builder"
-        corpus.call(*builder, "-i", source, "-o", folder, "-c", folder / "scratch", *GENAI_FLAGS)
-
-    return installed("smollm2-webgpu", GENAI_FLAGS, export)
-
-
-def test_genai_generates_the_same_text_on_webgpu_with_and_without_graph_capture(monkeypatch):
-    for name, value in ({} if ON_GPU else plugins.software_vulkan()).items():
-        monkeypatch.setenv(name, value)
-    python = from_pypi("genai", "onnxruntime-genai==0.18.0", ONNXRUNTIME)
-    (library,) = (plugins.packages() / "onnxruntime_ep_webgpu").glob("*providers_webgpu.*")
-    program = Path(__file__).with_name("run_genai.py")
-    ours, theirs = on_shim_and_onnxruntime(python, program, decoder_for_webgpu(), library)
-    assert ours == theirs and ours["plain"] == ours["captured"] and ours["plain"].startswith(" four")
 
 
 @pytest.mark.parametrize("name", [OPENVINO, WEBGPU, QNN])

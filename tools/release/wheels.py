@@ -50,14 +50,14 @@ def cmake_settings(target: Target) -> dict[str, object]:
     nanobind = importlib.metadata.distribution("nanobind").locate_file("nanobind")
     settings: dict[str, object] = {"SKBUILD": "ON", "LISSOM_BUILD_PYTHON": "ON", "LISSOM_NANOBIND": nanobind}
     for abi in ABIS:
-        prefix = _from_conda_forge(PLATFORMS[target.name].conda, f"python={abi.python}")
+        prefix = from_conda_forge(PLATFORMS[target.name].conda, f"python={abi.python}")
         settings[f"LISSOM_PYTHON_{abi.name}"] = prefix
-    numpy = _from_conda_forge(PLATFORMS[target.name].conda, "numpy=2")
+    numpy = from_conda_forge(PLATFORMS[target.name].conda, "numpy=2")
     settings["LISSOM_NUMPY_HEADERS"] = next(numpy.glob("**/numpy/_core/include"))
     return settings
 
 
-def _from_conda_forge(platform: str, package: str) -> Path:
+def from_conda_forge(platform: str, package: str) -> Path:
     prefix = ROOT / "build" / "cross" / "python" / f"{platform}-{package.replace('=', '-')}"
     if not (prefix / "complete").exists():
         shutil.rmtree(prefix, ignore_errors=True)

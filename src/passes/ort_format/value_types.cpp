@@ -159,6 +159,7 @@ ValueType ValueTypes::result_of(const Node& node, size_t output) const {
 void ValueTypes::assign(Edge& edge, const ValueType& type) {
   check(type.kind != ValueKind::optional, "the .ort format cannot hold '{}', which is an optional",
         edge.name);
+  check(type.kind != ValueKind::sparse, "the .ort format cannot hold '{}', which is sparse", edge.name);
   check(is_whole(type), "the .ort format needs the type of '{}', which is not known before a run", edge.name);
   edge.inferred.kind = type.kind;
   if (type.kind == ValueKind::tensor) {

@@ -195,9 +195,11 @@ def test_a_saved_model_keeps_its_sparse_input(tmp_path):
     options = lissom.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "saved.onnx")
     lissom.InferenceSession(product().SerializeToString(), options)
-    assert (
-        onnxruntime.InferenceSession(tmp_path / "saved.onnx").get_inputs()[0].type == "sparse_tensor(float)"
-    )
+    saved = onnxruntime.InferenceSession(tmp_path / "saved.onnx")
+    assert saved.get_inputs()[0].type == "sparse_tensor(float)"
+    options.optimized_model_filepath = str(tmp_path / "saved.ort")
+    with pytest.raises(lissom.Error, match="cannot hold 'a', which is sparse"):
+        lissom.InferenceSession(product().SerializeToString(), options)
 
 
 @pytest.mark.parametrize("package", [lissom, onnxruntime])
