@@ -1,7 +1,6 @@
 """The library as a file, and what holds for every slot."""
 
 import ctypes as c
-import fnmatch
 import itertools
 import os
 import re
@@ -21,6 +20,7 @@ from ort.abi import (
     Handle,
     compile_c,
     is_pointer,
+    read_slots,
     refused,
 )
 from ort.behaviour.front_ends import front_end
@@ -91,13 +91,12 @@ def test_null_pointers_are_refused(ort):
             assert not getattr(ort, slot.name)(*zeros(slot))
 
 
-def test_the_manual_lists_exactly_the_stubs():
+def test_only_training_and_directml_are_stubs_and_the_manual_says_so():
+    files = sorted((ROOT / "include/lissom").glob("*.def"))
+    stubs = {slot.name for file in files for slot in read_slots(file.name) if slot.stub}
+    assert stubs == {"GetTrainingApi", "GetExecutionProviderApi"}
     section = (ROOT / "docs/c-and-cpp.md").read_text().partition("# Not implemented")[2].partition("\n#")[0]
-    patterns = re.findall(
-        r"`([^`]+)`", "".join(line for line in section.splitlines() if line.startswith("|"))
-    )
-    listed = {slot.name for slot in SLOTS if any(fnmatch.fnmatchcase(slot.name, each) for each in patterns)}
-    assert listed == {slot.name for slot in SLOTS if slot.stub}
+    assert set(re.findall(r"^\| `(\w+)`", section, re.M)) == stubs
 
 
 def test_old_provider_functions_link(ort):
