@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnxruntime.transformers.onnx_utils import extract_raw_data_from_model
 
 import lissom
 from support import assert_same, model, random
@@ -26,6 +27,8 @@ CONSTANTS = {
     "variance": abs(random(4)) + 1,
     "half": np.float32(0.5),
     "half_too": np.float32(0.5),
+    "one": np.float32(1),
+    "zero": np.float32(0),
     "yes": np.array(True),
     "at0": np.array([0]),
     "at1": np.array([1]),
@@ -42,6 +45,7 @@ CHANGED = {
     "padding": (IMAGE, "p = Pad(x, pads)  y = Conv(p, filter)"),
     "bias of matrices": (ROWS, "t = MatMul(x, matrix)  y = Add(t, bias)"),
     "idle nodes": (ROWS, "a = Dropout(x)  c = Identity(a)  d = Cast<to=1>(c)  y = Relu(d)"),
+    "neutral numbers": (ROWS, "r = Relu(x)  m = Mul(r, one)  n = Neg(m)  s = Add(n, zero)  y = Abs(s)"),
     "transposes": (TOKENS, "a = Transpose<perm=[1,0,2]>(x)  b = Transpose<perm=[0,2,1]>(a)  y = Relu(b)"),
     "transposed weights": (TOKENS, "w = Transpose(matrix)  y = MatMul(x, w)"),
     "equal nodes": (ROWS, "a = Relu(x)  b = Relu(x)  y = Add(a, b)"),
@@ -135,3 +139,15 @@ def test_values_behind_an_operator_that_onnx_does_not_know_have_types(tmp_path):
     _, ours = saved(lissom, source, tmp_path / "ours.onnx")
     types = {value.name: value.type.tensor_type.elem_type for value in ours.graph.value_info}
     assert types == dict.fromkeys("gt", onnx.TensorProto.FLOAT)
+
+
+def test_weights_that_the_tools_pass_beside_the_model_are_saved(tmp_path):
+    source = graph_of(*CHANGED["batch normalisation"])
+    oracle = onnxruntime.InferenceSession(source.SerializeToString())
+    names, values = extract_raw_data_from_model(source)
+    options = lissom.SessionOptions(optimized_model_filepath=str(tmp_path / "ours.onnx"))
+    arrays = [value.numpy() for value in values]
+    options.add_external_initializers(list(names), list(map(lissom.OrtValue.ortvalue_from_numpy, arrays)))
+    lissom.InferenceSession(source.SerializeToString(), options)
+    reloaded = onnxruntime.InferenceSession(tmp_path / "ours.onnx")
+    assert_same(reloaded.run(None, feeds_for(oracle)), oracle.run(None, feeds_for(oracle)))

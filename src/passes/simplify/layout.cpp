@@ -190,14 +190,14 @@ Declined flatten_concatenation(const Match& match, Rewriter& graph) {
 }
 
 constexpr Rewrite basic_layout_rules[] = {
+    {"plus zero", "x + 0", drop_zero_term},
+    {"minus zero", "x - 0", drop_zero_term},
     {"dropout", "Dropout(x, ...)", drop_dropout},
     {"two transposes", "Transpose(inner:Transpose(x))", compose_transposes, "Transpose"},
     {"transpose to the same order", "Transpose(x)", compose_transposes},
 };
 
 constexpr Rewrite further_layout_rules[] = {
-    {"plus zero", "x + 0", drop_zero_term},
-    {"minus zero", "x - 0", drop_zero_term},
     {"padding by nothing", "Pad(x, ...)", drop_empty_padding},
     {"slice of everything", "Slice(x, ...)", drop_whole_slice},
     {"two casts", "Cast(inner:Cast(x))", skip_exact_cast},

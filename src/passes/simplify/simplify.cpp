@@ -88,6 +88,8 @@ Declined copy_sizes_read_from_x(const Match& match, Rewriter& graph) {
 
 constexpr Rewrite basic_rewrites[] = {
     {"identity", "Identity(x)", keep_x},
+    {"times one", "x * 1", keep_typed_x},
+    {"divided by one", "x / 1", keep_typed_x},
     {"cast to the same type", "Cast|CastLike(x, ...)", keep_x_of_same_type},
     {"expansion to the same shape", "Expand(x, sizes)", keep_x_unexpanded_by_constant},
     {"reshape to own sizes", "Reshape(x, shape)", copy_sizes_read_from_x},

@@ -7,7 +7,7 @@ from pathlib import Path
 from optimum.onnxruntime import AutoOptimizationConfig, ORTOptimizer
 
 folder, target, *levels = sys.argv[1:]
-for source in sorted(Path(folder).iterdir()):
+for source in sorted(Path(folder).glob("*/")):
     files = sorted(path.name for path in source.glob("*.onnx"))
     for level in levels:
         optimizer = ORTOptimizer.from_pretrained(source, file_names=files)
