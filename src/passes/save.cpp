@@ -28,6 +28,22 @@ void check_versions(const Graph& graph, const Model& model) {
   }
 }
 
+/// Readers drop the omitted inputs and outputs at the end of a node. But ONNX's checker demands a Loop's
+/// first two inputs, and ONNX Runtime reads some operators' zero points and mask index without counting.
+void restore_omitted_edges(Graph& graph) {
+  for (const auto& node : graph.nodes) {
+    for_each_subgraph(*node, [](Graph& subgraph) { restore_omitted_edges(subgraph); });
+    if (node->type == "EmbedLayerNormalization" && node->outputs.size() == 1)
+      node->outputs.push_back(nullptr);
+    const bool has_zero_points =
+        node->domain == microsoft_domain &&
+        has_word("QLinearAdd QLinearLeakyRelu QLinearMul QLinearSigmoid", node->type);
+    const size_t least = is_one_of(*node, "Loop") ? 2 : has_zero_points ? node->schema->inputs.size() : 0;
+    for (size_t own = node->inputs.size() - node->capture_count; own < least; ++own)
+      node->inputs.insert(own, nullptr);
+  }
+}
+
 }  // namespace
 
 void save_model(const Model& model, const OnnxOutput& output) {
@@ -48,8 +64,10 @@ void save_optimized_model(const Model& source, const Options& options) {
   if (format == ModelFormat::ort || (format == ModelFormat::by_name && lower_case(path).ends_with(".ort"))) {
     if (options.rewrite) simplify(model.graph, options);  // no tool looks for patterns in such a file
     check_versions(model.graph, model);
+    restore_omitted_edges(model.graph);
     return linked<save_ort_model>()(std::move(model), options);
   }
+  restore_omitted_edges(model.graph);
   // ONNX's inference ends at an operator that it does not know, and the quantisers skip what has no type.
   const auto is_microsofts = [](const auto& node) { return node->domain == microsoft_domain; };
   save_model(model, {.path = path,

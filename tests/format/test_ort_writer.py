@@ -71,6 +71,14 @@ GRAPHS = {
         y = ConcatFromSequence<axis = 0>(mapped) }""",
     "maps": """(float[N,3] x) => (seq(map(string, float)) y) {
         y = ai.onnx.ml.ZipMap<classlabels_strings = ["a", "b", "c"]>(x) }""",
+    "a loop without a condition": """(float[N,3] x) => (float[2,N,3] y) { n = Constant<value_int = 2>()
+        y = Loop(n, "") <body = b (int64 i, bool go) => (bool on, float[N,3] s) {
+            on = Identity(go)  s = Add(x, w) }> }""",
+    "an omitted zero point": """(float[N,3] x) => (uint8[N,3] y) { s = Constant<value_float = 0.25>()
+        q = QuantizeLinear(x, s)  y = com.microsoft.QLinearLeakyRelu(q, s, "", s, "") }""",
+    "float16 that is not computed with": """(float[N,3] x) => (float16[N,3] y, int64 n, int8[N,3] q) {
+        h = Cast<to = 10>(x)  y = EyeLike(h)  n = Size(h)  s = Constant<value = float16 {15360}>()
+        z = Constant<value = int8 {1}>()  q = com.microsoft.QuantizeLinear(h, s, z) }""",
     "strings": """(float[N,3] x) => (string[N] y) <string[3] words = {"", "twö", "three"}> {
         i = ArgMax<axis = 1, keepdims = 0>(x)  t = Gather(words, i)  y = StringConcat(t, t) }""",
     "operators that are functions": """(float[N,3] x) => (float[N,3] y) {
@@ -87,6 +95,24 @@ GRAPHS = {
 @pytest.mark.parametrize("name", GRAPHS)
 def test_graph(name, tmp_path):
     assert_saved_alike(model(GRAPHS[name], 21, w=ramp(3) + 1), tmp_path, {"x": X})
+
+
+@pytest.mark.parametrize("name", ["a loop without a condition", "an omitted zero point"])
+def test_saved_onnx_keeps_its_omitted_inputs_too(name, tmp_path):
+    source, path = model(GRAPHS[name], 21, w=ramp(3)), tmp_path / "model.onnx"
+    session = lissom.InferenceSession(
+        source.SerializeToString(), lissom.SessionOptions(optimized_model_filepath=str(path))
+    )
+    assert_same(onnxruntime.InferenceSession(path).run(None, {"x": X}), session.run(None, {"x": X}))
+
+
+@pytest.mark.parametrize(
+    ("kind", "node"),
+    [("float", "DictVectorizer<int64_vocabulary = [2, 7]>"), ("int64", 'CastMap<cast_to = "TO_INT64">')],
+)
+def test_a_map_as_an_input(kind, node, tmp_path):
+    text = f"(map(int64, float) x) => ({kind}[1,2] y) {{ t = ai.onnx.ml.{node}(x)  y = Neg(t) }}"
+    assert_saved_alike(model(text, 21), tmp_path, {"x": {2: 1.5, 7: -3.0}})
 
 
 def test_float16_rounds_only_where_onnx_runtime_rounds_it(tmp_path):

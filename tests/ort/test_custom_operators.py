@@ -176,7 +176,10 @@ def test_open_output_types_are_onnx_runtimes(library, library_for_ort, tmp_path,
     saved, converted = tmp_path / "saved.onnx", tmp_path / "converted.ort"
     assert_same(open_with(onnxruntime, library_for_ort, graph, converted).run(None, FEEDS), marks(*dtypes))
     assert_same(open_with(lissom, library, graph, saved).run(None, FEEDS), marks(*dtypes))
-    for path in (saved, converted):
+    written = tmp_path / "written.ort"
+    open_with(lissom, library, graph, written)
+    assert_same(open_with(onnxruntime, library_for_ort, str(written)).run(None, FEEDS), marks(*dtypes))
+    for path in (saved, converted, written):
         assert_same(open_with(lissom, library, str(path)).run(None, FEEDS), marks(*dtypes))
 
 

@@ -41,7 +41,7 @@ def staging(output: Path, sources: Iterable[Path]) -> Iterator[Stage]:
     files.check_output(output, None, protected)
     if output.suffix.lower() == ".ort":
         raise InputError(
-            f"cannot write {output}: Lissom writes only ONNX, so choose a name that ends in .onnx"
+            f"cannot write {output}: this tool writes only ONNX, so choose a name that ends in .onnx"
         )
     try:
         folder = tempfile.TemporaryDirectory(".partial", ".", output.parent)

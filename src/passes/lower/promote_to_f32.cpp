@@ -31,7 +31,7 @@ class Promoter {
       for (Edge*& input : node->inputs) {
         if (input && forms_[input->id].replacement) input = forms_[input->id].replacement;
       }
-      if (can_promote(*node) && gains(*node)) {
+      if ((is_for_file_ && lacks_float16_kernel(*node)) || (can_promote(*node) && gains(*node))) {
         promote(std::move(*node));
       } else {
         if (is_cast(*node)) bypass_rounding(*node);
@@ -76,6 +76,18 @@ class Promoter {
         return false;
     }
     return true;
+  }
+
+  /// Lissom leaves these narrow, which gives the same results, but ONNX Runtime has no kernel for that. Their
+  /// narrow results all follow the type of an input.
+  static bool lacks_float16_kernel(const Node& node) {
+    const auto is_float16 = [](const Edge* edge) { return edge && edge->inferred.type == f16; };
+    if (std::ranges::none_of(node.inputs, is_float16)) return false;
+    if (node.domain == microsoft_domain) return has_word("DequantizeLinear QuantizeLinear", node.type);
+    if (has_word("LayerNormalization RMSNormalization SimplifiedLayerNormalization", node.type))
+      return is_float16(node.inputs[0]) != is_float16(node.inputs[1]);
+    if (node.type == "Dropout" || (node.type == "EyeLike" && !node.has("dtype"))) return true;
+    return has_word("EyeLike MelWeightMatrix Multinomial Size", node.type) && !is_narrow(node.outputs[0]);
   }
 
   /// A node that only moves elements is wide only if its data is already. So an embedding table stays narrow.

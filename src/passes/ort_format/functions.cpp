@@ -79,15 +79,23 @@ void spell_log_sum_exp(Speller& op) {
   op.finish("Cast", {op("Log", {sum_over_axes(op, terms)})}, {Speller::to(op.input(0)->inferred.type)});
 }
 
+/// ONNX Runtime's Cast refuses the attributes that mean nothing for its type.
 void spell_cast_like(Speller& op) {
-  Attributes attributes = op.given("saturate round_mode");
-  attributes.push_back(Speller::to(op.input(1)->inferred.type));
+  const ElementType type = op.input(1)->inferred.type;
+  const bool is_float8 = type >= ElementType::f8e4m3fn && type <= ElementType::f8e5m2fnuz;
+  Attributes attributes = op.given(type == ElementType::f8e8m0 ? "saturate round_mode"
+                                   : is_float8                 ? "saturate"
+                                                               : "");
+  attributes.push_back(Speller::to(type));
   op.finish("Cast", {op.input(0)}, std::move(attributes));
 }
 
 void spell_bernoulli(Speller& op) {
-  Edge* drawn = op("RandomUniformLike", {op.input(0)}, op.given("seed"));
-  op.finish("Cast", {op("Less", {drawn, op.input(0)})}, {Speller::to(op.node.outputs[0]->inferred.type)});
+  Edge* chances = op.input(0);
+  if (is_fp16_or_bf16(chances->inferred.type))
+    chances = op("Cast", {chances}, {Speller::to(ElementType::f32)});
+  Edge* drawn = op("RandomUniformLike", {chances}, op.given("seed"));
+  op.finish("Cast", {op("Less", {drawn, chances})}, {Speller::to(op.node.outputs[0]->inferred.type)});
 }
 
 void spell_group_normalization(Speller& op) {
@@ -104,10 +112,10 @@ void spell_group_normalization(Speller& op) {
 }
 
 void spell_center_crop_pad(Speller& op) {
-  Edge *wanted = op.as_int64(op.input(1)), *two = op.integer(2);
+  Edge *wanted = op.as_int64(op.input(1)), *two = op.integer(2), *shape = op("Shape", {op.input(0)});
   Edge* axes = op.node.has("axes") ? op.list(Shape(op.node.integers("axes")))
-                                   : op("Range", {op.integer(0), op("Size", {wanted}), op.integer(1)});
-  Edge* sizes = op("Gather", {op("Shape", {op.input(0)}), axes});
+                                   : op("Range", {op.integer(0), op("Size", {shape}), op.integer(1)});
+  Edge* sizes = op("Gather", {shape, axes});
   Edge* padded_sizes = op("Max", {sizes, wanted});
   Edge* padding = op("Sub", {padded_sizes, sizes});
   Edge* before = op("Div", {padding, two});

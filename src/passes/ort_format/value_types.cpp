@@ -18,7 +18,7 @@ ValueType sequence_of(ValueType item) {
   return {.kind = ValueKind::sequence, .contained = std::make_shared<const ValueType>(std::move(item))};
 }
 
-/// The type of a tensor, or of a sequence's tensors, without a shape.
+/// The type of a tensor, or of the tensors in a sequence or a map, without a shape.
 ValueType tensor_in(const ValueType& type) {
   return tensor_of(type.contained ? type.contained->element : type.element);
 }
@@ -149,6 +149,14 @@ ValueType ValueTypes::result_of(const Node& node, size_t output) const {
   if (is_one_of(node, "SequenceEmpty"))
     return sequence_of(
         tensor_of(node.has("dtype") ? element_type_from(node.integer("dtype")) : ElementType::f32));
+  if (node.domain != ml_domain) return {};
+  if (node.type == "DictVectorizer") return tensor_in(first());
+  if (node.type == "CastMap") {
+    const std::string_view to = node.text("cast_to");
+    return tensor_of(to == "TO_STRING"  ? ElementType::string
+                     : to == "TO_INT64" ? ElementType::i64
+                                        : ElementType::f32);
+  }
   if (node.type != "ZipMap") return {};
   return sequence_of(
       {.kind = ValueKind::map,
