@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "base/types/convert.h"
+#include "graph/graph_copy.h"
 #include "ops/core/operand.h"
 #include "ops/core/schema.h"
-#include "partition/graph_copy.h"
 
 namespace lissom {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "partition/graph_copy.h"
+#include "graph/graph_copy.h"
 #include "partition/holding_back.h"
 #include "partition/partition_nodes.h"
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/check.h"
+#include "graph/graph_copy.h"
 #include "ops/core/operator.h"
 #include "partition/channels_last.h"
-#include "partition/graph_copy.h"
 #include "partition/holding_back.h"
 #include "partition/partition_nodes.h"
 #include "partition/provider_form.h"

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "base/check.h"
-#include "partition/graph_copy.h"
+#include "graph/graph_copy.h"
 #include "partition/offer.h"
 #include "partition/partition_nodes.h"
 #include "partition/provider_operators.h"

@@ -4,9 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "graph/graph_copy.h"
 #include "ops/core/binding.h"
 #include "ops/core/schema.h"
-#include "partition/graph_copy.h"
 #include "partition/holding_back.h"
 #include "partition/locations.h"
 #include "partition/run_log.h"

@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "base/types/element_traits.h"
+#include "graph/graph_copy.h"
 #include "ops/core/schema.h"
-#include "partition/graph_copy.h"
 #include "partition/provider_operators.h"
 
 namespace lissom {

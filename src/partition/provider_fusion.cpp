@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/graph_copy.h"
 #include "ops/core/registry.h"
-#include "partition/graph_copy.h"
 #include "passes/rewriting/fallback.h"
 #include "passes/rewriting/rules.h"
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "partition/graph_copy.h"
+#include "graph/graph_copy.h"
 
 namespace lissom {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <deque>
 
+#include "graph/graph_copy.h"
 #include "ort/host/compiled/reading.h"
 #include "ort/host/compiled/writing.h"
 #include "ort/host/graph_view.h"
-#include "partition/graph_copy.h"
 #include "partition/run_log.h"
 
 struct OrtNodeComputeContext {

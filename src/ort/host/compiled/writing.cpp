@@ -5,12 +5,12 @@
 #include <utility>
 #include <vector>
 
+#include "graph/graph_copy.h"
 #include "ops/core/operator.h"
 #include "ort/core/compiled/compatibility.h"
 #include "ort/core/compiled/compilation.h"
 #include "ort/host/graph_view.h"
 #include "ort/host/plugin_provider.h"
-#include "partition/graph_copy.h"
 #include "partition/partition_nodes.h"
 #include "passes/declarations.h"
 #include "passes/rewriting/fallback.h"
