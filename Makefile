@@ -57,7 +57,7 @@ test-separate-files: .venv/run.txt ## build the library and lissom-run without u
 	build/separate/lissom-run python/lissom/datasets/sigmoid.onnx
 
 test-models: build .venv/test.txt ## compare all real models with ONNX Runtime (installs PyTorch and TensorFlow)
-	$(BIN)/python -m pytest -q tests/models --ignore tests/models/test_generation.py -m "" $(ARGS)
+	$(BIN)/python -m pytest -q tests/models tests/conformance/test_saved_cases.py --ignore tests/models/test_generation.py -m "" $(ARGS)
 
 test-decoders: build .venv/test.txt ## generate text with distilgpt2 and t5-small (installs PyTorch)
 	$(BIN)/python -m pytest -q tests/models/test_generation.py -m "" $(ARGS)
