@@ -212,7 +212,7 @@ static OrtStatus* marks(const Kernel* kernel, OrtKernelContext* context) {
 static OrtStatus* infer_marks(const OrtCustomOp* op, OrtShapeInferContext* context) {
   (void)op;
   const OrtOpAttr* attribute;
-  const OrtTensorTypeAndShapeInfo* x;
+  OrtTensorTypeAndShapeInfo* x;
   OrtTensorTypeAndShapeInfo* y;
   int64_t to, length = 2;
   size_t count, size;
@@ -233,7 +233,7 @@ static OrtStatus* infer_marks(const OrtCustomOp* op, OrtShapeInferContext* conte
 /* FloatMarks(x): the same, with an inference that wrongly promises 5 rows, and one more column than x has. */
 static OrtStatus* infer_wider(const OrtCustomOp* op, OrtShapeInferContext* context) {
   (void)op;
-  const OrtTensorTypeAndShapeInfo* x;
+  OrtTensorTypeAndShapeInfo* x;
   OrtTensorTypeAndShapeInfo* y;
   int64_t sizes[2];
   size_t rank;

@@ -134,10 +134,11 @@ void ShapeInferContext_GetInputCount(const OrtShapeInferContext* context, size_t
   *out = context->inputs.size();
 }
 
+// The context owns the result, although the ABI does not make it const.
 void ShapeInferContext_GetInputTypeShape(const OrtShapeInferContext* context, size_t index,
-                                         const OrtTensorTypeAndShapeInfo** out) {
+                                         OrtTensorTypeAndShapeInfo** out) {
   check_index(index, context->inputs.size());
-  *out = reinterpret_cast<const OrtTensorTypeAndShapeInfo*>(&context->inputs[index]);
+  *out = reinterpret_cast<OrtTensorTypeAndShapeInfo*>(const_cast<OrtTypeInfo*>(&context->inputs[index]));
 }
 
 void ShapeInferContext_GetAttribute(const OrtShapeInferContext* context, const char* name,
