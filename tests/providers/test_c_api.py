@@ -121,11 +121,15 @@ def test_older_calls_reach_a_plug_in_that_is_installed(ort, tmp_path, monkeypatc
         session = ort.session(STEP, options)
         assert assignment(ort, session)[0] == ("CUDAExecutionProvider", ["Add"])
         ort.ReleaseSession(session)
+        devices = handles(*ort.GetEpDevices(ort.env, Handle, Size))
+        cuda = [each for each in devices if c.string_at(ort.EpDevice_EpName(each)).startswith(b"CUDA")]
+        by_device = ort.CreateSessionOptions(Handle)  # a name would be looked up again
+        ort.SessionOptionsAppendExecutionProvider_V2(by_device, ort.env, cuda, 1, None, None, 0)
     finally:
         ort.RegisterExecutionProviderLibrary(ort.env, "adopted", library)
         ort.UnregisterExecutionProviderLibrary(ort.env, "adopted")
     with refused(INVALID_ARGUMENT, "has been unregistered"):
-        ort.session(STEP, options)
+        ort.session(STEP, by_device)
 
 
 def test_the_library_finds_packages_beside_its_own(tmp_path):
