@@ -12,6 +12,8 @@ from ort.abi import FURTHER_TABLES, ROOT, SLOTS
 pytestmark = pytest.mark.client
 
 TABLES = {"OrtApi": SLOTS} | {f"Ort{name}": slots for name, slots in FURTHER_TABLES.items()}
+# The header is that of API 31. test_compile.py calls API 32's one slot in ONNX Runtime's library.
+TABLES["OrtCompileApi"] = TABLES["OrtCompileApi"][:-1]
 HEADER = (ROOT / "include/lissom/ort_c_api.h").read_text()
 STRUCTURES = dict(re.findall(r"^struct (\w+) \{(.*?)^\};", HEADER, re.DOTALL | re.MULTILINE))
 DECLARATION = re.compile(r"^(?:  |typedef )(\w[^;{}#]*?)(?:\(\*(\w+)\)(\([^;]*\))|(\w+));", re.MULTILINE)

@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 
 from ort.abi import FAIL, NOT_IMPLEMENTED, Handle, Size
+from ort.behaviour.editing import model_like
 from ort.behaviour.front_ends import in_c_with_oracle, model, with_oracle
 from support import assert_same, ramp
 
@@ -148,6 +149,32 @@ def test_initializers_go_to_a_buffer_at_the_alignment_asked_for(ort):
     assert_runs("a.onnx")
     with ort.refuses("power of two"):
         api.ModelCompilationOptions_SetOutputModelExternalInitializersAlignment(compiler.handle, 48, 0)
+
+
+@in_c_with_oracle
+def test_the_input_may_come_from_the_editor(ort):
+    compiler = ort.ModelCompiler(ort.options(), "absent.onnx")
+    draft = model_like(ort.api, SCALING)
+    ort.api.ModelCompilationOptions_SetInputModel(compiler.handle, draft)
+    saved = compiler.compile_to_bytes()
+    ort.api.ReleaseModel(draft)
+    assert_runs(saved)
+
+
+@in_c_with_oracle
+def test_there_are_three_weightless_modes(ort):
+    compiler = ort.ModelCompiler(ort.options(), BYTES)
+    for mode in range(3):
+        ort.api.ModelCompilationOptions_SetWeightlessMode(compiler.handle, mode)
+    with ort.refuses("0, 1 or 2, not 3"):
+        ort.api.ModelCompilationOptions_SetWeightlessMode(compiler.handle, 3)
+
+
+@with_oracle
+def test_a_model_with_a_scalar_input_keeps_its_declaration(ort):
+    graph = model("(float[N] x, float k) => (float[N] y) { y = Mul(x, k) }")
+    saved = ort.ModelCompiler(ort.options(), graph.SerializeToString()).compile_to_bytes()
+    assert onnx.load_from_string(saved).graph.input == graph.graph.input
 
 
 @with_oracle
