@@ -118,6 +118,7 @@ struct StepProfile {
   double parallel_seconds = 0;  // of those, in loops that several threads may share
   int64_t tasks = 1;            // of the longest such loop
   std::string provider;         // empty for the CPU
+  std::string operands;         // their types, shapes and sizes, as JSON members with ONNX Runtime's names
 };
 
 /// How one run goes.

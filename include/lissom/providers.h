@@ -52,7 +52,7 @@ void announce_provider(const std::string& name, const std::string& path, const s
 /// The full name of a well-known provider, or else the name itself.
 std::string canonical_provider_name(std::string_view name);
 
-/// The providers that are loaded or installed, and last the CPU.
+/// The providers whose plug-ins load and find a device, and last the CPU. This loads all that are installed.
 std::vector<std::string> available_providers();
 
 struct ProviderStatus {

@@ -102,7 +102,10 @@ Shape shape_of(PyArrayObject* array) {
 Tensor string_tensor(PyArrayObject* array) {
   const nb::object flat = checked(PyArray_Ravel(array, NPY_CORDER));
   std::vector<std::string> texts;
-  for (const nb::handle item : checked(PyArray_ToList(as_array(flat)))) texts.push_back(to_bytes(item));
+  for (const nb::handle item : checked(PyArray_ToList(as_array(flat)))) {
+    // pandas has NaN or None where a text is missing.
+    texts.push_back(PyBytes_Check(item.ptr()) ? to_bytes(item) : to_bytes(checked(PyObject_Str(item.ptr()))));
+  }
   return Tensor::of(shape_of(array), std::vector<std::string_view>(texts.begin(), texts.end()));
 }
 
@@ -259,7 +262,9 @@ nb::object to_object(const Value& value) {
   switch (value.kind()) {
     case ValueKind::tensor: return to_array(value.tensor());
     case ValueKind::device: return nb::cast(DeviceTensor{value});
-    case ValueKind::sparse: return nb::cast(value.sparse(), nb::rv_policy::copy);
+    case ValueKind::sparse:
+      return nb::module_::import_("lissom.values.sparse")
+          .attr("SparseHandle")(nb::cast(value.sparse(), nb::rv_policy::copy));
     case ValueKind::sequence: {
       nb::list items;
       for (const Value& item : value.items()) items.append(to_object(item));

@@ -34,11 +34,19 @@ struct BoundObject final : ort::BoundValue {
 
   Value buffer() const override {
     const nb::object content = object.attr("_ort_content");
-    return nb::isinstance<DeviceTensor>(content) ? nb::cast<const DeviceTensor&>(content).value
-                                                 : Value(to_buffer(content));
+    if (nb::isinstance<DeviceTensor>(content)) return nb::cast<const DeviceTensor&>(content).value;
+    return is_packed(content) ? Value() : to_buffer(content);
   }
 
-  void receive(const Value& /*result*/, const ValueInfo& /*output*/) override {}  // it always has a buffer
+  void receive(const Value& result, const ValueInfo& /*output*/) override {
+    const nb::object content = object.attr("_ort_content");
+    if (is_packed(content)) content.attr("receive")(to_object(result));
+  }
+
+  /// Of the class that holds several elements a byte. Arrays are asked first, since they are the rule.
+  static bool is_packed(nb::handle content) {
+    return !PyObject_CheckBuffer(content.ptr()) && nb::hasattr(content, "receive");
+  }
 
   nb::object object;
 };

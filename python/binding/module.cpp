@@ -10,6 +10,7 @@
 #include "compiled/packages.h"
 #include "convert.h"
 #include "declarations.h"
+#include "environment.h"
 #include "insight.h"
 #include "io_binding.h"
 #include "lissom/lissom.h"
@@ -19,6 +20,8 @@
 #include "simplify.h"
 #include "slim.h"
 #include "values/allocators.h"
+#include "values/dlpack.h"
+#include "values/memory.h"
 #include "values/sparse.h"
 
 namespace lissom::python {
@@ -67,6 +70,7 @@ NB_MODULE(_engine, module) {
   define_declarations(module);
   define_sparse(module);
   define_allocators(module);
+  define_environment(module);
   define_options(module);
   define_session(module);
   define_io_binding(module);
@@ -74,6 +78,8 @@ NB_MODULE(_engine, module) {
   define_providers(module);
   define_compiler(module);
   define_packages(module);
+  define_memory_kinds(module);
+  define_dlpack(module);
   define_slim(module);
   define_simplify(module);
 }

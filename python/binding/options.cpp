@@ -6,7 +6,10 @@
 #include <vector>
 
 #include "base/memory/limit.h"
+#include "base/memory/mapped_file.h"
 #include "convert.h"
+#include "environment.h"
+#include "format/ort/adapter.h"
 #include "lissom/extensions.h"
 #include "ort/c_api/slots.h"
 #include "ort/core/config.h"
@@ -45,7 +48,7 @@ void set_attributes(OrtSessionOptions& options, int threads, bool own_threads, i
   options.engine.trace_prefix = trace_prefix.is_none() ? "" : ort::trace_prefix(to_bytes(trace_prefix));
   options.engine.memory_limit = parse_byte_count(to_bytes(memory_limit), "memory_limit");
   options.engine.copy_files = copy_files;
-  options.engine.on_warning = warn;
+  if (!has_log_callback()) options.engine.on_warning = warn;
 }
 
 template <class AnyOptions>
@@ -102,17 +105,35 @@ void define_session_options(nb::module_& module) {
            [](const Self& self) { return ort::session_logger(self).shows(ORT_LOGGING_LEVEL_WARNING); });
 }
 
+nb::dict to_arrays(const NamedTensors& tensors) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : tensors) arrays[to_str(name)] = to_object(tensor);
+  return arrays;
+}
+
 nb::dict adapter_tensors(const OrtRunOptions& options) {
-  nb::dict tensors;
-  if (!options.adapter_tensors) return tensors;
-  for (const auto& [name, tensor] : *options.adapter_tensors) tensors[to_str(name)] = to_object(tensor);
-  return tensors;
+  return options.adapter_tensors ? to_arrays(*options.adapter_tensors) : nb::dict();
+}
+
+/// (the adapter's version, the model's, the tensors)
+nb::tuple describe_adapter(nb::handle path) {
+  const AdapterFile file = decode_adapter(MappedFile::open(to_bytes(path))->bytes());
+  return nb::make_tuple(file.adapter_version, file.model_version, to_arrays(file.tensors));
+}
+
+void write_adapter(nb::handle path, int32_t adapter_version, int32_t model_version, const nb::dict& arrays) {
+  AdapterFile file = {adapter_version, model_version};
+  for (const auto [name, array] : arrays) file.tensors.emplace_back(to_bytes(name), shared_tensor(array));
+  save_adapter(file, to_bytes(path));
 }
 
 void define_run_options(nb::module_& module) {
   nb::class_<OrtLoraAdapter>(module, "Adapter").def("__init__", [](OrtLoraAdapter* memory, nb::handle path) {
     new (memory) OrtLoraAdapter{read_adapter(to_bytes(path))};
   });
+
+  module.def("read_adapter", describe_adapter);
+  module.def("write_adapter", write_adapter);
 
   using Self = OrtRunOptions;
   nb::class_<Self>(module, "RunOptions")
@@ -134,7 +155,6 @@ void define_run_options(nb::module_& module) {
 }  // namespace
 
 void define_options(nb::module_& module) {
-  module.def("set_default_log_level", ort::set_default_log_level);
   define_session_options(module);
   define_run_options(module);
 }

@@ -7,6 +7,7 @@
 #include "gil.h"
 #include "lissom/providers.h"
 #include "ort/c_api/hosting.h"
+#include "values/memory.h"
 
 namespace lissom::python {
 namespace {
@@ -19,17 +20,30 @@ nb::dict to_dict(const NamedTexts& pairs) {
 
 nb::dict to_dict(const OrtKeyValuePairs& pairs) { return to_dict(pairs.listed()); }
 
-/// (type, vendor's number, vendor, device's number, metadata, description)
+/// (type, vendor's number, vendor, device's number, metadata, description, handle)
 nb::tuple describe_hardware(const OrtHardwareDevice* device) {
   return nb::make_tuple(static_cast<int>(device->type), device->vendor_id, to_str(device->vendor),
-                        device->device_id, to_dict(device->metadata), to_str(ort::describe(*device)));
+                        device->device_id, to_dict(device->metadata), to_str(ort::describe(*device)),
+                        nb::capsule(device, "OrtHardwareDevice"));
 }
 
-/// (provider, vendor, metadata, options, hardware, whether it has memory of its own, handle)
-nb::tuple describe_device(const OrtEpDevice* device) {
-  return nb::make_tuple(to_str(device->name), to_str(device->vendor), to_dict(device->metadata),
-                        to_dict(device->options), describe_hardware(device->hardware),
-                        device->memory && !device->memory->on_host(), nb::capsule(device, "OrtEpDevice"));
+/// (reasons, notes, error code)
+nb::tuple describe_objection(nb::handle provider, const nb::capsule& handle) {
+  const OrtApi& api = c_api();
+  const auto* hardware = static_cast<const OrtHardwareDevice*>(handle.data("OrtHardwareDevice"));
+  OrtDeviceEpIncompatibilityDetails* details = nullptr;
+  ort::throw_status(without_gil([&, name = to_bytes(provider)] {
+    return api.GetHardwareDeviceEpIncompatibilityDetails(&ort::environment(), name.c_str(), hardware,
+                                                         &details);
+  }));
+  const std::shared_ptr<void> owner(details, api.ReleaseDeviceEpIncompatibilityDetails);
+  uint32_t reasons = 0;
+  const char* notes = nullptr;
+  int32_t code = 0;
+  ort::throw_status(api.DeviceEpIncompatibilityDetails_GetReasonsBitmask(details, &reasons));
+  ort::throw_status(api.DeviceEpIncompatibilityDetails_GetNotes(details, &notes));
+  ort::throw_status(api.DeviceEpIncompatibilityDetails_GetErrorCode(details, &code));
+  return nb::make_tuple(reasons, to_str(notes ? notes : ""), code);
 }
 
 nb::tuple describe_status(const ProviderStatus& status) {
@@ -93,11 +107,23 @@ void define_memory(nb::module_& module) {
 
 }  // namespace
 
+const OrtApi& c_api() { return *ort::api_base.GetApi(ORT_API_VERSION); }
+
+nb::tuple describe_device(const OrtEpDevice* device) {
+  const bool is_cpu = device == &ort::cpu_device();
+  return nb::make_tuple(to_str(device->name), to_str(device->vendor), to_dict(device->metadata),
+                        to_dict(device->options), describe_hardware(device->hardware),
+                        describe_memory(is_cpu ? nullptr : device->memory),
+                        describe_memory(device->pinned_memory), nb::capsule(device, "OrtEpDevice"));
+}
+
+const OrtEpDevice* to_ep_device(nb::handle handle) {
+  return static_cast<const OrtEpDevice*>(nb::cast<nb::capsule>(handle).data("OrtEpDevice"));
+}
+
 ProviderRequest to_request(nb::handle fields) {
   ProviderRequest request = {to_bytes(fields[0]), to_texts(fields[1])};
-  for (const nb::handle handle : fields[2])
-    request.devices.push_back(
-        static_cast<const OrtEpDevice*>(nb::cast<nb::capsule>(handle).data("OrtEpDevice")));
+  for (const nb::handle handle : fields[2]) request.devices.push_back(to_ep_device(handle));
   return request;
 }
 
@@ -137,6 +163,7 @@ void define_providers(nb::module_& module) {
     return list_of(without_gil([&] { return survey_providers(loads); }), describe_status);
   });
   module.def("hardware_devices", [] { return list_of(ort::hardware_devices(), describe_hardware); });
+  module.def("objection_to", describe_objection);
   module.def("cpu_device", [] { return describe_device(&ort::cpu_device()); });
   module.def("instruction_sets", [] {
     nb::list names;

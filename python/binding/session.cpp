@@ -8,10 +8,14 @@
 
 #include "convert.h"
 #include "descriptions.h"
+#include "format/onnx/reader.h"
 #include "gil.h"
 #include "lissom/lissom.h"
+#include "ort/c_api/devices.h"
 #include "ort/core/background.h"
+#include "ort/core/config.h"
 #include "providers.h"
+#include "values/memory.h"
 
 namespace lissom::python {
 namespace {
@@ -116,6 +120,27 @@ void construct(Runner* runner, const nb::bytes& model, bool is_path, const OrtSe
   new (runner) Runner(without_gil([&] { return ort::create_session(path, bytes, options); }));
 }
 
+/// (memory, device) for each input that a run needs, or for each output.
+nb::list describe_locations(const Runner& runner, bool of_inputs) {
+  const Session& engine = runner.engine;
+  nb::list described;
+  for (size_t i = 0; i < (of_inputs ? engine.inputs() : engine.outputs()).size(); ++i) {
+    const Location location = of_inputs ? engine.input_location(i) : engine.output_location(i);
+    described.append(nb::make_tuple(describe_memory(ort::memory_at(location)),
+                                    describe_device(ort::device_at(runner, location))));
+  }
+  return described;
+}
+
+/// Without compiling the model.
+nb::dict read_metadata(const nb::bytes& model, bool is_path, const OrtSessionOptions& options) {
+  const auto bytes = std::as_bytes(std::span(model.c_str(), model.size()));
+  const Options engine = ort::with_entries_applied(options).engine;
+  return describe_metadata(without_gil([&] {
+    return (is_path ? read_onnx_file(model.c_str(), engine) : read_onnx_bytes(bytes, engine)).metadata;
+  }));
+}
+
 /// Calls a Python function from a thread that Python has not started, and drops the reference to it.
 void call_and_release(PyObject* function) {
   SleepIfUnwound guard;
@@ -162,6 +187,7 @@ void define_session(nb::module_& module) {
     ort::run_in_background([job = function.ptr()] { call_and_release(job); });
     function.inc_ref();  // the job cannot start before this thread gives up the GIL
   });
+  module.def("read_metadata", read_metadata);
   module.def("background_is_idle", ort::background_is_idle);
 
   nb::class_<Runner>(module, "Session")
@@ -175,6 +201,7 @@ void define_session(nb::module_& module) {
       .def("metadata", [](const Runner& runner) { return describe_metadata(runner.engine.metadata()); })
       .def("operators", [](const Runner& runner) { return list_of(runner.engine.operators(), to_str); })
       .def("placement", [](const Runner& runner) { return describe_placement(runner.engine.placement()); })
+      .def("locations", describe_locations, "of_inputs"_a)
       .def("trim", [](const Runner& runner) { runner.engine.trim(); })
       .def("has_providers", [](const Runner& runner) { return runner.providers != nullptr; })
       .def("synchronize", [](const Runner& runner) { without_gil([&] { runner.synchronize(); }); })

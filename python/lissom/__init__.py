@@ -2,7 +2,8 @@
 
 from lissom import _engine, capi, datasets, errors
 from lissom._engine import allocated_bytes, default_thread_count, instruction_set
-from lissom.allocators import OrtArenaCfg, create_and_register_allocator
+from lissom.allocators import OrtArenaCfg, create_and_register_allocator, create_and_register_allocator_v2
+from lissom.capi import onnxruntime_validation
 from lissom.compiled.compiler import (
     ModelCompiler,
     OrtCompileApiFlags,
@@ -20,9 +21,14 @@ from lissom.environment import (
     enable_telemetry_events,
     get_build_info,
     get_version_string,
+    has_collective_ops,
     preload_dlls,
+    print_debug_info,
+    set_default_logger_callback,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
+    set_seed,
 )
 from lissom.errors import Error
 from lissom.io_binding import IOBinding
@@ -47,6 +53,7 @@ from lissom.providers import (
     OrtExecutionProviderDevicePolicy,
     OrtHardwareDevice,
     OrtHardwareDeviceType,
+    OrtSyncStream,
     get_all_providers,
     get_available_providers,
     get_device,
@@ -57,11 +64,24 @@ from lissom.providers import (
 )
 from lissom.session import InferenceSession, StepProfile
 from lissom.session_handle import ModelMetadata, NodeArg, SessionIOBinding
-from lissom.values import OrtDevice, OrtDeviceVendorId, OrtValue, copy_tensors
+from lissom.values import (
+    AdapterFormat,
+    OrtDevice,
+    OrtDeviceVendorId,
+    OrtSparseFormat,
+    OrtValue,
+    SparseTensor,
+    copy_tensors,
+)
 
 __version__ = _engine.version()
 
+# These describe the package whose API Lissom offers.
+package_name, version, cuda_version = onnxruntime_validation.get_package_name_and_version_info()
+import_capi_exception = None
+
 __all__ = [
+    "AdapterFormat",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
@@ -96,16 +116,21 @@ __all__ = [
     "OrtMemType",
     "OrtMemoryInfo",
     "OrtMemoryInfoDeviceType",
+    "OrtSparseFormat",
+    "OrtSyncStream",
     "OrtValue",
     "Placement",
     "RunOptions",
     "SessionIOBinding",
     "SessionOptions",
+    "SparseTensor",
     "StepProfile",
     "allocated_bytes",
     "capi",
     "copy_tensors",
     "create_and_register_allocator",
+    "create_and_register_allocator_v2",
+    "cuda_version",
     "datasets",
     "default_thread_count",
     "disable_telemetry_events",
@@ -121,10 +146,19 @@ __all__ = [
     "get_hardware_devices",
     "get_model_compatibility_for_ep_devices",
     "get_version_string",
+    "has_collective_ops",
+    "import_capi_exception",
     "instruction_set",
+    "onnxruntime_validation",
+    "package_name",
     "preload_dlls",
+    "print_debug_info",
     "register_execution_provider_library",
+    "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
     "unregister_execution_provider_library",
+    "version",
 ]

@@ -1,7 +1,7 @@
 """The ONNX backend interface (`onnx.backend.base`). It needs the package `onnx`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -28,18 +28,26 @@ class BackendRep(base.BackendRep):
         return outputs(*self.session.run(None, inputs))
 
 
+Model: TypeAlias = onnx.ModelProto | str | bytes | InferenceSession | BackendRep
+
+
 class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         return device.partition(":")[0] == "CPU"
 
     @classmethod
-    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+    def prepare(cls, model: Model, device: str | None = "CPU", **kwargs: Any) -> BackendRep:
         """Keywords that name attributes of SessionOptions set them."""
-        if not cls.supports_device(device):
+        if device and not cls.supports_device(device):
             raise ValueError(f"Lissom runs on the device CPU, not on {device}")
+        if isinstance(model, BackendRep):
+            return model
+        if isinstance(model, InferenceSession):
+            return BackendRep(model)
         options = SessionOptions(**{key: kwargs[key] for key in kwargs if hasattr(SessionOptions, key)})
-        return BackendRep(InferenceSession(model.SerializeToString(), options))
+        source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+        return BackendRep(InferenceSession(source, options))
 
     @classmethod
     def run_node(
@@ -67,6 +75,6 @@ class Backend(base.Backend):
 
 is_compatible = Backend.is_compatible
 prepare = Backend.prepare
-run_model = Backend.run_model
+run = run_model = Backend.run_model
 run_node = Backend.run_node
 supports_device = Backend.supports_device

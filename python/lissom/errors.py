@@ -1,6 +1,8 @@
 """ONNX Runtime's exception classes, under one base class."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 __all__ = [
@@ -125,8 +127,8 @@ _BY_CODE: dict[int, tuple[type[Error], str]] = {
 _ALSO_CAUGHT_AS: list[tuple[type[Error], bytes, tuple[type[Error], ...]]] = [
     (InvalidArgument, b"node '", (Fail, RuntimeException)),
     (InvalidGraph, b"node '", (Fail,)),
-    (InvalidGraph, b"the model uses unsupported operators", (NotImplemented,)),
-    (Fail, b"the model uses unsupported operators", (NotImplemented,)),
+    (Fail, b"input '", (InvalidArgument,)),
+    (NotImplemented, b"the model uses unsupported operators", (Fail, InvalidGraph)),
 ]
 
 
@@ -139,10 +141,29 @@ def _from_engine(code: int, message: bytes) -> Exception:
     return _of_classes((kind, *others), text)
 
 
+def error_of(kind: type[Error], reason: str) -> Exception:
+    """With the prefix that the engine's errors have."""
+    code = next(code for code, (own, _) in _BY_CODE.items() if own is kind)
+    return _from_engine(code, reason.encode(errors="backslashreplace"))
+
+
 def _through_binding(error: Error) -> Exception:
     """ONNX Runtime raises RuntimeError for whatever fails through an IOBinding."""
     if isinstance(error, InvalidArgument):
         return BadBinding(*error.args)
+    return _also_runtime_error(error)
+
+
+@contextlib.contextmanager
+def as_runtime_errors() -> Iterator[None]:
+    """For the calls in which ONNX Runtime raises RuntimeError. Errors keep their own class too."""
+    try:
+        yield
+    except Error as error:
+        raise _also_runtime_error(error) from None
+
+
+def _also_runtime_error(error: Error) -> Exception:
     kind = next(kind for kind, _ in _BY_CODE.values() if isinstance(error, kind))
     return _of_classes((kind, RuntimeError), *error.args)
 

@@ -53,7 +53,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without a buffer, each run gives a new value, of whatever shape it turns out to have."""
+        """Without a buffer, the first run makes the value, and later ones of the same shape rewrite it."""
         device = device_named(device_type, device_id)
         if buffer_ptr is None:
             self._iobinding.bind_output(name, device)

@@ -12,6 +12,7 @@ from lissom.compiled.context_data import ReadFunction, engine_reader
 from lissom.enums import NamedInt
 from lissom.errors import BadConfigEntry, InvalidArgument
 from lissom.providers import OrtEpDevice, OrtExecutionProviderDevicePolicy, Request
+from lissom.providers.selection import Delegate, requests_by
 from lissom.values import OrtValue
 
 
@@ -43,7 +44,7 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     """The most threads that one run uses. 0 means default_thread_count()."""
     use_per_session_threads: bool = True
-    """False ignores intra_op_num_threads, and takes the default."""
+    """False ignores intra_op_num_threads, and follows set_global_thread_pool_sizes()."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     log_severity_level: int = -1
     """3 or more silences warnings. -1 follows set_default_logger_severity()."""
@@ -73,6 +74,8 @@ class SessionOptions:
     _borrowed_files: list[bytes] = field(default_factory=list, init=False, repr=False)
     _requests: list[Request] = field(default_factory=list, init=False, repr=False)
     _policy: OrtExecutionProviderDevicePolicy | None = field(default=None, init=False, repr=False)
+    _delegate: Delegate | None = field(default=None, init=False, repr=False)
+    _load_cancelled: bool = field(default=False, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the inputs' free dimensions that have this name."""
@@ -118,10 +121,20 @@ class SessionOptions:
 
     def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy) -> None:
         """Chooses a device by its kind, for a session that names no provider."""
-        self._policy = OrtExecutionProviderDevicePolicy(policy)
+        self._policy, self._delegate = OrtExecutionProviderDevicePolicy(policy), None
+
+    def set_provider_selection_policy_delegate(self, delegate: Delegate) -> None:
+        """Lets `delegate(devices, model_metadata, runtime_metadata, most)` pick them instead."""
+        if not callable(delegate):
+            raise TypeError(f"the delegate must be a function, not {type(delegate)}")
+        self._policy, self._delegate = None, delegate
+
+    def set_load_cancellation_flag(self, value: bool) -> None:
+        """While it is set, from any thread, loading with these options ends in ModelLoadCanceled."""
+        self._load_cancelled = bool(value)
 
     def has_providers(self) -> bool:
-        return bool(self._requests) or self._policy is not None
+        return bool(self._requests) or self._policy is not None or self._delegate is not None
 
     def set_ep_context_data_read_func(self, read_func: ReadFunction, max_data_size: int) -> None:
         """Providers then call `read_func(name, buffer)` in place of reading their context files."""
@@ -158,10 +171,17 @@ class SessionOptions:
         )
         return options
 
-    def _with_providers(self) -> _engine.SessionOptions:
+    def _own_requests(self, model: bytes | None, is_path: bool) -> list[Request]:
+        """Those that were added, or else those that the delegate picks for the model, if there is one yet."""
+        if self._requests or not self._delegate:
+            return self._requests
+        metadata = None if model is None else _engine.read_metadata(model, is_path, self._for_engine())
+        return requests_by(self._delegate, metadata)
+
+    def _with_providers(self, model: bytes | None = None, is_path: bool = False) -> _engine.SessionOptions:
         """The result of _for_engine(), with the options' own providers."""
         options = self._for_engine()
-        self._choose_providers(options, self._requests, forgiving=False)
+        self._choose_providers(options, self._own_requests(model, is_path), forgiving=False)
         return options
 
     def _choose_providers(
@@ -191,9 +211,7 @@ class LoraAdapter:
 class RunOptions(_engine.RunOptions):
     """Setting `terminate`, from any thread, ends the runs that were given these options."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.only_execute_path_to_fetches = False
+    only_execute_path_to_fetches = False
 
     def add_active_adapter(self, adapter: LoraAdapter) -> None:
         """Feeds the adapter's tensors to each run with these options."""

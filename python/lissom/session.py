@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from lissom import providers as all_providers
 from lissom.errors import EPFail
 from lissom.io_binding import IOBinding
+from lissom.memory_info import OrtMemoryInfo
 from lissom.options import RunOptions, SessionOptions
 from lissom.placement import Part, Placement
-from lissom.providers import CPU_PROVIDER, Providers
+from lissom.providers import CPU_PROVIDER, OrtEpDevice, Providers
 from lissom.session_handle import ModelMetadata, NodeArg, SessionHandle
 from lissom.values import OrtDevice, OrtValue, OrtValueVector
 from lissom.values.device import device_named
@@ -164,6 +165,18 @@ class Session:
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs for which the model has a default."""
         return self._sess.overridable_initializers
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where a run reads each input without a copy."""
+        return self._sess.input_meminfos
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where a run computes each output."""
+        return self._sess.output_meminfos
+
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        """The first that reads each input."""
+        return self._sess.input_epdevices
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._sess.model_meta

@@ -1,7 +1,9 @@
 """The lower of ONNX Runtime's two layers of sessions and bindings, which clients reach through `_sess`."""
 
+import contextlib
 import copy
 import os
+import stat
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,14 +12,17 @@ from typing import Any
 
 from lissom import _engine, background, errors, providers
 from lissom.errors import Error
+from lissom.memory_info import OrtMemoryInfo
 from lissom.options import RunOptions, SessionOptions
 from lissom.placement import Choice, Part, Placement, placement_from
-from lissom.providers import AUTO, CPU_PROVIDER, Providers, Request, requests_in
+from lissom.providers import AUTO, CPU_PROVIDER, OrtEpDevice, Providers, Request, requests_in
 from lissom.providers.autotuning import Autotuner
 from lissom.values import OrtDevice, OrtValue, OrtValueVector, content_of
 from lissom.values.device import memory_of
 from lissom.values.element_types import ElementType
 from lissom.values.tensors import Packed, tensor_at
+
+_WEBGPU = "WebGpuExecutionProvider"
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,17 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+def _is_pipe(path: str | bytes) -> bool:
+    with contextlib.suppress(OSError, ValueError):  # the engine words these
+        return stat.S_ISFIFO(os.stat(path).st_mode)
+    return False
+
+
 class SessionHandle:
     """Holds the engine's session, which other providers, or the first run under `auto`, replace."""
 
     engine: _engine.Session
+    session_options: SessionOptions
     inputs_meta: list[NodeArg]
     outputs_meta: list[NodeArg]
 
@@ -57,6 +69,9 @@ class SessionHandle:
         """initialize_session() loads the model."""
         self.session_options = options
         self._model, self._is_path = os.fsencode(model), is_path
+        if is_path and _is_pipe(model):  # which cannot be mapped, nor read again
+            with open(model, "rb") as pipe:
+                self._model, self._is_path = pipe.read(), False
         self.autotuner: Autotuner | None = None
         self._choice: Choice | None = None
         self._memories: dict[OrtDevice, _engine.Memory | None] = {}
@@ -69,7 +84,7 @@ class SessionHandle:
     ) -> None:
         """Loads the model, also again. If that fails, the session stays as it was."""
         options = self.session_options
-        requests = requests_in(names, provider_options) or options._requests
+        requests = requests_in(names, provider_options) or options._own_requests(self._model, self._is_path)
         if any(request.name == AUTO for request in requests):
             autotuner = Autotuner(options, requests, self._load)
             self.engine = autotuner.on_cpu
@@ -89,6 +104,18 @@ class SessionHandle:
     @property
     def model_meta(self) -> ModelMetadata:
         return ModelMetadata(**self.engine.metadata())
+
+    @property
+    def input_meminfos(self) -> list[OrtMemoryInfo]:
+        return [OrtMemoryInfo._of(memory) for memory, _ in self.engine.locations(of_inputs=True)]
+
+    @property
+    def output_meminfos(self) -> list[OrtMemoryInfo]:
+        return [OrtMemoryInfo._of(memory) for memory, _ in self.engine.locations(of_inputs=False)]
+
+    @property
+    def input_epdevices(self) -> list[OrtEpDevice]:
+        return [providers.device_from(device) for _, device in self.engine.locations(of_inputs=True)]
 
     def run(
         self, names: Sequence[str] | None, feeds: Mapping[str, Any], run_options: RunOptions | None
@@ -154,6 +181,13 @@ class SessionHandle:
 
         background.submit(work)
 
+    def is_webgpu_graph_capture_enabled(self) -> bool:
+        return self._webgpu_option("enableGraphCapture") == "1"
+
+    def webgpu_context_id(self) -> int:
+        """-1 if WebGPU runs no node."""
+        return int(self._webgpu_option("deviceId") or 0) if _WEBGPU in self.get_providers() else -1
+
     def end_profiling(self) -> str:
         return self.engine.end_trace()
 
@@ -211,7 +245,19 @@ class SessionHandle:
     ) -> _engine.Session:
         completed = options._for_engine()
         options._choose_providers(completed, requests, forgiving)
-        return _engine.Session(self._model, self._is_path, completed)
+        self._check_not_cancelled()
+        loaded = _engine.Session(self._model, self._is_path, completed)
+        self._check_not_cancelled()
+        return loaded
+
+    def _check_not_cancelled(self) -> None:
+        if self.session_options._load_cancelled:
+            raise errors.error_of(errors.ModelLoadCanceled, "loading was cancelled")
+
+    def _webgpu_option(self, key: str) -> str | None:
+        options = self.get_provider_options().get(_WEBGPU)
+        entry = self.session_options._added.find_entry(f"ep.{_WEBGPU.lower()}.{key}")
+        return None if options is None else options.get(key, entry)
 
     def _output_value(self, name: str, content: Any) -> OrtValue:
         return OrtValue(content, declared_type=self._output_types.get(name, ""))

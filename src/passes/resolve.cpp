@@ -44,6 +44,14 @@ void resolve_graph(Graph& graph, const Options& options, Findings& findings) {
   }
 }
 
+/// No operator reads a map with other keys.
+void check_map_keys(const ValueInfo& input) {
+  const ElementType keys = input.type.element;
+  if (input.type.kind != ValueKind::map || keys == ElementType::i64 || keys == ElementType::string) return;
+  fail(ErrorCode::invalid_graph, "input '{}' is a map, whose keys must be int64 or strings, not {}",
+       input.name, keys);
+}
+
 }  // namespace
 
 bool is_context(const Node& node) { return node.type == "EPContext" && node.domain == microsoft_domain; }
@@ -77,6 +85,7 @@ void resolve_operators(Model& model, const Options& options) {
   resolve_graph(model.graph, options, findings);
   if (!findings.missing.empty()) report_missing(findings.missing, model);
   if (findings.first_invalid) throw Error(*findings.first_invalid);
+  for (const ValueInfo& input : model.graph.declared_inputs) check_map_keys(input);
 }
 
 }  // namespace lissom

@@ -83,7 +83,6 @@ def test_given_outputs_are_written_in_place(ort, session):
         ({"u": X}, ["y"], "no input 'u'"),
         ({"x": X}, ["u"], "no output 'u'"),
         ({"x": X}, [], "no output is asked for"),
-        ({}, ["y"], "'x' is missing"),
         ({"x": None}, ["y"], r"inputs\[0\] is null"),
         ({"x": X.astype(np.int32)}, ["y"], "has type int32"),
         ({"x": X.T}, ["y"], "size 2 on axis 1"),
@@ -92,6 +91,19 @@ def test_given_outputs_are_written_in_place(ort, session):
 def test_bad_runs(ort, session, feeds, names, match):
     with refused(INVALID_ARGUMENT, match):
         ort.run(session, feeds, names)
+
+
+def test_the_codes_for_a_missing_input_and_an_absent_provider(ort, session):
+    with refused(FAIL, "'x' is missing"):
+        ort.run(session, {}, ["y"])
+    with refused(INVALID_ARGUMENT, "no provider 'Nonesuch'"):
+        ort.SessionOptionsAppendExecutionProvider(ort.CreateSessionOptions(Handle), "Nonesuch", None, None, 0)
+
+
+def test_outputs_come_from_an_arena(ort, session):
+    (y,) = ort.run(session, {"x": X}, ["y"])
+    arena = ort.CreateCpuMemoryInfo(1, 0, Handle)
+    assert ort.CompareMemoryInfo(ort.GetTensorMemoryInfo(y, Handle), arena, c.c_int) == 0
 
 
 def test_the_names_of_bound_outputs(ort, session):

@@ -113,6 +113,16 @@ def test_sequences(ort):
         ort.CreateValue([ort.tensor(ramp(2)), ort.tensor(WORDS)], 2, SEQUENCE, Handle)
 
 
+def test_a_sequence_shares_its_tensors(ort):
+    array, owned = ramp(2), ort.tensor(ramp(3))
+    sequence = ort.CreateValue([ort.view(array), owned], 2, SEQUENCE, Handle)
+    ort.ReleaseValue(owned)
+    array += 1
+    assert_same(
+        [ort.array(ort.GetValue(sequence, i, ort.allocator, Handle)) for i in range(2)], [array, ramp(3)]
+    )
+
+
 def test_the_keys_of_a_map_ascend(ort):
     value = ort.CreateValue([ort.tensor(np.int64([5, -1, 3])), ort.tensor(ramp(3))], 2, MAP, Handle)
     keys, values = (ort.array(ort.GetValue(value, part, ort.allocator, Handle)).tolist() for part in (0, 1))

@@ -132,10 +132,13 @@ def test_older_calls_reach_a_plug_in_that_is_installed(ort, tmp_path, monkeypatc
         ort.session(STEP, by_device)
 
 
-def test_the_library_finds_packages_beside_its_own(tmp_path):
-    for folder in "lissom/lib", "onnxruntime_ep_webgpu":
+def test_the_library_finds_packages_beside_its_own_and_lists_those_that_load(tmp_path):
+    for folder in "lissom/lib", "onnxruntime_ep_webgpu", "onnxruntime_ep_cuda":
         (tmp_path / folder).mkdir(parents=True)
-    (tmp_path / "onnxruntime_ep_webgpu/libonnxruntime_providers_webgpu.so").touch()  # listing loads nothing
+    shutil.move(
+        copy_of_library(tmp_path), tmp_path / "onnxruntime_ep_webgpu/libonnxruntime_providers_webgpu.so"
+    )
+    (tmp_path / "onnxruntime_ep_cuda/libonnxruntime_providers_cuda.so").touch()
     installed = Api(shutil.copy(c_library(), tmp_path / "lissom/lib"))
     names = handles(*installed.GetAvailableProviders(Handle, c.c_int))
     assert [c.string_at(name).decode() for name in names] == ["WebGpuExecutionProvider", CPU]

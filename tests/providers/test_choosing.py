@@ -38,11 +38,44 @@ def test_a_provider_by_its_devices_or_by_policy(example):
         by_device.add_provider_for_devices([cpu, device], {})
 
 
+def test_a_provider_by_a_delegate(example):
+    chosen = options()
+    chosen.set_provider_selection_policy_delegate(lambda devices, *_: [devices[-1], devices[0]])
+    assert lissom.InferenceSession(WHOLE.SerializeToString(), chosen).get_providers() == [EXAMPLE, CPU]
+    chosen.add_session_config_entry(f"ep.{EXAMPLE.lower()}.mode", "compile")
+    compiler = lissom.ModelCompiler(chosen, WHOLE.SerializeToString(), embed_compiled_data_into_model=True)
+    assert b"EPContext" in compiler.compile_to_bytes()
+
+
+def test_a_device_tells_its_memory_and_gives_a_stream(example):
+    device, session = lissom.get_ep_devices()[-1], place(WHOLE)
+    memory, stream = device.memory_info(lissom.OrtDeviceMemoryType.DEFAULT), device.create_sync_stream()
+    assert session.get_input_memory_infos() == session.get_output_memory_infos() == [memory]
+    assert session.get_input_epdevices() == [device] and stream.get_handle() != 0
+    value = lissom.OrtValue.ortvalue_from_shape_and_type([2, 4], np.float32, memory_info=memory)
+    lissom.copy_tensors([lissom.OrtValue.ortvalue_from_numpy(X["x"])], [value], stream)
+    assert value.device_name() == "example"
+    assert_same(session.run(None, {"x": value}), reference(WHOLE, X))
+
+
+def test_an_output_on_a_device_is_rewritten(example):
+    session = place(WHOLE)
+    binding = session.io_binding()
+    binding.bind_output("y", "ExampleExecutionProvider")
+    held = []
+    for feeds in ({"x": X["x"] + 1}, X):
+        binding.bind_cpu_input("x", feeds["x"])
+        session.run_with_iobinding(binding)
+        held += binding.get_outputs()
+    assert_same([value.numpy() for value in held], list(reference(WHOLE, X)) * 2)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_installed_packages_are_found_and_loaded_only_when_asked_for(library, tmp_path):
+def test_installed_packages_are_loaded_when_asked_for_and_available_if_they_load(library, tmp_path):
     for name, answer in (
         ("onnxruntime_ep_sample", "__path__[0] + '/plugin.so'"),
         ("onnxruntime_ep_broken", "1 / 0"),
+        ("onnxruntime_ep_unloadable", "__file__"),
     ):
         (tmp_path / name).mkdir()
         (tmp_path / f"{name}-1.0.dist-info").mkdir()
@@ -57,12 +90,13 @@ import sys; sys.path.append({str(tmp_path)!r})
 import lissom
 is_loaded = lambda: "plugin.so" in open("/proc/self/maps").read()
 lissom.InferenceSession({str(tmp_path / "model.onnx")!r})
-print("Sample" in lissom.get_available_providers(), is_loaded())
+print("Sample" in lissom.get_all_providers(), is_loaded())
 session = lissom.InferenceSession({str(tmp_path / "model.onnx")!r}, providers=["Broken", "Sample", "cpu"])
 print(session.get_providers(), is_loaded())
+print([name for name in lissom.get_available_providers() if not name.endswith("Provider")])
 """
     done = python("-c", program)
-    assert done.stdout.splitlines() == ["True False", f"['Sample', '{CPU}'] True"], done.stderr
+    assert done.stdout.splitlines() == ["True False", f"['Sample', '{CPU}'] True", "['Sample']"], done.stderr
     assert "onnxruntime_ep_broken is broken" in done.stderr
 
 

@@ -164,3 +164,121 @@ def test_examples(name):
 def test_an_unknown_example():
     with pytest.raises(FileNotFoundError, match=r"there are logreg_iris\.onnx"):
         lissom.datasets.get_example("../session.py")
+
+
+NARROW_FLOATS = ["BFLOAT16", "FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ"]
+
+
+@pytest.mark.parametrize("name", [*NARROW_FLOATS, "BOOL", "FLOAT16", "DOUBLE", "INT8", "UINT64"])
+def test_dlpack_passes_each_type_through_the_oracle(name):
+    number = onnx.TensorProto.DataType.Value(name)
+    array = ramp(2, 3).astype(onnx.helper.tensor_dtype_to_np_dtype(number))
+    theirs = onnxruntime.OrtValue.from_dlpack(lissom.OrtValue.ortvalue_from_numpy(array))
+    back = lissom.OrtValue.from_dlpack(theirs)
+    for value in (theirs, back):
+        assert (value.element_type(), value.shape(), value.data_ptr()) == (number, [2, 3], array.ctypes.data)
+    expected = array.tobytes()
+    del array, theirs
+    gc.collect()
+    assert back.numpy().tobytes() == expected
+
+
+@pytest.mark.parametrize("array", [X.T, X[:, ::-2], X[:0], X[0, 0, ...], X.astype(np.complex128)])
+def test_dlpack_takes_any_layout(array):
+    assert_same([lissom.OrtValue.from_dlpack(array).numpy()], [array])
+
+
+def test_a_run_writes_through_a_capsule():
+    session, neg = load(lissom), np.zeros_like(X)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_ortvalue_output("neg", lissom.OrtValue.from_dlpack(capsule := neg.__dlpack__()))
+    session.run_with_iobinding(binding)
+    assert_same([neg], [-X])
+    with pytest.raises(BufferError, match="used already"):
+        lissom.OrtValue.from_dlpack(capsule)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="numpy cannot share them")
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_dlpack_never_writes_what_is_read_only(dtype):
+    array = X.astype(dtype)
+    array.flags.writeable = False
+    shared = lissom.OrtValue.from_dlpack(lissom.OrtValue.ortvalue_from_numpy(array)).numpy()
+    assert shared.tobytes() == array.tobytes()
+    assert not (shared.flags.writeable and np.shares_memory(shared, array))
+
+
+def test_a_four_bit_output_is_written_packed(ort):
+    text = "(float[3] x) => (int4[3] y) { y = QuantizeLinear<output_dtype = 22>(x, s) }"
+    session, packed = load(ort, model(HEADER + text, s=1.0)), np.uint8([0, 0, 0x77])
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", np.float32([1, -2, 3]))
+    binding.bind_output("y", "cpu", 0, onnx.TensorProto.INT4, [3], packed.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert (packed & [0xFF, 0x0F, 0xFF]).tolist() == [0xE1, 0x03, 0x77]
+    binding.bind_output("y", "cpu", 0, onnx.TensorProto.INT4, [2], packed.ctypes.data)
+    with pytest.raises(RuntimeError):
+        session.run_with_iobinding(binding)
+
+
+def test_copying_tensors():
+    sources = [lissom.OrtValue.ortvalue_from_numpy(each) for each in (X, X.astype(np.int64))]
+    targets = [lissom.OrtValue.ortvalue_from_shape_and_type([2, 3], each) for each in (np.float32, np.int64)]
+    lissom.copy_tensors(sources, targets)
+    assert_same([each.numpy() for each in targets], [X, X.astype(np.int64)])
+    with pytest.raises(RuntimeError, match="cannot overwrite"):
+        lissom.copy_tensors(sources, targets[::-1])
+
+
+def described(info):
+    numbers = info.allocator_type, info.device_id, info.mem_type, info.device_mem_type, info.device_vendor_id
+    return info.name, *map(int, numbers)
+
+
+def test_memory_is_described_as_the_oracle_does():
+    def descriptions(ort):
+        arena, gpu = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, ort.OrtMemoryInfoDeviceType.GPU
+        names = "Cpu", "Cuda", "CudaPinned", "Hip", "DML", "OpenVINO_GPU", "WebGPU_Buf"
+        infos = [ort.OrtMemoryInfo(name, arena, 1, ort.OrtMemType.DEFAULT) for name in names]
+        for access in ort.OrtDeviceMemoryType.__members__.values():
+            infos.append(ort.OrtMemoryInfo.create_v2("Own", gpu, 7, 3, access, 64, arena))
+        session = load(ort)
+        with pytest.raises(RuntimeError):
+            ort.OrtMemoryInfo("Nonesuch", arena, 0, ort.OrtMemType.DEFAULT)
+        (cpu,) = session.get_input_epdevices()
+        assert (cpu.ep_name, cpu.memory_info(ort.OrtDeviceMemoryType.DEFAULT)) == (
+            "CPUExecutionProvider",
+            None,
+        )
+        return list(
+            map(described, [*infos, *session.get_input_memory_infos(), *session.get_output_memory_infos()])
+        )
+
+    assert descriptions(lissom) == descriptions(onnxruntime)
+
+
+@pytest.mark.parametrize("reader", [lissom, onnxruntime], ids=["read by lissom", "read by the oracle"])
+def test_adapter_files(ort, reader, tmp_path):
+    arrays = {"w": X, "höhe": np.int8([1, 2, 3]), "one": np.array([2.5]), "wide": ramp(5).astype(np.int64)}
+    adapter, path = ort.AdapterFormat(), str(tmp_path / "a.onnx_adapter")
+    adapter.set_adapter_version(3)
+    adapter.set_model_version(-7)
+    adapter.set_parameters({name: ort.OrtValue.ortvalue_from_numpy(x) for name, x in arrays.items()})
+    adapter.export_adapter(path)
+    read = reader.AdapterFormat.read_adapter(path)
+    assert (read.get_format_version(), read.get_adapter_version(), read.get_model_version()) == (1, 3, -7)
+    parameters = read.get_parameters()
+    assert parameters.keys() == arrays.keys()
+    assert_same([parameters[name].numpy() for name in arrays], list(arrays.values()))
+    reader.LoraAdapter().Load(path)
+
+
+def test_an_adapter_holds_packed_elements_but_no_strings(tmp_path):
+    adapter, path, narrow = lissom.AdapterFormat(), tmp_path / "a", np.array([1, -2, 3], ml_dtypes.int4)
+    adapter.set_parameters({"w": lissom.OrtValue.ortvalue_from_numpy(narrow)})
+    adapter.export_adapter(path)
+    adapter.set_parameters({"w": lissom.OrtValue.ortvalue_from_numpy(np.array(["a"], object))})
+    with pytest.raises(RuntimeError, match="strings"):
+        adapter.export_adapter(path)
+    assert lissom.AdapterFormat.read_adapter(path).get_parameters()["w"].numpy().tolist() == [1, -2, 3]

@@ -134,6 +134,12 @@ def test_backend():
     assert backend.supports_device("CPU") and not backend.supports_device("CUDA")
     assert_same(backend.prepare(SUM_AND_PRODUCT).run(list(FEEDS.values()))["product"], PRODUCT)
     assert_same(backend.run_model(SUM_AND_PRODUCT, FEEDS), [SUM, PRODUCT])
+    for loaded in (
+        SUM_AND_PRODUCT.SerializeToString(),
+        load(SUM_AND_PRODUCT),
+        backend.prepare(SUM_AND_PRODUCT),
+    ):
+        assert_same(backend.run(loaded, FEEDS), [SUM, PRODUCT])
     assert_same(backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [SUM]), [-SUM])
 
 

@@ -7,11 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import lissom.capi._pybind_state as C
+from lissom.compiled.compiler import ModelCompiler, PlaceFunction
 from lissom.io_binding import IOBinding
 from lissom.providers import Providers, requests_in
 from lissom.session import InferenceSession, Session
-from lissom.values import OrtDevice, OrtDeviceVendorId, OrtValue, copy_tensors
+from lissom.values import AdapterFormat, OrtDevice, OrtDeviceVendorId, OrtValue, SparseTensor, copy_tensors
 from lissom.values.device import get_ort_device_type, get_vendor_id_for_device_type
+
+GetInitializerLocationFunc = PlaceFunction
 
 
 def check_and_normalize_provider_args(

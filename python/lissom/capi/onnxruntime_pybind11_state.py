@@ -2,7 +2,12 @@
 
 # ruff: noqa: F401
 
-from lissom.allocators import OrtArenaCfg, create_and_register_allocator
+from lissom.allocators import (
+    ArenaExtendStrategy,
+    OrtArenaCfg,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+)
 from lissom.compiled.compiler import (
     ModelCompiler,
     OrtCompileApiFlags,
@@ -20,8 +25,12 @@ from lissom.environment import (
     enable_telemetry_events,
     get_build_info,
     get_version_string,
+    has_collective_ops,
+    set_default_logger_callback,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
+    set_seed,
 )
 from lissom.errors import *  # noqa: F403
 from lissom.memory_info import (
@@ -41,23 +50,36 @@ from lissom.options import (
 )
 from lissom.placement import OrtEpAssignedNode, OrtEpAssignedSubgraph
 from lissom.providers import (
+    OrtDeviceEpIncompatibilityReason,
     OrtEpDevice,
     OrtExecutionProviderDevicePolicy,
     OrtHardwareDevice,
     OrtHardwareDeviceType,
+    OrtSyncStream,
     get_all_providers,
     get_available_providers,
     get_device,
     get_ep_devices,
+    get_hardware_device_ep_incompatibility_details,
     get_hardware_devices,
     register_execution_provider_library,
     unregister_execution_provider_library,
 )
 from lissom.quantizers.native_calls import *  # noqa: F403
 from lissom.session_handle import ModelMetadata, NodeArg, SessionHandle, SessionIOBinding
-from lissom.values import OrtDevice, OrtValue, OrtValueVector, copy_tensors
+from lissom.values import (
+    AdapterFormat,
+    OrtDevice,
+    OrtSparseFormat,
+    OrtValue,
+    OrtValueVector,
+    copy_tensors,
+)
+from lissom.values.sparse import SparseBlockSparseView, SparseCooView, SparseCsrView, SparseHandle
 
 InferenceSession = SessionHandle
+SparseTensor = SparseHandle
+kNextPowerOfTwo, kSameAsRequested = ArenaExtendStrategy
 
 
 def get_default_session_options() -> SessionOptions:

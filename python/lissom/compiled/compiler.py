@@ -73,7 +73,8 @@ class ModelCompiler:
             )
 
         self._options = sess_options._snapshot()  # the engine borrows from it
-        self._compilation = compilation = _engine.Compilation(sess_options._with_providers())
+        options = sess_options._with_providers(os.fsencode(model), is_path=not isinstance(model, bytes))
+        self._compilation = compilation = _engine.Compilation(options)
         if isinstance(model, bytes):
             compilation.read_bytes(model)
         else:

@@ -29,6 +29,8 @@ class OrtEpContextData:
 class OrtEpContextDataBuffer:
     """Where a read function puts the bytes: it calls allocate() once, and then write()."""
 
+    max_size: int
+
     def __init__(self, max_size: int) -> None:
         self.max_size = max_size
         self._content: bytearray | None = None

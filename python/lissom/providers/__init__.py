@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from lissom import _engine
 from lissom.enums import NamedInt
+from lissom.errors import as_runtime_errors
+from lissom.memory_info import OrtDeviceMemoryType, OrtMemoryInfo
 from lissom.providers import packages as provider_packages
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -35,6 +37,27 @@ class OrtExecutionProviderDevicePolicy(NamedInt):
     MIN_OVERALL_POWER = 6
 
 
+class OrtDeviceEpIncompatibilityReason(NamedInt):
+    """The bits of a mask."""
+
+    NONE = 0
+    DRIVER_INCOMPATIBLE = 1
+    DEVICE_INCOMPATIBLE = 2
+    MISSING_DEPENDENCY = 4
+    UNKNOWN = -(2**31)
+
+
+class OrtSyncStream:
+    """A queue of work on a device, from OrtEpDevice.create_sync_stream()."""
+
+    def __init__(self, stream: _engine.Stream) -> None:
+        self._stream = stream
+
+    def get_handle(self) -> int:
+        """The vendor's own object, such as a cudaStream_t. It lasts as long as this."""
+        return self._stream.handle()
+
+
 @dataclass(frozen=True)
 class OrtHardwareDevice:
     type: OrtHardwareDeviceType
@@ -43,6 +66,7 @@ class OrtHardwareDevice:
     device_id: int
     metadata: dict[str, str]
     description: str
+    _handle: object = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -54,8 +78,21 @@ class OrtEpDevice:
     ep_metadata: dict[str, str]
     ep_options: dict[str, str]
     device: OrtHardwareDevice
-    has_own_memory: bool
+    _memory: OrtMemoryInfo | None = field(repr=False)
+    _pinned_memory: OrtMemoryInfo | None = field(repr=False)
     _handle: object = field(repr=False, compare=False)
+
+    @property
+    def has_own_memory(self) -> bool:
+        return self._memory is not None and not self._memory._is_on_host()
+
+    def memory_info(self, memory_type: OrtDeviceMemoryType) -> OrtMemoryInfo | None:
+        """None if the provider has no such memory."""
+        return self._memory if memory_type == OrtDeviceMemoryType.DEFAULT else self._pinned_memory
+
+    def create_sync_stream(self) -> OrtSyncStream:
+        with as_runtime_errors():
+            return OrtSyncStream(_engine.Stream(self._handle))
 
 
 @dataclass(frozen=True)
@@ -96,16 +133,14 @@ def unregister_execution_provider_library(registration_name: str) -> None:
 
 
 def get_available_providers() -> list[str]:
-    """Those that are installed or registered, and last the CPU. This loads no package's plug-in."""
-    statuses = _survey(loads=False)
-    unusable = {status.name for status in statuses if status.library and status.problem}
-    names = [status.name for status in statuses if not status.problem] + list(installed_packages())
-    return [*(name for name in dict.fromkeys(names) if name not in unusable), CPU_PROVIDER]
+    """Those whose plug-ins load and find a device, and last the CPU. This loads all that are installed."""
+    return [*(status.name for status in survey() if status.devices), CPU_PROVIDER]
 
 
 def get_all_providers() -> list[str]:
-    """All that Lissom knows of, whether installed or not."""
-    return [*dict.fromkeys([status.name for status in _survey(loads=False)] + get_available_providers())]
+    """All that Lissom knows of, whether installed or not. This loads no package's plug-in."""
+    names = [status.name for status in _survey(loads=False) if status.package or not status.problem]
+    return [*dict.fromkeys([*names, *installed_packages()]), CPU_PROVIDER]
 
 
 def get_device() -> str:
@@ -116,12 +151,20 @@ def get_device() -> str:
 
 def get_ep_devices() -> list[OrtEpDevice]:
     """The CPU's, then those of all plug-ins, which this loads."""
-    return [_device(*_engine.cpu_device()), *(device for status in survey() for device in status.devices)]
+    return [device_from(_engine.cpu_device()), *(device for status in survey() for device in status.devices)]
 
 
 def get_hardware_devices() -> list[OrtHardwareDevice]:
     """The CPU first."""
     return [_hardware(*fields) for fields in _engine.hardware_devices()]
+
+
+def get_hardware_device_ep_incompatibility_details(
+    ep_name: str, hardware_device: OrtHardwareDevice
+) -> dict[str, Any]:
+    """Why a provider that is loaded cannot use the hardware. The mask is 0 if it names no reason."""
+    reasons, notes, code = _engine.objection_to(ep_name, hardware_device._handle)
+    return {"reasons_bitmask": reasons, "notes": notes or None, "error_code": code}
 
 
 def survey() -> list[ProviderStatus]:
@@ -176,7 +219,7 @@ def requests_in(providers: Providers | None, options: Sequence[Mapping[str, Any]
 
 def _survey(loads: bool) -> list[ProviderStatus]:
     return [
-        ProviderStatus(name, package, library, version, problem, [_device(*fields) for fields in devices])
+        ProviderStatus(name, package, library, version, problem, list(map(device_from, devices)))
         for name, package, library, version, problem, devices in _engine.survey_providers(loads)
     ]
 
@@ -185,6 +228,8 @@ def _hardware(kind: int, *fields: Any) -> OrtHardwareDevice:
     return OrtHardwareDevice(OrtHardwareDeviceType(kind), *fields)
 
 
-def _device(*fields: Any) -> OrtEpDevice:
-    name, vendor, metadata, options, hardware, has_own_memory, handle = fields
-    return OrtEpDevice(name, vendor, metadata, options, _hardware(*hardware), has_own_memory, handle)
+def device_from(fields: Sequence[Any]) -> OrtEpDevice:
+    """From the engine's description."""
+    name, vendor, metadata, options, hardware, *memories, handle = fields
+    own, pinned = (OrtMemoryInfo._of(memory) if memory else None for memory in memories)
+    return OrtEpDevice(name, vendor, metadata, options, _hardware(*hardware), own, pinned, handle)

@@ -12,6 +12,7 @@ from . import _absent_tools
 from .capi.build_and_package_info import __version__ as __version__
 
 lissom.providers.forgiving = True
+version = __version__
 
 # If the real package is installed too, its pure-Python tools are found there, and run on Lissom.
 __path__ = pkgutil.extend_path(__path__, __name__)  # noqa: F405

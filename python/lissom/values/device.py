@@ -6,6 +6,7 @@ from typing import Self
 
 from lissom import _engine, providers
 from lissom.errors import Error
+from lissom.memory_info import OrtDeviceMemoryType, OrtMemoryInfo
 from lissom.providers import Request
 
 _NVIDIA = "CUDAExecutionProvider", "NvTensorRTRTXExecutionProvider"  # they share one memory
@@ -134,6 +135,17 @@ def memory_of(device: OrtDevice) -> _engine.Memory | None:
     raise RuntimeError(
         f"there is no device '{device._name}': {problems[0] if problems else 'no provider has one'}"
     )
+
+
+def memory_described(info: OrtMemoryInfo) -> _engine.Memory | None:
+    """None for memory that the CPU can read."""
+    if info._is_on_host():
+        return None
+    for device in providers.get_ep_devices():
+        own = device.memory_info(OrtDeviceMemoryType.DEFAULT)
+        if own and own._place() == info._place():
+            return _engine.Memory(Request.of(device.ep_name, {}, [device]))
+    return memory_of(OrtDevice.make(info.name, info.device_id))
 
 
 def memory_name(provider: str) -> str:

@@ -36,6 +36,11 @@ def dtype_of(element_type: ElementType) -> np.dtype[Any]:
     return dtype
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    """By numpy's name for it, or ml_dtypes'."""
+    return dtype_of(_NUMPY_NAMES.index(name) + 1)
+
+
 def is_text(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "OSUT"
 

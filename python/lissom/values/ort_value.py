@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from lissom import _engine
 from lissom.memory_info import OrtMemoryInfo
-from lissom.values import tensors
-from lissom.values.device import OrtDevice, device_named, memory_name, memory_of
+from lissom.providers import OrtSyncStream
+from lissom.values import dlpack, tensors
+from lissom.values.device import OrtDevice, device_named, memory_described, memory_name, memory_of
 from lissom.values.element_types import (
     ElementType,
     dtype_of,
@@ -21,13 +21,12 @@ from lissom.values.element_types import (
     packed_bits,
     stored_size,
 )
+from lissom.values.sparse import SparseHandle, SparseTensor
 from lissom.values.tensors import Packed, Tensor
-
-_DLPACK_CPU = (1, 0)
 
 
 class OrtValue:
-    """A tensor, in the CPU's memory or a device's, or a sequence, map or empty optional that a run gave."""
+    """A tensor, in the CPU's memory or a device's, a sparse one, or what else a run gave."""
 
     def __init__(
         self, ortvalue: Any, numpy_obj: object = None, session: object = None, *, declared_type: str = ""
@@ -53,7 +52,10 @@ class OrtValue:
         """On the CPU, shares the array's memory if that is dense, in the machine's byte order, and needs no
         packing.
         """
-        memory = memory_of(device_named(device_type, device_id, vendor_id))
+        return cls._in_memory(memory_of(device_named(device_type, device_id, vendor_id)), numpy_obj)
+
+    @classmethod
+    def _in_memory(cls, memory: _engine.Memory | None, numpy_obj: NDArray[Any]) -> Self:
         if not isinstance(numpy_obj, np.ndarray):
             raise TypeError(f"expected a numpy array, not {type(numpy_obj)}")
         number = number_of(numpy_obj.dtype)
@@ -89,7 +91,7 @@ class OrtValue:
         dtype = dtype_of(element_type)
         array = np.full(shape, "", object) if is_text(dtype) else np.zeros(shape, dtype)
         if memory_info:
-            device_type, device_id = memory_info.name, memory_info.device_id
+            return cls._in_memory(memory_described(memory_info), array)
         return cls.ortvalue_from_numpy(array, device_type, device_id, vendor_id)
 
     @classmethod
@@ -102,11 +104,18 @@ class OrtValue:
     ortvalue_from_shape_and_onnx_type_for_memory_info = ortvalue_from_shape_and_type_for_memory_info
 
     @classmethod
+    def ort_value_from_sparse_tensor(cls, sparse_tensor: SparseTensor) -> Self:
+        return cls(SparseHandle(sparse_tensor))
+
+    def as_sparse_tensor(self) -> SparseTensor:
+        if not isinstance(self._ort_content, SparseHandle):
+            raise RuntimeError(f"the value is no sparse tensor, but {self.data_type() or 'empty'}")
+        return SparseTensor(self._ort_content)
+
+    @classmethod
     def from_dlpack(cls, data: Any) -> Self:
         """Shares the memory of a tensor of another library, or of its DLPack capsule."""
-        return cls.ortvalue_from_numpy(
-            np.from_dlpack(data if hasattr(data, "__dlpack__") else _Capsule(data))
-        )
+        return cls.ortvalue_from_numpy(dlpack.array_from(data))
 
     def to_dlpack(self) -> Any:
         return self.__dlpack__()
@@ -114,10 +123,10 @@ class OrtValue:
     def __dlpack__(self, **options: Any) -> Any:
         if self._on_device():
             raise BufferError(f"a tensor on '{self.device_name()}' cannot be shared: numpy() copies it")
-        return self.numpy().__dlpack__(**options)
+        return dlpack.capsule_for(self.numpy(), **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return dlpack.CPU
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return (
@@ -136,21 +145,27 @@ class OrtValue:
         tensors.overwrite(self._tensor(), data._tensor() if isinstance(data, OrtValue) else np.asarray(data))
 
     def shape(self) -> list[int]:
+        if self.is_sparse_tensor():
+            return self.as_sparse_tensor().dense_shape()
         return list(self._tensor().shape)
 
     def data_type(self) -> str:
         """ONNX's spelling, such as "tensor(float)"."""
+        if self.is_sparse_tensor():
+            return self.as_sparse_tensor().data_type()
         return f"tensor({onnx_name(self.element_type())})" if self.is_tensor() else self._declared_type
 
     def element_type(self) -> int:
         """The number in onnx.TensorProto.DataType."""
+        if self.is_sparse_tensor():
+            return self.as_sparse_tensor()._ort_content.element_type()
         return number_of(tensors.dtype_in(self._tensor()))
 
     def data_ptr(self) -> int:
         return tensors.address_of(self._tensor())
 
     def tensor_size_in_bytes(self) -> int:
-        return stored_size(dtype_of(self.element_type()), math.prod(self.shape()))
+        return stored_size(dtype_of(self.element_type()), math.prod(self._tensor().shape))
 
     def device_name(self) -> str:
         return memory_name(tensor.provider) if (tensor := self._on_device()) else "cpu"
@@ -165,7 +180,7 @@ class OrtValue:
         return isinstance(self._ort_content, list) and "seq(tensor(" in self._declared_type
 
     def is_sparse_tensor(self) -> bool:
-        return False
+        return isinstance(self._ort_content, SparseHandle)
 
     def _get_c_value(self) -> Self:
         return self
@@ -174,7 +189,7 @@ class OrtValue:
 
     def _tensor(self) -> Tensor:
         if not isinstance(self._ort_content, tensors.TENSORS):
-            raise RuntimeError(f"the value is no tensor, but {self._declared_type or 'empty'}")
+            raise RuntimeError(f"the value is no tensor, but {self.data_type() or 'empty'}")
         return self._ort_content
 
     def _on_device(self) -> _engine.DeviceTensor | None:
@@ -187,22 +202,15 @@ def content_of(value: OrtValue) -> Any:
     return value._ort_content
 
 
-def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: None = None) -> None:
-    """Copies each tensor into its counterpart, wherever the two lie. The copies are complete on return."""
+def copy_tensors(
+    src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: OrtSyncStream | None = None
+) -> None:
+    """Copies each tensor into its counterpart, wherever the two lie. The copies follow the stream's earlier
+    work, and are complete on return.
+    """
     if len(src) != len(dst):
         raise RuntimeError(f"there are {len(src)} tensors to copy, but {len(dst)} to receive them")
+    if stream is not None:
+        stream._stream.wait()
     for source, target in zip(src, dst, strict=True):
         target.update_inplace(source)
-
-
-@dataclass
-class _Capsule:
-    """numpy takes a DLPack capsule only from an object that offers it."""
-
-    capsule: Any
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lissom import _engine
+from lissom import _engine, errors
 from lissom.values.element_types import ElementType, dtype_of, is_text, number_of, packed_bits, stored_size
 
 
@@ -40,6 +40,15 @@ class Packed:
         fields = np.zeros((self.storage.size, shifts.size), np.uint8)
         fields.ravel()[: array.size] = array.ravel().view(np.uint8) & self._mask()
         np.bitwise_or.reduce(fields << shifts, axis=1, out=self.storage)
+
+    def receive(self, result: NDArray[Any]) -> None:
+        """The engine calls this with a run's result, since it cannot write packed elements in place."""
+        if (result.dtype, result.shape) != (self.dtype, self.shape):
+            problem = (
+                f"a buffer {self.dtype}{list(self.shape)} cannot hold {result.dtype}{list(result.shape)}"
+            )
+            raise errors.error_of(errors.InvalidArgument, problem)
+        self.assign(result)
 
     def _shifts(self) -> NDArray[np.uint8]:
         return np.arange(0, 8, packed_bits(self.dtype), dtype=np.uint8)
@@ -87,12 +96,21 @@ def overwrite(target: Tensor, source: Tensor) -> None:
         target[...] = array.reshape(target.shape)
 
 
-class _ForeignBytes:
+class ForeignArray:
     """What numpy needs to make an array of memory that is not its own."""
 
-    def __init__(self, address: int, size: int, owner: object, writable: bool) -> None:
+    def __init__(
+        self,
+        address: int,
+        shape: tuple[int, ...],
+        typestr: str,
+        owner: object,
+        writable: bool = True,
+        strides: tuple[int, ...] | None = None,
+    ) -> None:
         self.owner = owner
-        self.__array_interface__ = {"data": (address, not writable), "shape": (size,), "typestr": "|u1"}
+        data = address, not writable
+        self.__array_interface__ = {"data": data, "shape": shape, "typestr": typestr, "strides": strides}
 
 
 def tensor_at(
@@ -101,7 +119,6 @@ def tensor_at(
     element_type: ElementType,
     shape: Sequence[int],
     owner: object = None,
-    writable: bool = True,
 ) -> Tensor:
     """On a device, or else on the CPU. The tensor keeps `owner` alive; without one, the caller must."""
     dtype, sizes = dtype_of(element_type), tuple(map(operator.index, shape))
@@ -115,5 +132,5 @@ def tensor_at(
     if memory:
         return memory.wrap(number_of(dtype), sizes, address)
     size = stored_size(dtype, math.prod(sizes))
-    storage = np.asarray(_ForeignBytes(operator.index(address), size, owner, writable))
+    storage = np.asarray(ForeignArray(operator.index(address), (size,), "|u1", owner))
     return Packed(storage, dtype, sizes) if packed_bits(dtype) else storage.view(dtype).reshape(sizes)

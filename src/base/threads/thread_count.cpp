@@ -27,15 +27,16 @@ std::optional<double> quota_of_process() {
 #endif
 }
 
-int thread_cap() {
-  const char* setting = std::getenv("LISSOM_THREADS");
+/// 0 if the environment variable is unset or empty.
+int count_in(const char* variable, int least) {
+  const char* setting = std::getenv(variable);
   const std::string_view text = setting ? setting : "";
-  if (text.empty()) return INT_MAX;
-  int cap = 0;
+  if (text.empty()) return 0;
+  int count = -1;
   const char* end = text.data() + text.size();
-  check(std::from_chars(text.data(), end, cap).ptr == end && cap >= 1,
-        "LISSOM_THREADS must be a positive number, not '{}'", text);
-  return cap;
+  check(std::from_chars(text.data(), end, count).ptr == end && count >= least,
+        "{} must be {}a positive number, not '{}'", variable, least == 0 ? "0 or " : "", text);
+  return count;
 }
 
 }  // namespace
@@ -49,7 +50,8 @@ int most_threads(const Topology& topology) { return std::max(topology.cpus(), 25
 
 int granted_threads(int asked) {
   check(asked >= 0, "the number of threads cannot be {}", asked);
-  const int cap = thread_cap();
+  if (asked == 0) asked = count_in("ORT_INTRA_OP_NUM_THREADS", 0);
+  const int given_cap = count_in("LISSOM_THREADS", 1), cap = given_cap ? given_cap : INT_MAX;
   if (asked == 1 || cap == 1) return 1;
   const Topology topology = Topology::of_this_thread();
   return std::min(

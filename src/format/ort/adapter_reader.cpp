@@ -1,43 +1,41 @@
-// ONNX Runtime's .onnx_adapter files: a FlatBuffer that lists named tensors.
 #include "base/check.h"
 #include "base/types/element_traits.h"
+#include "format/ort/adapter.h"
 #include "format/ort/flatbuffer.h"
 #include "format/tensor_storage.h"
 #include "lissom/extensions.h"
 
 namespace lissom {
-namespace {
 
-// The slots of the two tables.
-enum AdapterField : uint8_t { format_version = 0, parameters = 3 };
-enum ParameterField : uint8_t { parameter_name, parameter_dims, parameter_type, parameter_data };
-
-}  // namespace
-
-NamedTensors read_adapter(std::span<const std::byte> bytes) {
+AdapterFile decode_adapter(std::span<const std::byte> bytes) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   check(text.size() >= 8 && text.substr(4, 4) == "TORT", "it is no LoRA adapter in ONNX Runtime's format");
   FlatBuffer buffer(bytes);
   const FlatTable adapter = buffer.root();
-  check(adapter.number(format_version, 4) == 1, "the adapter has format {}, and only 1 is known",
-        adapter.number(format_version, 4));
+  check(adapter.number(adapter_slots::format_version, 4) == 1,
+        "the adapter has format {}, and only 1 is known", adapter.number(adapter_slots::format_version, 4));
 
   NamedTensors tensors;
-  const FlatList list = adapter.list(parameters);
+  const FlatList list = adapter.list(adapter_slots::parameters);
   for (size_t i = 0; i < list.size(); ++i) {
     const FlatTable parameter = list.table(i);
-    const FlatList sizes = parameter.list(parameter_dims, 8);
+    const FlatList sizes = parameter.list(adapter_slots::parameter_dims, 8);
     check(sizes.size() <= max_stored_rank, "the adapter has a tensor of rank {}", sizes.size());
     Shape shape;
     for (size_t axis = 0; axis < sizes.size(); ++axis)
       shape.push_back(static_cast<int64_t>(sizes.number(axis)));
-    const ElementType type = element_type_from(static_cast<int64_t>(parameter.number(parameter_type, 4)));
+    const ElementType type =
+        element_type_from(static_cast<int64_t>(parameter.number(adapter_slots::parameter_type, 4)));
     tensors.emplace_back(
-        parameter.text(parameter_name),
-        constant_from_stored(type, shape, parameter.list(parameter_data, 1).bytes(), nullptr)->tensor);
+        parameter.text(adapter_slots::parameter_name),
+        constant_from_stored(type, shape, parameter.list(adapter_slots::parameter_data, 1).bytes(), nullptr)
+            ->tensor);
   }
-  return tensors;
+  return {static_cast<int32_t>(adapter.number(adapter_slots::adapter_version, 4)),
+          static_cast<int32_t>(adapter.number(adapter_slots::model_version, 4)), std::move(tensors)};
 }
+
+NamedTensors read_adapter(std::span<const std::byte> bytes) { return decode_adapter(bytes).tensors; }
 
 NamedTensors read_adapter(const std::string& path) { return read_adapter(MappedFile::open(path)->bytes()); }
 

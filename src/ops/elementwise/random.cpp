@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/arithmetic.h"
+#include "base/random_seed.h"
 #include "base/threads/mutex.h"
 #include "base/types/element_traits.h"
 #include "ops/core/preparation.h"
@@ -41,6 +42,13 @@ class RandomStream {
     if (const Attribute* seed = node.find_attribute("seed")) {
       if (seed->kind() == AttributeKind::integer) return static_cast<uint32_t>(node.integer("seed"));
       return std::bit_cast<uint32_t>(node.real("seed"));
+    }
+    if (uint64_t seed = random_seed) {
+      for (const Edge* output : node.outputs) {  // whose names tell the nodes apart
+        for (const char letter : output ? std::string_view(output->name) : "")
+          seed = mix(seed, static_cast<uint8_t>(letter));
+      }
+      return static_cast<uint32_t>(seed);
     }
     const auto now = std::chrono::system_clock::now().time_since_epoch().count();
     return static_cast<uint32_t>(mix(static_cast<uint64_t>(now), reinterpret_cast<uintptr_t>(this)));

@@ -42,7 +42,7 @@ const OrtEpDevice& cpu_device() {
 }
 
 const OrtMemoryInfo* memory_at(const Location& location) {
-  return location.device ? &dynamic_cast<const AbiDevice&>(*location.device).memory : cpu_memory();
+  return location.device ? &dynamic_cast<const AbiDevice&>(*location.device).memory : session_memory();
 }
 
 const OrtEpDevice* device_at(const OrtSession& session, const Location& location) {

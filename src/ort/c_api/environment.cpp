@@ -26,12 +26,13 @@ struct OrtEnv {
 };
 
 namespace lissom::ort {
-namespace {
 
 OrtEnv& environment() {
   static OrtEnv& env = *new OrtEnv;  // never destroyed: clients release it from exit handlers
   return env;
 }
+
+namespace {
 
 OrtEnv* acquire(int level, const char* id, OrtLoggingFunction function, void* state,
                 const OrtThreadingOptions* threading, const OrtKeyValuePairs* config = nullptr) {

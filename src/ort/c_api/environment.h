@@ -9,6 +9,9 @@
 
 namespace lissom::ort {
 
+/// The process's one.
+OrtEnv& environment();
+
 /// The configuration entries that the environment was made with, which plug-ins read.
 OrtKeyValuePairs environment_config();
 

@@ -98,6 +98,10 @@ std::shared_ptr<Allocator> engine_allocator(OrtAllocator* allocator) {
 }
 
 const OrtMemoryInfo* cpu_memory() { return &default_heap().memory; }
+const OrtMemoryInfo* session_memory() {
+  static const Heap& heap = heap_for({.allocator_type = OrtArenaAllocator});
+  return &heap.memory;
+}
 OrtAllocator* default_allocator() { return &default_heap(); }
 
 OrtAllocator* allocator_for(const OrtMemoryInfo& memory) {
@@ -145,6 +149,7 @@ void CreateMemoryInfo(const char* name, OrtAllocatorType type, int id, OrtMemTyp
     check(has_word("Cpu CpuAligned4K", name), "'{}' names no kind of memory: the CPU's is 'Cpu'", name);
     info.id = 0;
   }
+  if (info.name == "DML") info.vendor = vendor_microsoft;
   if (info.name.starts_with("Cuda")) info.vendor = vendor_nvidia;
   if (info.name.starts_with("Hip")) info.vendor = vendor_amd_gpu;
   if (info.name.starts_with("OpenVINO")) info.vendor = vendor_intel;

@@ -45,6 +45,8 @@ class AbiDevice : public Device {
 };
 
 const OrtMemoryInfo* cpu_memory();
+/// The same memory, as ONNX Runtime describes what a session allocates.
+const OrtMemoryInfo* session_memory();
 OrtAllocator* default_allocator();
 
 /// The library's allocator for this memory, or a plug-in's. Throws for a device that no plug-in has.

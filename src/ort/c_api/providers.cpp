@@ -32,7 +32,12 @@ void ReleaseAvailableProviders(char** names, int count) {
 
 void SessionOptionsAppendExecutionProvider(OrtSessionOptions* options, const char* name,
                                            const char* const* keys, const char* const* values, size_t count) {
-  request_provider(*options, {name, named_texts(keys, values, count)});
+  try {
+    request_provider(*options, {name, named_texts(keys, values, count)});
+  } catch (const Error& error) {
+    if (error.code() != static_cast<ErrorCode>(ORT_EP_FAIL)) throw;
+    throw Error(ErrorCode::invalid_argument, error.what());  // ONNX Runtime's code for a name that it lacks
+  }
 }
 
 void SessionOptionsAppendExecutionProvider_V2(OrtSessionOptions* options, OrtEnv*,

@@ -55,11 +55,13 @@ OrtValue::OrtValue(const Value& value, const ValueType* model_type)
     return;
   }
   const Tensor& source = value.any_tensor();
+  memory = session_memory();
   if (value.device()) {
     device = value.device()->shared_from_this();
     memory = &dynamic_cast<const AbiDevice&>(*device).memory;
   } else if (!is_plain(source.type())) {
     *this = OrtValue(default_allocator(), source.type(), source.shape());
+    memory = session_memory();
     assign(source);
     return;
   }
@@ -165,8 +167,7 @@ void GetTypeInfo(const OrtValue* value, OrtTypeInfo** out) {
 
 void CreateValue(const OrtValue* const* parts, size_t count, ONNXType kind, OrtValue** out) {
   std::vector<Value> items;
-  for (const OrtValue* part : pointers(parts, count, "parts"))
-    items.push_back(to_host(part->borrowed()).clone());
+  for (const OrtValue* part : pointers(parts, count, "parts")) items.push_back(to_host(part->shared()));
   if (kind == ONNX_TYPE_MAP) {
     check(count == 2, "a map is made of two tensors, its keys and its values, not of {}", count);
     const Tensor& keys = items[0].tensor();

@@ -20,6 +20,12 @@ IoBinding::Entry& put(IoBinding::Entries& entries, std::string_view name, std::u
   return *entries.emplace_back(std::move(entry));
 }
 
+/// Whether the caller still has this result, and so could tell it from a new one.
+bool is_held(const Value& result) {
+  return (result.kind() == ValueKind::tensor || result.device()) &&
+         result.any_tensor().owner().use_count() > 1;
+}
+
 }  // namespace
 
 void IoBinding::bind_input(const Session& session, std::string_view name, std::unique_ptr<BoundValue> value) {
@@ -52,6 +58,7 @@ void IoBinding::run(const Session& session, const OrtRunOptions* options,
     const size_t position = output->position = call.output_position(output->name, output->position);
     if (output->given) call.outputs()[position] = output->given->buffer();
     if (output->device) call.leave_on(position, *output->device);
+    if (is_held(output->result)) call.reuse(position, output->result);
   }
   execute(call);
   for (const auto& output : outputs) {

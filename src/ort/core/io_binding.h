@@ -34,7 +34,7 @@ class IoBinding {
     std::string name;
     std::unique_ptr<BoundValue> given;     // null for an output that each run allocates
     std::shared_ptr<const Device> device;  // where a run does so, if not on the host
-    Value result;                          // what the last run allocated
+    Value result;                          // what a run allocated, and later ones rewrite
     size_t position = 0;                   // among the model's inputs or outputs, at the last run
     Value uploaded;                        // of an input: the copy that runs read, if there is one
   };

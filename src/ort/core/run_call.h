@@ -35,18 +35,23 @@ class RunCall {
   /// Has the run allocate an output on a device, which must outlive the call.
   void leave_on(size_t output, const Device& device);
 
+  /// Has the run give an output in this tensor if type and shape agree, and otherwise in a new one.
+  void reuse(size_t output, Value tensor);
+
   void execute();
 
   /// A front end may add `profile` and `interrupted`.
   RunOptions engine;
 
  private:
+  void require_inputs() const;
   void run_traced();
 
   const Session& session_;
   size_t input_count_;
   std::vector<Value> values_;
   SmallVector<const Device*, 16> devices_;
+  std::vector<Value> reused_;  // by output, or empty
   std::shared_ptr<const NamedTensors> adapter_tensors_;
   NamedTexts entries_;
   std::string trace_prefix_;

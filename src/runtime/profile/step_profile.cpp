@@ -22,8 +22,12 @@ bool is_table(const Node& node, size_t input) {
          has_word("cos_cache sin_cache word_embedding position_embedding", node.schema->input(input).name);
 }
 
+size_t input_count(const Node& node, std::span<const Operand> signature) {
+  return std::min(signature.size(), node.inputs.size() - node.capture_count);
+}
+
 void count_bytes(const Node& node, std::span<const Operand> signature, StepProfile& entry) {
-  const size_t inputs = std::min(signature.size(), node.inputs.size() - node.capture_count);
+  const size_t inputs = input_count(node, signature);
   for (const Operand& output : signature.subspan(inputs)) entry.bytes += bytes_of(output);
   for (size_t i = 0; i < inputs; ++i) {
     double bytes = bytes_of(signature[i]);
@@ -31,6 +35,29 @@ void count_bytes(const Node& node, std::span<const Operand> signature, StepProfi
     entry.bytes += bytes;
     if (node.inputs[i] && node.inputs[i]->constant) entry.weight_bytes += bytes;
   }
+}
+
+/// A list such as {"float": [2,3]}, {"int64": []}. Adds each tensor's size to its sum.
+std::string list_tensors(const Node& node, std::span<const Operand> operands, size_t& bytes,
+                         size_t* constant_bytes) {
+  std::string list;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].kind != ValueKind::tensor) continue;
+    append_item(list, format_text(R"({"{}": {}})", operands[i].type, operands[i].shape));
+    const bool is_weight = constant_bytes && node.inputs[i] && node.inputs[i]->constant;
+    (is_weight ? *constant_bytes : bytes) += static_cast<size_t>(bytes_of(operands[i]));
+  }
+  return list;
+}
+
+std::string describe_operands(const Node& node, std::span<const Operand> signature) {
+  const size_t count = input_count(node, signature);
+  size_t activations = 0, parameters = 0, results = 0;
+  const std::string inputs = list_tensors(node, signature.first(count), activations, &parameters);
+  const std::string outputs = list_tensors(node, signature.subspan(count), results, nullptr);
+  return format_text(R"("input_type_shape": [{}], "output_type_shape": [{}], "activation_size": "{}", )"
+                     R"("parameter_size": "{}", "output_size": "{}")",
+                     inputs, outputs, activations, parameters, results);
 }
 
 bool multiplies_bytes(const Node& node, std::span<const Operand> signature) {
@@ -68,6 +95,7 @@ void describe_steps(const Node* node, const RoutineBody& body, StepProfile* entr
     entry.flops = step.flops;
     if (!node) continue;
     entry.shapes = body.signature.describe_shapes();
+    entry.operands = describe_operands(*node, signature);
     list_origins(*node, entry.nodes);
     entry.integer = step.flops > 0 && multiplies_bytes(*node, signature);
   }

@@ -81,9 +81,9 @@ void Trace::add_run(Time start, std::span<const StepProfile> steps) {
     for (const std::string& node : step.nodes) append_item(nodes, quoted(node));
     add("Node", (step.nodes.empty() ? step.op : step.nodes.front()) + "_kernel_time",
         since_origin(start) + step.start, step.seconds,
-        format_text(R"("op_name": {}, "provider": {}, "shapes": {}, "nodes": [{}])", quoted(step.op),
-                    quoted(step.provider.empty() ? cpu_provider : step.provider), quoted(step.shapes),
-                    nodes));
+        format_text(R"("op_name": {}, "provider": {}, "shapes": {}, "nodes": [{}]{}{})", quoted(step.op),
+                    quoted(step.provider.empty() ? cpu_provider : step.provider), quoted(step.shapes), nodes,
+                    step.operands.empty() ? "" : ", ", step.operands));
   }
 }
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ort.abi import FAIL
 from ort.behaviour.front_ends import W, X, model, with_oracle
 from support import assert_same, ramp, random
 
@@ -26,6 +27,48 @@ def test_bound_memory_is_read_and_written_in_place(ort):
         binding.synchronize_outputs()
         assert_same([z, *results(binding)], [-x, -x, x * W])
     assert binding.get_outputs()[0].data_ptr() == z.ctypes.data
+
+
+@with_oracle
+def test_an_output_without_a_buffer_is_rewritten_until_it_is_bound_again(ort):
+    session, x = ort.load(), X.copy()
+    binding, value = session.io_binding(), ort.value(x)
+    binding.bind_ortvalue_input("x", value)
+    binding.bind_output("z")
+    session.run_with_iobinding(binding)
+    (z,) = binding.get_outputs()
+    x += 1
+    session.run_with_iobinding(binding)
+    assert_same([z.numpy()], [-x])
+    assert binding.get_outputs()[0].data_ptr() == z.data_ptr()
+    binding.bind_output("z")
+    x += 1
+    session.run_with_iobinding(binding)
+    assert_same([z.numpy(), *results(binding)], [-(X + 1), -x])
+
+
+def test_an_output_whose_shape_changes_is_a_new_value(ort):
+    """ONNX Runtime fails."""
+    session, held = ort.load(), []
+    binding = session.io_binding()
+    binding.bind_output("z")
+    for x in (X, ramp(1, 3)):
+        binding.bind_ortvalue_input("x", ort.value(x))
+        session.run_with_iobinding(binding)
+        held += binding.get_outputs()
+    assert_same([value.numpy() for value in held], [-X, -ramp(1, 3)])
+
+
+def test_an_output_that_is_fed_back_is_rewritten_after_it_is_read(ort):
+    session = ort.load()
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", ort.value(X))
+    for name in "zy":
+        binding.bind_output(name)
+    for _ in range(2):
+        session.run_with_iobinding(binding)
+        binding.bind_ortvalue_input("x", binding.get_outputs()[0])
+    assert_same(results(binding), [X, -X * W])
 
 
 def test_one_value_as_input_and_output(ort):
@@ -78,7 +121,7 @@ def test_bad_names(ort):
         session.run_with_iobinding(binding)
     binding.bind_output("y")
     binding.clear_binding_inputs()
-    with ort.refuses("'x' is missing"):
+    with ort.refuses("'x' is missing", FAIL):
         session.run_with_iobinding(binding)
 
 

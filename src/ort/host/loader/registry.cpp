@@ -102,11 +102,20 @@ class Registry {
   std::forward_list<std::vector<const OrtEpDevice*>> device_lists;  // callers keep pointers into them
 };
 
+std::vector<std::string> usable_names(bool loads) {
+  std::vector<std::string> names;
+  for (const ProviderStatus& status : survey_providers(loads)) {
+    if (status.problem.empty()) names.push_back(status.name);
+  }
+  names.emplace_back(cpu_provider);
+  return names;
+}
+
 std::string absence_of(const std::string& name) {
   if (const KnownProvider* known = find_known_provider(name))
     return format_text("{} is not installed. {}", known->name, known->remedy);
   std::string others;
-  for (const std::string& other : available_providers()) append_item(others, other);
+  for (const std::string& other : usable_names(false)) append_item(others, other);
   return format_text(
       "there is no provider '{}': there are {}. Register its plug-in, or name it in "
       "LISSOM_PROVIDER_PATH",
@@ -244,13 +253,6 @@ std::vector<ProviderStatus> survey_providers(bool loads) {
   return statuses;
 }
 
-std::vector<std::string> available_providers() {
-  std::vector<std::string> names;
-  for (const ProviderStatus& status : survey_providers(false)) {
-    if (status.problem.empty()) names.push_back(status.name);
-  }
-  names.emplace_back(cpu_provider);
-  return names;
-}
+std::vector<std::string> available_providers() { return ort::usable_names(true); }
 
 }  // namespace lissom
