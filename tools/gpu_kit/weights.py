@@ -47,6 +47,17 @@ def _draw(key: str, sketches: Mapping[str, np.ndarray], generator: np.random.Gen
     return drawn
 
 
+def _skip_final_softmax(graph: onnx.GraphProto) -> None:
+    """Drawn weights saturate it, and outputs of only 0 and 1 would hide most errors."""
+    producers = {name: node for node in graph.node for name in node.output}
+    node = producers[graph.output[0].name]
+    while node.op_type == "Identity" and node.input[0] in producers:
+        node = producers[node.input[0]]
+    if node.op_type == "Softmax":
+        node.op_type = "Identity"
+        del node.attribute[:]
+
+
 def shrink(case: Path, target: Path) -> None:
     """From a folder of the corpus."""
     model, sketches = onnx.load(case / "model.onnx"), Sketches()
@@ -54,6 +65,8 @@ def shrink(case: Path, target: Path) -> None:
         if _is_large(array := numpy_helper.to_array(tensor)):
             sketches |= _sketch(key, array)
             tensor.CopyFrom(onnx.TensorProto(name=tensor.name, dims=tensor.dims))
+    if sketches:
+        _skip_final_softmax(model.graph)
     with np.load(case / "feeds.npz") as archive:
         for name, array in archive.items():
             sketches |= _sketch(f"feed.{name}", array) if _is_large(array) else {f"feed.{name}.whole": array}
