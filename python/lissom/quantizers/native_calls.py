@@ -137,7 +137,7 @@ def _by_range(
     low, high = np.fmin.reduce(columns, initial=0), np.fmax.reduce(columns, initial=0)
     if symmetric:
         # There is one more code below the middle than above it, so the larger extreme is made negative.
-        extreme = np.where(high > -low, high, low)
+        extreme = np.asarray(np.where(high > -low, high, low))
         scales = -np.where(extreme == 0, np.copysign(0, columns[0]), extreme) / middle
         zero_points = np.full_like(scales, middle)
     else:
