@@ -1,7 +1,6 @@
 """ONNX Runtime's exception classes, under one base class."""
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -172,11 +171,16 @@ def _of_classes(classes: tuple[type[Exception], ...], *arguments: object) -> Exc
     return (_joined(classes) if len(classes) > 1 else classes[0])(*arguments)
 
 
-@functools.cache
+_JOINED: dict[tuple[type[Exception], ...], type[Exception]] = {}
+
+
 def _joined(classes: tuple[type[Exception], ...]) -> type[Exception]:
-    """A subclass of them all, under the name of the first."""
+    """A subclass of them all, under the name of the first. Each is made once."""
+    if classes in _JOINED:
+        return _JOINED[classes]
 
     def reduce(error: Exception) -> tuple[Any, ...]:
         return _of_classes, (classes, *error.args)
 
-    return type(classes[0].__name__, classes, {"__module__": __name__, "__reduce__": reduce})
+    made = type(classes[0].__name__, classes, {"__module__": __name__, "__reduce__": reduce})
+    return _JOINED.setdefault(classes, made)

@@ -177,3 +177,13 @@ def test_no_float_copy_of_the_weights_is_made(quantize):
         assert tracemalloc.get_traced_memory()[1] < weights.nbytes
     finally:
         tracemalloc.stop()
+
+
+def test_packing_fp4_weights():
+    codes = np.random.default_rng(0).integers(0, 256, (6, 5), np.uint8)
+    ours, theirs = (each.pack_fp4_weights_for_cuda_moe_gemm for each in (native_calls, oracle))
+    np.testing.assert_array_equal(ours(codes, 6, 10), theirs(codes, 6, 10), strict=True)
+    for pack in (ours, theirs):
+        for arguments in [(codes, 10, 6), (codes[:5], 5, 10), (codes[:0], 0, 10)]:
+            with pytest.raises(ValueError, match="K"):
+                pack(*arguments)

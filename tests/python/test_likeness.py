@@ -133,3 +133,12 @@ def test_an_arenas_settings(ort):
     assert (named.max_mem, named.arena_extend_strategy, named.max_power_of_two_extend_bytes) == (0, -1, 5)
     with pytest.raises(RuntimeError, match="nonesuch"):
         ort.OrtArenaCfg({"nonesuch": 1})
+
+
+def test_the_keys_of_a_zipped_map_ascend(ort):
+    text = """<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]> g
+        (float[1,3] x) => (seq(map(string, float[])) y) {
+            y = ai.onnx.ml.ZipMap<classlabels_strings = ["b", "c", "a"]>(x)
+        }"""
+    ((scores,),) = load(ort, onnx.parser.parse_model(text)).run(None, {"x": np.float32([[1, 2, 3]])})
+    assert list(scores.items()) == [("a", 3), ("b", 1), ("c", 2)]

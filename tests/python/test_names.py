@@ -17,8 +17,6 @@ LEFT_OUT = {
     # ONNX Runtime's own tables of schemas and kernels, from which it makes its documents.
     *("get_all_operator_schema", "get_all_opkernel_def", "get_registered_ep_kernel_defs"),
     *("opkernel", "schemadef"),
-    # A layout of weights for one kernel of its CUDA provider.
-    "pack_fp4_weights_for_cuda_moe_gemm",
     # What only passes between its two layers.
     *("SessionObjectInitializer", "get_session_initializer"),
     *("GetInitializerLocationWrapperFunc", "make_get_initializer_location_func_wrapper"),

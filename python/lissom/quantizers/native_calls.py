@@ -7,10 +7,12 @@ arithmetic matter. `weights` is the right operand of a MatMul, with `depth` rows
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from lissom.quantizers.rounding import Blocks, blockwise, packed
 
 __all__ = [
+    "pack_fp4_weights_for_cuda_moe_gemm",
     "quantize_matmul_2bits",
     "quantize_matmul_4bits",
     "quantize_matmul_8bits",
@@ -200,3 +202,14 @@ def _fill(target: np.ndarray, values: np.ndarray, name: str) -> None:
     if target.size < values.size or not target.flags.c_contiguous:
         raise ValueError(f"the array for the {name} must be contiguous, with at least {values.size} elements")
     target.reshape(-1)[: values.size] = values.ravel()
+
+
+def pack_fp4_weights_for_cuda_moe_gemm(q_weights: ArrayLike, N: int, K: int) -> NDArray[np.uint8]:
+    """Transposes a matrix [N, K] of 4-bit codes, which stay packed along its rows. The result is flat."""
+    pairs = np.asarray(q_weights, np.uint8)
+    if min(N, K) <= 0 or N % 2 or K % 2 or pairs.shape != (N, K // 2):
+        raise ValueError(
+            f"N and K must be positive and even, and fit bytes [N, K / 2]: {N}, {K}, {pairs.shape}"
+        )
+    columns = np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(N, K).T
+    return packed(columns, 4).ravel()
