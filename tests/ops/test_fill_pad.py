@@ -58,6 +58,7 @@ test_pad = table(
     Case("Pad", [ramp(0, 2), [1, 0, 1, 0], 3.0]),
     (Case("Pad", [ramp(3), pads, 7.0], expected=[[7.0, 7]]) for pads in ([-5, 4], [4, -5])),
     Case("Pad", [ramp(3), [-2, -2]], error="negative"),
+    Case("Pad", [ramp(0, 1), [0, -1, 0, 1]], {"mode": "edge"}, expected=[ramp(0, 1)]),
     Case("Pad", [ramp(0), [1, 0]], {"mode": "edge"}, error="keeps no elements"),
     Case("Pad", [ramp(3), [1]], error="two for each"),
     Case("Pad", [ramp(3), [I64, 1]], error="overflow|too|fit"),

@@ -36,12 +36,14 @@ void infer_pad(Inference& op) {
   const std::optional<Dims> pads = read_pads(op);
   if (!pads) return op.set_dims(0, unknown_dims(op.rank(0)));
   Dims dims = op.dims(0);
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    const Dim before = (*pads)[axis], after = (*pads)[dims.size() + axis];
-    const Dim kept = dims[axis] + min(before, 0) + min(after, 0);
-    dims[axis] = dims[axis] + (before + after);
-    check(mode == PadMode::constant || may_be_at_most(1, kept) || may_equal(dims[axis], 0),
-          "axis {} keeps no elements from which the mode '{}' could pad", axis, op.node.text("mode"));
+  const size_t rank = dims.size();
+  for (size_t axis = 0; axis < rank; ++axis) dims[axis] = dims[axis] + ((*pads)[axis] + (*pads)[rank + axis]);
+  if (mode != PadMode::constant && std::ranges::none_of(dims, [](Dim size) { return may_equal(size, 0); })) {
+    for (size_t axis = 0; axis < rank; ++axis) {
+      const Dim kept = op.dims(0)[axis] + min((*pads)[axis], 0) + min((*pads)[rank + axis], 0);
+      check(may_be_at_most(1, kept), "axis {} keeps no elements from which the mode '{}' could pad", axis,
+            op.node.text("mode"));
+    }
   }
   op.set_dims(0, std::move(dims));
 }

@@ -1,6 +1,7 @@
 // The groups of slots that a slim build leaves out unless they are asked for.
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #if defined(LISSOM_SLIM)
@@ -31,7 +32,10 @@ consteval bool is_built([[maybe_unused]] SlotGroup group) {
 }
 
 consteval SlotGroup group_of(std::string_view slot) {
-  const auto has = [&](std::string_view part) { return slot.find(part) != std::string_view::npos; };
+  // With UBSan, GCC takes string_view::find on a template's argument for no constant expression.
+  const auto has = [&](std::string_view part) {
+    return std::search(slot.begin(), slot.end(), part.begin(), part.end()) != slot.end();
+  };
   if (has("Lora")) return SlotGroup::adapters;
   if (has("ModelEditor") || slot == "ReleaseModel") return SlotGroup::model_editor;
   // The editor shares these with plug-ins, and its attributes with custom operators too.
