@@ -56,6 +56,10 @@ struct Kernel : OrtKernelImpl {
     const auto input = [&](size_t i) {
       return get<const OrtValue*>(ort->KernelContext_GetInput, context, i);
     };
+    if (operation.type.starts_with("Memcpy")) {
+      return Transfer::copy(input(0), output(context, 0, shape_of(input(0))),
+                            get<void*>(ort->KernelContext_GetGPUComputeStream, context));
+    }
     if (operation.type == "Reshape") return reshape(context, input(0), input(1));
     if (operation.type == "ReduceMax") return maximum(context, on_device(input(0)));
     Tensors inputs;
@@ -146,6 +150,8 @@ inline OrtKernelRegistry* new_registry(const std::string& provider) {
                                  {"LayerNormalization", 17, 17},
                                  {"ReduceMax", 18, 20},
                                  {"TensorScatter", 24, 24},
+                                 {"MemcpyFromHost", 1, 1},  // ONNX Runtime's nodes for its transfers
+                                 {"MemcpyToHost", 1, 1},
                                  {"If", 1, 25},
                                  {"Loop", 1, 25}};
   auto* registry = get<OrtKernelRegistry*>(ep_api->CreateKernelRegistry);
@@ -166,7 +172,10 @@ inline OrtKernelRegistry* new_registry(const std::string& provider) {
     }
     if (type == "Reshape" || type == "Loop")
       ok(ep_api->KernelDefBuilder_SetInputMemType(builder, 1, OrtMemTypeCPUInput));
-    if (type == "ReduceMax") ok(ep_api->KernelDefBuilder_SetOutputMemType(builder, 0, OrtMemTypeCPUOutput));
+    if (type == "MemcpyFromHost")
+      ok(ep_api->KernelDefBuilder_SetInputMemType(builder, 0, OrtMemTypeCPUInput));
+    if (type == "ReduceMax" || type == "MemcpyToHost")
+      ok(ep_api->KernelDefBuilder_SetOutputMemType(builder, 0, OrtMemTypeCPUOutput));
     if (type == "Reshape") ok(ep_api->KernelDefBuilder_AddInputOutputAliases(builder, &first, &first, 1));
     if (type == "Relu" || type == "TensorScatter")
       ok(ep_api->KernelDefBuilder_AddInputOutputMutableAliases(builder, &first, &first, 1));

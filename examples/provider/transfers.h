@@ -41,8 +41,9 @@ struct Stream : OrtSyncStreamImpl {
       };
       WaitOnDevice = [](OrtSyncNotificationImpl* self, OrtSyncStream* waiting) {
         return reported([&] {
-          static_cast<Stream*>(ort->SyncStream_GetHandle(waiting))
-              ->queue.submit([other = &of(self).queue, until = of(self).point] { other->wait_until(until); });
+          Task wait = [other = &of(self).queue, until = of(self).point] { other->wait_until(until); };
+          if (!waiting) return wait();  // ONNX Runtime's way to ask for a node on the CPU
+          static_cast<Stream*>(ort->SyncStream_GetHandle(waiting))->queue.submit(std::move(wait));
         });
       };
     }
@@ -110,6 +111,9 @@ struct Transfer : OrtDataTransferImpl {
 
   static void copy(const OrtValue* source, const OrtValue* target, void* stream) {
     if (stream) fail_if(static_cast<Stream*>(stream)->failure, "copy");
+    if (capturing &&
+        (is_host(ep_api->Value_GetMemoryDevice(source)) || is_host(ep_api->Value_GetMemoryDevice(target))))
+      throw std::runtime_error("a copy to or from the host cannot be captured: bind tensors on the device");
     const auto bytes = get<size_t>(ort->GetTensorSizeInBytes, source);
     if (bytes > 0)
       submit(stream, [from = address_of(source), to = address_of(target), bytes] {

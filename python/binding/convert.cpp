@@ -150,9 +150,13 @@ nb::object typed_array(nb::handle object, ElementType wanted) {
   if (wanted == undefined) return natural;
   PyArrayObject* array = as_array(natural);
   const bool fractional = name_of(wanted).find("int") == std::string_view::npos && wanted != boolean;
-  const bool fits = PyArray_SIZE(array) == 0 || PyArray_ISBOOL(array) || PyArray_ISINTEGER(array) ||
-                    (PyArray_ISFLOAT(array) && fractional);
-  return fits ? convert(dtype_of(wanted)) : natural;
+  const bool has_floats = PyArray_ISFLOAT(array);
+  if (PyArray_SIZE(array) > 0 && !has_floats && !PyArray_ISBOOL(array) && !PyArray_ISINTEGER(array))
+    return natural;
+  nb::object converted = convert(dtype_of(wanted));
+  const bool is_cut =
+      has_floats && !fractional && natural.attr("__ne__")(converted).attr("any")().equal(nb::bool_(true));
+  return is_cut ? natural : converted;
 }
 
 Tensor to_tensor(nb::handle object, ElementType wanted, std::vector<nb::object>& borrowed) {

@@ -99,6 +99,7 @@ class Runner : public OrtSession {
     borrowed.reserve(feeds.size());
     try {
       for (const auto [name, object] : feeds) {
+        if (object.is_none() && !input_positions_.contains(name)) continue;  // as in ONNX Runtime
         const size_t position = input_position(name);
         call.inputs()[position] = read_input(ort::input_at(engine, position), object, borrowed);
       }

@@ -25,16 +25,35 @@ from lissom.values.tensors import Packed, tensor_at
 _WEBGPU = "WebGpuExecutionProvider"
 
 
-@dataclass(frozen=True)
 class NodeArg:
-    """An input or output as the model declares it. A free dimension is its name, or None."""
+    """An input or output as the model declares it."""
 
-    name: str
-    type: str
-    shape: list[int | str | None]
+    __slots__ = ("_fields",)
+
+    def __init__(self, name: str, type_name: str, shape: Iterable[int | str | None]) -> None:
+        self._fields = name, type_name, tuple(shape)
+
+    @property
+    def name(self) -> str:
+        return self._fields[0]
+
+    @property
+    def type(self) -> str:
+        return self._fields[1]
+
+    @property
+    def shape(self) -> list[int | str | None]:
+        """A new list, which clients fill in. A free dimension is its name, or None."""
+        return list(self._fields[2])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NodeArg) and self._fields == other._fields
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(self._fields)
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape!r})"
 
 
 @dataclass
@@ -67,7 +86,7 @@ class SessionHandle:
         self, options: SessionOptions, model: str | bytes, is_path: bool, reads_config: bool = False
     ) -> None:
         """initialize_session() loads the model."""
-        self.session_options = options
+        self.session_options, self._given_options = options._snapshot(), options
         self._model, self._is_path = os.fsencode(model), is_path
         if is_path and _is_pipe(model):  # which cannot be mapped, nor read again
             with open(model, "rb") as pipe:
@@ -251,7 +270,7 @@ class SessionHandle:
         return loaded
 
     def _check_not_cancelled(self) -> None:
-        if self.session_options._load_cancelled:
+        if self._given_options._load_cancelled:  # which another thread sets
             raise errors.error_of(errors.ModelLoadCanceled, "loading was cancelled")
 
     def _webgpu_option(self, key: str) -> str | None:

@@ -897,6 +897,23 @@ CLASSICAL_BUGS = [
         [np.zeros((0, 2, 0), np.float32)],
     ),
     Bug(
+        "empty sequences",
+        "Scan",
+        "In opset 8, sequences of no steps leave a result without a value, unless the body declares its sizes.",
+        lambda case: case.opset < 9 and case.inputs[-1].shape[1] == 0,
+        Case(
+            "Scan",
+            8,
+            [None, np.zeros((2, 0, 3), np.float32)],
+            {
+                "num_scan_inputs": 1,
+                "body": onnx.parser.parse_graph("body (float[] x) => (float[?] y) { y = Neg(x) }"),
+            },
+            fixed=False,
+        ),
+        [np.zeros((2, 0, 0), np.float32)],
+    ),
+    Bug(
         "strings moved away",
         "Loop",
         "Strings that two outputs of the body share are emptied by the first that takes them.",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import threading
 
 import numpy as np
@@ -142,3 +143,51 @@ def test_the_keys_of_a_zipped_map_ascend(ort):
         }"""
     ((scores,),) = load(ort, onnx.parser.parse_model(text)).run(None, {"x": np.float32([[1, 2, 3]])})
     assert list(scores.items()) == [("a", 3), ("b", 1), ("c", 2)]
+
+
+def test_a_shape_is_the_callers_own_list(ort):
+    session = load(ort)
+    session.get_inputs()[0].shape[0] = 7
+    session.get_outputs()[0].shape.clear()
+    assert session.get_inputs()[0].shape == session.get_outputs()[0].shape == [2]
+
+
+def test_a_session_keeps_its_options(ort):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = load(ort, options=options)
+    options.intra_op_num_threads = 2
+    assert session.get_session_options().intra_op_num_threads == 1
+
+
+def test_none_under_an_unknown_name_is_no_input(ort):
+    assert_same(load(ort).run(None, {"x": X, "token_type_ids": None}), [-X])
+
+
+def test_a_list_of_whole_floats_gives_integers(ort):
+    session = load(ort, model("(int64[2] x) => (int64[2] y) { y = Neg(x) }", 21))
+    assert session.run(None, {"x": [1.0, -2.0]})[0].tolist() == [-1, 2]
+
+
+def save(ort, path):
+    options = ort.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(path), 3
+    load(ort, options=options)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="opens a temporary file twice")
+@pytest.mark.parametrize("suffix", [".onnx", ".ort"])
+def test_a_model_is_saved_into_an_open_temporary_file(ort, suffix):
+    with tempfile.NamedTemporaryFile(suffix=suffix) as file:
+        save(ort, file.name)
+        assert_same(lissom.InferenceSession(file.read()).run(None, {"x": X}), [-X])
+
+
+@pytest.mark.skipif(os.name == "nt", reason="makes a link")
+def test_a_model_is_saved_through_a_link_and_under_the_longest_name(ort, tmp_path):
+    target, link = tmp_path / ("n" * 250 + ".onnx"), tmp_path / "link.onnx"
+    target.write_text("old")
+    link.symlink_to(target)
+    save(ort, link)
+    assert link.is_symlink() and onnx.load(target).graph.node[0].op_type == "Neg"
+    assert sorted(tmp_path.iterdir()) == [link, target]

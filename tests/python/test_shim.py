@@ -147,6 +147,13 @@ def test_a_projects_files_choose_the_version(user):
     assert version(user.shim("--no-tools", "-r", "project/all.txt")) == "1.19.2"
     Path("pyproject.toml").write_text("[project]\ndependencies = ['onnxruntime <1.23']")
     assert version(user.shim("--no-tools", "-r", "pyproject.toml")) == "1.22.0"
+    for other in (
+        "[dependency-groups]\ndev = ['onnxruntime-gpu']",
+        "[tool.poetry.dependencies]\nonnxruntime = '^1.20'",
+    ):
+        Path("pyproject.toml").write_text(other)
+        user.shim("--no-tools", "-r", "pyproject.toml")
+        assert "also requires onnxruntime" in user.said
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from importlib.metadata import Distribution
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -50,7 +50,7 @@ def read_pins(file: Path) -> list[Pin]:
     """From a pyproject.toml, or from a requirements file and those that it includes."""
     try:
         if file.suffix == ".toml":
-            lines = tomllib.loads(file.read_text("utf-8")).get("project", {}).get("dependencies", [])
+            lines = _project_lines(tomllib.loads(file.read_text("utf-8")), file)
         else:
             lines = list(_requirement_lines(file, set()))
     except ValueError as error:
@@ -139,6 +139,22 @@ def _pins_among(lines: Sequence[str], origin: str) -> Iterator[Pin]:
         marker = pin.requirement.marker
         if _BUILDS.fullmatch(pin.name) and (not marker or marker.evaluate({"extra": ""})):
             yield pin
+
+
+def _project_lines(settings: dict[str, Any], file: Path) -> list[str]:
+    """Optional pins may exclude each other, and Poetry's have another syntax, so those are only reported."""
+    project = settings.get("project", {})
+    lines: list[str] = project.get("dependencies", [])
+    groups = [
+        *project.get("optional-dependencies", {}).values(),
+        *settings.get("dependency-groups", {}).values(),
+    ]
+    poetry = settings.get("tool", {}).get("poetry", {}).get("dependencies", {})
+    others = [line for group in (*groups, poetry) for line in group if isinstance(line, str)]
+    if names := sorted({pin.name for pin in _pins_among(others, str(file))}):
+        advice = "outside project.dependencies. If you install that, give its version with --pin"
+        warnings.warn(f"{file} also requires {' and '.join(names)} {advice}", stacklevel=1)
+    return lines
 
 
 def _requirement_lines(file: Path, seen: set[Path]) -> Iterator[str]:

@@ -114,11 +114,14 @@ void CreateEnvWithOptions(const OrtEnvCreationOptions* options, OrtEnv** out) {
 }
 
 void ReleaseEnv(OrtEnv* env) {
-  const std::lock_guard lock(env->mutex);
-  if (env->users == 0 || --env->users > 0) return;
-  set_environment_defaults({});
-  env->config.reset();
-  env->allocators.clear();
+  {
+    const std::lock_guard lock(env->mutex);
+    if (env->users == 0 || --env->users > 0) return;
+    set_environment_defaults({});
+    env->config.reset();
+    env->allocators.clear();
+  }
+  retire_registered_plugins();  // outside the lock, which a plug-in that is being loaded may ask for
 }
 
 void UpdateEnvWithCustomLogLevel(OrtEnv*, OrtLoggingLevel level) { set_default_log_level(level); }

@@ -22,6 +22,9 @@ std::span<const OrtEpDevice* const> provider_devices();
 /// Appends to the options' providers. Throws the cause and the remedy if the provider cannot be had.
 void request_provider(OrtSessionOptions& options, ProviderRequest request);
 
+/// Unregisters the plug-ins that clients have registered with the environment, as it ends.
+void retire_registered_plugins();
+
 /// Null unless a session with these providers has started the one of this name.
 const OrtEpDevice* started_device(const Providers& providers, std::string_view provider);
 

@@ -78,9 +78,9 @@ class CallersAllocator final : public Allocator {
 
   std::shared_ptr<void> allocate(size_t bytes) override {
     size_t room = bytes + memory_alignment - 1;
-    const std::shared_ptr<void> block(allocate_bytes(allocator_, room), ReturnTo{allocator_});
+    std::shared_ptr<void> block(allocate_bytes(allocator_, room), ReturnTo{allocator_});
     void* start = block.get();
-    return {block, std::align(memory_alignment, bytes, start, room)};
+    return {std::move(block), std::align(memory_alignment, bytes, start, room)};
   }
 
   void trim() override {

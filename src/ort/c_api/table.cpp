@@ -50,9 +50,13 @@ Result left_out_table() noexcept {
   return reinterpret_cast<Result>(&slots);
 }
 
+/// Each is evaluated apart, since Clang limits the steps that the whole table may take.
+template <SlotName name>
+constexpr SlotGroup slot_group = group_of(name.text);
+
 template <auto function, uint32_t nullable, SlotName name, class Result, class... Arguments>
 consteval auto slot(Result (*OrtApi::*)(Arguments...)) {
-  constexpr SlotGroup group = group_of(name.text);
+  constexpr SlotGroup group = slot_group<name>;
   if constexpr (is_built(group)) {
     return &guarded<function, nullable, name, Result, Arguments...>;
   } else if constexpr (gives_table<Arguments...>(name.text)) {

@@ -26,6 +26,8 @@ std::span<const OrtEpDevice* const> provider_devices() {
   return {&device, 1};
 }
 
+void retire_registered_plugins() {}
+
 void request_provider(OrtSessionOptions&, ProviderRequest request) {
   if (canonical_provider_name(request.name) != cpu_provider) lack_host(request.name);
 }

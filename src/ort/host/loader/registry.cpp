@@ -25,6 +25,7 @@ struct LoadedPlugin {
   std::string registration;  // empty if it was found installed
   std::string path;
   std::vector<std::shared_ptr<Factory>> factories;
+  bool ends_with_environment = false;
 };
 
 void find_in_folder(const std::string& folder, std::vector<Installation>& found) {
@@ -98,6 +99,9 @@ class Registry {
 
   std::recursive_mutex mutex;  // a plug-in that is being loaded may ask about the others
   std::vector<LoadedPlugin> plugins;
+  // An environment often ends at exit, when drivers are gone, so its plug-ins last until the next
+  // registration.
+  std::vector<LoadedPlugin> retired;
   std::vector<Installation> announced;
   std::forward_list<std::vector<const OrtEpDevice*>> device_lists;  // callers keep pointers into them
 };
@@ -165,7 +169,22 @@ std::span<const OrtEpDevice* const> provider_devices() {
 }
 
 void RegisterExecutionProviderLibrary(OrtEnv*, const char* name, const ORTCHAR_T* path) {
+  Registry& registry = Registry::instance();
+  std::vector<LoadedPlugin> retired;
+  if (const std::lock_guard lock(registry.mutex); true) retired.swap(registry.retired);
+  retired.clear();  // outside the lock, since that may wait for a run
+  const std::lock_guard lock(registry.mutex);
   register_provider_library(name, utf8(path));
+  std::ranges::find(registry.plugins, name, &LoadedPlugin::registration)->ends_with_environment = true;
+}
+
+void retire_registered_plugins() {
+  Registry& registry = Registry::instance();
+  const std::lock_guard lock(registry.mutex);
+  for (LoadedPlugin& plugin : registry.plugins) {
+    if (plugin.ends_with_environment) registry.retired.push_back(std::move(plugin));
+  }
+  std::erase_if(registry.plugins, [](const LoadedPlugin& plugin) { return plugin.ends_with_environment; });
 }
 
 void UnregisterExecutionProviderLibrary(OrtEnv*, const char* name) { unregister_provider_library(name); }

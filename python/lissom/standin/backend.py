@@ -1,3 +1,0 @@
-"""onnxruntime.backend"""
-
-from lissom.backend import *  # noqa: F403

@@ -1,0 +1,5 @@
+"""onnxruntime.backend.backend_rep"""
+
+from lissom.backend import BackendRep
+
+OnnxRuntimeBackendRep = BackendRep
