@@ -167,7 +167,8 @@ TENSOR_BUGS = [
         "In a tensor that is one line, a NaN may win, or hide the numbers in its lane of the registers.",
         lambda case: (
             np.isnan(_reals(case)).any()
-            and case.input(0).size == case.input(0).shape[case.attributes.get("axis", 0)] >= 8
+            and case.input(0).size == case.input(0).shape[case.attributes.get("axis", 0)]
+            and case.input(0).size >= (4 if _is_of(case, "float64") else 8)
             and not case.attributes.get("select_last_index")
         ),
         Case("ArgMax", 13, [np.float32([0, 0, 0, 0, 0, np.nan, 0, 9, *[0] * 7, 1, 0])]),
@@ -899,7 +900,7 @@ CLASSICAL_BUGS = [
     Bug(
         "empty sequences",
         "Scan",
-        "In opset 8, sequences of no steps leave a result without a value, unless the body declares its sizes.",
+        "In opset 8, empty sequences leave a result without a value, unless the body declares its sizes.",
         lambda case: case.opset < 9 and case.inputs[-1].shape[1] == 0,
         Case(
             "Scan",
