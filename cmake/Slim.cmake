@@ -117,15 +117,19 @@ endif()
 
 # No exception passes through the loops of an instruction set, so only a debugger misses their unwind tables.
 foreach(isa portable ${LISSOM_ISAS})
-  target_compile_options(lissom_${isa} PRIVATE -fno-exceptions -fno-asynchronous-unwind-tables -fno-unwind-tables)
+  target_compile_options(lissom_${isa} PRIVATE
+    -fno-exceptions -fno-asynchronous-unwind-tables -fno-unwind-tables -falign-functions=1)
 endforeach()
+
+# Otherwise each segment is padded to whole pages in the file.
+add_link_options(LINKER:-z,noseparate-code)
 
 # Link-time optimisation, for the shared library. The objects hold machine code too, for all other links.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT supported LANGUAGES CXX)
 if(supported AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # A frame pointer costs fewer bytes of code than it saves in unwind tables.
-  set(flags -flto -ffat-lto-objects -fno-omit-frame-pointer)
+  set(flags -flto -ffat-lto-objects -fno-omit-frame-pointer -Oz)
   target_compile_options(lissom PRIVATE ${flags})
   target_compile_options(lissom_selected_links PRIVATE ${flags})
   add_compile_options(${flags})

@@ -106,16 +106,21 @@ Result unimplemented(Arguments...) noexcept {
 
 OrtStatus* later_slot() noexcept;
 
-/// A client that is newer than this library finds more slots than the library knows of.
+/// A client that is newer than this library finds more slots than the library knows of. Each type of table
+/// has only one of these.
 template <class Table, size_t spare_slots = 64>
 struct PaddedTable {
-  const Table* padded() {
-    [[maybe_unused]] static const bool done = (later.fill(&later_slot), true);
-    return &known;
+  /// The padding is made at run time, so that it takes no room in the file.
+  const Table* padded() const {
+    static struct {
+      Table known;
+      std::array<OrtStatus* (*)(), spare_slots> later;
+    } whole;
+    [[maybe_unused]] static const bool done = (whole.known = known, whole.later.fill(&later_slot), true);
+    return &whole.known;
   }
 
   Table known;
-  std::array<OrtStatus* (*)(), spare_slots> later;
 };
 
 }  // namespace lissom::ort
