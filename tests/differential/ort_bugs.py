@@ -683,10 +683,11 @@ NETWORK_BUGS = [
     Bug(
         "first sequence's bias",
         "com.microsoft::MultiHeadAttention",
-        "With cache_indirection, a bias for each sequence but not each head is read from the first sequence.",
+        "With cache_indirection, sequences get another's bias if they have several beams, or heads share it.",
         lambda case: (
             all(case.input(i) is not None for i in (5, 9))
-            and case.input(5).shape[0] > case.input(5).shape[1] == 1
+            and case.input(5).shape[0] > 1
+            and (case.input(5).shape[1] == 1 or case.input(9).shape[1] > 1)
         ),
         Case(
             "com.microsoft::MultiHeadAttention",
