@@ -16,8 +16,9 @@ size_t first_axis(const Inference& op) { return normalize_axis(op.node.integer("
 /// Before opset 17, a scale or bias with a number for each element of a row may have any shape.
 bool is_flat_row(const Inference& op, size_t input) {
   const Dims row = op.dims(0).from(first_axis(op));
-  return op.node.opset < 17 && op.has_input(input) && op.rank(input) <= row.size() &&
-         may_equal(product(op.dims(input)), product(row));
+  if (op.node.opset >= 17 || !op.has_input(input)) return false;
+  const bool may_vary_by_row = op.rank(input) > row.size() && op.rank(input) <= op.rank(0);
+  return !may_vary_by_row && may_equal(product(op.dims(input)), product(row));
 }
 
 void infer_layer_normalization(Inference& op) {

@@ -74,6 +74,9 @@ test_layer_normalization = table(
     Case("LayerNormalization", [X, random(5, 1), random(19)], outputs=3),
     Case("LayerNormalization", [X, random(19)], outputs=["y", "", "inverse"]),
     Case("LayerNormalization", [[1e4 - 1, 1e4 + 1], [1.0, 1.0]], expected=[[-1.0, 1.0]]),
+    Case(
+        "LayerNormalization", [[0.0, 2.0], [[1.0, 3.0]]], {"epsilon": 0.0}, opset=15, expected=[[-1.0, 3.0]]
+    ),
     Case("LayerNormalization", [X, random(18)], error="scale"),
     Case("LayerNormalization", [random(0, 5), random(0, 5), random(0)], expected=random(0, 5)),
     (
