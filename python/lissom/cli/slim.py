@@ -45,7 +45,7 @@ def slim(
             "--with",
             metavar="FEATURE",
             help="Also keep saving, custom-operators, adapters, model-editor, compile-api, "
-            "sparse-tensors or nvtx.",
+            "sparse-tensors, or another feature that the manual lists.",
         ),
     ] = None,
     write_config: Annotated[

@@ -11,6 +11,7 @@
 #include "lissom/system.h"
 #include "ort/c_api/hosting.h"
 #include "ort/c_api/memory.h"
+#include "ort/c_api/optional_slots.h"
 #include "ort/core/shared_arena.h"
 
 struct OrtThreadingOptions {
@@ -71,7 +72,7 @@ void share_own_allocator(std::string_view provider, const OrtMemoryInfo& memory,
                          const OrtArenaCfg* settings) {
   check((provider == cpu_provider) == memory.is_plain(), "the provider '{}' has no allocator for '{}' memory",
         provider, memory.name);
-  const bool is_arena = memory.allocator_type == OrtArenaAllocator;
+  const bool is_arena = is_built("shared-arena") && memory.allocator_type == OrtArenaAllocator;
   share(environment(), allocator_for(memory),
         is_arena ? make_shared_arena(settings ? *settings : OrtArenaCfg()) : nullptr);
 }

@@ -23,13 +23,15 @@ consteval const char* feature_of(SlotGroup group) {
   }
 }
 
-consteval bool is_built([[maybe_unused]] SlotGroup group) {
+consteval bool is_built([[maybe_unused]] const char* feature) {
 #if defined(LISSOM_SLIM)
-  return group == SlotGroup::core || requested::has(feature_of(group));
+  return requested::has(feature);
 #else
   return true;
 #endif
 }
+
+consteval bool is_built(SlotGroup group) { return group == SlotGroup::core || is_built(feature_of(group)); }
 
 consteval SlotGroup group_of(std::string_view slot) {
   // With UBSan, GCC takes string_view::find on a template's argument for no constant expression.
