@@ -25,35 +25,27 @@ from lissom.values.tensors import Packed, tensor_at
 _WEBGPU = "WebGpuExecutionProvider"
 
 
+class _CopiedShape:
+    """A field that gives a new list each time, since clients write their sizes into it."""
+
+    def __get__(self, argument: Any, owner: type | None = None) -> list[int | str | None]:
+        # On the class this raises, which tells dataclass that the field has no default.
+        return list(argument._sizes)
+
+    def __set__(self, argument: object, sizes: Iterable[int | str | None]) -> None:
+        object.__setattr__(argument, "_sizes", tuple(sizes))
+
+
+@dataclass(frozen=True)
 class NodeArg:
-    """An input or output as the model declares it."""
+    """An input or output as the model declares it. A free dimension is its name, or None."""
 
-    __slots__ = ("_fields",)
-
-    def __init__(self, name: str, type_name: str, shape: Iterable[int | str | None]) -> None:
-        self._fields = name, type_name, tuple(shape)
-
-    @property
-    def name(self) -> str:
-        return self._fields[0]
-
-    @property
-    def type(self) -> str:
-        return self._fields[1]
-
-    @property
-    def shape(self) -> list[int | str | None]:
-        """A new list, which clients fill in. A free dimension is its name, or None."""
-        return list(self._fields[2])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, NodeArg) and self._fields == other._fields
+    name: str
+    type: str
+    shape: _CopiedShape = _CopiedShape()
 
     def __hash__(self) -> int:
-        return hash(self._fields)
-
-    def __repr__(self) -> str:
-        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape!r})"
+        return hash(self.name)
 
 
 @dataclass
