@@ -2,8 +2,12 @@
 
 import ctypes as c
 import shutil
+import struct
+import sys
+from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from lissom.dropin.files import c_library
@@ -233,3 +237,14 @@ for mode in "kernels", "compile":
 """
     done = python("-c", program)
     assert done.stdout == "[-1.  4.]\n" * 2, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads GNU's std::string")
+def test_a_memory_info_starts_as_onnxruntimes_does_since_plug_ins_copy_it(ort):
+    def layout(api):
+        info = api.CreateMemoryInfo_V2("Some_Buffer", 1, 0x1234, 3, 0, 0, 1, Handle)
+        name, size, *fields = struct.unpack("PN16xiibbhI", c.string_at(info, struct.calcsize("PN16xiibbhI")))
+        return c.string_at(name, size), fields
+
+    oracle = Api(next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")))
+    assert layout(ort) == layout(oracle) == (b"Some_Buffer", [0, 1, 1, 0, 3, 0x1234])

@@ -17,7 +17,18 @@ namespace {
 /// A kind of memory with its allocator. Some clients pass what it allocates to free().
 struct Heap : OrtAllocator {
   explicit Heap(const OrtMemoryInfo& info)
-      : OrtAllocator{ORT_API_VERSION, &take, &give_back, &describe, &take, &report}, memory(info) {}
+      : OrtAllocator{ORT_API_VERSION, &take, &give_back, &describe, &take, &report}, memory(info) {
+#if defined(__linux__)
+    memory.internal = {.name = memory.name.c_str(),
+                       .name_size = memory.name.size(),
+                       .memory_type = info.memory_type,
+                       .allocator_type = info.allocator_type,
+                       .device = static_cast<int8_t>(info.device),
+                       .access = static_cast<int8_t>(info.access),
+                       .id = static_cast<int16_t>(info.id),
+                       .vendor = info.vendor};
+#endif
+  }
 
 #if defined(_WIN32)  // where ONNX Runtime's blocks cannot go to free() either
   static void* take(OrtAllocator*, size_t size) {
@@ -161,7 +172,7 @@ void CreateMemoryInfo_V2(const char* name, OrtMemoryInfoDeviceType device, uint3
   check(device >= OrtMemoryInfoDeviceType_CPU && device <= OrtMemoryInfoDeviceType_NPU,
         "{} is no type of device", +device);
   const OrtMemType memory_type = access == OrtDeviceMemoryType_DEFAULT ? OrtMemTypeDefault : OrtMemTypeCPU;
-  *out = &heap_for({name, type, memory_type, device, access, vendor, id}).memory;
+  *out = &heap_for({{}, name, type, memory_type, device, access, vendor, id}).memory;
 }
 
 void CreateCpuMemoryInfo(OrtAllocatorType type, OrtMemType memory_type, OrtMemoryInfo** out) {

@@ -10,6 +10,22 @@
 
 /// There is one for each distinct description, and it lasts as long as the process.
 struct OrtMemoryInfo {
+  /// The ABI calls this type opaque, but WebGPU's plug-in copies it as ONNX Runtime's own class. So it starts
+  /// with that class's layout on Linux, whatever C++ library this is built with. Elsewhere all is zero,
+  /// which reads as an empty name.
+  struct InternalLayout {
+    bool operator==(const InternalLayout&) const { return true; }  // it follows from the other members
+
+    const char* name = nullptr;  // these three are GNU's std::string
+    size_t name_size = 0;
+    char short_name[16] = {};
+    int32_t memory_type = 0, allocator_type = 0;
+    int8_t device = 0, access = 0;
+    int16_t id = 0;
+    uint32_t vendor = 0;
+    uint64_t alignment = 0, spare = 0;
+  };
+
   bool operator==(const OrtMemoryInfo&) const = default;
 
   bool on_host() const {
@@ -25,6 +41,7 @@ struct OrtMemoryInfo {
     return device == other.device && access == other.access && vendor == other.vendor && id == other.id;
   }
 
+  InternalLayout internal;
   std::string name = "Cpu";
   OrtAllocatorType allocator_type = OrtDeviceAllocator;
   OrtMemType memory_type = OrtMemTypeDefault;
