@@ -73,6 +73,17 @@ FAMILIES = {
         (24, 16, 128),
         {"w": random(2, 512, 128) / 8, "r": random(2, 512, 128) / 8},
     ),
+    "linear attention": lambda: (
+        """y, s = com.microsoft.LinearAttention
+            <q_num_heads = 6, kv_num_heads = 6, update_rule = "linear">(x, x, x)""",
+        (1, 70, 6 * 72),
+        {},
+    ),
+    "causal convolution": lambda: (
+        "y, s = com.microsoft.CausalConvWithState(x, w)",
+        (2, 1500, 100),
+        {"w": random(1500, 1, 4)},
+    ),
     "element-wise": lambda: ("a = Erf(x)  b = Mul(a, x)  y = Tanh(b)", (1001, 1003), {}),
     "softmax": lambda: ("y = Softmax(x)", (2000, 1001), {}),
     "normalisation": lambda: ("y = LayerNormalization(x, w)", (2000, 1001), {"w": random(1001)}),

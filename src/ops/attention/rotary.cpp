@@ -4,6 +4,7 @@
 
 #include "base/types/convert.h"
 #include "kernels/gemm/gemv.h"
+#include "ops/core/work_meter.h"
 #include "ops/gemm/steps.h"
 
 namespace lissom {
@@ -86,6 +87,66 @@ void bind_rotary(Binding& op) {
   set_heads_output(op, 0, rotated(op, split_heads(op, x, heads), rotation));
 }
 
+// MRotaryEmbedding: a token has three positions, and each pair of a head turns by one of them.
+
+void infer_multimodal_rotary(Inference& op) {
+  const Node& node = op.node;
+  const Dims x = head_dims(op, 0, op.rank(0) == 3 ? positive_attribute(node, "num_heads") : 1);
+  const Dims& table = dims_of_rank(op, 2, 2);
+  check_dims(op, 1, {3, x[0], x[2]});
+  check_dims(op, 3, table);
+  const int64_t declared = node.integer("rotary_embedding_dim"), layout = node.integer("mrope_layout");
+  const Dim width = declared == 0 ? x[3] : Dim(declared);
+  check(may_be_at_most(width, x[3]), "rotary_embedding_dim is {}, but a head has {} elements", width, x[3]);
+  check(may_equal(width, table[1] * 2) || product(x) == 0,
+        "the caches have {} columns, which is not half of {}", table[1], width);
+  const auto sections = node.integers("mrope_section");
+  check(sections.size() == 3 && std::ranges::min(sections) >= 0 &&
+            may_equal(Dim(sections[0]) + sections[1] + sections[2], table[1]),
+        "mrope_section must divide {} columns into three parts", table[1]);
+  check(layout == 0 || layout == 1, "mrope_layout must be 0 or 1, not {}", layout);
+  same_shape(op);
+}
+
+/// Gathers a row of angles for each token, which then serves as the table of a usual rotation.
+void bind_multimodal_rotary(Binding& op) {
+  const Node& node = op.node;
+  const Operand x = split_heads(op, op.strided_input(0), node.integer("num_heads"));
+  const int64_t tokens = x.shape[0] * x.shape[2], pairs = op.shape(2)[1];
+  const Operand angles = op.temporary(f32, {2, tokens, pairs});
+  op.step([=, cosines = Table(op, op.strided_input(2)), sines = Table(op, op.strided_input(3)),
+           positions = op.input(1).ref, limit = op.shape(2)[0], out = angles.ref, scale = node.real("scale"),
+           sections = node.integers("mrope_section"), alternates = is_set(node, "mrope_layout"),
+           scratch = op.temporary(f32, {3, pairs}).ref](Run& run) {
+    WorkMeter meter(run);
+    for (int64_t row = 0; row < 2 * tokens; ++row) {
+      meter.add(pairs);
+      const float* streams[3];
+      for (int64_t s = 0; s < 3; ++s) {
+        const int64_t position = run.data<int64_t>(positions)[s * tokens + row % tokens];
+        check(position >= 0 && position < limit, "position {} is outside the {} rows of the caches", position,
+              limit);
+        streams[s] =
+            (row < tokens ? cosines : sines).row(run, position, pairs, run.data<float>(scratch) + s * pairs);
+      }
+      for (int64_t i = 0; i < pairs; ++i) {
+        const int64_t stream = alternates ? (i / 3 < sections[i % 3] ? i % 3 : 0)
+                                          : (i >= sections[0]) + (i >= sections[0] + sections[1]);
+        run.data<float>(out)[row * pairs + i] = streams[stream][i] * scale;
+      }
+    }
+  });
+  Tensor starts(i64, {x.shape[0], 1});
+  for (int64_t b = 0; b < x.shape[0]; ++b) starts.values<int64_t>()[b] = b * x.shape[2];
+  set_heads_output(op, 0,
+                   rotated(op, x,
+                           {.cosines = angles.selected(0, 0),
+                            .sines = angles.selected(0, 1),
+                            .positions = op.constant(std::move(starts)),
+                            .consecutive = true,
+                            .interleaved = is_set(node, "interleaved")}));
+}
+
 }  // namespace
 
 Operand rotated(Binding& op, const Operand& heads, const Rotation& rotation) {
@@ -146,6 +207,20 @@ extern const Operator op_ms_RotaryEmbedding = {
     .narrow_inputs = "cos_cache sin_cache",
     .infer = infer_rotary,
     .bind = bind_rotary,
+};
+
+extern const Operator op_ms_MRotaryEmbedding = {
+    .name = "MRotaryEmbedding",
+    .domain = microsoft_domain,
+    .inputs = "input:T position_ids:M cos_cache:T sin_cache:T",
+    .outputs = "output:T",
+    .types = "T=float|float16|bfloat16 M=int64",
+    .attributes =
+        "interleaved:flag=0 is_packed_batching:int=0 mrope_layout:int=0 mrope_section:ints num_heads:int=0 "
+        "rotary_embedding_dim:int=0 scale:float=1",
+    .narrow_inputs = "cos_cache sin_cache",
+    .infer = infer_multimodal_rotary,
+    .bind = bind_multimodal_rotary,
 };
 
 }  // namespace lissom

@@ -189,6 +189,27 @@ def group_query_attention(d):
     )
 
 
+@generates("com.microsoft::MRotaryEmbedding")
+def multimodal_rotary_embedding(d):
+    batch, length, heads = min(d.size(), 3), d.size(), d.pick(1, 2, 3)
+    size, rows = d.pick(2, 4, 8, 36), d.pick(5, 40)
+    turned = d.pick(0, 0, 2, size)
+    pairs = (turned or size) // 2
+    x = values(d, batch, length, heads * size) if d.chance() else values(d, batch, heads, length, size)
+    first, second = sorted(d.randint(0, pairs) for _ in range(2))
+    positions = d.tensor(np.int64, [3, batch, length], 0, rows - 1)
+    return d.case(
+        [x, positions, values(d, rows, pairs), values(d, rows, pairs)],
+        interleaved=d.flag(),
+        num_heads=heads,
+        rotary_embedding_dim=turned,
+        is_packed_batching=d.flag(),
+        mrope_layout=d.flag(),
+        mrope_section=[first, second - first, pairs - second],
+        scale=d.pick(None, 0.7),
+    )
+
+
 @generates("RotaryEmbedding", "com.microsoft::RotaryEmbedding")
 def rotary_embedding(d):
     batch, length, heads = min(d.size(), 3), d.size(), d.pick(1, 2, 3)

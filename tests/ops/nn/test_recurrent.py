@@ -140,5 +140,6 @@ test_causal_conv = table(
     causal(2, 3, past=False, dilation=3),
     causal(5, 1),
     causal(0, 3),
+    Case("CausalConvWithState", [random(2, 3, 4, dtype=float), random(3, 1, 2, dtype=float)], outputs=2),
     causal(5, 2, activation="relu", error="relu"),
 )
