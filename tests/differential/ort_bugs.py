@@ -543,7 +543,7 @@ NETWORK_BUGS = [
     ),
     Bug(
         "default parameters of gates",
-        "RNN GRU LSTM com.microsoft::DynamicQuantizeLSTM",
+        "RNN GRU LSTM com.microsoft::DynamicQuantizeLSTM com.microsoft::AttnLSTM",
         "Affine, ThresholdedRelu and ScaledTanh take 0 for a parameter that is not given, and not 1.",
         _lacks_a_parameter,
         Case(

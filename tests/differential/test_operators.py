@@ -32,5 +32,7 @@ def test_operator(op, verdicts):
     if failures := [str(verdict) for verdict in verdicts[op] if verdict.outcome is Outcome.FAILED]:
         pytest.fail(f"{len(failures)} of {CASES} cases failed. {min(failures, key=len)}", pytrace=False)
     refusals = [verdict.detail for verdict in verdicts[op] if verdict.outcome is Outcome.REFUSED]
+    if any("not yet supported on this hardware" in refusal for refusal in refusals):
+        pytest.skip("ORT's kernel needs another CPU")
     agreed = sum(verdict.outcome is Outcome.AGREED for verdict in verdicts[op])
     assert agreed >= FEWEST_ANSWERED, f"ORT hardly ever accepts what the generator draws: {refusals[:3]}"

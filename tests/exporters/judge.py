@@ -1,15 +1,11 @@
 """Holding an exported model to its source framework, and to ONNX Runtime (ORT)."""
 
-import re
-
 import numpy as np
 import onnxruntime
 import pytest
 
-import lissom
 from support import assert_same, load
 
-LACKING = {"CDist", "MurmurHash3"}
 TOLERANCE = 2e-4
 
 
@@ -56,11 +52,6 @@ def judge(model, feeds, expected, fault=None):
     """
     if fault == "both":
         assert run_ort(model, feeds) is None
-        return
-    if lacking := LACKING & {node.op_type for node in model.graph.node}:
-        with pytest.raises(lissom.errors.NotImplemented, match="unsupported operators") as refusal:
-            load(model)
-        assert set(re.findall(r"(\w+) \(\d+ nodes?\)", str(refusal.value))) == lacking
         return
     answer = run_ort(model, feeds)
     assert answer is not None or fault == "ORT", "ORT refuses the model"

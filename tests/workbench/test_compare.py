@@ -53,9 +53,11 @@ def test_a_random_output_excuses_no_other():
 
 
 def test_model_that_only_onnxruntime_runs():
-    text = "(float[2,2] x) => (float[2,2] y) { y = com.microsoft.CDist(x, x) }"
+    text = """(float[1,1,2,2] x) => (float[1,1,1,1] y) <float[1,4] box = {0, 0, 1, 1}, int64[1] image = {0}> {
+        y = RoiAlign<sampling_ratio=1025>(x, box, image)
+    }"""
     report = workbench.compare(save(text), **QUICK)
-    assert not report.ok and report.lissom is None and "CDist" in report.error
+    assert not report.ok and report.lissom is None and "the limit is 1024" in report.error
 
 
 def test_model_that_onnxruntime_cannot_run(command):

@@ -83,11 +83,12 @@ void bind_skip_simplified(Binding& op) {
   op.set_output(0, op.call("RMSNormalization", {sum, op.strided_input(2)}, epsilon_of(op.node)));
 }
 
-// EmbedLayerNormalization
+// EmbedLayerNormalization and QEmbedLayerNormalization
 
 enum EmbedInput : size_t { word_ids, segment_ids, words, places, segments, gamma, beta, mask, place_ids };
 
-void infer_embed(Inference& op) {
+/// The shape rule of both, where only the first can have position_ids.
+void infer_embedding(Inference& op, bool has_place_ids) {
   const Dims& tokens = dims_of_rank(op, word_ids, 2);
   const Dim width = dims_of_rank(op, words, 2)[1];
   if (op.has_input(segment_ids)) {
@@ -99,7 +100,7 @@ void infer_embed(Inference& op) {
   for (const size_t input : {segment_ids, mask}) check_dims(op, input, tokens);
   for (const size_t input : {places, segments}) check_dims(op, input, {Dim::unknown(), width});
   for (const size_t input : {gamma, beta}) check_dims(op, input, {width});
-  if (op.has_input(place_ids)) {
+  if (has_place_ids) {
     check_broadcasts_to(op.dims(place_ids), tokens, "position_ids");
   } else {
     check(may_be_at_most(tokens[1], op.dims(places)[0]), "there are {} tokens, but only {} positions",
@@ -108,6 +109,8 @@ void infer_embed(Inference& op) {
   for (const size_t output : {0, 2}) op.set_dims(output, {tokens[0], tokens[1], width});
   op.set_dims(1, {tokens[0]});
 }
+
+void infer_embed(Inference& op) { infer_embedding(op, op.has_input(place_ids)); }
 
 /// How many tokens each sequence's mask keeps, or zeros without a mask.
 Operand mask_lengths(Binding& op) {
@@ -137,6 +140,39 @@ void bind_embed(Binding& op) {
   set_converted_output(op, 0,
                        op.call("LayerNormalization", {sum, op.input_as(gamma, f32), op.input_as(beta, f32)},
                                epsilon_of(op.node)));
+}
+
+/// After the mask come the scales of the inputs from `words` to `beta`, and then their zero points.
+constexpr size_t to_scale = mask + 1 - words, to_zero_point = to_scale + mask - words;
+
+void infer_quantized_embed(Inference& op) {
+  for (size_t table = words; table <= beta; ++table) {
+    for (const size_t parameter : {table + to_scale, table + to_zero_point}) {
+      check_paired(op, table, parameter);
+      if (op.has_input(parameter) && op.rank(parameter) > 0) check_dims(op, parameter, {1});
+    }
+  }
+  check_paired(op, segment_ids, segments);
+  infer_embedding(op, false);
+}
+
+void bind_quantized_embed(Binding& op) {
+  Program program(op);
+  const auto real = [&](size_t table, const Operand& codes) {
+    const Term zero_point = program.convert(program.raw_input(table + to_zero_point), f32);
+    return (program.convert(program.read(codes), f32) - zero_point) * program.input(table + to_scale);
+  };
+  const auto rows = [&](size_t table, size_t ids) {
+    return real(table, op.call("Gather", {op.strided_input(table), op.strided_input(ids)}));
+  };
+  Term sum = rows(words, word_ids);
+  sum = sum + real(places, op.strided_input(places).sliced(0, 0, op.shape(word_ids)[1]));
+  if (op.has_input(segments)) sum = sum + rows(segments, segment_ids);
+  const auto whole = [&](size_t table) { return program.evaluate(real(table, op.strided_input(table))); };
+  if (op.has_output(1)) set_converted_output(op, 1, mask_lengths(op));
+  set_converted_output(
+      op, 0,
+      op.call("LayerNormalization", {program.evaluate(sum), whole(gamma), whole(beta)}, epsilon_of(op.node)));
 }
 
 // GroupNorm
@@ -206,6 +242,24 @@ extern const Operator op_ms_EmbedLayerNormalization = {
     .attributes = "epsilon:float=1e-12 mask_index_type:int?",
     .infer = infer_embed,
     .bind = bind_embed,
+    .calls = "Gather LayerNormalization",
+};
+
+extern const Operator op_ms_QEmbedLayerNormalization = {
+    .name = "QEmbedLayerNormalization",
+    .domain = microsoft_domain,
+    .inputs =
+        "input_ids:T1 segment_ids:T1? word_embedding_quant:T2 position_embedding_quant:T2 "
+        "segment_embedding:T2? "
+        "gamma_quant:T2 beta_quant:T2 mask:T1? word_embedding_scale:T position_embedding_scale:T "
+        "segment_embedding_scale:T? gamma_scale:T beta_scale:T word_embedding_zero_point:T2 "
+        "position_embedding_zero_point:T2 segment_embedding_zero_point:T2? gamma_zero_point:T2 "
+        "beta_zero_point:T2",
+    .outputs = "layernorm_out:T mask_index_out:T1",
+    .types = "T=float T1=int32 T2=int8|uint8",
+    .attributes = "epsilon:float=1e-12",
+    .infer = infer_quantized_embed,
+    .bind = bind_quantized_embed,
     .calls = "Gather LayerNormalization",
 };
 

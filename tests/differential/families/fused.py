@@ -86,3 +86,18 @@ def embed_normalization(d):
         d.tensor(np.int32, [d.pick(1, tokens[0]), tokens[1]], 0, 5) if d.chance() else None,
     ]
     return d.case(inputs, d.pick(2, 3), epsilon=d.pick(0.01, 0.1), mask_index_type=d.pick(None, 0, 1))
+
+
+@generates("com.microsoft::QEmbedLayerNormalization")
+def quantized_embed_normalization(d):
+    tokens, width, has_segments = [min(d.size(), 3), min(d.size(), 6)], d.size(empty=False), d.chance()
+    shapes = [[5, width], [6, width], [2, width] if has_segments else None, [width], [width]]
+    inputs = [
+        d.tensor(np.int32, tokens, 0, 4),
+        d.tensor(np.int32, tokens, 0, 1) if has_segments else None,
+        *(shape and d.tensor("T2", shape, -128, 255) for shape in shapes),
+        d.tensor(np.int32, tokens, 0, d.pick(1, 2)),
+        *(shape and d.tensor("T", [], 0.005, 0.02) for shape in shapes),
+        *(shape and d.tensor("T2", [], -128, 255) for shape in shapes),
+    ]
+    return d.case(inputs, epsilon=d.pick(0.01, 0.1))

@@ -66,6 +66,43 @@ def cell(d):
     )
 
 
+@generates("com.microsoft::AttnLSTM")
+def attention_lstm(d):
+    direction = d.pick("forward", "reverse", "bidirectional")
+    directions = 2 if direction == "bidirectional" else 1
+    length, batch, hidden = min(d.size(), 4), min(d.size(), 3), d.size(empty=False)
+    features, places, depth, units, layer = (d.size() for _ in range(5))
+    has_layer = d.chance()
+
+    def values(*shape):
+        return d.tensor("T", shape, -0.5, 0.5)
+
+    inputs = [
+        values(length, batch, features),
+        values(directions, 4 * hidden, features + (layer if has_layer else depth)),
+        values(directions, 4 * hidden, hidden),
+        values(directions, 8 * hidden),
+        d.tensor("T1", [batch], d.pick(0, 1, 1, 1), length) if d.chance() else None,
+        values(directions, batch, hidden),
+        values(directions, batch, hidden),
+        values(directions, 3 * hidden),
+        values(directions, hidden, units),
+        values(directions, depth, units),
+        values(directions, units) * 4,
+        values(batch, places, depth),
+        d.tensor("T1", [batch], 1, places) if d.chance() else None,
+        values(directions, hidden + depth, layer) if has_layer else None,
+    ]
+    return d.case(
+        inputs,
+        hidden_size=hidden,
+        direction=direction,
+        clip=d.pick(None, None, 0.4),
+        input_forget=int(d.chance(0.2)),
+        **(activations(d, 3 * directions) if d.chance(0.3) else {}),
+    )
+
+
 def precision(d):
     """ORT runs these operators' function bodies, which round each stage to float16."""
     return {"atol": 4e-3} if d.dtype("T").itemsize == 2 else {}
