@@ -254,12 +254,28 @@ TEST(Int8Pool, GivesMaximaAndAverages) {
   }
 }
 
+TEST(BlockValues, AreNarrowedOnlyIfAllOfThemStayTheSame) {
+  const auto type_with = [](float last) {
+    constexpr int64_t columns = 70, blocks = 3;
+    const auto read = [&](float* values, int64_t first, int64_t count) {
+      std::fill_n(values, count * blocks, 0.5f);
+      if (first + count == columns) values[count * blocks - 1] = last;
+    };
+    return BlockValues{MicroKernels::of<WeightFormat::blockwise>().packer(), columns, blocks, read}
+        .narrowest_type();
+  };
+  EXPECT_EQ(type_with(0x1.02p-100f), ElementType::bf16);
+  EXPECT_EQ(type_with(0x1.004p0f), ElementType::f16);
+  EXPECT_EQ(type_with(0x1.004p-20f), ElementType::f32);
+  EXPECT_EQ(type_with(0.1f), ElementType::f32);
+}
+
 TEST(WeightOnlyGemm, IsExactOnWholeNumbers) {
   for_each_microkernel({WeightFormat::blockwise}, [](const MicroKernel& kernel) {
     Dice dice;
     for (int trial = 0; trial < 150; ++trial) {
       WeightOnlyFormat format{static_cast<int>(dice.one_of({2, 4, 8})), dice.one_of({16, 32, 128}),
-                              dice.between(1, 3)};
+                              trial % 7 ? dice.between(1, 3) : 17};
       const std::vector<float> codebook = dice.whole_numbers(16);
       if (format.bits == 4 && trial % 3 == 0 && kernel.accumulator == ElementType::f32)
         format.codebook = codebook.data();
@@ -274,9 +290,19 @@ TEST(WeightOnlyGemm, IsExactOnWholeNumbers) {
       const std::vector<float> zero_points = dice.whole_numbers(columns * format.blocks),
                                bias = dice.whole_numbers(columns);
       const auto b = random_bytes(dice, 4 * columns * format.words(), false);
+      const auto pack_values = [&](const std::vector<float>& all, ElementType& type) {
+        type = std::array{ElementType::f32, ElementType::f16, ElementType::bf16}[dice.between(0, 2)];
+        const auto read = [&](float* values, int64_t first, int64_t count) {
+          std::copy_n(all.begin() + first * format.blocks, count * format.blocks, values);
+        };
+        const BlockValues values{kernel, columns, format.blocks, read};
+        Memory memory(values.packed_bytes(type));
+        values.pack(memory.data(), type);
+        return memory;
+      };
       const Memory panels[] = {packed(kernel, items_by_column(b.data(), columns, format.words())),
-                               packed(kernel, items_by_column(scales.data(), columns, format.blocks)),
-                               packed(kernel, items_by_column(zero_points.data(), columns, format.blocks))};
+                               pack_values(scales, format.scale_type),
+                               pack_values(zero_points, format.zero_point_type)};
 
       GemmShape shape = GemmShape::of_matrices(rows, depth, columns);
       shape.format = format;

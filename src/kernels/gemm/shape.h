@@ -89,8 +89,8 @@ struct GemmData {
   /// For 8-bit activations.
   const Int8Quantization* quantization = nullptr;
   /// For WeightFormat::blockwise: see WeightOnlyPanel.
-  const float* block_scales = nullptr;
-  const float* block_zero_points = nullptr;
+  const void* block_scales = nullptr;
+  const void* block_zero_points = nullptr;
 
   /// The expert of each row of the result. All must be in range.
   const int64_t* experts = nullptr;

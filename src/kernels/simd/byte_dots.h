@@ -78,6 +78,33 @@ LISSOM_INLINE Shorts pair_sums(Bits unsigned_bytes, Bits signed_bytes) {
 #endif
 }
 
+// A sum in shorts: the first pair_sums, each further one, and the total of the two shorts in each lane. On
+// x86 they keep their order, or GCC 12 would compute the products of a whole tile first and spill them.
+
+LISSOM_INLINE Bits first_pair_sums(Bits unsigned_bytes, Bits signed_bytes) {
+#if LISSOM_AVX2 || LISSOM_AVX512
+  Bits sums;
+  __asm__ volatile("vpmaddubsw %2, %1, %0" : "=v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+  return sums;
+#else
+  return reinterpret_cast<Bits>(pair_sums(unsigned_bytes, signed_bytes));
+#endif
+}
+
+LISSOM_INLINE Bits add_pair_sums(Bits sums, Bits unsigned_bytes, Bits signed_bytes) {
+  return add_as_shorts(sums, reinterpret_cast<Shorts>(first_pair_sums(unsigned_bytes, signed_bytes)));
+}
+
+LISSOM_INLINE Ints pair_totals(Bits sums) {
+#if LISSOM_AVX2 || LISSOM_AVX512
+  static constexpr Shorts ones = Shorts{} + 1;  // in memory, since a tile leaves no register for them
+  __asm__ volatile("vpmaddwd %1, %0, %0" : "+v"(sums) : "m"(ones));
+  return as_signed(sums);
+#else
+  return as_signed(add_pairs(Bits{}, reinterpret_cast<Shorts>(sums), Shorts{} + 1));
+#endif
+}
+
 LISSOM_INLINE Bits add_shorts(Bits sums, Shorts x) { return add_pairs(sums, x, Shorts{} + 1); }
 
 #if defined(__ARM_FEATURE_DOTPROD)

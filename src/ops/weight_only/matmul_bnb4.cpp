@@ -79,15 +79,14 @@ void pack_bnb4(PreparedBnb4& prepared, Preparation& op, const Bnb4Matrix& matrix
     for (uint32_t& word : std::span(static_cast<uint32_t*>(packed), weight_bytes / 4))
       word = (word & 0x0f0f0f0f) << 4 | (word >> 4 & 0x0f0f0f0f);
   });
-  const std::string scale_layout = format_text("{} {}", layout, matrix.rows);
-  prepared.scales = op.pack(
-      2, scale_layout, weight_only_packer().packed_bytes(format.blocks, matrix.rows), [&](void* packed) {
-        const std::span<const float> given = scales.values<float>();
-        std::vector<float> repeated(matrix.rows * format.blocks);
-        for (int64_t i = 0; i < std::ssize(repeated); ++i)
-          repeated[i] = given[i * format.block_size / matrix.block];
-        weight_only_packer().pack(packed, items_by_column(repeated.data(), matrix.rows, format.blocks));
-      });
+  const auto repeat = [&](float* values, int64_t first, int64_t count) {
+    const std::span<const float> given = scales.values<float>();
+    for (int64_t i = 0; i < count * format.blocks; ++i)
+      values[i] = given[(first * format.blocks + i) * format.block_size / matrix.block];
+  };
+  const BlockValues repeated{weight_only_packer(), matrix.rows, format.blocks, repeat};
+  prepared.scales = op.pack(2, format_text("{} {}", layout, matrix.rows), repeated.packed_bytes(f32),
+                            [&](void* packed) { repeated.pack(packed, f32); });
 }
 
 void decode_bnb4(PreparedBnb4& prepared, Preparation& op, const Bnb4Matrix& matrix, const Tensor& scales) {

@@ -30,41 +30,53 @@ struct Layout {
                                                             : format.blocks);
   }
 
-  int64_t packed_bytes(size_t input) const {
-    return weight_only_packer().packed_bytes(input == weights_input ? format.words() : format.blocks,
-                                             columns);
+  /// The scales or the zero points of some columns, as [count][blocks] in f32.
+  void read_reals(float* values, const void* source, ElementType type, int64_t first, int64_t count) const {
+    const auto* bytes = static_cast<const uint8_t*>(source);
+    if (type != u8)
+      return convert(values, f32, bytes + first * format.blocks * size_of(type), type, count * format.blocks);
+    for (int64_t j = first; j < first + count; ++j) {
+      for (int64_t i = 0; i < format.blocks; ++i)
+        *values++ = static_cast<float>(bits_at(bytes + j * zero_point_bytes(), i, format.bits));
+    }
   }
 
-  /// The scales or the zero points as [columns][blocks] in f32.
-  Tensor reals(const void* source, ElementType type) const {
-    Tensor result(f32, {columns, format.blocks});
-    auto* next = static_cast<float*>(result.data());
-    if (type != u8) convert(next, f32, source, type, result.size());
-    for (int64_t j = 0; j < columns && type == u8; ++j) {
-      const uint8_t* bytes = static_cast<const uint8_t*>(source) + j * zero_point_bytes();
-      for (int64_t i = 0; i < format.blocks; ++i)
-        *next++ = static_cast<float>(bits_at(bytes, i, format.bits));
-    }
-    return result;
+  /// Shows the scales or the zero points as they are to be packed.
+  void with_values(size_t input, const void* source, ElementType type,
+                   FunctionRef<void(const BlockValues&)> use) const {
+    use({weight_only_packer(), columns, format.blocks, [&](float* values, int64_t first, int64_t count) {
+           read_reals(values, source, type, first, count);
+           for (int64_t i = 0; i < count * format.blocks && input == zero_points_input; ++i)
+             values[i] -= static_cast<float>(1 << (format.bits - 1));
+         }});
+  }
+
+  ElementType packed_type(size_t input) const {
+    return input == scales_input ? format.scale_type : format.zero_point_type;
+  }
+
+  int64_t packed_bytes(size_t input) const {
+    return input == weights_input
+               ? weight_only_packer().packed_bytes(format.words(), columns)
+               : BlockValues::packed_bytes(weight_only_packer(), columns, format.blocks, packed_type(input));
   }
 
   void pack(size_t input, void* packed, const void* source, ElementType type) const {
     if (input == weights_input)
       return weight_only_packer().pack(packed, items_by_column(source, columns, format.words()));
-    Tensor values = reals(source, type);
-    if (input == zero_points_input) {
-      for (float& zero_point : values.values<float>())
-        zero_point -= static_cast<float>(1 << (format.bits - 1));
-    }
-    weight_only_packer().pack(packed, items_by_column(values.data(), columns, format.blocks));
+    with_values(input, source, type,
+                [&](const BlockValues& values) { values.pack(packed, packed_type(input)); });
   }
 
   int64_t columns, depth;
   WeightOnlyFormat format;
 };
 
-/// By input; null where it is no constant.
-using PackedInputs = std::array<std::shared_ptr<const void>, zero_points_input + 1>;
+struct PackedInputs {
+  Layout layout;
+  /// By input; null where it is no constant.
+  std::array<std::shared_ptr<const void>, zero_points_input + 1> items = {};
+};
 
 void infer_nbits(Inference& op) {
   const Layout layout(op.node);
@@ -96,15 +108,21 @@ bool regroups(const Preparation& op, const Layout& layout) {
 }
 
 std::shared_ptr<const void> prepare_nbits(Preparation& op) {
-  const Layout layout(op.node);
+  const auto packed = std::make_shared<PackedInputs>(PackedInputs{Layout(op.node)});
+  Layout& layout = packed->layout;
   if (regroups(op, layout)) return nullptr;
-  auto packed = std::make_shared<PackedInputs>();
   for (const size_t input : {weights_input, scales_input, zero_points_input}) {
     const Tensor* tensor = op.constant(input);
     if (!tensor || tensor->size() == 0 || tensor->size() != layout.elements(input, tensor->type())) continue;
+    if (input != weights_input) {
+      layout.with_values(input, tensor->data(), tensor->type(), [&](const BlockValues& values) {
+        (input == scales_input ? layout.format.scale_type : layout.format.zero_point_type) =
+            values.narrowest_type();
+      });
+    }
     const std::string name = format_text("blockwise {} {} {} {}", name_of(active_isa()), input,
                                          layout.columns, layout.format.bits);
-    (*packed)[input] = op.pack(input, name, layout.packed_bytes(input), [&](void* target) {
+    packed->items[input] = op.pack(input, name, layout.packed_bytes(input), [&](void* target) {
       layout.pack(input, target, tensor->data(), tensor->type());
     });
   }
@@ -114,7 +132,7 @@ std::shared_ptr<const void> prepare_nbits(Preparation& op) {
 /// The packed form of an input: the prepared one, or else one that a step makes.
 PackedItems packed_input(Binding& op, const Layout& layout, size_t input) {
   const auto* packed = op.prepared<PackedInputs>();
-  if (packed && (*packed)[input]) return {(*packed)[input].get()};
+  if (packed && packed->items[input]) return {packed->items[input].get()};
   if (!op.has_input(input)) return {};
   const Ref target = op.scratch(layout.packed_bytes(input));
   op.step([=, source = op.input(input).ref, type = op.type(input)](Run& run) {
@@ -130,17 +148,16 @@ Operand decode_regrouped(Binding& op, const Layout& layout) {
            scales = op.input_as(scales_input, f32).ref, zero_points = op.input(zero_points_input),
            groups = op.input(groups_input).ref](Run& run) {
     const WeightOnlyFormat& format = layout.format;
-    const Tensor given = zero_points ? layout.reals(run.data(zero_points), zero_points.type) : Tensor();
+    std::vector<float> given(format.blocks, static_cast<float>(1 << (format.bits - 1)));
     float* next = run.data<float>(target);
     for (int64_t j = 0; j < layout.columns; ++j) {
+      if (zero_points) layout.read_reals(given.data(), run.data(zero_points), zero_points.type, j, 1);
       for (int64_t k = 0; k < layout.depth; ++k) {
         const int64_t group = run.data<int32_t>(groups)[k], at = j * format.blocks + group;
         check(group >= 0 && group < format.blocks, "g_idx holds {}, but there are {} blocks", group,
               format.blocks);
-        const float zero_point = zero_points ? static_cast<const float*>(given.data())[at]
-                                             : static_cast<float>(1 << (format.bits - 1));
         const unsigned stored = bits_at(run.data<uint8_t>(quantized), j * format.depth() + k, format.bits);
-        *next++ = (static_cast<float>(stored) - zero_point) * run.data<float>(scales)[at];
+        *next++ = (static_cast<float>(stored) - given[group]) * run.data<float>(scales)[at];
       }
     }
   });
@@ -148,13 +165,14 @@ Operand decode_regrouped(Binding& op, const Layout& layout) {
 }
 
 void bind_nbits(Binding& op) {
-  const Layout layout(op.node);
+  const auto* packed = op.prepared<PackedInputs>();
+  const Layout layout = packed ? packed->layout : Layout(op.node);
   const Operand bias = op.input_as(bias_input, f32);
   if (op.strided_input(weights_input).size() == 0) {
     const Operand row = bias ? op.reshaped(bias, {layout.columns}) : op.scalar(0, f32);
     return op.set_output(0, op.converted(row, op.output_type(0)).expanded(op.output_shape(0)));
   }
-  if (op.has_input(groups_input) && !op.prepared<PackedInputs>())
+  if (op.has_input(groups_input) && !packed)
     return multiply_by_decoded(op, decode_regrouped(op, layout), bias);
 
   constexpr int64_t int8_accuracy = 4;
@@ -173,6 +191,7 @@ extern const Operator op_ms_MatMulNBits = {
     .outputs = "Y:T1",
     .types = "T1=float|float16|bfloat16 T2=uint8 T3=uint8|float|float16|bfloat16 T4=int32",
     .attributes = "K:int N:int accuracy_level:int=0 bits:int=4 block_size:int weight_prepacked:int=0",
+    .narrow_inputs = "scales:constant zero_points:constant",
     .infer = infer_nbits,
     .bind = bind_nbits,
     .prepare = prepare_nbits,

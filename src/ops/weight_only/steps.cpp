@@ -65,8 +65,8 @@ void emit_weight_only_gemm(Binding& op, const WeightOnlyFormat& format, bool may
                        .b = b.quantized.data<uint32_t>(run),
                        .out = run.data(out),
                        .epilogue = {.bias = run.data<float>(bias)},
-                       .block_scales = b.scales.data<float>(run),
-                       .block_zero_points = b.zero_points.data<float>(run)});
+                       .block_scales = b.scales.data<std::byte>(run),
+                       .block_zero_points = b.zero_points.data<std::byte>(run)});
       },
       operations);
 }

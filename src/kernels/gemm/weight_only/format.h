@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "lissom/element_type.h"
+
 namespace lissom {
 
 struct WeightOnlyFormat {
@@ -13,6 +15,8 @@ struct WeightOnlyFormat {
   /// If not null, what each 4-bit value stands for before it is scaled. Then there are no zero points, and
   /// activations are not quantised.
   const float* codebook = nullptr;
+  /// As they are packed: f32, f16 or bf16.
+  ElementType scale_type = ElementType::f32, zero_point_type = ElementType::f32;
 
   int64_t depth() const { return blocks * block_size; }
   /// The 32-bit words in a column.

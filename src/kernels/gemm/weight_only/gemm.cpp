@@ -21,15 +21,24 @@ double time_at(const GemmShape& shape, double operations_per_nanosecond) {
          operations_per_nanosecond;
 }
 
+/// The rows of a panel's words that each stream has room for.
+int64_t stream_rows(int64_t words) { return ceil_div(words, weight_streams); }
+
 WeightOnlyPanelGemm panel_gemm_of(const GemmBlock& block, const GemmPanel& panel) {
   const GemmShape& shape = block.plan.shape();
   const GemmData& data = block.data;
   const int64_t width = block.plan.kernel().tile.columns;
-  const int64_t skipped = block.matrix * ((shape.columns + width - 1) & -width);
-  const int64_t first_block = (skipped + panel.column) * shape.format.blocks;
+  const int64_t padded_columns = (shape.columns + width - 1) & -width;
+  const int64_t first_block = (block.matrix * padded_columns + panel.column) * shape.format.blocks;
+  const auto values_at = [&](const void* all, ElementType type) {
+    return all ? static_cast<const std::byte*>(all) + first_block * static_cast<int64_t>(size_of(type))
+               : nullptr;
+  };
+  const int64_t length = stream_rows(shape.format.words());
   return {.format = shape.format,
-          .panel = {reinterpret_cast<const uint32_t*>(panel.b), data.block_scales + first_block,
-                    data.block_zero_points ? data.block_zero_points + first_block : nullptr},
+          .panel = {static_cast<const uint32_t*>(data.b) + panel.column * length, padded_columns * length,
+                    values_at(data.block_scales, shape.format.scale_type),
+                    values_at(data.block_zero_points, shape.format.zero_point_type)},
           .rows = block.rows,
           .columns = panel.columns,
           .bias = data.epilogue.bias ? data.epilogue.bias + panel.column : nullptr,
@@ -41,37 +50,30 @@ const float* f32_rows(const GemmBlock& block) {
   return static_cast<const float*>(block.data.a) + block.first_row * block.plan.shape().depth;
 }
 
-// The shared memory holds the bytes of all rows, and then their ActivationBlocks.
-
-uint8_t* quantized_row(const GemmShape& shape, std::byte* shared, int64_t row) {
-  return reinterpret_cast<uint8_t*>(shared) + row * shape.depth;
-}
-
-ActivationBlock* blocks_of_row(const GemmShape& shape, std::byte* shared, int64_t row) {
-  return reinterpret_cast<ActivationBlock*>(quantized_row(shape, shared, shape.rows())) +
-         row * shape.format.blocks;
-}
-
 /// Whether enough rows meet a panel to take its words apart only once.
-bool splits_planes(int64_t rows) { return rows >= row_unit; }
+bool unpacks(int64_t rows) { return rows >= row_unit; }
 
 }  // namespace
 
 int64_t measure_b(const MicroKernel& kernel, int64_t rows, int64_t columns) {
-  return checked_multiply(4 * round_up(columns, kernel.tile.columns), rows);
+  return checked_multiply(4 * round_up(columns, kernel.tile.columns), weight_streams * stream_rows(rows));
 }
 
 void pack_b(const MicroKernel& kernel, void* packed, const WeightMatrix& source) {
-  const int64_t width = kernel.tile.columns, length = source.depth;
+  const int64_t width = kernel.tile.columns, length = stream_rows(source.depth);
+  const int64_t stream_words = round_up(source.columns, width) * length;
   const MatrixView view = source.view;
-  auto* panel = static_cast<uint32_t*>(packed);
-  for (int64_t first = 0; first < source.columns; first += width, panel += width * length) {
+  for (int64_t first = 0; first < source.columns; first += width) {
     const int64_t count = std::min(source.columns - first, width);
-    if (count < width) std::fill_n(panel, width * length, 0);
-    for (int64_t j = 0; j < count && length > 0; ++j) {
-      const auto* column = static_cast<const std::byte*>(view.data) + 4 * (first + j) * view.column_stride;
-      for (int64_t i = 0; i < length; ++i)
-        std::memcpy(panel + i * width + j, column + 4 * i * view.row_stride, 4);
+    for (int64_t i = 0; i < weight_streams * length; ++i) {
+      uint32_t* const row = static_cast<uint32_t*>(packed) + i % weight_streams * stream_words +
+                            first * length + i / weight_streams * width;
+      const int64_t given = i < source.depth ? count : 0;
+      for (int64_t j = 0; j < given; ++j) {
+        const int64_t item = (first + j) * view.column_stride + i * view.row_stride;
+        std::memcpy(row + j, static_cast<const std::byte*>(view.data) + 4 * item, 4);
+      }
+      std::fill(row + given, row + width, 0);
     }
   }
 }
@@ -85,26 +87,28 @@ bool may_quantize(const GemmShape& shape) {
 double quantized_nanoseconds(const GemmShape& shape) { return time_at(shape, 300); }
 
 int64_t quantized_row_bytes(const GemmShape& shape) {
-  return shape.depth + shape.format.blocks * int64_t{sizeof(ActivationBlock)};
+  return shape.format.blocks * ceil_div(shape.format.block_size, ActivationPart::size) *
+         int64_t{sizeof(ActivationPart)};
 }
 
 void quantize_row(const GemmPlan& plan, std::byte* target, int64_t row, const void* source) {
   const GemmShape& shape = plan.shape();
-  plan.kernel<WeightOnlyMicroKernel>().quantize_row(quantized_row(shape, target, row),
-                                                    blocks_of_row(shape, target, row),
-                                                    static_cast<const float*>(source), shape.format);
+  plan.kernel<WeightOnlyMicroKernel>().quantize_row(
+      reinterpret_cast<ActivationPart*>(target + row * quantized_row_bytes(shape)),
+      static_cast<const float*>(source), shape.format);
 }
 
-int64_t planes_bytes(const GemmPlan& plan) {
-  return splits_planes(plan.shape().rows()) ? plan.shape().depth * plan.kernel().tile.columns : 0;
+int64_t unpacked_bytes(const GemmPlan& plan) {
+  const GemmShape& shape = plan.shape();
+  return unpacks(shape.rows()) ? (shape.depth + 4 * shape.format.blocks) * plan.kernel().tile.columns : 0;
 }
 
 void multiply_quantized(const GemmBlock& block, const GemmPanel& panel) {
-  const GemmShape& shape = block.plan.shape();
   block.plan.kernel<WeightOnlyMicroKernel>().multiply_quantized(
-      panel_gemm_of(block, panel), quantized_row(shape, block.data.shared, block.first_row),
-      blocks_of_row(shape, block.data.shared, block.first_row),
-      splits_planes(block.rows) ? reinterpret_cast<uint32_t*>(block.scratch) : nullptr);
+      panel_gemm_of(block, panel),
+      reinterpret_cast<const ActivationPart*>(block.data.shared +
+                                              block.first_row * quantized_row_bytes(block.plan.shape())),
+      unpacks(block.rows) ? reinterpret_cast<uint32_t*>(block.scratch) : nullptr);
 }
 
 // Activations in f32.

@@ -3,6 +3,10 @@
 // A panel is `panel_width` columns, padded with zeros. Its quantised values are [word][column], where a word
 // is four consecutive bytes of a column, each with its first value in the lowest bits. Its scales and zero
 // points are [block][column].
+//
+// Decoding is as fast as one core reads memory, and a core reads several streams a quarter faster than one.
+// So the rows of words are dealt out in turn to `weight_streams` parts of the packed matrix, in each of which
+// the panels follow each other.
 #pragma once
 
 #include <cstddef>
@@ -13,17 +17,25 @@
 
 namespace lissom {
 
+inline constexpr int weight_streams = 4;
+
 struct WeightOnlyPanel {
-  const uint32_t* quantized;
-  const float* scales;
-  const float* zero_points;  // less the middle value, 1 << (bits - 1); null if all are that
+  const uint32_t* quantized;  // in the first stream
+  int64_t stream_words;       // from there to the next
+  const std::byte* scales;
+  const std::byte* zero_points;  // less the middle value, 1 << (bits - 1); null if all are that
 };
 
-/// One block of a row of activations that are rounded to 8 bits.
-struct ActivationBlock {
+/// A part of a block of activations that are rounded to 8 bits. A block of 16 fills half of one.
+struct ActivationPart {
+  /// The most products with 4-bit values whose sums fit in 16 bits.
+  static constexpr int size = 32;
+
+  int8_t bytes[size];  // in the order in which the words give up their values
+  // Of the whole block:
   float scale;
-  int32_t start;  // the sum of its quantised values, times minus the middle value of the weights
-  float sum;
+  int32_t start;  // the sum of its bytes, times minus the middle value of the weights
+  float offset;   // start * scale, divided among its parts
 };
 
 struct WeightOnlyPanelGemm {
@@ -39,12 +51,11 @@ struct WeightOnlyPanelGemm {
 /// The rows of activations are dense, and as long as the format's depth. Each micro-kernel has only the loops
 /// that it calls.
 struct WeightOnlyMicroKernel : MicroKernel {
-  /// Quantises a row to signed bytes, in the order in which the words give up their values.
-  void (*quantize_row)(uint8_t* target, ActivationBlock* blocks, const float* row,
-                       const WeightOnlyFormat&) = nullptr;
-  /// Given a byte in `planes` for each of the panel's weights, it takes the words apart only once.
-  void (*multiply_quantized)(const WeightOnlyPanelGemm&, const uint8_t* a, const ActivationBlock*,
-                             uint32_t* planes) = nullptr;
+  void (*quantize_row)(ActivationPart* target, const float* row, const WeightOnlyFormat&) = nullptr;
+  /// Given the memory to `unpack` the panel into, it takes the words apart only once. That needs a byte for
+  /// each weight, and a float for each block.
+  void (*multiply_quantized)(const WeightOnlyPanelGemm&, const ActivationPart* a,
+                             uint32_t* unpacked) = nullptr;
 
   /// For a few rows in f32: each dequantises the panel anew.
   void (*multiply_floats)(const WeightOnlyPanelGemm&, const float* a) = nullptr;
@@ -66,7 +77,7 @@ bool may_quantize(const GemmShape&);
 double quantized_nanoseconds(const GemmShape&);
 int64_t quantized_row_bytes(const GemmShape&);
 void quantize_row(const GemmPlan&, std::byte* target, int64_t row, const void* source);
-int64_t planes_bytes(const GemmPlan&);
+int64_t unpacked_bytes(const GemmPlan&);
 void multiply_quantized(const GemmBlock&, const GemmPanel&);
 
 bool has_few_rows(const GemmShape&);
@@ -120,7 +131,7 @@ consteval MicroKernel describe_quantizing(const char* name, Isa isa, CpuFeatures
   kernel.nanoseconds = quantized_nanoseconds;
   kernel.convert_row = quantize_row;
   kernel.converted_row_bytes = quantized_row_bytes;
-  kernel.scratch_bytes = planes_bytes;
+  kernel.scratch_bytes = unpacked_bytes;
   kernel.multiply = multiply_quantized;
   return kernel;
 }

@@ -3,18 +3,49 @@
 #include "kernels/gemm/float/tile.h"
 #include "kernels/simd/byte_dots.h"
 #include "kernels/simd/dispatch.h"
+#include "kernels/simd/narrow_floats.h"
 
 namespace lissom::LISSOM_ISA {
 namespace {
 
 constexpr int cache_line = 64;
-constexpr int prefetch_distance = 4096;
 
+LISSOM_INLINE const uint32_t* row_of_words(const WeightOnlyPanel& panel, uint64_t index) {
+  return panel.quantized + static_cast<int64_t>(index % weight_streams) * panel.stream_words +
+         index / weight_streams * panel_width;
+}
+
+/// For loops that read a panel in a burst, or too slowly for the processor to fetch far enough ahead.
 LISSOM_INLINE void prefetch_row(const void* row) {
+  constexpr int distance = 4096 / weight_streams;
   LISSOM_UNROLL
   for (int i = 0; i < 4 * panel_width; i += cache_line)
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(row) + prefetch_distance + i));
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(row) + distance + i));
+}
+
+/// The scales or the zero points of one block of a panel.
+struct BlockRow {
+  LISSOM_INLINE_UNLESS_FALLBACK BlockRow(const std::byte* values, ElementType type, int64_t block) {
+    const std::byte* const narrow = values + 2 * block * panel_width;
+    if (type == ElementType::bf16) {
+      for_tile<1>([&](int, int v) { vectors[v] = load_bf16(narrow + 2 * v * lanes); });
+    } else if (type == ElementType::f16) {
+      for_tile<1>([&](int, int v) { vectors[v] = load_f16(narrow + 2 * v * lanes); });
+    } else {
+      for_tile<1>([&](int, int v) { vectors[v] = load(values + 4 * (block * panel_width + v * lanes)); });
+    }
+  }
+
+  LISSOM_INLINE void write(float* target) const {
+    for_tile<1>([&](int, int v) { store(target + v * lanes, vectors[v]); });
+  }
+
+  Floats vectors[panel_vectors];
+};
+
+/// The same, written out in f32.
+[[gnu::noinline]] void widen_block(float* target, const std::byte* values, ElementType type, int64_t block) {
+  BlockRow(values, type, block).write(target);
 }
 
 void write(const WeightOnlyPanelGemm& gemm, const float* sums, int64_t first_row, int64_t rows) {
@@ -29,42 +60,70 @@ void write(const WeightOnlyPanelGemm& gemm, const float* sums, int64_t first_row
 
 // Activations in 8 bits. Shifting and masking a word gives one value from each of its bytes: a plane.
 
-/// Brings together the activations that meet one plane.
-void order_by_planes(uint8_t* quantized, int64_t count, int bits) {
+/// Brings together those of 16 activations that meet one plane.
+LISSOM_INLINE void order_by_planes(int8_t* quantized, int bits) {
   using Sixteen = uint8_t __attribute__((vector_size(16)));
-  for (int64_t k = 0; k < count && bits < 8; k += 16) {
-    Sixteen x;
-    __builtin_memcpy(&x, quantized + k, 16);
-    x = bits == 4 ? __builtin_shufflevector(x, x, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15)
-                  : __builtin_shufflevector(x, x, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    __builtin_memcpy(quantized + k, &x, 16);
-  }
+  Sixteen x;
+  __builtin_memcpy(&x, quantized, 16);
+  x = bits == 4 ? __builtin_shufflevector(x, x, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15)
+                : __builtin_shufflevector(x, x, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  __builtin_memcpy(quantized, &x, 16);
 }
 
-void quantize_row(uint8_t* quantized, ActivationBlock* blocks, const float* row,
-                  const WeightOnlyFormat& format) {
-  const int64_t size = format.block_size, count = format.blocks;
-  const int32_t middle = 1 << (format.bits - 1);
-  for (int64_t block = 0; block < count; ++block) {
-    const float* values = row + block * size;
-    // As integers, magnitudes keep their order, and NaN is the largest. It then spreads through the scale.
-    const auto larger = [](Floats a, Floats b) {
-      return from_bits(bits_of(a) > bits_of(b) ? bits_of(a) : bits_of(b));
-    };
-    Floats magnitudes{};
-    for (int64_t k = 0; k < size; k += lanes) magnitudes = larger(magnitudes, abs(load(values + k)));
-    const float largest = reduce_lanes(magnitudes, larger);
-    const float inverse = largest > 0x1p-120f ? 127 / largest : 0;
-    Floats sums{};
-    for (int64_t k = 0; k < size; k += lanes) {
-      const Ints rounded = quantize_lanes(load(values + k) * inverse, Floats{}, -128);
-      store_bytes(quantized + block * size + k, rounded, lanes);
-      sums += to_floats(rounded);
+LISSOM_INLINE int64_t parts_in_block(const WeightOnlyFormat& format) {
+  return (format.block_size + ActivationPart::size - 1) / ActivationPart::size;
+}
+
+/// What turns the sum of a block's scaled bytes into ActivationPart::offset. It is a power of two.
+LISSOM_INLINE float offset_factor(const WeightOnlyFormat& format) {
+  return static_cast<float>(-(1 << (format.bits - 1))) / static_cast<float>(parts_in_block(format));
+}
+
+void quantize_row(ActivationPart* row, const float* values, const WeightOnlyFormat& format) {
+  const int64_t size = format.block_size, count = format.blocks, parts = parts_in_block(format);
+  const int bits = format.bits;
+  const float factor = offset_factor(format);
+  // Each pass waits for long chains of latencies, which overlap only between the blocks of one short loop.
+  constexpr int64_t batch = 16;
+  for (int64_t first = 0; first < count; first += batch, values += batch * size, row += batch * parts) {
+    const int64_t blocks = lesser(batch, count - first);
+    float largest[batch] = {}, inverses[batch], scales[batch];
+    for (int64_t i = 0; i < blocks; ++i) {
+      // As integers, magnitudes keep their order, and NaN is the largest. It then spreads through the scale.
+      const auto larger = [](Floats a, Floats b) {
+        return from_bits(bits_of(a) > bits_of(b) ? bits_of(a) : bits_of(b));
+      };
+      Floats magnitudes{};
+      for (int64_t k = 0; k < size; k += lanes)
+        magnitudes = larger(magnitudes, abs(load(values + i * size + k)));
+      largest[i] = reduce_lanes(magnitudes, larger);
     }
-    const float sum = reduce_sum(sums);
-    blocks[block] = {largest / 127, -middle * static_cast<int32_t>(sum), sum};
+    for (int i = 0; i < batch; i += lanes) {
+      const Floats x = load(largest + i);
+      store(inverses + i, select(x > 0x1p-120f, 127 / x, Floats{}));
+      store(scales + i, x / 127);
+    }
+    for (int64_t i = 0; i < blocks; ++i) {
+      ActivationPart* const block = row + i * parts;
+      Floats sums{};
+      for (uint64_t k = 0; k < static_cast<uint64_t>(size); k += lanes) {
+        const Ints rounded = quantize_lanes(load(values + i * size + k) * inverses[i], Floats{}, -128);
+        int8_t* const bytes = block[k / ActivationPart::size].bytes + k % ActivationPart::size;
+        store_bytes(reinterpret_cast<uint8_t*>(bytes), rounded, lanes);
+        sums += to_floats(rounded);
+      }
+      const float sum = reduce_sum(sums);
+      for (ActivationPart* part = block; part < block + parts; ++part) {
+        part->scale = scales[i];
+        part->start = -(1 << (bits - 1)) * static_cast<int32_t>(sum);
+        part->offset = sum * scales[i] * factor;
+      }
+    }
+    for (int64_t i = 0; i < blocks * parts && bits < 8; ++i) {
+      order_by_planes(row[i].bytes, bits);
+      if (size > 16) order_by_planes(row[i].bytes + 16, bits);
+    }
   }
-  order_by_planes(quantized, count * size, format.bits);
 }
 
 /// How the products of planes and activations are summed. `in_shorts` needs values of 4 bits or fewer.
@@ -85,99 +144,171 @@ LISSOM_INLINE Bits plane_of(Bits words, int shift, int bits) {
   return shifted & ((1u << bits) - 1) * 0x01010101;
 }
 
-void split_planes(uint32_t* planes, const WeightOnlyPanelGemm& gemm, bool centres) {
-  const int bits = gemm.format.bits;
+/// Writes the panel's planes, and after them its scales in f32. Returns that panel.
+WeightOnlyPanel unpack(uint32_t* planes, const WeightOnlyPanelGemm& gemm, bool centres) {
+  const WeightOnlyFormat format = gemm.format;
+  const WeightOnlyPanel panel = gemm.panel;
   const Bits flip = sign_flip(centres);
-  const uint32_t* quantized = gemm.panel.quantized;
-  for (int64_t word = gemm.format.blocks * gemm.format.block_size * bits / 32; word > 0;
-       --word, quantized += panel_width) {
+  uint32_t* next = planes;
+  for (int64_t word = 0, words = format.blocks * format.block_size * format.bits / 32; word < words; ++word) {
+    const uint32_t* const quantized = row_of_words(panel, word);
     prefetch_row(quantized);
-    for (int shift = 0; shift < 8; shift += bits, planes += panel_width) {
+    for (int shift = 0; shift < 8; shift += format.bits, next += panel_width) {
       for_tile<1>([&](int, int v) {
-        store_bits(planes + v * lanes, plane_of(load_bits(quantized + v * lanes), shift, bits) ^ flip);
+        store_bits(next + v * lanes, plane_of(load_bits(quantized + v * lanes), shift, format.bits) ^ flip);
       });
     }
   }
+  auto* const scales = reinterpret_cast<float*>(next);
+  for (int64_t block = 0; block < format.blocks; ++block)
+    widen_block(scales + block * panel_width, panel.scales, format.scale_type, block);
+  return {planes, 0, reinterpret_cast<std::byte*>(scales), nullptr};
 }
 
-/// Stands for the bits of values that have been split already, so that each word is a plane.
-constexpr int split = 0;
+/// Stands for the bits of a panel that has been unpacked, so that each word is a plane.
+constexpr int unpacked = 0;
 
-/// Adds the products of `count` activations of each row, and moves on past them and their quantised values.
-template <Summing summing, int bits, int rows>
-LISSOM_INLINE void add_products(Bits (&sums)[rows][panel_vectors], const uint32_t*& quantized,
-                                const uint8_t*& a, int64_t stride, int64_t count) {
-  const uint8_t* const end = a + count;
+/// The same part of each row of a tile, which is one x86 address away from two pointers and a stride.
+struct PartColumn {
+  LISSOM_INLINE const ActivationPart& operator[](int row) const {
+    return *reinterpret_cast<const ActivationPart*>((row < 3 ? first : fourth) + row % 3 * stride);
+  }
+
+  const std::byte *first, *fourth;
+  int64_t stride;
+};
+
+template <int rows>
+LISSOM_INLINE PartColumn column_at(const ActivationPart* part, int64_t stride) {
+  const auto* first = reinterpret_cast<const std::byte*>(part);
+  const std::byte* fourth = rows > 3 ? first + 3 * stride : nullptr;
+#if LISSOM_AVX2 || LISSOM_AVX512
+  // Otherwise GCC would compute, and spill, an offset for each use.
+  if (rows > 3) __asm__("" : "+r"(first), "+r"(fourth), "+r"(stride));
+#endif
+  return {first, fourth, stride};
+}
+
+/// Walks down a panel, 16 values at a time.
+template <int bits>
+class PanelCursor {
+ public:
+  explicit LISSOM_INLINE PanelCursor(const WeightOnlyPanel& panel)
+      : panel_(panel), first_(panel.quantized), step_(2 * panel.stream_words) {}
+
+  LISSOM_INLINE const uint32_t* word(int index) const {
+    return first_ + index * (bits == unpacked ? panel_width : panel_.stream_words);
+  }
+  LISSOM_INLINE void advance() {
+    static_assert(weight_streams == 4);
+    if (bits == unpacked) first_ += 4 * panel_width;
+    if (bits == 8) first_ += panel_width;
+    if (bits == 4) first_ += step_, step_ = panel_width - step_;
+    if (bits == 2) first_ = row_of_words(panel_, ++count_);
+  }
+
+ private:
+  WeightOnlyPanel panel_;
+  const uint32_t* first_;
+  int64_t step_;
+  uint64_t count_ = 0;
+};
+
+/// Adds the products of the 16 bytes from `offset` on in each row's part. If `starts`, sums in shorts hold
+/// nothing.
+template <Summing summing, bool starts, int bits, int rows>
+LISSOM_INLINE void add_products(Bits (&sums)[rows][panel_vectors], const PanelCursor<bits>& b,
+                                const PartColumn& a, int64_t offset) {
+  constexpr int width = bits == unpacked ? 8 : bits, planes = 8 / width;
 #if LISSOM_NEON
-  if constexpr (bits == split && summing == Summing::native) {
-    do {
-      Bits values[rows];
-      for_tile<rows, 1>([&](int r, int) { values[r] = load_bits(a + r * stride); });
-      add_dots_by_lanes(sums, values, quantized);
-      quantized += 4 * panel_width;
-    } while ((a += 16) < end);
-    return;
+  if constexpr (bits == unpacked && summing == Summing::native) {
+    Bits values[rows];
+    for_tile<rows, 1>([&](int r, int) { values[r] = load_bits(a[r].bytes + offset); });
+    return add_dots_by_lanes(sums, values, b.word(0));
   }
 #endif
-  do {
-    if (bits != split) prefetch_row(quantized);
-    constexpr int width = bits == split ? 8 : bits;
-    LISSOM_UNROLL
-    for (int shift = 0; shift < 8; shift += width) {
-      Bits plane[panel_vectors];
-      for_tile<1>([&](int, int v) {
-        plane[v] =
-            plane_of(load_bits(quantized + v * lanes), shift, width) ^ sign_flip(is_centred(summing, bits));
-      });
-      for_tile<rows>([&](int r, int v) {
-        const Bits values = splat_quad(a + r * stride);
-        Bits& sum = sums[r][v];
-        if (summing == Summing::native) sum = add_native_dots(sum, plane[v], values);
-        if (summing == Summing::widened) sum = add_widened_dots(sum, plane[v], values);
-        if (summing == Summing::in_shorts) sum = add_as_shorts(sum, pair_sums(plane[v], values));
-      });
-      a += 4;
-    }
-    quantized += panel_width;
-  } while (a < end);
+  LISSOM_UNROLL
+  for (int quad = 0; quad < 4; ++quad) {
+    const uint32_t* const quantized = b.word(quad / planes);
+    Bits plane[panel_vectors];
+    for_tile<1>([&](int, int v) {
+      plane[v] = plane_of(load_bits(quantized + v * lanes), quad % planes * width, width) ^
+                 sign_flip(is_centred(summing, bits));
+    });
+    for_tile<rows>([&](int r, int v) {
+      const Bits values = splat_quad(a[r].bytes + offset + 4 * quad);
+      Bits& sum = sums[r][v];
+      if (summing == Summing::native) sum = add_native_dots(sum, plane[v], values);
+      if (summing == Summing::widened) sum = add_widened_dots(sum, plane[v], values);
+      if (summing == Summing::in_shorts)
+        sum = starts && quad == 0 ? first_pair_sums(plane[v], values) : add_pair_sums(sum, plane[v], values);
+    });
+  }
 }
 
 template <Summing summing, int rows, int bits>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(float* __restrict totals, const WeightOnlyPanelGemm& gemm,
-                                                   const uint32_t* quantized, const uint8_t* a,
-                                                   const ActivationBlock* terms) {
-  constexpr bool in_shorts = summing == Summing::in_shorts;
-  const int64_t blocks = gemm.format.blocks, size = gemm.format.block_size;
-  // Sixteen products of 15 and 128 still fit in 16 bits.
-  const int64_t part_size = in_shorts ? lesser<int64_t>(size, 32) : size;
-  const bool centred = is_centred(summing, gemm.format.bits);
-  const float* scales = gemm.panel.scales;
-  const float* zero_points = gemm.panel.zero_points;
+[[gnu::noinline, gnu::flatten]] void multiply_tile(float* __restrict totals, const WeightOnlyFormat& format,
+                                                   const WeightOnlyPanel& given,
+                                                   const ActivationPart* first) {
+  const WeightOnlyPanel panel = given;
+  const int64_t size = format.block_size, parts = parts_in_block(format), count = format.blocks * parts;
+  const int block_shift = __builtin_ctzll(static_cast<uint64_t>(parts));
+  const ElementType scale_type = bits == unpacked ? ElementType::f32 : format.scale_type;
+  const auto add_to = [&](int r, int v, Floats x, Floats y) {
+    float* const total = totals + r * panel_width + v * lanes;
+    store(total, fma(x, y, load(total)));
+  };
   for_tile<rows>([&](int r, int v) { store(totals + r * panel_width + v * lanes, Floats{}); });
-  for (int64_t block = 0; block < blocks; ++block, ++terms, scales += panel_width) {
-    if (bits != split) prefetch_row(scales);
-    int64_t done = 0;
-    do {
-      const auto start = [&](int r) {
-        return centred || done > 0 ? Bits{} : splat_quad(&terms[r * blocks].start);
-      };
-      Bits sums[rows][panel_vectors];
-      for_tile<rows>([&](int r, int v) { sums[r][v] = in_shorts ? Bits{} : start(r); });
-      add_products<summing, bits>(sums, quantized, a, blocks * size, part_size);
-      for_tile<rows>([&](int r, int v) {
-        const Bits sum = in_shorts ? add_shorts(start(r), reinterpret_cast<Shorts>(sums[r][v])) : sums[r][v];
-        float* total = totals + r * panel_width + v * lanes;
-        const Floats scale = load(scales + v * lanes) * terms[r * blocks].scale;
-        store(total, fma(to_floats(as_signed(sum)), scale, load(total)));
-      });
-    } while (in_shorts && (done += part_size) < size);
-    if (!zero_points) continue;
-    for (int v = 0; v < panel_width; v += lanes, zero_points += lanes) {
-      const Floats offset = load(zero_points) * load(scales + v);
-      for (int r = 0; r < rows; ++r) {
-        float* total = totals + r * panel_width + v;
-        store(total, fma(offset, splat(-terms[r * blocks].sum * terms[r * blocks].scale), load(total)));
+  const int64_t stride = count * int64_t{sizeof(ActivationPart)};
+  PanelCursor<bits> b(panel);
+  for (int64_t part = 0; part < count; ++part) {
+    Bits sums[rows][panel_vectors];
+    PartColumn a = column_at<rows>(first + part, stride);
+    if constexpr (summing == Summing::in_shorts) {
+      add_products<summing, true>(sums, b, a, 0);
+      b.advance();
+      if (__builtin_expect(size > 16, true)) {
+        add_products<summing, false>(sums, b, a, 16);
+        b.advance();
       }
+      const BlockRow scales(panel.scales, scale_type, part >> block_shift);
+      for_tile<rows>([&](int r, int v) {
+        const Floats sum = to_floats(pair_totals(sums[r][v]));
+        add_to(r, v, fma(sum, splat(a[r].scale), splat(a[r].offset)), scales.vectors[v]);
+      });
+    } else {
+      const bool centred = is_centred(summing, format.bits);
+      for_tile<rows>([&](int r, int v) { sums[r][v] = centred ? Bits{} : splat_quad(&a[r].start); });
+      for (int64_t done = 0;;) {
+        add_products<summing, false>(sums, b, a, done & 16);
+        b.advance();
+        if ((done += 16) == size) break;
+        part += (done & 16) == 0;
+        a = column_at<rows>(first + part, stride);
+      }
+      const BlockRow scales(panel.scales, scale_type, part >> block_shift);
+      for_tile<rows>([&](int r, int v) {
+        add_to(r, v, to_floats(as_signed(sums[r][v])), scales.vectors[v] * a[r].scale);
+      });
+    }
+  }
+}
+
+/// Takes from the totals of some rows what the zero points have added to them.
+void subtract_zero_points(float* totals, int rows, const WeightOnlyFormat& format,
+                          const WeightOnlyPanel& panel, const ActivationPart* a) {
+  const int64_t parts = parts_in_block(format);
+  const float factor = -1 / offset_factor(format);
+  for (int64_t block = 0; block < format.blocks; ++block) {
+    const BlockRow scales(panel.scales, format.scale_type, block);
+    BlockRow shifts(panel.zero_points, format.zero_point_type, block);
+    for_tile<1>([&](int, int v) { shifts.vectors[v] *= scales.vectors[v] * factor; });
+    for (int r = 0; r < rows; ++r) {
+      const Floats offset = splat(a[(r * format.blocks + block) * parts].offset);
+      for_tile<1>([&](int, int v) {
+        float* const total = totals + r * panel_width + v * lanes;
+        store(total, fma(shifts.vectors[v], offset, load(total)));
+      });
     }
   }
 }
@@ -188,37 +319,44 @@ constexpr int tile_rows(Summing summing) {
   return is_quick ? 6 : LISSOM_NEON ? 3 : 4;
 }
 
-template <Summing summing, int bits>
-void multiply_with(const WeightOnlyPanelGemm& gemm, const uint8_t* a, const ActivationBlock* terms,
-                   uint32_t* split_space) {
-  constexpr int tallest = tile_rows(summing);
-  constexpr int low = bits == 2 ? 1 : (tallest + 1) / 2;
-  constexpr bool are_planes = bits == 8 && !is_centred(summing, bits);
-  if (split_space && !are_planes) split_planes(split_space, gemm, is_centred(summing, bits));
-  const uint32_t* planes = are_planes ? gemm.panel.quantized : split_space;
-  const int64_t blocks = gemm.format.blocks;
-  for (int64_t row = 0; row < gemm.rows;) {
-    const int64_t rest = gemm.rows - row;
-    const int rows = planes && rest >= tallest ? tallest : rest >= low ? low : 1;
-    const auto multiply = rows == tallest ? multiply_tile<summing, tallest, split>
-                          : rows == low   ? multiply_tile<summing, low, bits>
-                                          : multiply_tile<summing, 1, bits>;
-    alignas(cache_line) float totals[tallest * panel_width];
-    multiply(totals, gemm, rows == tallest ? planes : gemm.panel.quantized,
-             a + row * blocks * gemm.format.block_size, terms + row * blocks);
-    write(gemm, totals, row, rows);
-    row += rows;
+/// The tiles of one way of summing and one width of weights. Only the tallest needs the panel unpacked.
+struct Tiles {
+  using Multiply = void (*)(float*, const WeightOnlyFormat&, const WeightOnlyPanel&, const ActivationPart*);
+
+  template <Summing summing, int bits>
+  static consteval Tiles of() {
+    constexpr int tallest = tile_rows(summing), low = bits == 2 || LISSOM_FALLBACK ? 1 : (tallest + 1) / 2;
+    return {{tallest, low, 1},
+            is_centred(summing, bits),
+            {multiply_tile<summing, tallest, unpacked>, multiply_tile<summing, low, bits>,
+             multiply_tile<summing, 1, bits>}};
+  }
+
+  int rows[3];
+  bool centres;
+  Multiply multiply[3];
+};
+
+void multiply_with(const Tiles& tiles, const WeightOnlyPanelGemm& gemm, const ActivationPart* a,
+                   uint32_t* planes) {
+  const WeightOnlyPanel wide = planes ? unpack(planes, gemm, tiles.centres) : gemm.panel;
+  const int64_t stride = gemm.format.blocks * parts_in_block(gemm.format);
+  int64_t row = 0;
+  for (int i = planes ? 0 : 1; i < 3; ++i) {
+    for (const int rows = tiles.rows[i]; row + rows <= gemm.rows; row += rows, a += rows * stride) {
+      alignas(cache_line) float totals[weight_only_gemm::row_unit * panel_width];
+      tiles.multiply[i](totals, gemm.format, i == 0 ? wide : gemm.panel, a);
+      if (gemm.panel.zero_points) subtract_zero_points(totals, rows, gemm.format, gemm.panel, a);
+      write(gemm, totals, row, rows);
+    }
   }
 }
 
 /// Values of 8 bits are summed by `wide`, and others by `narrow`.
 template <Summing narrow, Summing wide>
-void multiply_quantized(const WeightOnlyPanelGemm& gemm, const uint8_t* a, const ActivationBlock* terms,
-                        uint32_t* split_space) {
-  const int bits = gemm.format.bits;
-  (bits == 2   ? multiply_with<narrow, 2>
-   : bits == 4 ? multiply_with<narrow, 4>
-               : multiply_with<wide, 8>)(gemm, a, terms, split_space);
+void multiply_quantized(const WeightOnlyPanelGemm& gemm, const ActivationPart* a, uint32_t* planes) {
+  static constexpr Tiles by_bits[] = {Tiles::of<narrow, 2>(), Tiles::of<narrow, 4>(), Tiles::of<wide, 8>()};
+  multiply_with(by_bits[gemm.format.bits / 4], gemm, a, planes);
 }
 
 // Activations in f32.
@@ -270,21 +408,19 @@ template <int bits, bool listed = false>
   const Decoder<bits, listed> value_of(gemm.format);
   constexpr int word_values = 32 / bits, chains = 4 / panel_vectors;
   const int64_t size = gemm.format.block_size;
-  const uint32_t* quantized = gemm.panel.quantized;
-  const float* scales = gemm.panel.scales;
-  const float* zero_points = gemm.panel.zero_points;
+  const WeightOnlyPanel panel = gemm.panel;
   Floats totals[panel_vectors] = {};
-  for (int64_t block = gemm.format.blocks; block > 0; --block, scales += panel_width) {
+  for (int64_t block = 0, word = 0; block < gemm.format.blocks; ++block) {
     Floats sums[chains][panel_vectors] = {};
-    if (zero_points) {
+    if (panel.zero_points) {
       Floats all{};
       for (int64_t k = 0; k < size; k += lanes) all += load(a + k);
       const float sum = reduce_sum(all);
-      for_tile<1>([&](int, int v) { sums[0][v] = load(zero_points + v * lanes) * -sum; });
-      zero_points += panel_width;
+      const BlockRow zero_points(panel.zero_points, gemm.format.zero_point_type, block);
+      for_tile<1>([&](int, int v) { sums[0][v] = zero_points.vectors[v] * -sum; });
     }
-    prefetch_row(scales);
-    for (const float* end = a + size; a < end; a += word_values, quantized += panel_width) {
+    for (const float* end = a + size; a < end; a += word_values) {
+      const uint32_t* const quantized = row_of_words(panel, word++);
       prefetch_row(quantized);
       LISSOM_UNROLL
       for (int i = 0; i < word_values; ++i) {
@@ -294,8 +430,9 @@ template <int bits, bool listed = false>
         });
       }
     }
+    const BlockRow scales(panel.scales, gemm.format.scale_type, block);
     for_tile<chains>(
-        [&](int chain, int v) { totals[v] = fma(sums[chain][v], load(scales + v * lanes), totals[v]); });
+        [&](int chain, int v) { totals[v] = fma(sums[chain][v], scales.vectors[v], totals[v]); });
   }
   for_tile<1>([&](int, int v) { store(result + v * lanes, totals[v]); });
 }
@@ -320,14 +457,17 @@ template <int bits, bool listed = false>
   const Decoder<bits, listed> value_of(gemm.format);
   const int block_shift = __builtin_ctzll(static_cast<uint64_t>(gemm.format.block_size));
   const WeightOnlyPanel panel = gemm.panel;
-  const uint32_t* quantized = panel.quantized + first / word_values * panel_width;
-  for (int64_t k = first; k < end;
-       k += word_values, quantized += panel_width, target += word_values * panel_width) {
+  float scales[panel_width], zero_points[panel_width] = {};
+  for (int64_t k = first, block = -1; k < end; k += word_values, target += word_values * panel_width) {
+    if (block != k >> block_shift) {
+      block = k >> block_shift;
+      widen_block(scales, panel.scales, gemm.format.scale_type, block);
+      if (panel.zero_points) widen_block(zero_points, panel.zero_points, gemm.format.zero_point_type, block);
+    }
+    const uint32_t* const quantized = row_of_words(panel, k / word_values);
     prefetch_row(quantized);
     for (int j = 0; j < panel_width; j += lanes) {
-      const int64_t at = (k >> block_shift) * panel_width + j;
-      const Floats scale = load(panel.scales + at),
-                   zero_point = panel.zero_points ? load(panel.zero_points + at) : Floats{};
+      const Floats scale = load(scales + j), zero_point = load(zero_points + j);
       const Bits words = load_bits(quantized + j);
       LISSOM_UNROLL
       for (int i = 0; i < word_values; ++i)
