@@ -18,7 +18,7 @@ UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs figures bench bench-kernels lint tidy format \
 	test-differential test-separate-files dist test-dist test-cross test-arm-kernels \
-	test-providers gpu-kit bench-float16 bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
+	test-providers gpu-kit bench-float16 bench-language bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
 	test-isas sanitize-address sanitize-quick sanitize-graphs sanitize-thread clean
 .NOTPARALLEL:
 
@@ -120,6 +120,9 @@ test-dist: build .venv/test.txt .venv/dist.txt ## use what `make dist` made, fro
 
 bench: build .venv/test.txt .venv/bench.txt .venv/plot.txt ## compare speed and memory with other engines [CASES=...]
 	@$(BIN)/python -m bench $(CASES) $(ARGS)
+
+bench-language: build .venv/test.txt ## only the language models of `make bench`, with more options [CASES=dense ARGS=--help]
+	@$(BIN)/python -m bench.language $(CASES) $(ARGS)
 
 soak: build .venv/test.txt ## measure memory, threads and scaling beside ONNX Runtime, then soak for 20 minutes [PARTS=...]
 	@$(BIN)/python -m bench.soak $(PARTS) $(ARGS)

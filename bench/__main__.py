@@ -1,7 +1,5 @@
-import re
 import signal
 import sys
-from collections.abc import Collection
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -12,19 +10,17 @@ from bench import answers, applications, plot, report, tables
 from bench.corpus import ALL_CASES, CASES, FURTHER_CASES, Case
 from bench.engines import ENGINES
 from bench.floors import floor
+from bench.language import run as language
+from bench.language.measure import Plan
+from bench.language.models import MODELS
 from bench.measure import measure
+from bench.options import pick
 
 _GROUPS = {"corpus": list(CASES), "further": list(FURTHER_CASES)}
-_PARTS = ["corpus", "applications", "further", *CASES, *FURTHER_CASES]
+_PROGRAMS = ["applications", "language"]
+_PARTS = ["corpus", *_PROGRAMS, "further", *CASES, *FURTHER_CASES]
 _PACKAGES = {"ort": "onnxruntime", "openvino": "openvino"}
 _THREADS, _TURNS = [1, 2], 9
-
-
-def _pick(text: str, known: Collection[str]) -> list[str]:
-    names = list(dict.fromkeys(re.findall(r"[^\s,]+", text)))
-    if unknown := [name for name in names if name not in known]:
-        raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(known)}")
-    return names or list(known)
 
 
 def _tables(cases: list[Case], results: report.ByThreads) -> dict[str, tables.Rows]:
@@ -40,7 +36,7 @@ def _tables(cases: list[Case], results: report.ByThreads) -> dict[str, tables.Ro
 
 def main(
     cases: Annotated[
-        list[str] | None, typer.Argument(help=f"Of {', '.join(_PARTS)}. By default the first two.")
+        list[str] | None, typer.Argument(help=f"Of {', '.join(_PARTS)}. By default the first three.")
     ] = None,
     engines: Annotated[str, typer.Option("--engines", "-e", help="Ratios refer to the first.")] = ",".join(
         ENGINES
@@ -55,14 +51,14 @@ def main(
     ] = None,
 ) -> None:
     """Compare Lissom with ONNX Runtime and OpenVINO on the corpus."""
-    chosen = _pick(engines, ENGINES)
+    chosen = pick(engines, ENGINES)
     peers = [_PACKAGES[engine] for engine in chosen if engine in _PACKAGES]
     if missing := [package for package in peers if not find_spec(package)]:  # it would seem to refuse all
         raise typer.BadParameter(f"{', '.join(missing)} is not installed: run `make bench`, or use --engines")
     if picture and (picture.suffix not in (".svg", ".png") or chosen[0] != "lissom" or "ort" not in chosen):
         raise typer.BadParameter("--plot needs an .svg or .png file, and the engines lissom and then ort")
-    parts = _pick(" ".join(cases or _PARTS[:2]), _PARTS)
-    names = [name for part in parts if part != "applications" for name in _GROUPS.get(part, [part])]
+    parts = pick(" ".join(cases or _PARTS[:3]), _PARTS)
+    names = [name for part in parts if part not in _PROGRAMS for name in _GROUPS.get(part, [part])]
     built = [ALL_CASES[name].build() for name in dict.fromkeys(names)]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that no stopped worker is left behind
 
@@ -96,7 +92,11 @@ def main(
         if turns == _TURNS:
             tables.save("applications", tables.measured_here(rows, ["onnxruntime"]))
     ours = [by_engine.get("lissom") for by_case in results.values() for by_engine in by_case.values()]
-    if any(result and result.problem in ("wrong", "fails") for result in ours):
+    right = not any(result and result.problem in ("wrong", "fails") for result in ours)
+    rivals = language.ENGINES if chosen == list(ENGINES) else [e for e in chosen if e in language.ENGINES]
+    if "language" in parts and rivals:
+        right &= language.run(list(MODELS), rivals, list(results), Plan(), check)
+    if not right:
         sys.exit(1)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench.cache import CACHE
 from bench.corpus import CASES
-from bench.environments import ONNXRUNTIME, from_pypi
+from bench.environments import GENAI, ONNXRUNTIME, from_pypi
 
 _PROGRAMS = Path(__file__).with_name("programs")
 
@@ -48,7 +48,7 @@ APPLICATIONS = [
     Application(
         "onnxruntime-genai, SmolLM2: tokens a second",
         "genai",
-        ("onnxruntime-genai==0.18.0", ONNXRUNTIME),
+        (GENAI, ONNXRUNTIME),
         "generate.py",
         "smollm2-decode",
         lambda seconds: 1 / seconds,

@@ -12,6 +12,7 @@ from bench.cache import CACHE
 from bench.corpus import call, environment
 
 ONNXRUNTIME = "onnxruntime==1.32.0"
+GENAI = "onnxruntime-genai==0.18.0"
 
 _HUGGING_FACE = (
     "datasets==4.4.1",

@@ -2,7 +2,13 @@
 
 import lissom
 from bench.corpus import Case
+from lissom import _engine
 from lissom.workbench import peaks
+
+
+def memory_bandwidth(threads: int) -> float:
+    """The best rate of reading a block far larger than a CPU's caches, in bytes a second, at this moment."""
+    return float(_engine.measure_bandwidth(threads, 512 << 20))
 
 
 def floor(case: Case, threads: int) -> float | None:

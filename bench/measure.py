@@ -12,6 +12,11 @@ from bench.worker import EngineError, Worker
 TURN_SECONDS = 0.12
 
 
+def best_third(turns: Sequence[float]) -> float:
+    """The mean of the shortest third of the times."""
+    return fmean(sorted(turns)[: max(len(turns) // 3, 1)])
+
+
 @dataclass
 class Result:
     """One engine on one case. Times are in seconds."""
@@ -24,8 +29,7 @@ class Result:
 
     @property
     def latency(self) -> float:
-        """The mean of the best third of the turns."""
-        return fmean(sorted(self.turns)[: max(len(self.turns) // 3, 1)])
+        return best_third(self.turns)
 
     @property
     def first_result(self) -> float:

@@ -13,18 +13,18 @@ Results = dict[str, dict[str, Result]]  # by case, then by engine
 ByThreads = Mapping[int, Results]
 
 MEAN = "geometric mean"
-_TITLES = {"lissom": "Lissom", "ort": "ORT", "openvino": "OpenVINO"}
+TITLES = {"lissom": "Lissom", "ort": "ORT", "openvino": "OpenVINO", "llama": "llama.cpp"}
 
 
 def progress(case: str, threads: int, results: dict[str, Result]) -> str:
-    times = (f"{engine} {r.problem or _number(r.latency * 1e3) + ' ms'}" for engine, r in results.items())
+    times = (f"{engine} {r.problem or number(r.latency * 1e3) + ' ms'}" for engine, r in results.items())
     return f"{case}, {thread_count(threads)}: {', '.join(times)}"
 
 
 def latency(results: ByThreads, floors: Mapping[str, float | None]) -> Rows:
     """`floors` are in seconds, for the first thread count."""
     names, *rest = _columns(results, "ms", lambda result: result.latency * 1e3)
-    cells = [_number(f * 1e3) if (f := floors.get(case)) else "" for case in next(iter(results.values()))]
+    cells = [number(f * 1e3) if (f := floors.get(case)) else "" for case in next(iter(results.values()))]
     return _rows([names, ["floor, ms", *cells, ""], *rest])
 
 
@@ -43,8 +43,8 @@ def _columns(results: ByThreads, unit: str, measure: Callable[[Result], float]) 
     columns = [["case", *(case + "*" * ALL_CASES[case].random_weights for case in cases), MEAN]]
     for threads, by_case in results.items():
         ours = [by_engine[first] for by_engine in by_case.values()]
-        figures = [result.problem or _number(measure(result)) for result in ours]
-        columns.append([f"{_TITLES[first]} {unit}, {thread_count(threads)}", *figures, ""])
+        figures = [result.problem or number(measure(result)) for result in ours]
+        columns.append([f"{TITLES[first]} {unit}, {thread_count(threads)}", *figures, ""])
         for peer in peers:
             theirs = [by_engine[peer] for by_engine in by_case.values()]
             columns.append([ratio_title(peer, threads), *_ratios(ours, theirs, measure)])
@@ -82,18 +82,18 @@ def applications(times: Sequence[tuple[Application, float, float]]) -> Rows:
     """From the seconds of Lissom and of ONNX Runtime."""
     rows = [["application", "Lissom", "ORT", "times as fast"]]
     for application, ours, theirs in times:
-        figures = (_number(application.figure(seconds)) for seconds in (ours, theirs))
+        figures = (number(application.figure(seconds)) for seconds in (ours, theirs))
         rows.append([application.title, *figures, f"{theirs / ours:.2f}×"])
     return rows
 
 
 def ratio_title(peer: str, threads: int) -> str:
-    return f"{_TITLES[peer]}, {thread_count(threads)}"
+    return f"{TITLES[peer]}, {thread_count(threads)}"
 
 
 def thread_count(count: int) -> str:
     return f"{count} thread{'s' * (count > 1)}"
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")

@@ -22,14 +22,14 @@ class EngineError(Exception):
         self.refused = refused
 
 
-def memory(field: str) -> int:
-    """A figure of this process from Linux, in bytes."""
-    return int(re.findall(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
+def memory(field: str, process: int | str = "self") -> int:
+    """A figure of a process from Linux, in bytes."""
+    return int(re.findall(rf"{field}:\s+(\d+) kB", Path(f"/proc/{process}/status").read_text())[0]) * 1024
 
 
-def forget_peak() -> None:
+def forget_peak(process: int | str = "self") -> None:
     """Lowers VmHWM to the present level."""
-    Path("/proc/self/clear_refs").write_text("5")
+    Path(f"/proc/{process}/clear_refs").write_text("5")
 
 
 class _Runner:

@@ -1,0 +1,1 @@
+"""Language models through onnxruntime-genai, beside llama.cpp. docs/performance.md has the method."""
