@@ -21,7 +21,7 @@ endif()
 # floats. Only the products, which would be several times slower without it, and the copies may.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm" AND CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   set(exact_sources ${isa_sources})
-  list(FILTER exact_sources EXCLUDE REGEX "/(f32_microkernel|gemv|row_products|winograd/[a-z_]*|tile_copy)\\.isa\\.cpp$")
+  list(FILTER exact_sources EXCLUDE REGEX "/(float/f32|f32_rows|rotation|row_products|winograd/[a-z_]*|tile_copy)\\.isa\\.cpp$")
   set_property(SOURCE ${exact_sources} APPEND PROPERTY COMPILE_OPTIONS -Xclang -target-feature -Xclang -neon)
 endif()
 

@@ -195,17 +195,17 @@ TEST(Attention, GivesTheSameBitsInACacheOfAnyCapacity) {
   }
 }
 
-TEST(WidenRows, ReadsEverySixteenBitValue) {
+TEST(NarrowRows, ReadsEverySixteenBitValue) {
   std::vector<uint16_t> stored(1 << 16);
   for (size_t i = 0; i < stored.size(); ++i) stored[i] = static_cast<uint16_t>(i);
   for (const ElementType type : {ElementType::f16, ElementType::bf16}) {
     std::vector<float> wanted(stored.size()), out(stored.size());
     convert(wanted.data(), ElementType::f32, stored.data(), type, std::ssize(stored));
     for (const Isa isa : available_isas()) {
-      const WidenRowsKernels& widen = kernels<WidenRowsKernels>(isa);
+      const NarrowRowKernels& all = kernels<NarrowRowKernels>(isa);
       for (const int64_t columns : {2, 64}) {
-        (type == ElementType::f16 ? widen.f16 : widen.bf16)(
-            out.data(), {bytes_of(stored), std::ssize(stored) / columns, columns, 2 * columns});
+        (type == ElementType::f16 ? all.f16 : all.bf16)
+            .widen(out.data(), {bytes_of(stored), std::ssize(stored) / columns, columns, 2 * columns});
         for (size_t i = 0; i < out.size(); ++i)
           ASSERT_TRUE(std::isnan(wanted[i]) ? std::isnan(out[i]) : out[i] == wanted[i]) << name_of(isa) << i;
       }
@@ -213,7 +213,32 @@ TEST(WidenRows, ReadsEverySixteenBitValue) {
   }
 }
 
-TEST(WidenRows, ScalesQuantisedValues) {
+TEST(NarrowRows, MultiplyAsTheirWidenedValuesDo) {
+  Dice dice;
+  for (const Isa isa : available_isas()) {
+    const NarrowRowKernels& all = kernels<NarrowRowKernels>(isa);
+    for (int trial = 0; trial < 80; ++trial) {
+      const RowKernels narrow = std::array{all.f16, all.bf16, all.int8, all.int4}[trial % 4];
+      const int64_t rows = dice.between(0, 14), columns = narrow_row_unit * dice.between(1, 4),
+                    count = dice.between(1, 5), stride = 2 * columns + 2, longest = std::max(rows, columns);
+      std::vector<uint8_t> stored(rows * stride);
+      for (uint8_t& byte : stored) byte = static_cast<uint8_t>(dice.between(0, 255) & 0xbf);  // no NaN
+      const std::vector<float> scales = dice.fractions(columns), in = dice.fractions(count * longest);
+      const StoredRows source{bytes_of(stored), rows, columns, stride, scales.data()};
+      std::vector<float> widened(rows * columns);
+      narrow.widen(widened.data(), source);
+      for (const auto product : {&RowKernels::dot, &RowKernels::accumulate}) {
+        std::vector<float> out = dice.fractions(count * longest), expected = out;
+        (narrow.*product)({count, in.data(), longest, out.data(), longest}, source);
+        (kernels<RowKernels>(isa).*product)({count, in.data(), longest, expected.data(), longest},
+                                            {bytes_of(widened), rows, columns, 4 * columns});
+        ASSERT_EQ(out, expected) << name_of(isa) << ", trial " << trial;
+      }
+    }
+  }
+}
+
+TEST(NarrowRows, ScalesQuantisedValues) {
   Dice dice;
   constexpr int64_t rows = 3;
   for (int64_t columns = 2; columns <= 50; columns += 2) {
@@ -230,9 +255,9 @@ TEST(WidenRows, ScalesQuantisedValues) {
     }
     for (const Isa isa : available_isas()) {
       const StoredRows source{bytes_of(stored), rows, columns, stride, scales.data()};
-      kernels<WidenRowsKernels>(isa).int8(out.data(), source);
+      kernels<NarrowRowKernels>(isa).int8.widen(out.data(), source);
       ASSERT_EQ(out, as_int8) << name_of(isa);
-      kernels<WidenRowsKernels>(isa).int4(out.data(), source);
+      kernels<NarrowRowKernels>(isa).int4.widen(out.data(), source);
       ASSERT_EQ(out, as_int4) << name_of(isa);
     }
   }

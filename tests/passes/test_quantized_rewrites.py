@@ -210,3 +210,42 @@ def test_dynamic_convolution_takes_its_epilogue(group):
 )
 def test_dynamic_convolution_near_misses(graph):
     operators(graph, random(1, 5, 5))
+
+
+def tied_embedding(bits=4, dtype=np.float32, zero_points=False, attributes="", product=True):
+    """70 words of 96 values, and the product of their embeddings with the same table."""
+    tail = "scales, zero_points" if zero_points else "scales"
+    sizes = f"bits={bits}, block_size=32"
+    real = "float" if dtype == np.float32 else "float16"
+    head = f"com.microsoft.MatMulNBits<K=96, N=70, {sizes}>(words, b, {tail})" if product else "Neg(words)"
+    text = f"""(int64[N,T] x) => ({real}[] words, {real}[] y) {{
+        table = Reshape(b, shape)
+        words = com.microsoft.GatherBlockQuantized<{sizes}{attributes}>(table, x, {tail})
+        y = {head}
+    }}"""
+    constants = {
+        "b": codes(70, 3, 4 * bits),
+        "shape": np.array([70, -1]),
+        "scales": scales(70, 3).astype(dtype),
+    }
+    return model(
+        text, opset=21, **constants | ({"zero_points": codes(70, -(-3 * bits // 8))} if zero_points else {})
+    )
+
+
+@pytest.mark.parametrize("zero_points", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_tied_embedding_reads_the_packed_projection(bits, dtype, zero_points):
+    graph, feeds = tied_embedding(bits, dtype, zero_points), {"x": np.array([[0, 69, 17], [-1, -70, 64]])}
+    session = load(graph)
+    assert "GatherColumns" in session.operators()
+    assert_same(session.run(None, feeds)[0], run_onnxruntime(graph, feeds)[0], rtol=0, atol=0)
+    assert not session.run(None, {"x": np.array([[70, -71]])})[0].any()
+
+
+@pytest.mark.parametrize(
+    "graph", [tied_embedding(product=False), tied_embedding(attributes=", gather_axis=1", product=False)]
+)
+def test_tied_embedding_near_misses(graph):
+    assert "GatherColumns" not in load(graph).operators()

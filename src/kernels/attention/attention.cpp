@@ -8,7 +8,6 @@
 
 #include "base/arithmetic.h"
 #include "kernels/gemm/float/gemm.h"
-#include "kernels/gemm/gemv.h"
 #include "kernels/simd/dispatch.h"
 
 namespace lissom {
@@ -21,9 +20,7 @@ constexpr int64_t max_block_keys = 256;
 constexpr int64_t block_queries = 24;
 /// Each task packs the keys and values anew, which costs about as much as eight of its queries.
 constexpr int64_t max_task_queries = 768;
-constexpr int64_t max_unpacked_queries = 4;
-/// Unpacked rows are read this many at a time, which stay in the first-level cache for all the queries.
-constexpr int64_t chunk_keys = 32;
+constexpr int64_t max_unpacked_queries = 8;
 /// A part is some ten microseconds of work, of which merging it takes under a hundredth.
 constexpr int64_t part_keys = 2 * max_block_keys;
 
@@ -33,6 +30,10 @@ float* floats_at(std::byte* bytes) { return reinterpret_cast<float*>(bytes); }
 
 void advance(AttentionData& data, const AttentionAxis& axis, int64_t count) {
   for (size_t i = 0; i < data.size(); ++i) data[i] += count * axis.strides[i];
+}
+
+bool can_multiply_in_place(const KeyValueLayout& layout, int64_t length) {
+  return length > 0 && layout.element_stride == 1 && (!layout.narrow || length % narrow_row_unit == 0);
 }
 
 }  // namespace
@@ -61,8 +62,9 @@ Attention::Attention(Isa isa, AttentionShape shape, int threads)
       panels_(&kernels<F32GemmKernels>(isa)),
       softmax_(&kernels<OnlineSoftmaxKernels>(isa)),
       shape_(std::move(shape)),
-      packs_(shape_.queries.count > max_unpacked_queries || shape_.depth == 0 ||
-             shape_.key_rows.element_stride != 1 || shape_.value_rows.element_stride != 1),
+      packs_(shape_.queries.count > max_unpacked_queries ||
+             !can_multiply_in_place(shape_.key_rows, shape_.depth) ||
+             !can_multiply_in_place(shape_.value_rows, shape_.columns)),
       splits_keys_(shape_.queries.count < 2 * block_queries && shape_.keys > part_keys),
       block_keys_(std::min(shape_.keys, max_block_keys)),
       // An odd number of cache lines spreads the rows over the cache's sets.
@@ -84,8 +86,8 @@ Attention::Attention(Isa isa, AttentionShape shape, int threads)
     ++query_parts_;
   }
 
-  const bool widens = shape_.key_rows.widen || shape_.value_rows.widen;
-  const int64_t widened_rows = !widens ? 0 : packs_ ? block_keys_ : chunk_keys;
+  const int64_t widened_rows =
+      packs_ && (shape_.key_rows.narrow || shape_.value_rows.narrow) ? block_keys_ : 0;
   values_offset_ = packs_ ? aligned_bytes(packed_size(isa, shape_.depth, block_keys_)) : 0;
   widened_offset_ =
       values_offset_ + (packs_ ? aligned_bytes(packed_size(isa, block_keys_, shape_.columns)) : 0);
@@ -186,8 +188,8 @@ ScoreBlock Attention::block_of(const Sums& sums, int64_t first_query, int64_t qu
 
 void Attention::attend(const Problem& problem, std::byte* scratch) const {
   const Sums sums = output_of(problem, scratch);
-  const bool is_whole = !problem.data[Of::span] && !problem.data[Of::sink] && shape_.left == unbounded &&
-                        shape_.right == unbounded;
+  const bool is_whole = packs_ && !problem.data[Of::span] && !problem.data[Of::sink] &&
+                        shape_.left == unbounded && shape_.right == unbounded;
   if (!is_whole) start(problem, sums, /*with_sinks=*/true);
   bool is_finite = add_keys(problem, sums, problem.first_key, problem.end_key, is_whole, scratch);
   if (!is_whole) is_finite = softmax_->normalize(block_of(sums, 0, problem.queries), shape_.zero_rows);
@@ -240,7 +242,7 @@ bool Attention::add_keys(const Problem& problem, const Sums& sums, int64_t begin
       block.keys = std::min(keys, round_up(needed, panels_->panel_width));
       block.scores = floats_at(scratch + scores_offset_);
       block.is_first = is_whole && key == 0;
-      packs_ ? add_packed(problem, block, query, key, scratch) : add_unpacked(problem, block, key, scratch);
+      packs_ ? add_packed(problem, block, query, key, scratch) : add_unpacked(problem, block, key);
       if (is_whole && key + keys == end) is_finite &= softmax_->normalize(block, shape_.zero_rows);
     }
   }
@@ -249,21 +251,31 @@ bool Attention::add_keys(const Problem& problem, const Sums& sums, int64_t begin
 
 // One tile
 
-/// Keys or values as an f32 matrix of `count` rows: where they lie, or else widened in the scratch memory.
+/// Some keys or values: first those that are in the storage type, and then the recent ones in f32.
+std::array<StoredRows, 2> Attention::rows_of(const Problem& problem, bool values, int64_t key,
+                                             int64_t count) const {
+  const KeyValueLayout& layout = values ? shape_.value_rows : shape_.key_rows;
+  const int64_t size = values ? shape_.columns : shape_.depth;
+  const int64_t stored = std::clamp<int64_t>(layout.first_recent - key, 0, count);
+  const int64_t skipped = stored < count ? key + stored - layout.first_recent : 0;
+  return {{{problem.data[Of::k + values] + key * layout.stride, stored, size, layout.stride,
+            floats_at(problem.data[Of::k_scales + values])},
+           {problem.data[Of::recent_k + values] + skipped * layout.recent_stride, count - stored, size,
+            layout.recent_stride}}};
+}
+
+/// The same as an f32 matrix: where they lie, or else widened in the scratch memory.
 MatrixView Attention::read(const Problem& problem, bool values, int64_t key, int64_t count,
                            std::byte* scratch) const {
   const KeyValueLayout& layout = values ? shape_.value_rows : shape_.key_rows;
-  const std::byte* const first = problem.data[Of::k + values] + key * layout.stride;
-  if (!layout.widen) return {first, layout.stride / 4, layout.element_stride};
+  const auto [stored, recent] = rows_of(problem, values, key, count);
+  if (!layout.narrow) return {stored.data, layout.stride / 4, layout.element_stride};
 
   float* const widened = floats_at(scratch + widened_offset_);
-  const int64_t size = values ? shape_.columns : shape_.depth;
-  const int64_t stored = std::clamp<int64_t>(layout.first_recent - key, 0, count);
-  layout.widen(widened, {first, stored, size, layout.stride, floats_at(problem.data[Of::k_scales + values])});
-  for (int64_t i = stored; i < count; ++i) {
-    const int64_t offset = (key + i - layout.first_recent) * layout.recent_stride;
-    std::memcpy(widened + i * size, problem.data[Of::recent_k + values] + offset, size * sizeof(float));
-  }
+  const int64_t size = stored.columns;
+  layout.narrow->widen(widened, stored);
+  for (int64_t i = 0; i < recent.rows; ++i)
+    std::memcpy(widened + (stored.rows + i) * size, recent.data + i * recent.stride, size * sizeof(float));
   return {widened, size, 1};
 }
 
@@ -319,29 +331,24 @@ void Attention::add_packed(const Problem& problem, const ScoreBlock& block, int6
            shape_.columns);
 }
 
-void Attention::add_unpacked(const Problem& problem, const ScoreBlock& block, int64_t key,
-                             std::byte* scratch) const {
-  const GemvKernels& gemv = kernels<GemvKernels>(isa_);
-  const auto chunk = [&](bool values, int64_t first) {
-    const int64_t count = std::min(chunk_keys, block.keys - first);
-    const MatrixView rows = read(problem, values, key + first, count, scratch);
-    return MatrixRows{static_cast<const float*>(rows.data), count, values ? shape_.columns : shape_.depth,
-                      rows.row_stride};
-  };
-  for (int64_t first = 0; first < block.keys; first += chunk_keys) {
-    const MatrixRows keys = chunk(/*values=*/false, first);
-    for (int64_t i = 0; i < block.queries; ++i) {
-      const float* const q = floats_at(problem.data[Of::q] + i * shape_.queries.strides[Of::q]);
-      gemv.dot_rows(block.scores + i * score_stride_ + first, q, keys);
+void Attention::add_unpacked(const Problem& problem, const ScoreBlock& block, int64_t key) const {
+  const RowKernels& wide = kernels<RowKernels>(isa_);
+  for (const bool values : {false, true}) {
+    const RowKernels* const narrow = (values ? shape_.value_rows : shape_.key_rows).narrow;
+    const RowKernels* reader = narrow ? narrow : &wide;
+    float* scores = block.scores;
+    for (const StoredRows& rows : rows_of(problem, values, key, block.keys)) {
+      if (values) {
+        reader->accumulate({block.queries, scores, score_stride_, block.out, block.out_stride}, rows);
+      } else {
+        reader->dot({block.queries, floats_at(problem.data[Of::q]), shape_.queries.strides[Of::q] / 4, scores,
+                     score_stride_},
+                    rows);
+      }
+      scores += rows.rows;
+      reader = &wide;
     }
-  }
-  weigh(problem, block, 0, key);
-  for (int64_t first = 0; first < block.keys; first += chunk_keys) {
-    const MatrixRows values = chunk(/*values=*/true, first);
-    for (int64_t i = 0; i < block.queries; ++i) {
-      gemv.sum_rows(block.out + i * block.out_stride, block.scores + i * score_stride_ + first, values,
-                    !block.is_first || first > 0);
-    }
+    if (!values) weigh(problem, block, 0, key);
   }
 }
 

@@ -1,6 +1,7 @@
 // Attention in f32, in tiles of queries and keys, so that the scores never leave the cache.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -42,12 +43,13 @@ class Attention {
   bool add_keys(const Problem& problem, const Sums& sums, int64_t begin, int64_t end, bool is_whole,
                 std::byte* scratch) const;
 
+  std::array<StoredRows, 2> rows_of(const Problem& problem, bool values, int64_t key, int64_t count) const;
   MatrixView read(const Problem& problem, bool values, int64_t key, int64_t count, std::byte* scratch) const;
   void pack(const Problem& problem, int64_t key, int64_t count, std::byte* scratch) const;
   void weigh(const Problem& problem, ScoreBlock block, int64_t query, int64_t key) const;
   void add_packed(const Problem& problem, const ScoreBlock& block, int64_t query, int64_t key,
                   std::byte* scratch) const;
-  void add_unpacked(const Problem& problem, const ScoreBlock& block, int64_t key, std::byte* scratch) const;
+  void add_unpacked(const Problem& problem, const ScoreBlock& block, int64_t key) const;
   void multiply(PanelGemm product, const float* packed, int64_t packed_depth, int64_t columns) const;
 
   Isa isa_;

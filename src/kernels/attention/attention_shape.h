@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "kernels/attention/online_softmax.h"
-#include "kernels/attention/widen_rows.h"
+#include "kernels/attention/stored_rows.h"
 #include "lissom/small_vector.h"
 
 namespace lissom {
@@ -58,8 +58,8 @@ struct KeyValueLayout {
   int64_t stride;  // in bytes
   /// In floats. Only f32 rows may have another than 1.
   int64_t element_stride = 1;
-  /// Null for f32. It gets the scales operand.
-  WidenRows widen = nullptr;
+  /// Null for f32. They get the scales operand.
+  const RowKernels* narrow = nullptr;
   /// Narrow rows from this one on are read from the recent operand instead, which has them unrounded in f32.
   int64_t first_recent = unbounded;
   int64_t recent_stride = 0;  // in bytes

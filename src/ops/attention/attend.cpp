@@ -53,13 +53,13 @@ Operand attend_in_tiles(Binding& op, const Attending& work) {
   PerOperand<Operand> operands;
   for (const bool values : {false, true}) {
     Operand rows = values ? work.v : work.k;
-    const WidenRows widen = rows.strides[3] == 1 ? row_widener(rows.type) : nullptr;
+    const RowKernels* const narrow = rows.strides[3] == 1 ? narrow_row_kernels(rows.type) : nullptr;
     const Operand& recent = values ? work.recent_v : work.recent_k;
     const Operand& scales = values ? work.v_scales : work.k_scales;
-    (values ? shape.value_rows : shape.key_rows).widen = widen;
-    operands[Of::k + values] = widen ? rows : widened_cache(op, rows, scales, recent, f32);
+    (values ? shape.value_rows : shape.key_rows).narrow = narrow;
+    operands[Of::k + values] = narrow ? rows : widened_cache(op, rows, scales, recent, f32);
     operands[Of::k_scales + values] = scales;
-    if (widen && recent) operands[Of::recent_k + values] = f32_rows(op, recent, 3);
+    if (narrow && recent) operands[Of::recent_k + values] = f32_rows(op, recent, 3);
   }
   const Operand& q = operands[Of::q] = f32_rows(op, work.q, 3);
   Operand out = operands[Of::out] = result_like(op, q, result_shape(work));

@@ -57,10 +57,10 @@ void infer_fused_attention(Inference& op) {
   op.set_dims(0, std::move(scores));
 }
 
-/// What widens narrow keys or values. Those whose rows are not consecutive are converted instead.
-WidenRows widener_for(Binding& op, Operand& rows) {
+/// What reads narrow keys or values. Those whose rows are not consecutive are converted instead.
+const RowKernels* narrow_kernels_for(Binding& op, Operand& rows) {
   if (rows.strides.back() != 1) rows = op.converted(rows, ElementType::f32);
-  return rows.type == ElementType::f32 ? nullptr : linked<row_widener>()(rows.type);
+  return rows.type == ElementType::f32 ? nullptr : linked<narrow_row_kernels>()(rows.type);
 }
 
 void bind_fused_attention(Binding& op) {
@@ -74,8 +74,8 @@ void bind_fused_attention(Binding& op) {
   operands[Of::v] = op.strided_input(2);
   for (size_t i = first_mask_input; i < op.input_count(); ++i)
     operands[Of::mask + i - first_mask_input] = op.strided_input(i);
-  AttentionShape shape{.key_rows = {.widen = widener_for(op, k)},
-                       .value_rows = {.widen = widener_for(op, operands[Of::v])},
+  AttentionShape shape{.key_rows = {.narrow = narrow_kernels_for(op, k)},
+                       .value_rows = {.narrow = narrow_kernels_for(op, operands[Of::v])},
                        .steps = score_steps(op.node),
                        .zero_rows = is_set(op.node, "zero_nan") ? ZeroRows::all : ZeroRows::none};
   emit_attention(op, std::move(shape), std::move(operands));

@@ -81,13 +81,13 @@ Operand CacheQuantization::quantized(Binding& op, const Operand& heads) const {
   return program.evaluate(program.convert(low + high * 16, u8));
 }
 
-WidenRows row_widener(ElementType type) {
-  const WidenRowsKernels& widen = kernels<WidenRowsKernels>();
+const RowKernels* narrow_row_kernels(ElementType type) {
+  const NarrowRowKernels& all = kernels<NarrowRowKernels>();
   switch (type) {
-    case ElementType::f16: return widen.f16;
-    case ElementType::bf16: return widen.bf16;
-    case ElementType::i8: return widen.int8;
-    case ElementType::u8: return widen.int4;
+    case ElementType::f16: return &all.f16;
+    case ElementType::bf16: return &all.bf16;
+    case ElementType::i8: return &all.int8;
+    case ElementType::u8: return &all.int4;
     default: return nullptr;
   }
 }
@@ -99,7 +99,7 @@ Operand widened_cache(Binding& op, const Operand& cache, const Operand& scales, 
   if (!scales) return op.converted(cache, type);
   const int64_t heads = cache.shape[1], rows = cache.shape[2], size = scales.shape[3];
   const Operand wide = op.temporary(ElementType::f32, {cache.shape[0], heads, rows, size});
-  op.step([=, out = wide.ref, scales = scales.ref, widen = row_widener(cache.type)](Run& run) {
+  op.step([=, out = wide.ref, scales = scales.ref, widen = narrow_row_kernels(cache.type)->widen](Run& run) {
     for (int64_t i = 0; i < cache.shape[0] * heads; ++i) {
       const std::byte* first = run.data(cache) + i / heads * cache.strides[0] + i % heads * cache.strides[1];
       widen(run.data<float>(out) + i * rows * size,

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/attention/widen_rows.h"
+#include "kernels/attention/stored_rows.h"
 #include "ops/core/binding.h"
 
 namespace lissom {
@@ -25,7 +25,7 @@ Operand updated_cache(Binding& op, const Operand& past, Operand fresh, Ref updat
 Operand overwritten_cache(Binding& op, const Operand& past, const Operand& fresh, int64_t first);
 
 /// How a quantised cache holds its elements: as int8, or as two 4-bit values to a uint8 (see
-/// WidenRowsKernels).
+/// NarrowRowKernels).
 struct CacheQuantization {
   Operand quantized(Binding& op, const Operand& heads) const;
 
@@ -34,8 +34,8 @@ struct CacheQuantization {
   Operand scales;
 };
 
-/// What reads the rows of a cache of this type as f32. Null for f32 itself, and for f64.
-WidenRows row_widener(ElementType type);
+/// What reads the rows of a cache of this type. Null for f32 and f64.
+const RowKernels* narrow_row_kernels(ElementType type);
 
 /// A whole cache in f32 or f64. `scales` and `recent` are optional: see Attending.
 Operand widened_cache(Binding& op, const Operand& cache, const Operand& scales, const Operand& recent,

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/types/convert.h"
-#include "kernels/gemm/gemv.h"
+#include "kernels/attention/rotation.h"
 #include "ops/core/work_meter.h"
 #include "ops/gemm/steps.h"
 
@@ -160,7 +160,7 @@ Operand rotated(Binding& op, const Operand& heads, const Rotation& rotation) {
   op.step([=, cosines = Table(op, rotation.cosines), sines = Table(op, rotation.sines),
            positions = rotation.positions.expanded({x.shape[0], length}), limit = rotation.cosines.shape[0],
            consecutive = rotation.consecutive, scratch = op.temporary(f32, {threads, 2, pairs}).ref,
-           rotate = rotation.interleaved ? rotate_neighbours : kernels<GemvKernels>().rotate](Run& run) {
+           rotate = rotation.interleaved ? rotate_neighbours : kernels<RotationKernels>().rotate](Run& run) {
     run.parallel_ranges(threads, x.shape[0] * length, 1, [&](int64_t begin, int64_t end, int worker) {
       float* const space = run.data<float>(scratch) + worker * 2 * pairs;
       for (int64_t token = begin; token < end; ++token) {

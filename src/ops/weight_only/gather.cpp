@@ -191,7 +191,7 @@ extern const Operator op_ms_GatherBlockQuantized = {
     .infer = infer_gather,
     .bind = bind_gather,
     .prepare = keep_table_packed,
-    .traits = {.family = Family::gather, .expands_weights = true},
+    .traits = {.family = Family::gather, .expands_weights = true, .named_in_formulas = true},
 };
 
 /// Gather of what DequantizeLinear makes of constants, whose shapes that node has checked. The block size is

@@ -54,6 +54,8 @@ void run_pass(Graph& graph, const RewritePass& pass, const Options& options);
 /// What a rewrite may do to the graph. Operators are named as for make_node.
 class Rewriter {
  public:
+  std::span<const std::unique_ptr<Edge>> edges() const { return graph_.edges; }
+
   Edge* constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
   Edge* constant(std::shared_ptr<Constant> made) { return graph_.add_constant(std::move(made)); }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/types/convert.h"
 #include "kernels/gemm/float/microkernel.h"
 
 namespace lissom::weight_only_gemm {
@@ -153,3 +154,32 @@ void multiply_dequantized(const GemmBlock& block, const GemmPanel& panel) {
 }
 
 }  // namespace lissom::weight_only_gemm
+
+namespace lissom {
+
+void PackedWeightOnlyMatrix::dequantize_column(float* target, int64_t column) const {
+  const int64_t width = packer.tile.columns, place = column % width, first = column - place;
+  const int64_t length = weight_only_gemm::stream_rows(format.words()),
+                stream_words = round_up(columns, width) * length;
+  const int bits = format.bits;
+  for (int64_t block = 0, word = 0; block < format.blocks; ++block) {
+    const auto value_in = [&](const std::byte* values, ElementType type) {
+      float value = 0;
+      const int64_t index = first * format.blocks + block * width + place;
+      if (values) convert(&value, ElementType::f32, values + index * size_of(type), type, 1);
+      return value;
+    };
+    const float scale = value_in(scales, format.scale_type);
+    const float zero_point =
+        value_in(zero_points, format.zero_point_type) + static_cast<float>(1 << (bits - 1));
+    for (const float* const end = target + format.block_size; target < end; ++word) {
+      const auto* bytes =
+          reinterpret_cast<const uint8_t*>(quantized + word % weight_streams * stream_words + first * length +
+                                           word / weight_streams * width + place);
+      for (int bit = 0; bit < 32; bit += bits)
+        *target++ = (static_cast<float>(bytes[bit / 8] >> bit % 8 & ((1 << bits) - 1)) - zero_point) * scale;
+    }
+  }
+}
+
+}  // namespace lissom

@@ -18,4 +18,15 @@ inline WeightMatrix items_by_column(const void* source, int64_t columns, int64_t
   return {{source, 1, length}, ElementType::u32, length, columns};
 }
 
+/// A packed matrix without a codebook, for those who look up its columns.
+struct PackedWeightOnlyMatrix {
+  void dequantize_column(float* target, int64_t column) const;
+
+  const MicroKernel& packer;
+  WeightOnlyFormat format;
+  int64_t columns;
+  const uint32_t* quantized;
+  const std::byte *scales, *zero_points;  // the latter may be null
+};
+
 }  // namespace lissom

@@ -212,6 +212,47 @@ Declined keep_table_quantized(const Match& match, Rewriter& graph) {
                                   {"block_size", block_size}}));
 }
 
+/// The constant of rank 3 that a folded Reshape has left the table a view of, if that is still read.
+Edge* viewed_weights(const Edge& table, const Rewriter& graph) {
+  const auto elements = [](const Edge& edge) {
+    const bool is_bytes =
+        edge.constant && edge.constant->tensor.type() == u8 && !edge.constant->tensor.has_recipe();
+    return is_bytes ? edge.constant->tensor.data() : nullptr;
+  };
+  for (const auto& edge : graph.edges()) {
+    if (edge->uses > 0 && elements(table) && elements(*edge) == elements(table) &&
+        edge->constant->tensor.rank() == 3)
+      return edge.get();
+  }
+  return nullptr;
+}
+
+/// An embedding that is tied to the output projection is looked up in that one's packed weights, so that the
+/// largest matrix of a small model is not held twice.
+Declined share_tied_table(const Match& match, Rewriter& graph) {
+  const Node& node = match.root();
+  Edge *scales = node.inputs[2], *zero_points = input_or_null(node, 3);
+  Edge* const b = viewed_weights(*match["table"], graph);
+  if (!b) return "the table is not a view of other weights";
+  const Shape& stored = b->constant->tensor.shape();
+  const int64_t bits = node.integer("bits"), block_size = node.integer("block_size"), columns = stored[0],
+                blocks = stored[1];
+  const auto is_matrix = [&](const Edge* edge, int64_t width) {
+    return edge->inferred.dims == Dims{columns, width};
+  };
+  // The node's rule has checked its attributes if it has given the result's rank.
+  if (!node.outputs[0]->inferred.dims || node.integer("gather_axis") != 0 ||
+      std::abs(node.integer("quantize_axis")) != 1 || b->constant->tensor.size() == 0 ||
+      b->constant->tensor.size() > INT32_MAX || stored[2] != block_size / 8 * bits ||
+      !is_matrix(match["table"], blocks * stored[2]) || !scales->constant || !is_matrix(scales, blocks) ||
+      (zero_points && (!zero_points->constant || !is_matrix(zero_points, ceil_div(blocks * bits, 8)))))
+    return "its rows are not the columns of constant weights";
+  return graph.replace(
+      match,
+      graph.add("lissom::GatherColumns", {node.inputs[1], b, scales, zero_points},
+                {{"K", blocks * block_size}, {"N", columns}, {"bits", bits}, {"block_size", block_size}}));
+}
+
 /// The other operators pack their weights in f32, which they should do only once.
 Declined expand_weights(const Match& match, Rewriter& graph) {
   Edges inputs = match.root().inputs;
@@ -235,6 +276,7 @@ constexpr Rewrite quantized_weight_rules[] = {
      weight_only_gemm},
     {"quantised table", "Gather(real:DequantizeLinear(table, ...), indices)", keep_table_quantized,
      "lissom::GatherDequantized"},
+    {"tied table", "GatherBlockQuantized(table, ...)", share_tied_table, "lissom::GatherColumns"},
     {"expanded weights", "Conv|ConvTranspose|Gemm(a, DequantizeLinear(b, ...), ...)", expand_weights},
 };
 #undef TRANSPOSED
