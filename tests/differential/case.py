@@ -30,6 +30,8 @@ class Case:
     """Declarations that the values do not tell, such as optionals."""
     opsets: dict[str, int] = field(default_factory=dict)
     """Imports of other domains, for subgraphs."""
+    in_place: dict[int, int] = field(default_factory=dict)
+    """By output, the input whose memory it is bound to. The model carries this to the engines."""
     rtol: float | None = None
     atol: float | None = None
     """Both apply where they are wider than the usual tolerance of an output's type."""
@@ -99,6 +101,8 @@ class Case:
         for i, present in enumerate(self.outputs):
             if present:
                 graph.output.add(name=f"y{i}", type=self.output_types.get(i))
+        for output, source in self.in_place.items():
+            model.metadata_props.add(key=f"y{output}", value=f"x{source}")
         for edit in self.edits:
             edit(model)
         return model

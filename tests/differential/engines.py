@@ -25,7 +25,8 @@ def run_lissom(model, feeds, rewrite):
     level = levels.ORT_ENABLE_ALL if rewrite else levels.ORT_DISABLE_ALL
     options = lissom.SessionOptions(graph_optimization_level=level, intra_op_num_threads=1)
     try:
-        return lissom.InferenceSession(model, options).run(None, feeds)
+        session = lissom.InferenceSession(model, options)
+        return _run_in_place(lissom, session, feeds) or session.run(None, feeds)
     except lissom.Error as error:
         return Refusal(str(error))
 
@@ -41,6 +42,8 @@ def run_ort(model, feeds, arena=False):
         session = onnxruntime.InferenceSession(
             model, options, ["CPUExecutionProvider"], enable_fallback=False
         )
+        if outputs := _run_in_place(onnxruntime, session, feeds):
+            return outputs
         if all(is_native(dtype_of(output.type)) for output in session.get_outputs()):
             return session.run(None, {name: _as_feed(value) for name, value in feeds.items()})
         values = {name: _to_ort_value(value) for name, value in feeds.items()}
@@ -60,6 +63,25 @@ def prepare_process(fill):
 
 
 _M_PERTURB = -6
+
+
+def _run_in_place(engine, session, feeds):
+    """None unless the model has outputs that are to lie in inputs: see `Case.in_place`."""
+    sources = session.get_modelmeta().custom_metadata_map
+    if not sources:
+        return None
+    values = {name: engine.OrtValue.ortvalue_from_numpy(value.copy()) for name, value in feeds.items()}
+    binding, names = session.io_binding(), [output.name for output in session.get_outputs()]
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    for name in (distinct := list(dict.fromkeys(names))):
+        if sources.get(name) in values:
+            binding.bind_ortvalue_output(name, values[sources[name]])
+        else:
+            binding.bind_output(name)
+    session.run_with_iobinding(binding)
+    results = dict(zip(distinct, binding.copy_outputs_to_cpu(), strict=True))
+    return [results[name] for name in names]
 
 
 def _as_feed(value):

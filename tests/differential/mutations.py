@@ -200,7 +200,7 @@ def mutate(d, case):
     share = d.pick(0, 0.5, 1)
     tensors = [name for name, x in case.values().items() if isinstance(x, np.ndarray)]
     case.constants |= {name for name in tensors if name not in case.input_types and d.chance(share)}
-    case.constants &= set(tensors)
+    case.constants &= set(tensors) - {f"x{i}" for i in case.in_place.values()}
     case.fixed = case.fixed and d.chance()
     if d.chance(0.25):
         apply(d.choice(DECLARATIONS))

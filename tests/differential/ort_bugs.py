@@ -724,6 +724,25 @@ NETWORK_BUGS = [
         [_tokens(1, 0).astype(np.float16)],
     ),
     Bug(
+        "sparse sequences of unequal lengths",
+        "com.microsoft::SparseAttention",
+        "A sequence that is shorter than the longest looks for its weights where they were not written.",
+        lambda case: case.input(8).min() < case.input(7).item(),
+        Case(
+            "com.microsoft::SparseAttention",
+            1,
+            [
+                *[np.ones((2, 1, 8), np.float32)] * 3,
+                *[np.ones((2, 1, 2, 8), np.float32)] * 2,
+                *map(np.int32, ([[0, 1]], [[0]], 2, [2, 1])),
+            ],
+            _ONE_GROUP | {"sparse_block_size": 16},
+            3,
+            in_place={1: 3, 2: 4},
+        ),
+        [np.ones((2, 1, 8), np.float32), *[np.ones((2, 1, 2, 8), np.float32)] * 2],
+    ),
+    Bug(
         "grids of no pixels",
         "AffineGrid",
         "In float16, a size of 0 is taken for another size.",

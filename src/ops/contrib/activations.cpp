@@ -1,4 +1,4 @@
-// The spellings of GELU.
+// The spellings of GELU and SiLU.
 
 #include "ops/attention/heads.h"
 #include "ops/elementwise/formula.h"
@@ -54,12 +54,35 @@ void bind_split_gelu(Binding& op) {
   program.write_output(0, (half(0, 0) + half(1, 0)) * apply(Unary::gelu, half(0, width) + half(1, width)));
 }
 
+void infer_scaled_silu(Inference& op) {
+  check_dims(op, 1, {});
+  same_shape(op);
+}
+
+void bind_scaled_silu(Binding& op) {
+  Program program(op);
+  const Term x = program.input(0),
+             scaled = op.has_input(1) ? x * program.input(1) : x * op.node.real("alpha");
+  program.write_output(0, apply(UnaryOperation{Unary::swish, 1}, scaled));
+}
+
 }  // namespace
 
 extern const Operator op_ms_BiasGelu = activation<Unary::gelu>("BiasGelu", "A:T B:T");
 extern const Operator op_ms_FastGelu = activation<Unary::gelu_tanh>("FastGelu", "X:T bias:T?");
 extern const Operator op_ms_Gelu = activation<Unary::gelu>("Gelu", "X:T");
 extern const Operator op_ms_QuickGelu = activation<Unary::swish>("QuickGelu", "X:T", "alpha:float=1.702");
+
+extern const Operator op_ms_ScaledSiLU = {
+    .name = "ScaledSiLU",
+    .domain = microsoft_domain,
+    .inputs = "X:T scale:M?",
+    .outputs = "Y:T",
+    .types = "T=float|float16|bfloat16 M=float|float16|bfloat16",
+    .attributes = "alpha:float=1",
+    .infer = infer_scaled_silu,
+    .bind = bind_scaled_silu,
+};
 
 extern const Operator op_ms_BiasSplitGelu = {
     .name = "BiasSplitGelu",

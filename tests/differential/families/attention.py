@@ -210,6 +210,52 @@ def multimodal_rotary_embedding(d):
     )
 
 
+def block_layouts(d, count, blocks):
+    """In compressed rows. Some have blocks above the diagonal, in any order, or lack those on it."""
+    is_odd, density = d.chance(0.2), d.pick(0.1, 0.5, 1)
+
+    def seen(row):
+        if is_odd:
+            return d.sample(range(blocks), d.randint(0, blocks))
+        return [column for column in range(row) if d.chance(density)] + [row]
+
+    layouts = [[seen(row) for row in range(blocks)] for _ in range(count)]
+    starts = np.array([np.cumsum([0, *map(len, layout)]) for layout in layouts], np.int32)
+    columns = np.full([count, starts.max()], -1, np.int32)
+    for target, layout, end in zip(columns, layouts, starts[:, -1], strict=True):
+        target[:end] = [column for row in layout for column in row]
+    return [starts, columns]
+
+
+@generates("com.microsoft::SparseAttention")
+def sparse_attention(d):
+    batch, shared, size, rotates = d.pick(1, 1, 2, 3), d.pick(1, 2), d.pick(16, 32), d.flag()
+    heads, block, blocks = shared * d.pick(1, 2, 3), d.pick(1, 4, 16, 16, 64), d.randint(1, 5)
+    total = d.randint(1, block * blocks)
+    queries = d.pick(1, total, d.randint(1, total))
+    least = total if d.chance(0.8) else 1 if queries == total else queries
+    counts = d.sample([total, *(d.randint(least, total) for _ in range(batch - 1))], batch)
+    if d.chance(0.3):
+        inputs = [values(d, batch, queries, (heads + 2 * shared) * size), None, None]
+    else:
+        inputs = [values(d, batch, queries, count * size) for count in (heads, shared, shared)]
+    rows, pairs = total + d.pick(0, 3), d.pick(8, size // 2)
+    inputs += [values(d, batch, shared, rows, size) for _ in range(2)]
+    inputs += block_layouts(d, d.pick(1, shared, heads), blocks)
+    inputs += [np.array(total, np.int32), np.array(counts, np.int32)]
+    inputs += [values(d, total, pairs) if rotates else None for _ in range(2)]
+    return d.case(
+        inputs,
+        settings={"in_place": {1: 3, 2: 4}, **precision(d)},
+        num_heads=heads,
+        kv_num_heads=shared,
+        sparse_block_size=block,
+        do_rotary=rotates,
+        rotary_interleaved=d.flag(),
+        scale=d.pick(None, 0.3),
+    )
+
+
 @generates("RotaryEmbedding", "com.microsoft::RotaryEmbedding")
 def rotary_embedding(d):
     batch, length, heads = min(d.size(), 3), d.size(), d.pick(1, 2, 3)

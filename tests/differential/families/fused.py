@@ -20,6 +20,13 @@ def gelu(d):
     return d.case([x, d.tensor("T", x.shape[-1:])], alpha=d.pick(1.702, 1.0, -0.5))
 
 
+@generates("com.microsoft::ScaledSiLU")
+def scaled_silu(d):
+    return d.case(
+        [d.tensor("X", d.shape()), d.pick(None, d.tensor("scale", []))], alpha=d.pick(1.0, 0.25, -0.7)
+    )
+
+
 @generates("com.microsoft::FusedGemm")
 def fused_gemm(d):
     rows, depth, columns = d.shape(3)

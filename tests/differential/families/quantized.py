@@ -260,3 +260,20 @@ def gather_block_quantized(d):
         None if is_float(d.dtype("data")) else stored(blocks),
     ]
     return d.case(inputs, bits=bits, block_size=block, gather_axis=axis, quantize_axis=blocked)
+
+
+# The elements and bytes of a block, by ggml's number for its type.
+PACKED_TYPES = {0: (1, 4), 1: (1, 2), 2: (32, 18), 6: (32, 22), 8: (32, 34), 13: (256, 176), 14: (256, 210)}
+PACKED_TYPES |= {16: (256, 66), 17: (256, 74), 18: (256, 98), 20: (32, 18), 22: (256, 82), 23: (256, 136)}
+PACKED_TYPES |= {30: (1, 2), 42: (64, 18)}
+
+
+@generates("com.microsoft::GatherPacked")
+def gather_packed(d):
+    kind, (elements, size) = d.choice(list(PACKED_TYPES.items()))
+    rows, blocks = d.size(), d.pick(1, 2, 3)
+    inputs = [
+        d.tensor("data", [rows, blocks * size], 0, 255),
+        d.tensor("indices", d.shape(high=2), -1, rows, edge=True),
+    ]
+    return d.case(inputs, packed_type=kind, K=blocks * elements, output_dtype=d.element_type("output"))

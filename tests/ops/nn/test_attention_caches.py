@@ -19,6 +19,9 @@ NODES = {
     "GroupQueryAttention": "y, new_keys, new_values = "
     + GROUP_QUERY
     + "(q, k, v, keys, values, last, total {scales})",
+    "SparseAttention": "y, new_keys, new_values = com.microsoft.SparseAttention"
+    "<num_heads={heads}, kv_num_heads={shared}, sparse_block_size=64>"
+    "(q, k, v, keys, values, row_starts, columns, total, key_counts)",
     "MultiHeadAttention": "y, new_keys, new_values = com.microsoft.MultiHeadAttention"
     "<num_heads={heads}, unidirectional=1>(q, k, v, , , , keys, values, past)",
     "projecting Attention": "x = Concat<axis=2>(q, k, v) y, new_both = com.microsoft.Attention"
@@ -86,12 +89,15 @@ class Step:
             quantization=quantization if self.bits else "",
             scales=", , , , , , scales, scales" if self.bits else "",
         )
-        width = 3 * self.heads * self.size
+        width, blocks = 3 * self.heads * self.size, self.total // 64 + 1
         graph = model(
             f"() => () {{ {nodes} }}",
             24,
             last=np.int32([self.total - 1]),
             total=np.int32(self.total),
+            key_counts=np.int32([self.total]),
+            row_starts=np.int32([np.arange(blocks + 1).cumsum()]),
+            columns=np.int32([np.tril_indices(blocks)[1]]),
             past=np.int32([self.past]),
             starts=[self.past],
             counts=[self.total],
@@ -145,8 +151,8 @@ def test_generated_steps_match_float64_and_onnxruntime(operator, dtype, bits):
         y, *presents = run(graph, step.feeds)
         assert_same(y, step.in_float64(presents).astype(dtype), atol=1e-5 if dtype is f32 else None)
         assert_same(run(graph, step.feeds, rewrite=False), [y, *presents], 0, 0)
-        # ONNX Runtime has no bfloat16 kernels, and this one of its kernels cannot share a buffer.
-        if dtype is not bfloat16 and operator != "projecting Attention":
+        # ONNX Runtime has no bfloat16 kernels. Of these two, one cannot share a buffer, and the other must.
+        if dtype is not bfloat16 and operator not in ("projecting Attention", "SparseAttention"):
             their_y, *theirs = run_onnxruntime(graph, step.feeds)
             assert_same(y, their_y, atol=1e-5 if dtype is f32 else 4e-3)
             assert_same(*([x[..., : step.total, :] for x in pair] for pair in (presents, theirs)), 0, 0)

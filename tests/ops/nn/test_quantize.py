@@ -105,6 +105,25 @@ test_dequantize_packed = table(
     Case("DequantizePacked", [codes(18)], {"format": "gguf:q4_0", "shape": [2, 16]}, error="whole blocks"),
 )
 
+
+def gather_packed(table, indices, kind, width, **settings):
+    attributes = {"packed_type": kind, "K": width, "output_dtype": TensorProto.FLOAT}
+    return Case("GatherPacked", [table, indices], attributes, domain=MICROSOFT, **settings)
+
+
+HALVES = np.array([[1.5, -2], [3, 0.25]], "<f2")
+# In q8_0, a block is a float16 scale and 32 signed bytes.
+Q8_ROWS = np.concatenate([HALVES[:, :1].copy().view(u8), np.tile(np.arange(-16, 16).astype(u8), (2, 1))], 1)
+
+test_gather_packed = table(
+    gather_packed(HALVES.view(u8), [[1, -1, 2]], 1, 2, expected=np.float32(HALVES[[[1, 0, 0]]])),
+    gather_packed(Q8_ROWS, np.int32(1), 8, 32, expected=np.arange(-16, 16, dtype=np.float32) * 3),
+    gather_packed(Q8_ROWS, [0], 7, 32, error="packed_type 7 is unknown"),
+    gather_packed(Q8_ROWS, [0], 8, 48, error="multiple of 32, not 48"),
+    gather_packed(Q8_ROWS, [0], 2, 32, error="rows of 18 bytes"),
+    gather_packed(Q8_ROWS[:0], [0], 8, 32, error="no rows"),
+)
+
 DIGITS = random(4, 43, 2, dtype=u8, low=0, high=3)
 PACKINGS = [
     {"bits": 2},
