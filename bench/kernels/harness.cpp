@@ -98,7 +98,6 @@ const std::byte* ColdWeights::next() {
 
 void GemmRunner::run(GemmData data) const {
   data.shared = shared_.data();
-  plan_.route(data);
   plan_.prepare_rows(data, 0, plan_.rows_to_prepare());
   plan_.run(data, 0, plan_.task_count(), scratch_.data());
 }

@@ -23,32 +23,6 @@ constexpr Operator known_operators[] = {
          "embed_mode:int=1 main_context:int=1 max_size:int=0 ep_cache_context:string? source:string? "
          "ep_sdk_version:string? hardware_architecture:string? notes:string? "
          "onnx_model_filename:string? partition_name:string?"},
-    {.name = "MoE",
-     .inputs = "input:T router_probs:T fc1_experts_weights:T fc1_experts_bias:T? fc2_experts_weights:T "
-               "fc2_experts_bias:T? fc3_experts_weights:T? fc3_experts_bias:T?",
-     .outputs = "output:T",
-     .types = "T=float|float16|bfloat16",
-     .attributes = "activation_type:string=relu activation_alpha:float=1 activation_beta:float=0 k:int=1 "
-                   "normalize_routing_weights:int=0 swiglu_fusion:int=0 swiglu_limit:float? "
-                   "swiglu_limit_after_activation:int=0 use_sparse_mixer:int=0",
-     .infer = same_shape},
-    {.name = "QMoE",
-     .inputs =
-         "input:T router_probs:T fc1_experts_weights:T1 fc1_scales:T2? fc1_experts_bias:T? "
-         "fc2_experts_weights:T1 fc2_scales:T2? fc2_experts_bias:T? fc3_experts_weights:T1? "
-         "fc3_scales:T2? fc3_experts_bias:T? fc1_zero_points:T1? fc2_zero_points:T1? fc3_zero_points:T1? "
-         "router_weights:T? fc1_global_scale:T4? fc2_global_scale:T4? fc1_act_scale:T4? "
-         "fc2_act_scale:T4? fc1_act_block_scale:T2? fc2_act_block_scale:T2?",
-     .outputs = "output:T",
-     .types = "T=float|float16|bfloat16 T1=uint8|float8e4m3fn "
-              "T2=float|float16|bfloat16|float8e8m0|float8e4m3fn T4=float",
-     .attributes = "activation_type:string=relu activation_alpha:float=1 activation_beta:float=0 k:int=1 "
-                   "normalize_routing_weights:int=0 swiglu_fusion:int=0 swiglu_limit:float? "
-                   "swiglu_limit_after_activation:int=0 use_sparse_mixer:int=0 accuracy_level:int=0 "
-                   "block_size:int? expert_weight_bits:int=4 fc1_expert_weight_bits:int? "
-                   "fc2_expert_weight_bits:int? fc3_expert_weight_bits:int? quant_type:string=int "
-                   "weights_prepacked:int=-1",
-     .infer = same_shape},
     {.name = "PagedAttention",
      .inputs =
          "query:T key:T? value:T? key_cache:T_CACHE value_cache:T_CACHE? cumulative_sequence_length:S "

@@ -436,6 +436,17 @@ def _scales_the_bias(case):
     return bias is not None and any(scale.ndim > 1 and scale.shape[-1] != columns for scale in scales)
 
 
+def _has_constant_nibbles(case):
+    return case.attributes.get("expert_weight_bits", 4) == 4 and {"x2", "x5"} & case.constants
+
+
+def _one_expert(weights, scales, zero_points):
+    """From [1, 2] through four values, of which the second projection keeps the first two."""
+    keeps = np.uint8([0x89, 0x88, 0x98, 0x88]).reshape(1, 2 * weights.shape[2], -1)
+    inputs = [[[1.0, 2.0]], [[0.0]], weights, scales, None, keeps, [[1.0, 1.0]], *[None] * 4, zero_points]
+    return Case("com.microsoft::QMoE", 1, inputs, {"activation_type": "identity"}, constants={"x2", "x5"})
+
+
 def _tokens(*values):
     """One sequence with one head."""
     return np.repeat(np.float32(values), 8).reshape(1, -1, 8)
@@ -625,6 +636,29 @@ NETWORK_BUGS = [
             {"K": 2, "N": 2, "block_size": 16, "quant_type": 1, "transB": 0},
         ),
         [np.float32([[0, 1]])],
+    ),
+    Bug(
+        "constant experts in the older shape",
+        "com.microsoft::QMoE",
+        "Constant weights of 4 bits are misread if they have the shape of the transposed matrices.",
+        lambda case: _has_constant_nibbles(case) and case.input(2).shape[1] != case.input(3).shape[1],
+        _one_expert(np.uint8([[[0x98, 0x88], [0x88, 0x88]]]), np.ones((1, 4), np.float32), None),
+        [np.float32([[2, 0]])],
+    ),
+    Bug(
+        "zero points beside a column of scales",
+        "com.microsoft::QMoE",
+        "Beside constant weights of 4 bits and scales [E, N, 1], zero points are read as for blocks.",
+        lambda case: (
+            _has_constant_nibbles(case)
+            and any(
+                case.input(z).ndim < case.input(s).ndim
+                for s, z in [(3, 11), (6, 12)]
+                if case.input(z) is not None
+            )
+        ),
+        _one_expert(np.uint8([[[0x88]] * 4]), np.ones((1, 4, 1), np.float32), np.uint8([[0x78, 0x88]])),
+        [np.float32([[0, 3]])],
     ),
     Bug(
         "transposed matrices times a vector",

@@ -14,73 +14,52 @@
 namespace lissom {
 namespace {
 
-/// Random rows and a stack of random matrices with their biases, in the formats of one micro-kernel.
+/// Random rows and a random matrix with its bias, in the formats of one micro-kernel.
 class RandomOperands {
  public:
-  static constexpr int64_t depth = 96, matrices = 5;
+  static constexpr int64_t depth = 96;
 
   RandomOperands(Dice& dice, const MicroKernel& kernel, int64_t rows, int64_t columns)
       : kernel_(kernel),
         shape_(GemmShape::of_matrices(rows, depth, columns)),
         a_(dice.fractions(rows * depth)),
-        bias_(dice.fractions(matrices * columns)) {
+        bias_(dice.fractions(columns)) {
     const bool is_blockwise = kernel.weights == WeightFormat::blockwise;
     if (is_blockwise) shape_.format = {4, 32, depth / 32};
     const ElementType type = is_blockwise                           ? ElementType::u32
                              : kernel.weights == WeightFormat::int8 ? ElementType::i8
                                                                     : float_weight_type(kernel);
-    b_bytes_ = round_up(kernel.packed_bytes(shape_.b_rows(), columns), 64);
-    b_ = Memory(matrices * b_bytes_);
-    for (int64_t i = 0; i < matrices; ++i) {
-      // Quantised weights are just the bytes of these floats.
-      const std::vector<float> values = dice.fractions(depth * columns);
-      std::vector<float> stored = values;
-      if (size_of(type) == 2)
-        convert(stored.data(), type, values.data(), ElementType::f32, std::ssize(values));
-      kernel.pack(b_.data() + i * b_bytes_, {{stored.data(), columns, 1}, type, shape_.b_rows(), columns});
-    }
-    scale_count_ = round_up(columns, kernel.tile.columns) * shape_.format.blocks;
-    scales_ = dice.fractions(matrices * scale_count_);
+    b_ = Memory(kernel.packed_bytes(shape_.b_rows(), columns));
+    // Quantised weights are just the bytes of these floats.
+    const std::vector<float> values = dice.fractions(depth * columns);
+    std::vector<float> stored = values;
+    if (size_of(type) == 2) convert(stored.data(), type, values.data(), ElementType::f32, std::ssize(values));
+    kernel.pack(b_.data(), {{stored.data(), columns, 1}, type, shape_.b_rows(), columns});
+    scales_ = dice.fractions(round_up(columns, kernel.tile.columns) * shape_.format.blocks);
   }
 
-  /// Of `rows` rows of A from `first` on, and one matrix.
-  std::vector<float> product(int64_t first, int64_t rows, int64_t matrix, int threads) const {
+  /// Of the first rows of A.
+  std::vector<float> product(int64_t rows, int threads) const {
     GemmShape shape = shape_;
     shape.grid[3] = rows;
-    return run(shape, first, matrix, nullptr, threads);
-  }
-
-  std::vector<float> product_by_experts(const std::vector<int64_t>& choices, int64_t per_token,
-                                        int threads) const {
-    GemmShape shape = shape_;
-    shape.grid[3] = std::ssize(choices);
-    shape.experts = {matrices, b_bytes_, per_token};
-    return run(shape, 0, 0, choices.data(), threads);
-  }
-
- private:
-  std::vector<float> run(const GemmShape& shape, int64_t first, int64_t matrix, const int64_t* choices,
-                         int threads) const {
-    const float* bias = bias_.data() + matrix * shape.columns;
+    const float* bias = bias_.data();
     const Int8Quantization quantization{
         .epilogue = {.type = ElementType::f32, .bias = bias, .factor = 1e-4f}};
     std::vector<float> out(shape.rows() * shape.columns, 12345);
-    run_gemm(GemmPlan(kernel_, shape, threads),
-             {.a = reinterpret_cast<const char*>(a_.data()) + first * depth * size_of(kernel_.activations),
-              .b = b_.data() + matrix * b_bytes_,
-              .out = out.data(),
-              .epilogue = {.bias = bias},
-              .quantization = &quantization,
-              .block_scales = scales_.data() + matrix * scale_count_,
-              .experts = choices});
+    run_gemm(GemmPlan(kernel_, shape, threads), {.a = a_.data(),
+                                                 .b = b_.data(),
+                                                 .out = out.data(),
+                                                 .epilogue = {.bias = bias},
+                                                 .quantization = &quantization,
+                                                 .block_scales = scales_.data()});
     return out;
   }
 
+ private:
   const MicroKernel& kernel_;
   GemmShape shape_;
   std::vector<float> a_, bias_, scales_;
   Memory b_{0};
-  int64_t b_bytes_, scale_count_;
 };
 
 TEST(GemmPlan, GivesTheSameBitsHoweverItIsCut) {
@@ -88,29 +67,9 @@ TEST(GemmPlan, GivesTheSameBitsHoweverItIsCut) {
     Dice dice;
     for (const int64_t rows : {50, 400}) {
       const RandomOperands operands(dice, kernel, rows, 150);
-      const std::vector<float> whole = operands.product(0, rows, 0, 1), few = operands.product(0, 3, 0, 1);
-      for (const int threads : {2, 5, 128}) EXPECT_EQ(operands.product(0, rows, 0, threads), whole);
+      const std::vector<float> whole = operands.product(rows, 1), few = operands.product(3, 1);
+      for (const int threads : {2, 5, 128}) EXPECT_EQ(operands.product(rows, threads), whole);
       EXPECT_TRUE(std::equal(few.begin(), few.end(), whole.begin()));
-    }
-  });
-}
-
-TEST(GemmPlan, MultipliesEachRowByTheExpertThatItChose) {
-  for_each_microkernel({}, [](const MicroKernel& kernel) {
-    Dice dice;
-    for (const int64_t tokens : {1, 2, 9, 450}) {
-      const int64_t per_token = dice.between(1, 3), columns = dice.one_of({5, 70, 129});
-      const RandomOperands operands(dice, kernel, tokens, columns);
-      // One expert gets enough rows for several blocks, and another gets none.
-      std::vector<int64_t> choices(tokens * per_token);
-      std::vector<float> expected;
-      for (int64_t row = 0; row < std::ssize(choices); ++row) {
-        choices[row] = dice.one_of({0, 2, 3, 4, 4, 4, 4, 4, 4, 4});
-        const std::vector<float> own = operands.product(row / per_token, 1, choices[row], 1);
-        expected.insert(expected.end(), own.begin(), own.end());
-      }
-      for (const int threads : {1, 3})
-        ASSERT_EQ(operands.product_by_experts(choices, per_token, threads), expected) << tokens << " tokens";
     }
   });
 }
@@ -128,6 +87,9 @@ TEST(GemmPlan, SetsUpAThreadAroundItsTasks) {
                       GemmShape::of_matrices(kernel.blocking.min_rows + 1, 1, kernel.tile.columns + 1), 1);
   plan.run({}, 0, plan.task_count(), nullptr);
   EXPECT_EQ(calls, "(abbabb)");
+  calls.clear();
+  plan.run({.plan = plan, .rows = 1, .first_panel = 1, .end_panel = 2});
+  EXPECT_EQ(calls, "(ab)");
 }
 
 TEST(MicroKernels, AreChosenByFeaturesAndShape) {

@@ -81,7 +81,6 @@ class Memory {
 inline void run_gemm(const GemmPlan& plan, GemmData data) {
   const Memory shared(plan.shared_bytes());
   data.shared = shared.data();
-  plan.route(data);
   for (int64_t row = plan.rows_to_prepare(); row-- > 0;) plan.prepare_rows(data, row, row + 1);
   run_tasks(plan, data);
 }

@@ -32,6 +32,13 @@ def weight_only(rows, accuracy):
     return f"y = com.microsoft.MatMulNBits<{attributes}>(x, w, s)", (rows, 1024), weights
 
 
+def experts(rows):
+    nodes = """r = MatMul(x, router)
+        y = com.microsoft.QMoE<k = 3, block_size = 32>(x, r, up, s, "", down, s)"""
+    up, scales = integers(np.uint8, 8, 512, 256), random(8, 512, 16) / 64
+    return nodes, (rows, 512), {"router": random(512, 8), "up": up, "down": up[::-1].copy(), "s": scales}
+
+
 def attention(queries, keys):
     cache = random(1, 4, keys, 64)
     return "y = Attention(x, k, v)", (1, 4, queries, 64), {"k": cache, "v": cache[:, :, ::-1].copy()}
@@ -66,6 +73,8 @@ FAMILIES = {
     "int8 depthwise": lambda: quantized_conv(64, 64, 1, 5, 5),
     "weight-only gemm": lambda: weight_only(33, 1),
     "weight-only gemm of one row, in int8": lambda: weight_only(1, 4),
+    "experts": lambda: experts(200),
+    "experts of one token": lambda: experts(1),
     "attention": lambda: attention(300, 300),
     "attention of one query": lambda: attention(1, 4096),
     "recurrent": lambda: (

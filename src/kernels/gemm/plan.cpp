@@ -1,7 +1,6 @@
 #include "kernels/gemm/plan.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -34,23 +33,13 @@ int64_t cached_row_elements(const Blocking& blocking, const GemmShape& shape) {
   return std::max<int64_t>(blocking.reads_in_place ? shape.depth : shape.terms(), 1);
 }
 
-GemmShape with_sorted_rows(GemmShape shape) {
-  if (shape.experts.count > 0) {
-    shape.a_steps[3] = shape.depth;
-    shape.out_steps[3] = shape.columns;
-  }
-  return shape;
-}
-
 }  // namespace
 
 // Planning.
 
 GemmPlan::GemmPlan(const MicroKernel& kernel, GemmShape shape, int threads)
     : kernel_(&kernel),
-      a_stride_(shape.a_steps[3] * activation_size(kernel)),
-      out_stride_(shape.out_steps[3] * shape.result_size),
-      shape_(with_sorted_rows(std::move(shape))),
+      shape_(std::move(shape)),
       row_layout_(shape_, kernel.blocking.reads_in_place),
       batch_count_(shape_.batch_count()),
       group_panels_(ceil_div(shape_.columns, kernel.tile.columns)) {
@@ -60,9 +49,9 @@ GemmPlan::GemmPlan(const MicroKernel& kernel, GemmShape shape, int threads)
   cut_slices();
   cut_rows();
   if (threads > 1) divide_among(threads);
-  if (shape_.experts.count == 0)
-    block_rows_ = ceil_div(ceil_div(shape_.rows(), row_unit_), row_blocks_) * row_unit_;
-  lay_out_shared_memory();
+  block_rows_ = ceil_div(ceil_div(shape_.rows(), row_unit_), row_blocks_) * row_unit_;
+  if (kernel.convert_row)
+    shared_bytes_ = round_up(checked_multiply(shape_.rows(), kernel.converted_row_bytes(shape_)), 64);
 }
 
 void GemmPlan::cut_slices() {
@@ -87,8 +76,7 @@ void GemmPlan::cut_rows() {
 
   const int64_t rows = shape_.rows();
   block_rows_ = std::min(block_rows_, round_up(rows, row_unit_));
-  // Each expert may end with a short block.
-  row_blocks_ = shape_.active_experts() + (rows - shape_.active_experts()) / block_rows_;
+  row_blocks_ = ceil_div(rows, block_rows_);
 }
 
 void GemmPlan::divide_among(int threads) {
@@ -96,85 +84,37 @@ void GemmPlan::divide_among(int threads) {
   if (batch_count_ >= 4 * threads || batch_count_ % threads == 0) return;
 
   // Threads that divide the rows all read the whole of B, and those that divide the columns all read A.
-  // How the rows will fall to experts is not known yet, so there only the columns can balance the threads.
-  const bool has_experts = shape_.experts.count > 0;
   const bool b_is_larger =
       shape_.terms() * shape_.columns > shape_.rows() * cached_row_elements(blocking, shape_);
-  if (b_is_larger || has_experts || blocking.always_divides_columns) {
+  if (b_is_larger || blocking.always_divides_columns) {
     const int64_t tasks = row_layout_.is_even ? blocking.column_tasks : blocking.window_column_tasks;
     column_ranges_ = std::min(shape_.groups * group_panels_, tasks * threads);
   }
-  if (has_experts) return;
 
   const int64_t most_blocks = ceil_div(shape_.rows(), row_unit_) / ceil_div(fewest_balancing_rows, row_unit_);
   const auto is_balanced = [&] { return task_count() % threads == 0 || task_count() >= 8 * threads; };
   while (!is_balanced() && row_blocks_ < most_blocks) ++row_blocks_;
 }
 
-void GemmPlan::lay_out_shared_memory() {
-  const auto reserve = [&](int64_t count, int64_t size) {
-    return std::exchange(shared_bytes_,
-                         checked_add(shared_bytes_, round_up(checked_multiply(count, size), 64)));
-  };
-  const int64_t rows = shape_.rows();
-  if (kernel_->convert_row) reserve(rows, kernel_->converted_row_bytes(shape_));
-  if (shape_.experts.count == 0) return;
-  if (!kernel_->convert_row) reserve(rows, shape_.depth * activation_size(*kernel_));
-  routing_ = {.results = reserve(rows, shape_.columns * shape_.result_size),
-              .order = reserve(rows, sizeof(int64_t)),
-              .blocks = reserve(row_blocks_, sizeof(RowBlock)),
-              .counts = reserve(shape_.experts.count, sizeof(int64_t))};
-}
-
 int64_t GemmPlan::scratch_bytes() const { return round_up(kernel_->scratch_bytes(*this), 64); }
-
-GemmPlan::RowBlock GemmPlan::part_of(const RowBlock& all, int64_t blocks, int64_t index) const {
-  if (blocks == 1) return all;
-  const int64_t units = ceil_div(all.rows, row_unit_), begin = index * units / blocks * row_unit_;
-  return {all.expert, all.first + begin,
-          std::min(all.rows, (index + 1) * units / blocks * row_unit_) - begin};
-}
 
 // Running.
 
-void GemmPlan::route(const GemmData& data) const {
-  if (shape_.experts.count == 0) return;
-  auto* const order = reinterpret_cast<int64_t*>(data.shared + routing_.order);
-  auto* const blocks = reinterpret_cast<RowBlock*>(data.shared + routing_.blocks);
-  auto* const counts = reinterpret_cast<int64_t*>(data.shared + routing_.counts);
-  const int64_t rows = shape_.rows();
-  std::fill_n(counts, shape_.experts.count, 0);
-  for (int64_t row = 0; row < rows; ++row) ++counts[data.experts[row]];
-
-  // Each count becomes the place of its expert's next row.
-  RowBlock* next = blocks;
-  for (int64_t expert = 0, first = 0; expert < shape_.experts.count; ++expert) {
-    const RowBlock all{expert, first, std::exchange(counts[expert], first)};
-    const int64_t parts = ceil_div(all.rows, block_rows_);
-    for (int64_t i = 0; i < parts; ++i) *next++ = part_of(all, parts, i);
-    first += all.rows;
-  }
-  std::fill(next, blocks + row_blocks_, RowBlock{});
-  for (int64_t row = 0; row < rows; ++row) order[counts[data.experts[row]]++] = row;
-}
-
 void GemmPlan::prepare_rows(const GemmData& data, int64_t begin, int64_t end) const {
-  const auto* const order = reinterpret_cast<const int64_t*>(data.shared + routing_.order);
-  const int64_t row_bytes = shape_.depth * activation_size(*kernel_);
-  for (int64_t row = begin; row < end && row_bytes > 0; ++row) {
-    const int64_t a_row = shape_.experts.count > 0 ? order[row] / shape_.experts.per_token : row;
-    const std::byte* source = static_cast<const std::byte*>(data.a) + a_row * a_stride_;
-    if (kernel_->convert_row) {
-      kernel_->convert_row(*this, data.shared, row, source);
-    } else {
-      std::memcpy(data.shared + row * row_bytes, source, static_cast<size_t>(row_bytes));
-    }
-  }
+  const int64_t stride = shape_.a_steps[3] * activation_size(*kernel_);
+  for (int64_t row = begin; row < end; ++row)
+    kernel_->convert_row(*this, data.shared, row, static_cast<const std::byte*>(data.a) + row * stride);
 }
 
 void GemmPlan::run(const GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const {
   if (kernel_->enter_thread) kernel_->enter_thread();
   for (int64_t i = begin; i < end; ++i) run_task(data, data.backward ? begin + end - 1 - i : i, scratch);
+  if (kernel_->leave_thread) kernel_->leave_thread();
+}
+
+void GemmPlan::run(const GemmBlock& block) const {
+  if (kernel_->enter_thread) kernel_->enter_thread();
+  multiply(block);
   if (kernel_->leave_thread) kernel_->leave_thread();
 }
 
@@ -200,39 +140,19 @@ void GemmPlan::run_task(const GemmData& data, int64_t task, std::byte* scratch) 
                   .first_panel = range * panels / column_ranges_,
                   .end_panel = (range + 1) * panels / column_ranges_,
                   .scratch = scratch};
-  if (shape_.experts.count > 0) return multiply_for_expert(block, row_block);
 
   size_t axis = shape_.batch.size();
   for (int64_t rest = block.matrix; rest > 0; rest /= shape_.batch[axis].count) {
     --axis;
     move_along(block.data, shape_.batch[axis], rest % shape_.batch[axis].count);
   }
-  const RowBlock part = part_of({0, 0, shape_.rows()}, row_blocks_, row_block);
-  block.first_row = part.first;
-  block.rows = part.rows;
-  multiply(block);
-}
-
-void GemmPlan::multiply_for_expert(GemmBlock& block, int64_t index) const {
-  std::byte* const shared = block.data.shared;
-  const RowBlock part = reinterpret_cast<const RowBlock*>(shared + routing_.blocks)[index];
-  if (part.rows == 0) return;
-  block.matrix = part.expert;
-  block.first_row = part.first;
-  block.rows = part.rows;
-  block.data.a = shared;
-  std::byte* const results = shared + routing_.results;
-  auto* const out = static_cast<std::byte*>(std::exchange(block.data.out, results));
-  move_along(block.data, {.b_bytes = shape_.experts.b_bytes, .column_stride = shape_.columns}, part.expert);
-  multiply(block);
-
-  const auto* const order = reinterpret_cast<const int64_t*>(shared + routing_.order);
-  const int64_t size = shape_.result_size, width = kernel_->tile.columns;
-  const int64_t begin = block.first_panel * width, end = std::min(shape_.columns, block.end_panel * width);
-  for (int64_t row = part.first; row < part.first + part.rows; ++row) {
-    std::memcpy(out + order[row] * out_stride_ + begin * size,
-                results + (row * shape_.columns + begin) * size, static_cast<size_t>((end - begin) * size));
+  block.rows = shape_.rows();
+  if (row_blocks_ > 1) {
+    const int64_t units = ceil_div(block.rows, row_unit_);
+    block.first_row = row_block * units / row_blocks_ * row_unit_;
+    block.rows = std::min(block.rows, (row_block + 1) * units / row_blocks_ * row_unit_) - block.first_row;
   }
+  multiply(block);
 }
 
 void GemmPlan::multiply(const GemmBlock& block) const {

@@ -11,14 +11,12 @@
 namespace lissom {
 
 /// A GEMM cut into independent tasks, each a block of rows times a range of panels. Neither the cuts nor the
-/// thread count change its result. A run has three stages, each of which ends before the next begins:
+/// thread count change its result. A run has two stages, and the first ends before the second begins:
 ///
-///     plan.route(data);                                    // on one thread
 ///     plan.prepare_rows(data, 0, plan.rows_to_prepare());  // in any ranges, on any threads
 ///     plan.run(data, 0, plan.task_count(), scratch);       // likewise
 ///
-/// The first two do nothing unless `shared_bytes` is positive. Experts are served by sorting the rows by
-/// expert, so a micro-kernel always meets dense rows that share one matrix.
+/// The first does nothing unless `shared_bytes` is positive.
 class GemmPlan {
  public:
   /// The result must not be empty.
@@ -29,15 +27,14 @@ class GemmPlan {
   /// What each thread needs: a multiple of 64.
   int64_t scratch_bytes() const;
 
-  /// Sorts the rows by expert.
-  void route(const GemmData& data) const;
-
   int64_t rows_to_prepare() const { return shared_bytes_ > 0 ? shape_.rows() : 0; }
-  /// Converts the rows of A if the micro-kernel asks for that, and brings them into the order of the experts.
+  /// Converts the rows of A if the micro-kernel asks for that.
   void prepare_rows(const GemmData& data, int64_t begin, int64_t end) const;
 
   int64_t task_count() const { return batch_count_ * column_ranges_ * row_blocks_; }
   void run(const GemmData& data, int64_t begin, int64_t end, std::byte* scratch) const;
+  /// A task that the caller has cut, of at most `block_rows` rows, as for the rows that chose one expert.
+  void run(const GemmBlock& block) const;
 
   // For micro-kernels.
 
@@ -45,7 +42,6 @@ class GemmPlan {
   const Kernel& kernel() const {
     return static_cast<const Kernel&>(*kernel_);
   }
-  /// With experts, its steps are those of the sorted rows.
   const GemmShape& shape() const { return shape_; }
   const RowLayout& row_layout() const { return row_layout_; }
   /// The most rows in a block.
@@ -59,27 +55,14 @@ class GemmPlan {
   int64_t slice_depth() const { return slice_depth_; }
 
  private:
-  struct RowBlock {
-    int64_t expert, first, rows;
-  };
-  /// Offsets in the shared memory, which starts with the prepared rows.
-  struct Routing {
-    int64_t results, order, blocks, counts;
-  };
-
   void cut_slices();
   void cut_rows();
   void divide_among(int threads);
-  void lay_out_shared_memory();
-  /// One of `blocks` nearly equal parts of some rows.
-  RowBlock part_of(const RowBlock& all, int64_t blocks, int64_t index) const;
   void move_along(GemmData& data, const BatchAxis& axis, int64_t position) const;
   void run_task(const GemmData& data, int64_t task, std::byte* scratch) const;
-  void multiply_for_expert(GemmBlock& block, int64_t index) const;
   void multiply(const GemmBlock& block) const;
 
   const MicroKernel* kernel_;
-  int64_t a_stride_, out_stride_;  // of the caller's rows, in bytes
   GemmShape shape_;
   RowLayout row_layout_;
   int64_t batch_count_;
@@ -88,9 +71,8 @@ class GemmPlan {
   bool b_is_resident_;
   int64_t slice_taps_, slice_depth_;
   int64_t row_unit_, block_rows_;
-  int64_t row_blocks_;  // with experts, the most that a run can have
+  int64_t row_blocks_;
   int64_t column_ranges_ = 1;
-  Routing routing_ = {};
   int64_t shared_bytes_ = 0;
 };
 

@@ -1,9 +1,5 @@
 #include "kernels/gemm/shape.h"
 
-#include <algorithm>
-
-#include "base/arithmetic.h"
-
 namespace lissom {
 
 GemmShape GemmShape::of_matrices(int64_t rows, int64_t depth, int64_t columns) {
@@ -19,10 +15,6 @@ int64_t GemmShape::batch_count() const {
   for (const BatchAxis& axis : batch) count *= axis.count;
   return count;
 }
-
-int64_t GemmShape::active_experts() const { return std::max<int64_t>(std::min(experts.count, rows()), 1); }
-
-int64_t GemmShape::rows_per_matrix() const { return ceil_div(rows(), active_experts()); }
 
 double GemmShape::operations() const {
   return 2.0 * static_cast<double>(batch_count() * groups * rows() * columns) * static_cast<double>(terms());

@@ -24,16 +24,6 @@ struct BatchAxis {
   int64_t residual_stride = 0;
 };
 
-/// A stack of matrices B, of which each run chooses one for each row of the result. Vectors that have an
-/// element for each column are stacked likewise. Such a GEMM has one line of rows, one tap, one group, no
-/// batch, no residual, and no quantisation parameters for single rows.
-struct Experts {
-  int64_t count = 0;
-  int64_t b_bytes = 0;  // from one matrix to the next
-  /// How many consecutive rows of the result read the same row of A.
-  int64_t per_token = 1;
-};
-
 /// Each position of a grid gives one row of the result: the rows of A at its taps, side by side, times B.
 /// The elements of a row are consecutive in A, in the result and in the residual. Steps are in elements.
 /// Each family's `gemm.h` says which of these shapes its micro-kernels take.
@@ -48,7 +38,6 @@ struct GemmShape {
   GridVector out_steps = {};
   GridVector residual_steps = {};
   SmallVector<BatchAxis, 2> batch;
-  Experts experts;
   /// The bytes in an element of the result and of the residual.
   int64_t result_size = 4;
 
@@ -71,10 +60,6 @@ struct GemmShape {
   /// The rows of B as it is stored, where blockwise weights share 32-bit words.
   int64_t b_rows() const { return format.bits > 0 ? format.words() : terms(); }
   int64_t batch_count() const;
-  /// The most experts that one run reads, or 1 if there are none.
-  int64_t active_experts() const;
-  /// How many rows meet one matrix B, if the rows spread evenly over the experts.
-  int64_t rows_per_matrix() const;
   /// Multiplications and additions.
   double operations() const;
 };
@@ -92,8 +77,6 @@ struct GemmData {
   const void* block_scales = nullptr;
   const void* block_zero_points = nullptr;
 
-  /// The expert of each row of the result. All must be in range.
-  const int64_t* experts = nullptr;
   /// Aligned memory of GemmPlan::shared_bytes, for all threads.
   std::byte* shared = nullptr;
   /// Whether to read B from its end, where the last GEMM with it has left it in cache.

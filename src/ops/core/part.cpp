@@ -9,8 +9,9 @@ std::shared_ptr<const void> Part::prepare(Preparation& op) const {
   check_declared_call(op.node, type);
   Edges edges;
   for (const uint32_t i : inputs) edges.push_back(i < op.node.inputs.size() ? op.node.inputs[i] : nullptr);
-  const auto part =
-      std::make_shared<Node>(make_node(type, std::move(edges), {op.node.outputs[0]}, attributes));
+  Edge* const* output = op.node.outputs.data();
+  while (!*output) ++output;  // a node without any is pruned
+  const auto part = std::make_shared<Node>(make_node(type, std::move(edges), {*output}, attributes));
   Preparation preparation = op.of_part(*part);
   if (part->op->prepare) part->prepared = part->op->prepare(preparation);
   for (const uint32_t packed : preparation.packed_inputs) op.packed_inputs.push_back(inputs[packed]);

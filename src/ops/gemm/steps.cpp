@@ -107,7 +107,6 @@ void GemmStep::run(const Run& run, GemmData data) const {
     __builtin_prefetch(reinterpret_cast<const std::byte*>(parts_.data()) + offset);
   if (const GemmPlan& plan = parts_.front().plan; plan.shared_bytes() > 0) {
     data.shared = run.data(shared_);
-    plan.route(data);
     run.parallel_ranges(preparing_threads_, plan.rows_to_prepare(), 1,
                         [&](int64_t begin, int64_t end, int) { plan.prepare_rows(data, begin, end); });
   }

@@ -121,7 +121,7 @@ int64_t weight_size(const MicroKernel& kernel) { return kernel.weights == Weight
 double nanoseconds(const GemmShape& shape) {
   // Reading B costs as much as a dozen rows, and writing a result as much as a dozen terms.
   return static_cast<double>(shape.batch_count() * shape.groups) *
-         static_cast<double>(std::max(shape.rows(), 12 * shape.active_experts())) *
+         static_cast<double>(std::max<int64_t>(shape.rows(), 12)) *
          static_cast<double>(round_up(shape.columns, 16)) * (static_cast<double>(shape.terms()) + 12) / 50;
 }
 

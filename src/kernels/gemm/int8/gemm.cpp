@@ -164,8 +164,7 @@ const RowTerms* describe_rows(const GemmBlock& block, const BlockState& state, R
 
 double nanoseconds(const GemmShape& shape) {
   // Reading B costs as much as a dozen rows, and the epilogue of a result as much as 32 terms.
-  return static_cast<double>(shape.batch_count()) *
-         static_cast<double>(std::max(shape.rows(), 12 * shape.active_experts())) *
+  return static_cast<double>(shape.batch_count()) * static_cast<double>(std::max<int64_t>(shape.rows(), 12)) *
          static_cast<double>(round_up(shape.columns, 16)) * static_cast<double>(shape.terms() + 32) / 200;
 }
 

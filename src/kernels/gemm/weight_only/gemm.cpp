@@ -18,8 +18,7 @@ constexpr int64_t largest_quantized_block = 1 << 14;
 constexpr int64_t dequantized_rows = 256;
 
 double time_at(const GemmShape& shape, double operations_per_nanosecond) {
-  return shape.operations() * (1 + 4.0 / static_cast<double>(shape.rows_per_matrix())) /
-         operations_per_nanosecond;
+  return shape.operations() * (1 + 4.0 / static_cast<double>(shape.rows())) / operations_per_nanosecond;
 }
 
 /// The rows of a panel's words that each stream has room for.
@@ -114,7 +113,7 @@ void multiply_quantized(const GemmBlock& block, const GemmPanel& panel) {
 
 // Activations in f32.
 
-bool has_few_rows(const GemmShape& shape) { return shape.rows_per_matrix() <= few_rows; }
+bool has_few_rows(const GemmShape& shape) { return shape.rows() <= few_rows; }
 
 double f32_nanoseconds(const GemmShape& shape) { return time_at(shape, 100); }
 

@@ -1,6 +1,6 @@
 // GEMM of f32 activations by weights of 2, 4 or 8 bits.
 //
-// Its micro-kernels take a GemmShape of dense matrices, with or without experts, whose depth is the format's.
+// Its micro-kernels take a GemmShape of dense matrices, whose depth is the format's.
 // Of the epilogue they apply the bias. The quantised weights are packed as a matrix of 32-bit words, and the
 // scales and the zero points as BlockValues. Each expert is packed alone, and they lie one after another.
 #pragma once
