@@ -21,7 +21,8 @@ constexpr int64_t block_queries = 24;
 /// Each task packs the keys and values anew, which costs about as much as eight of its queries.
 constexpr int64_t max_task_queries = 768;
 constexpr int64_t max_unpacked_queries = 8;
-/// A part is some ten microseconds of work, of which merging it takes under a hundredth.
+/// A part is some ten microseconds of work, of which merging it takes under a hundredth. Unpacked, it is one
+/// block, since memory is read faster in longer streams.
 constexpr int64_t part_keys = 2 * max_block_keys;
 
 int64_t aligned_bytes(int64_t floats) { return round_up(checked_multiply(floats, 4), 64); }
@@ -44,7 +45,7 @@ struct Attention::Problem {
   int64_t queries;
   int64_t position;            // of the first query
   int64_t key_count;           // of the sequence
-  int64_t first_key, end_key;  // that the queries see, from the start of a block
+  int64_t first_key, end_key;  // that the queries see
 };
 
 /// Where the softmax of a problem's queries accumulates.
@@ -66,7 +67,7 @@ Attention::Attention(Isa isa, AttentionShape shape, int threads)
              !can_multiply_in_place(shape_.key_rows, shape_.depth) ||
              !can_multiply_in_place(shape_.value_rows, shape_.columns)),
       splits_keys_(shape_.queries.count < 2 * block_queries && shape_.keys > part_keys),
-      block_keys_(std::min(shape_.keys, max_block_keys)),
+      block_keys_(std::min(shape_.keys, packs_ ? max_block_keys : part_keys)),
       // An odd number of cache lines spreads the rows over the cache's sets.
       score_stride_(round_up(block_keys_, 16) | 16),
       query_parts_(ceil_div(shape_.queries.count, max_task_queries)) {
@@ -151,7 +152,9 @@ Attention::Problem Attention::problem_at(const AttentionData& data, int64_t inde
   const auto* span = reinterpret_cast<const KeySpan*>(problem.data[Of::span]);
   problem.position = shape_.position + first * shape_.position_step + (span ? span->position : 0);
   problem.key_count = span ? span->count : shape_.keys;
-  problem.first_key = std::max<int64_t>(problem.position - shape_.left, 0) / block_keys_ * block_keys_;
+  // Queries that fall to different tasks must meet the same blocks.
+  problem.first_key = std::max<int64_t>(problem.position - shape_.left, 0);
+  if (packs_) problem.first_key -= problem.first_key % block_keys_;
   const int64_t last_position = problem.position + (problem.queries - 1) * shape_.position_step;
   problem.end_key = std::min(problem.key_count, last_position + shape_.right + 1);
   return problem;
