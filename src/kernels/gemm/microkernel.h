@@ -77,6 +77,9 @@ struct Blocking {
   bool always_divides_columns = false;
   /// Whether consecutive tasks share their columns, and not their rows.
   bool walks_rows_first = false;
+  /// Whether `multiply` gets all the panels of a task as one, which needs a single group. One row takes less
+  /// than a microsecond for a panel.
+  bool joins_panels = false;
 };
 
 struct MicroKernel {

@@ -158,12 +158,14 @@ void GemmPlan::run_task(const GemmData& data, int64_t task, std::byte* scratch) 
 void GemmPlan::multiply(const GemmBlock& block) const {
   if (kernel_->prepare_a) kernel_->prepare_a(block);
   const int64_t width = kernel_->tile.columns;
-  for (int64_t i = block.first_panel; i < block.end_panel; ++i) {
-    const int64_t index = block.data.backward ? block.first_panel + block.end_panel - 1 - i : i;
+  const int64_t joined = kernel_->blocking.joins_panels ? block.end_panel - block.first_panel : 1;
+  for (int64_t i = block.first_panel; i < block.end_panel; i += joined) {
+    const int64_t index = block.data.backward ? block.first_panel + block.end_panel - joined - i : i;
     const int64_t group = shape_.groups == 1 ? 0 : index / group_panels_;
     const int64_t place = index - group * group_panels_;
     GemmPanel panel{shape_.b_is_packed ? static_cast<const std::byte*>(block.data.b) : nullptr, group,
-                    group * shape_.columns + place * width, std::min(shape_.columns - place * width, width)};
+                    group * shape_.columns + place * width,
+                    std::min(shape_.columns - place * width, joined * width)};
     move_by(panel.b, group * group_bytes_ + place * panel_bytes_);
     kernel_->multiply(block, panel);
   }

@@ -52,8 +52,8 @@ struct WeightOnlyPanelGemm {
 /// that it calls.
 struct WeightOnlyMicroKernel : MicroKernel {
   void (*quantize_row)(ActivationPart* target, const float* row, const WeightOnlyFormat&) = nullptr;
-  /// Given the memory to `unpack` the panel into, it takes the words apart only once. That needs a byte for
-  /// each weight, and a float for each block.
+  /// Goes on through the following panels, for as many columns as there are. Given the memory to unpack a
+  /// panel into, a byte for each weight and a float for each block, it takes the words apart only once.
   void (*multiply_quantized)(const WeightOnlyPanelGemm&, const ActivationPart* a,
                              uint32_t* unpacked) = nullptr;
 
@@ -127,6 +127,7 @@ consteval MicroKernel describe_quantizing(const char* name, Isa isa, CpuFeatures
   kernel.needs = needs;
   kernel.accumulator = ElementType::i32;
   kernel.blocking.a_element_bytes = 1;
+  kernel.blocking.joins_panels = true;
   kernel.accepts = may_quantize;
   kernel.nanoseconds = quantized_nanoseconds;
   kernel.convert_row = quantize_row;

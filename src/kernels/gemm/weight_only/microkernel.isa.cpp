@@ -49,8 +49,9 @@ struct BlockRow {
   BlockRow(values, type, block).write(target);
 }
 
-void write(const WeightOnlyPanelGemm& gemm, const float* sums, int64_t first_row, int64_t rows) {
-  const int64_t columns = gemm.columns, stride = gemm.out_stride;
+LISSOM_INLINE void write(const WeightOnlyPanelGemm& gemm, const float* sums, int64_t first_row,
+                         int64_t rows) {
+  const int64_t columns = lesser<int64_t>(gemm.columns, panel_width), stride = gemm.out_stride;
   for (int64_t j = 0; j < columns; j += lanes) {
     const Floats bias = gemm.bias ? load_up_to(gemm.bias + j, columns - j) : Floats{};
     float* out = gemm.out + first_row * stride + j;
@@ -359,19 +360,20 @@ struct Tiles {
   Multiply multiply[3];
 };
 
-void multiply_with(const Tiles& tiles, const WeightOnlyPanelGemm& gemm, const ActivationPart* a,
-                   uint32_t* planes) {
-  const WeightOnlyPanel wide = planes ? unpack(planes, gemm, tiles.centres) : gemm.panel;
+LISSOM_INLINE void multiply_panel(const Tiles& tiles, const WeightOnlyPanelGemm& gemm,
+                                  const ActivationPart* a, uint32_t* planes) {
+  WeightOnlyPanel wide{};
+  if (planes) wide = unpack(planes, gemm, tiles.centres);
   const int64_t stride = gemm.format.blocks * parts_in_block(gemm.format);
   int64_t row = 0;
   for (int i = planes ? 0 : 1; i < 3; ++i) {
     for (const int rows = tiles.rows[i]; row + rows <= gemm.rows; row += rows, a += rows * stride) {
-      alignas(cache_line) float totals[weight_only_gemm::row_unit * panel_width];
       // A store that waits for its line would hold up those to the next tile's totals.
       for (int r = 0; r < rows; ++r) {
-        for (int64_t j = 0; j < gemm.columns; j += cache_line / 4)
+        for (int j = 0; j < panel_width && j < gemm.columns; j += cache_line / 4)
           __builtin_prefetch(gemm.out + (row + r) * gemm.out_stride + j, 1);
       }
+      alignas(cache_line) float totals[weight_only_gemm::row_unit * panel_width];
       tiles.multiply[i](totals, gemm.format, i == 0 ? wide : gemm.panel, a);
       if (gemm.panel.zero_points) subtract_zero_points(totals, rows, gemm.format, gemm.panel, a);
       write(gemm, totals, row, rows);
@@ -379,11 +381,30 @@ void multiply_with(const Tiles& tiles, const WeightOnlyPanelGemm& gemm, const Ac
   }
 }
 
+void multiply_panels(const Tiles& tiles, WeightOnlyPanelGemm gemm, const ActivationPart* a,
+                     uint32_t* planes) {
+  const WeightOnlyFormat& format = gemm.format;
+  const int64_t words =
+      (format.blocks * format.block_size * format.bits / 32 + weight_streams - 1) / weight_streams;
+  const auto values_bytes = [&](ElementType type) {
+    return format.blocks * panel_width * (type == ElementType::f32 ? 4 : 2);
+  };
+  for (;;) {
+    multiply_panel(tiles, gemm, a, planes);
+    if ((gemm.columns -= panel_width) <= 0) return;
+    gemm.panel.quantized += words * panel_width;
+    gemm.panel.scales += values_bytes(format.scale_type);
+    if (gemm.panel.zero_points) gemm.panel.zero_points += values_bytes(format.zero_point_type);
+    if (gemm.bias) gemm.bias += panel_width;
+    gemm.out += panel_width;
+  }
+}
+
 /// Values of 8 bits are summed by `wide`, and others by `narrow`.
 template <Summing narrow, Summing wide>
 void multiply_quantized(const WeightOnlyPanelGemm& gemm, const ActivationPart* a, uint32_t* planes) {
   static constexpr Tiles by_bits[] = {Tiles::of<narrow, 2>(), Tiles::of<narrow, 4>(), Tiles::of<wide, 8>()};
-  multiply_with(by_bits[gemm.format.bits / 4], gemm, a, planes);
+  multiply_panels(by_bits[gemm.format.bits / 4], gemm, a, planes);
 }
 
 // Activations in f32.
