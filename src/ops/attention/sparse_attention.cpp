@@ -163,7 +163,7 @@ void emit_block_attention(Binding& op, const Operand& q, std::span<const Operand
   const int64_t block = std::min(op.node.integer("sparse_block_size"), total),
                 tile = std::min(queries, block);
   const int64_t row_bytes = size * static_cast<int64_t>(size_of(caches[0].type));
-  const KeyValueLayout rows{.stride = row_bytes, .widen = row_widener(caches[0].type)};
+  const KeyValueLayout rows{.stride = row_bytes, .narrow = narrow_row_kernels(caches[0].type)};
   const double scale = nonzero_scale(op.node).value_or(1 / std::sqrt(static_cast<double>(size)));
   AttentionShape shape{.queries = {.count = tile},
                        .depth = size,
