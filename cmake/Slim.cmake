@@ -98,19 +98,6 @@ target_link_libraries(lissom_slim PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIB
 set_target_properties(lissom_slim PROPERTIES EXPORT_NAME lissom LINKER_LANGUAGE CXX
   INTERFACE_INCLUDE_DIRECTORIES "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>;$<INSTALL_INTERFACE:include>")
 
-# Packed relocations take a twentieth of the room. The C library that loads them must know them.
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_CROSSCOMPILING)
-  include(CheckCXXSourceCompiles)
-  set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:-z,pack-relative-relocs LINKER:--fatal-warnings)
-  check_cxx_source_compiles("#include <features.h>
-    static_assert(__GLIBC_PREREQ(2, 36));
-    int main() {}" LISSOM_PACKS_RELOCATIONS)
-  unset(CMAKE_REQUIRED_LINK_OPTIONS)
-  if(LISSOM_PACKS_RELOCATIONS)
-    add_link_options(LINKER:-z,pack-relative-relocs)
-  endif()
-endif()
-
 if(NOT LISSOM_SMALLEST OR APPLE OR WIN32)
   return()
 endif()
