@@ -416,15 +416,16 @@ class Decoder {
  public:
   explicit LISSOM_INLINE Decoder(const WeightOnlyFormat& format) {
     for_tile<1, 16 / lanes>([&](int, int v) {
-      table_[v] = listed ? load(format.codebook + v * lanes) : centred(lane_indices() + v * lanes);
+      table_[v] =
+          listed ? load(format.codebook + v * lanes) : centred(as_unsigned(lane_indices() + v * lanes), 0);
     });
   }
 
   /// Value number `i` of each word.
   LISSOM_INLINE Floats operator()(Bits words, int i) const {
-    const Ints quantized =
-        as_signed(words >> (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? (i * bits) ^ 24 : i * bits));
-    if (!listed && (bits > 4 || !LISSOM_AVX512)) return centred(quantized);
+    const int shift = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? (i * bits) ^ 24 : i * bits;
+    if (!listed && (bits > 4 || !LISSOM_AVX512)) return centred(words, shift);
+    const Ints quantized = as_signed(words >> shift);
 #if LISSOM_AVX512
     return _mm512_maskz_permutexvar_ps(0xffff, reinterpret_cast<__m512i>(quantized), table_[0]);
 #elif LISSOM_AVX2
@@ -443,8 +444,10 @@ class Decoder {
   }
 
  private:
-  static LISSOM_INLINE Floats centred(Ints quantized) {
-    return to_floats((quantized & ((1 << bits) - 1)) - (1 << (bits - 1)));
+  /// With its top bit flipped, a value is its distance from the middle in two's complement.
+  static LISSOM_INLINE Floats centred(Bits words, int shift) {
+    constexpr uint32_t top_bits = 0xffffffff / ((1u << bits) - 1) << (bits - 1);
+    return to_floats(as_signed((words ^ top_bits) << (32 - bits - shift)) >> (32 - bits));
   }
 
   Floats table_[16 / lanes];
