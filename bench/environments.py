@@ -22,6 +22,16 @@ _HUGGING_FACE = (
     "sentence-transformers==5.7.0",
     "transformers==4.57.6",
 )
+_SEARCH_CONVERTERS = (
+    "jinja2",
+    "networkx",
+    "onnx==1.24.0",
+    "onnxscript==0.7.2",
+    "psutil",
+    "setuptools",
+    "sympy",
+    "transformers==4.46.3",
+)
 _PYTORCH = re.compile(r"(torch|torchgen|functorch|triton|nvidia\w*|cuda\w*)(-.*)?")
 
 
@@ -50,14 +60,20 @@ def from_pypi(name: str, *packages: str, borrowed: Path | None = None) -> Path:
 
 
 def hugging_face() -> Path:
-    """The interpreter of optimum and sentence-transformers, which need an older transformers than the corpus.
+    """The interpreter of optimum and sentence-transformers, which need an older transformers."""
+    return from_pypi("hugging-face", *_HUGGING_FACE, ONNXRUNTIME, borrowed=_pytorch())
 
-    It borrows the corpus's PyTorch, which takes gigabytes.
-    """
+
+def search_converters() -> Path:
+    """The interpreter of ONNX Runtime's converters to its search operators, which need an even older one."""
+    return from_pypi("search-converters", *_SEARCH_CONVERTERS, ONNXRUNTIME, borrowed=_pytorch())
+
+
+def _pytorch() -> Path:
+    """A folder that lends the corpus's PyTorch, which takes gigabytes."""
     exporters = site_packages(environment("corpus"))
     names = [entry.name for entry in sorted(exporters.iterdir()) if _PYTORCH.fullmatch(entry.name)]
-    pytorch = installed("pytorch", names, lambda folder: link(folder, [exporters / name for name in names]))
-    return from_pypi("hugging-face", *_HUGGING_FACE, ONNXRUNTIME, borrowed=pytorch)
+    return installed("pytorch", names, lambda folder: link(folder, [exporters / name for name in names]))
 
 
 def empty_environment(folder: Path, borrowed: Path | None = None) -> Path:

@@ -9,6 +9,7 @@
 #include "ops/elementwise/number_text.h"
 #include "ops/gemm/plain_loops.h"
 #include "ops/gemm/steps.h"
+#include "ops/search/model.h"
 #include "passes/canonicalize/rewrites.h"
 #include "passes/declarations.h"
 #include "passes/lower/promote_to_f32.h"

@@ -15,6 +15,7 @@ from onnx import TensorProto
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from differential.case import Case
+from support.decoders import constant_translator, summing_decoder
 from support.values import Seq
 
 
@@ -452,6 +453,21 @@ def _tokens(*values):
     return np.repeat(np.float32(values), 8).reshape(1, -1, 8)
 
 
+def _shares_a_bias_between_beams(case):
+    batch, heads = case.input(4 if "Masked" in case.op else 5).shape[:2]
+    beams = case.input(9).shape[1]
+    return batch > 1 and (heads == 1 or beams > 1)
+
+
+def _search(op, model, inputs, **attributes):
+    """From the token 0, in a vocabulary that ends with the end token."""
+    attributes |= model | {"eos_token_id": 3, "pad_token_id": 3}
+    sequences = onnx.helper.make_tensor_type_proto(TensorProto.INT32, None)
+    return Case(
+        f"com.microsoft::{op}", 1, [np.int32([[0]]), *inputs], attributes, output_types={0: sequences}
+    )
+
+
 _ONE_GROUP = {"num_heads": 1, "kv_num_heads": 1}
 _ONE_HEAD = np.ones((1, 1, 2, 1), np.float32)
 _CROP = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
@@ -716,13 +732,9 @@ NETWORK_BUGS = [
     ),
     Bug(
         "first sequence's bias",
-        "com.microsoft::MultiHeadAttention",
+        "com.microsoft::MultiHeadAttention com.microsoft::DecoderMaskedMultiHeadAttention",
         "With cache_indirection, sequences get another's bias if they have several beams, or heads share it.",
-        lambda case: (
-            all(case.input(i) is not None for i in (5, 9))
-            and case.input(5).shape[0] > 1
-            and (case.input(5).shape[1] == 1 or case.input(9).shape[1] > 1)
-        ),
+        _shares_a_bias_between_beams,
         Case(
             "com.microsoft::MultiHeadAttention",
             1,
@@ -740,6 +752,58 @@ NETWORK_BUGS = [
             output_types=dict.fromkeys(range(3), onnx.helper.make_tensor_type_proto(TensorProto.FLOAT, None)),
         ),
         [np.float32([[[0]], [[1]]]), *[np.float32([0, 1, 0, 1]).reshape(2, 1, 2, 1)] * 2],
+    ),
+    Bug(
+        "shared buffers of a search",
+        "com.microsoft::BeamSearch com.microsoft::WhisperBeamSearch",
+        "Caches updated in place do not follow the beams, or after an encoder keep their first length.",
+        lambda case: (
+            case.attributes["decoder"].input[-1].name == "past_sequence_length"
+            and ("encoder" in case.attributes or case.input(3) > 1)
+        ),
+        _search(
+            "BeamSearch",
+            summing_decoder(
+                [[0, 1, 0.5, -9], [0, 0, 0.1, -9], [4, 5, -9, -9], [9, 0, 0, -9], [0, 0, 9, -9]],
+                shares_buffers=True,
+            ),
+            [*np.int32([[4], [0], [2], [2]]), np.float32([1])],
+        ),
+        [np.int32([[[0, 2, 1, 0], [0, 1, 2, 0]]])],
+    ),
+    Bug(
+        "one token after an encoder",
+        "com.microsoft::BeamSearch",
+        "With a max_length of 2, the encoder's logits are dropped, and the decoder sees its token twice.",
+        lambda case: case.input(1) == 2 and case.attributes["encoder"].output[0].name == "logits",
+        _search(
+            "BeamSearch",
+            constant_translator([0, 9, 0, 0], [0, 0, 9, 0]),
+            [*np.int32([[2], [0], [1], [1]]), np.float32([1])],
+        ),
+        [np.int32([[[0, 1]]])],
+    ),
+    Bug(
+        "presence penalty",
+        "com.microsoft::Sampling",
+        "The first token of the first sequence gets the penalties of all.",
+        lambda case: case.input(7).any() and case.attributes["presence_penalty"] != 0,
+        _search(
+            "Sampling",
+            summing_decoder([[0, 9, 0, -9]]),
+            [np.int32([2]), *[None] * 5, np.int32([[0, 1, 1, 0]])],
+            presence_penalty=20.0,
+            top_p=0.5,
+        ),
+        [np.int32([[0, 0]])],
+    ),
+    Bug(
+        "a nucleus of no tokens",
+        "com.microsoft::Sampling",
+        "With a top_p of 0, rounding decides whether the best token stays, or all become equally likely.",
+        lambda case: not any(map(case.attributes.get, ["top_p", "min_tokens_to_keep", "custom"])),
+        _search("Sampling", summing_decoder([[-200, -200, 0, -200]]), [np.int32([3])]),
+        [np.int32([[0, 2, 2]])],
     ),
     Bug(
         "windows of padding",

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/features.h"
 #include "kernels/copy/strided_copy.h"
+#include "ops/search/model.h"
 
 namespace lissom {
 namespace {
@@ -52,6 +54,7 @@ void describe_scan_inputs(const Node& node, Graph& body) {
 }  // namespace
 
 void describe_body_inputs(const Node& node, Graph& body) {
+  if (node.domain == microsoft_domain) linked<describe_search_inputs>()(body);
   if (!node.domain.empty()) return;
   if (node.type == "Loop") describe_loop_inputs(node, body);
   if (node.type == "Scan") describe_scan_inputs(node, body);

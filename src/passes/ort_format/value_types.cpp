@@ -122,7 +122,7 @@ void ValueTypes::describe_inputs(const Node& node, Graph& body) {
   for (size_t i = 0; i < own; ++i) {
     // The first Scan has an input for the sequences' lengths before those of its body.
     const size_t position = node.type == "Scan" && node.opset < 9 ? i + 1 : i;
-    const Edge* outer = position < given ? node.inputs[position] : nullptr;
+    const Edge* outer = position < given && node.domain.empty() ? node.inputs[position] : nullptr;
     const bool is_loop = node.type == "Loop";
     assign(*body.inputs[i], is_loop && i < 2 ? tensor_of(i == 0 ? ElementType::i64 : ElementType::boolean)
                             : !outer         ? body.declared_inputs[i].type

@@ -110,6 +110,34 @@ def multi_head_attention(d):
     return d.case(inputs, d.pick(1, 3, 3, 4), settings, num_heads=heads, **masking(d))
 
 
+@generates("com.microsoft::DecoderMaskedMultiHeadAttention")
+def decoder_masked_attention(d):
+    entries, beams, heads, size = d.pick(1, 2), d.pick(1, 1, 2, 3), d.pick(1, 2, 3), d.pick(1, 4, 8)
+    batch, rows, is_cross = entries * beams, d.pick(1, 3, 6), d.chance(0.3)
+    keys = rows if is_cross else d.randint(1, rows)
+    token, cache = [batch, 1, heads * size], [batch, heads, rows, size]
+    inputs = [values(d, *token), *(values(d, *(cache if is_cross else token)) for _ in range(2))]
+    inputs += [d.tensor(np.int32, [batch, keys], 0, 1) if d.chance(0.4) else None, *[None] * 6]
+    inputs.append(values(d, 3 * heads * size) if d.chance() else None)
+    if not is_cross:
+        inputs[4:7] = score_bias(d, batch, heads, 1, keys), values(d, *cache), values(d, *cache)
+        inputs[7] = np.int32([keys - 1])
+    if not is_cross and d.chance(0.6):
+        inputs[8:10] = np.int32([beams]), d.tensor(np.int32, [entries, beams, rows], 0, beams - 1)
+    scores = d.chance(0.4)
+    declared = helper.make_tensor_type_proto(d.element_type("query"), None)
+    return d.case(
+        inputs,
+        [True, not is_cross, not is_cross, True] if scores else 1 if is_cross else 3,
+        {"output_types": dict.fromkeys(range(4), declared), **precision(d, inputs[3])},
+        num_heads=heads,
+        past_present_share_buffer=int(not is_cross),
+        output_qk=int(scores),
+        scale=d.pick(None, 0.3),
+        mask_filter_value=d.pick(-20.0, -2.0),
+    )
+
+
 @generates("com.microsoft::Attention", "com.microsoft::QAttention")
 def projecting_attention(d):
     batch, queries, _, past = lengths(d)
