@@ -46,7 +46,7 @@ void infer_masked_pool(Inference& op) {
   Dims mask = x;
   mask[0] = mask[1] = Dim::unknown();
   check_dims(op, 1, mask);
-  check(may_equal(product(x), 0) || may_be_at_most(1, product(op.dims(1))), "the mask must not be empty");
+  check(may_equal(x[0] * x[1], 0) || may_be_at_most(1, product(op.dims(1))), "the mask must not be empty");
   op.set_dims(0,
               windowed_dims(op.node, WindowUse::pooling, x, x[1], to_dims(op.node.integers("kernel_shape"))));
 }
@@ -62,9 +62,8 @@ void bind_masked_pool(Binding& op) {
     taps *= static_cast<double>(given[i].kernel);
   }
   const int64_t planes = x.shape[0] * x.shape[1], area = x.size() / planes;
-  op.step([=, x = x.ref, masks = mask.ref, period = area > 0 ? mask.size() / area : 1, y = y.ref,
-           pooled = y.size() / planes, first_masked = int64_t{given.size() > 1},
-           threads = op.threads_for(taps)](Run& run) {
+  op.step([=, x = x.ref, masks = mask.ref, period = mask.size() / area, y = y.ref, pooled = y.size() / planes,
+           first_masked = int64_t{given.size() > 1}, threads = op.threads_for(taps)](Run& run) {
     run.parallel_for(threads, planes, [&](int64_t plane, int) {
       // Only ONNX Runtime's kernel defines the operator. It finds a plane's mask so, and never masks the
       // first element of a plane that has several axes.

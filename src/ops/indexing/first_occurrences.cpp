@@ -1,10 +1,11 @@
 // Microsoft's Unique. Unlike ONNX's, it does not sort, and no NaN equals another.
 
+#include <algorithm>
 #include <cmath>
 
+#include "base/types/convert.h"
 #include "ops/attention/heads.h"
 #include "ops/core/work_meter.h"
-#include "ops/indexing/lookup.h"
 #include "ops/text/dictionary.h"
 
 namespace lissom {
@@ -17,28 +18,31 @@ void infer_first_occurrences(Inference& op) {
 }
 
 void bind_first_occurrences(Binding& op) {
-  const Operand x = op.input(0), places = op.temporary(ElementType::i64, x.shape);
+  const int64_t size = op.shape(0)[0];
+  const Operand places = op.temporary(ElementType::i64, op.shape(0));
   op.set_output(1, places);
-  op.step([x, keys = op.converted(x, ElementType::f32).ref, places = places.ref,
+  op.step([size, type = op.type(0), x = op.input_as(0, ElementType::f32).ref, places = places.ref,
            values = op.dynamic_output(0), tallies = op.dynamic_output(2)](Run& run) {
     Dictionary seen;
-    std::vector<int64_t> firsts, counts;
     WorkMeter meter(run);
-    for (int64_t i = 0; i < x.shape[0]; ++i) {
+    const float* const elements = run.data<float>(x);
+    int64_t *const all = run.data<int64_t>(places), count = 0;
+    for (int64_t i = 0; i < size; ++i) {
       meter.add(4);
-      const float key = run.data<float>(keys)[i] + 0.0f;  // both zeros are one key
+      const float key = elements[i] + 0.0f;  // both zeros are one key
       int64_t nowhere = Dictionary::absent;
       int64_t& place = std::isnan(key) ? nowhere : seen[as_key(key)];
-      if (place == Dictionary::absent) {
-        place = std::ssize(firsts);
-        firsts.push_back(i);
-        counts.push_back(0);
-      }
-      ++counts[place];
-      run.data<int64_t>(places)[i] = place;
+      if (place == Dictionary::absent) place = count++;
+      all[i] = place;
     }
-    run.set_value(values, gathered(run.value(x).tensor(), 0, firsts));
-    run.set_value(tallies, Tensor::of({std::ssize(counts)}, counts));
+    Tensor firsts(ElementType::f32, {count}), counts(ElementType::i64, firsts.shape());
+    auto* const totals = static_cast<int64_t*>(counts.data());
+    std::fill_n(totals, count, 0);
+    for (int64_t i = 0; i < size; ++i) {
+      if (totals[all[i]]++ == 0) static_cast<float*>(firsts.data())[all[i]] = elements[i];
+    }
+    run.set_value(values, converted(firsts, type));
+    run.set_value(tallies, std::move(counts));
   });
 }
 

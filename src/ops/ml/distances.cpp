@@ -17,13 +17,15 @@ void infer_cdist(Inference& op) {
 }
 
 void bind_cdist(Binding& op) {
+  static constexpr int64_t swapped_axes[] = {1, 0};
   const ElementType type = lane_type(op.type(0));
-  const Operand a = op.input_as(0, type), b = op.input_as(1, type);
-  const Operand axis = op.reshaped(op.scalar(1, ElementType::i64), {1});
+  const Operand sides[] = {op.input_as(0, type), op.input_as(1, type).transposed(swapped_axes)};
   Program program(op);
-  Term sum = program.read(op.call("Gemm", {a, b}, {{"alpha", -2.0f}, {"transB", 1}}));
-  sum = sum + program.read(op.call("ReduceSumSquare", {a, axis}));
-  sum = sum + program.read(op.call("ReduceSumSquare", {b, axis}, {{"keepdims", 0}}));
+  Term sum = program.read(op.call("MatMul", sides, {}, 1)[0]) * -2;
+  for (const int i : {0, 1}) {
+    const Operand arguments[] = {sides[i], op.scalar(1 - i, ElementType::i64)};
+    sum = sum + program.read(op.call("ReduceSumSquare", arguments, {}, 1)[0]);
+  }
   sum = apply(Unary::abs, sum);  // rounding may take it below zero
   program.write_output(0, takes_root(op.node) ? apply(Unary::sqrt, sum) : sum);
 }
@@ -39,7 +41,7 @@ extern const Operator op_ms_CDist = {
     .attributes = "metric:string=sqeuclidean",
     .infer = infer_cdist,
     .bind = bind_cdist,
-    .calls = "Gemm ReduceSumSquare",
+    .calls = "MatMul ReduceSumSquare",
     .traits = {.cost = Cost::heavy},
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "kernels/misc/blend.h"
 #include "ops/attention/heads.h"
 #include "ops/core/attributes/choice.h"
@@ -33,141 +34,215 @@ void infer_attention_lstm(Inference& op) {
   const Dim batch = x[1], hidden = positive_attribute(op.node, "hidden_size"), width = hidden * 4;
   const Dim depth = dims_of_rank(op, attending::memory, 3)[2], units = dims_of_rank(op, attending::v, 2)[1];
   const Dim attention = op.has_input(attending::layer) ? dims_of_rank(op, attending::layer, 3)[2] : depth;
-  const auto expect = [&](size_t input, Dim first, Dim second, Dim third) {
-    check_dims(op, input, {first, second, third});
-  };
-  expect(recurrent::w, directions, width, x[2] + attention);
-  expect(recurrent::r, directions, width, hidden);
-  expect(attending::query_weights, directions, hidden, units);
-  expect(attending::key_weights, directions, depth, units);
-  expect(attending::memory, batch, Dim::unknown(), depth);
-  expect(attending::layer, directions, hidden + depth, attention);
-  for (const size_t input : {recurrent::initial_h, recurrent::initial_c})
-    expect(input, directions, batch, hidden);
-  for (const size_t input : {size_t{recurrent::lengths}, size_t{attending::lengths}})
-    check_dims(op, input, {batch});
-  check_dims(op, recurrent::bias, {directions, width * 2});
-  check_dims(op, recurrent::peepholes, {directions, hidden * 3});
-  check_dims(op, attending::v, {directions, units});
+  // Of each input from W on.
+  const struct {
+    size_t rank;
+    Dim dims[3];
+  } expected[] = {{3, {directions, width, x[2] + attention}},
+                  {3, {directions, width, hidden}},
+                  {2, {directions, width * 2}},
+                  {1, {batch}},
+                  {3, {directions, batch, hidden}},
+                  {3, {directions, batch, hidden}},
+                  {2, {directions, hidden * 3}},
+                  {3, {directions, hidden, units}},
+                  {3, {directions, depth, units}},
+                  {2, {directions, units}},
+                  {3, {batch, Dim::unknown(), depth}},
+                  {1, {batch}},
+                  {3, {directions, hidden + depth, attention}}};
+  size_t input = recurrent::w;
+  for (const auto& shape : expected) check_dims(op, input++, std::span(shape.dims, shape.rank));
   op.set_dims(0, {x[0], directions, batch, hidden});
   for (const size_t output : {1, 2}) op.set_dims(output, {directions, batch, hidden});
 }
 
-/// A product by a matrix that is the same at all times, and so is packed once in a run.
-class RepeatedProduct {
- public:
-  /// Rows are `in_stride` and `out_stride` elements apart.
-  void bind(Binding& op, const Operand& matrix, int64_t rows, int64_t in_stride, int64_t out_stride) {
-    const int64_t depth = matrix.shape[0], columns = matrix.shape[1];
-    if (columns == 0) return;
-    packed_ = op.temporary(ElementType::f32, {packed_size(active_isa(), depth, columns)}).ref;
-    op.step([matrix, packed = packed_](Run& run) {
-      pack_matrix(active_isa(), run.data<float>(packed),
-                  {run.data(matrix), matrix.strides[0], matrix.strides[1]}, 1, matrix.shape[0],
-                  matrix.shape[1]);
-    });
-    GemmPart part{GemmShape::of_matrices(rows, depth, columns)};
-    part.shape.a_steps[3] = in_stride;
-    part.shape.out_steps[3] = out_stride;
-    gemm_ = std::make_shared<GemmStep>(op, float_microkernels(ElementType::f32), std::span(&part, 1));
-  }
-
-  void operator()(const Run& run, const float* rows, float* out) const {
-    if (gemm_) gemm_->run(run, {rows, run.data(packed_), out});
-  }
-
- private:
-  Ref packed_;
-  std::shared_ptr<const GemmStep> gemm_;
+/// The products, each named for its result and its rows.
+enum WalkProduct : size_t {
+  gates_from_x,
+  keys_from_memory,
+  queries_from_state,
+  attention_from_state,
+  attention_from_context,
+  gates_from_attention,
+  gates_from_state,
+  product_count
 };
 
-/// The step that walks through time in one direction.
+/// A product of dense rows by a part of one direction's weights.
+struct ProductShape {
+  size_t input;
+  int64_t rows, depth, columns;
+  int64_t first = 0;         // of the part, in elements
+  int64_t column_pitch = 0;  // if the weights lie column by column
+};
+
+/// The step that walks through time, one direction after the other.
 class AttendingWalk {
  public:
-  /// `y`, `h` and `c` are for all directions.
-  AttendingWalk(Binding& op, int64_t direction, const Operand& y, const Operand& h, const Operand& c);
+  explicit AttendingWalk(Binding& op);
   void operator()(Run& run) const;
 
  private:
-  void attend(const Run& run, int64_t sequence, float* context, std::vector<Sample>& taps) const;
+  void walk(const Run& run, int64_t direction) const;
+  /// Null if the input is omitted.
+  const float* weights(const Run& run, size_t input, int64_t direction) const;
+  float* multiply(const Run& run, WalkProduct product, const float* rows, const float* addend = nullptr,
+                  const float* bias = nullptr) const;
+  void attend(const Run& run, int64_t sequence, const float* v) const;
 
   RecurrenceShape shape_;
-  bool backward_;
-  GateFunction functions_[3];
-  int64_t places_, depth_, units_, attention_;  // the memory is [batch, places, depth]
-  Ref inputs_, bias_, peepholes_, lengths_, y_, h_, c_, space_;
-  Ref memory_, memory_lengths_, keys_, v_, queries_, terms_;
-  /// Each state beside its context, and beside its attention. Without an attention layer they are one.
-  Ref with_context_, with_attention_;
-  RepeatedProduct to_queries_, to_attention_, to_gates_;
+  int direction_;
+  std::vector<GateFunction> functions_;
+  int64_t directions_, places_, depth_, units_;  // the memory is [batch, places, depth]
+  Ref inputs_[attending::layer + 1];
+  int64_t sizes_[attending::layer + 1];
+  Ref y_, states_[2], contexts_, terms_, taps_;
+  ProductShape shapes_[product_count];
+  std::unique_ptr<const GemmStep> gemms_[product_count];  // null if the result is empty
+  Ref packed_[product_count], results_[product_count];
 };
 
-AttendingWalk::AttendingWalk(Binding& op, int64_t direction, const Operand& y, const Operand& h,
-                             const Operand& c)
-    : backward_(direction == 1 || direction_index(op.node) == 1) {
-  constexpr ElementType f32 = ElementType::f32;
-  const auto own = [&](const Operand& all) { return all ? all.selected(0, direction) : all; };
-  const auto weights = [&](size_t input) { return own(op.input_as(input, f32)); };
-  const auto matrix = [&](int64_t rows, int64_t columns) { return op.temporary(f32, {rows, columns}); };
-  const Operand x = op.input_as(recurrent::x, f32), memory = op.input_as(attending::memory, f32);
-  const Operand w = weights(recurrent::w), bias = weights(recurrent::bias), v = weights(attending::v);
-  const int64_t batch = x.shape[1], features = x.shape[2], hidden = h.shape[2], width = 4 * hidden;
-  places_ = memory.shape[1];
-  depth_ = memory.shape[2];
-  units_ = v.shape[0];
-  attention_ = w.shape[1] - features;
+Ref floats_for(Binding& op, int64_t rows, int64_t columns) {
+  return op.scratch(checked_multiply(checked_multiply(rows, columns), sizeof(float)));
+}
+
+AttendingWalk::AttendingWalk(Binding& op)
+    : direction_(direction_index(op.node)),
+      directions_(op.shape(recurrent::r)[0]),
+      places_(op.shape(attending::memory)[1]),
+      depth_(op.shape(attending::memory)[2]),
+      units_(op.shape(attending::v)[1]) {
+  const int64_t *const x = op.shape(recurrent::x).data(), *const w = op.shape(recurrent::w).data();
+  const int64_t batch = x[1], features = x[2], width = w[1], hidden = width / 4, attention = w[2] - features;
   shape_ = {.cell = Cell::lstm,
-            .length = x.shape[0],
+            .length = x[0],
             .batch = batch,
             .hidden = hidden,
             .input_time_stride = batch * width,
             .input_batch_stride = width,
-            .y_time_stride = h.size(),
+            .y_time_stride = directions_ * batch * hidden,
             .y_batch_stride = hidden,
             .clip = op.node.has("clip") ? op.node.real("clip") : HUGE_VALF,
             .couples_gates = is_set(op.node, "input_forget")};
-  std::copy_n(&gate_functions(op.node, Cell::lstm, h.shape[0])[3 * direction], 3, functions_);
-
-  inputs_ =
-      op.call("Gemm", {x, w.sliced(1, 0, features), bias ? bias.sliced(0, 0, width) : bias}, {{"transB", 1}})
-          .ref;
-  keys_ = op.call("Gemm", {memory, weights(attending::key_weights)}).ref;
-  if (bias) bias_ = bias.sliced(0, width, width).ref;
-  if (y) y_ = y.selected(1, direction).ref;
-  peepholes_ = weights(recurrent::peepholes).ref;
-  lengths_ = op.input(recurrent::lengths).ref;
-  h_ = own(h).ref;
-  c_ = own(c).ref;
-  space_ = matrix(batch, width + hidden).ref;
-  memory_ = memory.ref;
-  memory_lengths_ = op.input(attending::lengths).ref;
-  v_ = v.ref;
-  queries_ = matrix(batch, units_).ref;
-  terms_ = matrix(1, units_).ref;
-  with_context_ = with_attention_ = matrix(batch, hidden + depth_).ref;
-
-  to_queries_.bind(op, weights(attending::query_weights), batch, hidden, units_);
-  if (const Operand layer = weights(attending::layer)) {
-    with_attention_ = matrix(batch, hidden + attention_).ref;
-    to_attention_.bind(op, layer, batch, hidden + depth_, hidden + attention_);
+  functions_ = gate_functions(op.node, Cell::lstm, directions_);
+  for (size_t i = 0; i <= attending::layer; ++i) {
+    const bool counts = i == recurrent::lengths || i == attending::lengths;
+    const Operand input = op.input_as(i, counts ? ElementType::i32 : ElementType::f32);
+    inputs_[i] = input.ref;
+    sizes_[i] = input.size();
   }
-  const Operand joined = matrix(width, hidden + attention_);
-  op.copy(joined.sliced(1, 0, hidden), weights(recurrent::r));
-  op.copy(joined.sliced(1, hidden, attention_), w.sliced(1, features, attention_));
-  to_gates_.bind(op, joined.transposed(Shape{1, 0}), batch, hidden + attention_, width);
+  y_ = op.output_as(0, ElementType::f32).ref;
+  for (size_t i = 0; i < 2; ++i) {
+    states_[i] = op.output_as(1 + i, ElementType::f32).ref;
+    if (!states_[i]) states_[i] = floats_for(op, directions_ * batch, hidden);
+  }
+  contexts_ = floats_for(op, batch, depth_);
+  terms_ = floats_for(op, 1, units_);
+  taps_ = op.scratch(checked_multiply(places_, sizeof(Sample)));
+
+  const int64_t layer_rows = inputs_[attending::layer] ? batch : 0;
+  shapes_[gates_from_x] = {recurrent::w, checked_multiply(x[0], batch), features, width, 0, w[2]};
+  shapes_[keys_from_memory] = {attending::key_weights, checked_multiply(batch, places_), depth_, units_};
+  shapes_[queries_from_state] = {attending::query_weights, batch, hidden, units_};
+  shapes_[attention_from_state] = {attending::layer, layer_rows, hidden, attention};
+  shapes_[attention_from_context] = {attending::layer, layer_rows, depth_, attention, hidden * attention};
+  shapes_[gates_from_attention] = {recurrent::w, batch, attention, width, features, w[2]};
+  shapes_[gates_from_state] = {recurrent::r, batch, hidden, width, 0, hidden};
+  for (size_t i = 0; i < product_count; ++i) {
+    const ProductShape& shape = shapes_[i];
+    // The last result is the cell's own room.
+    results_[i] = floats_for(op, shape.rows, shape.columns + (i == gates_from_state ? hidden : 0));
+    if (shape.rows == 0 || shape.columns == 0) continue;
+    packed_[i] = floats_for(op, 1, packed_size(active_isa(), shape.depth, shape.columns));
+    GemmPart part{GemmShape::of_matrices(shape.rows, shape.depth, shape.columns)};
+    part.shape.residual_steps[3] = shape.columns;
+    gemms_[i] = std::make_unique<GemmStep>(op, float_microkernels(ElementType::f32), std::span(&part, 1));
+  }
 }
 
-void AttendingWalk::attend(const Run& run, int64_t sequence, float* context,
-                           std::vector<Sample>& taps) const {
-  taps.resize(memory_lengths_ ? run.data<int32_t>(memory_lengths_)[sequence] : places_);
-  const float *const query = run.data<float>(queries_) + sequence * units_, *const v = run.data<float>(v_);
+void AttendingWalk::operator()(Run& run) const {
+  const int32_t* const lengths = run.data<int32_t>(inputs_[recurrent::lengths]);
+  const int32_t* const filled = run.data<int32_t>(inputs_[attending::lengths]);
+  for (int64_t b = 0; b < shape_.batch; ++b) {
+    const int64_t length = lengths ? lengths[b] : 0, count = filled ? filled[b] : places_;
+    check(length >= 0 && length <= shape_.length, "sequence_lens is {}, but there are {} times", length,
+          shape_.length);
+    check(count > 0 && count <= places_, "a memory's length is {}, but must lie in [1, {}]", count, places_);
+  }
+  for (size_t i = 0; i < 2; ++i) {
+    const float* const initial = run.data<float>(inputs_[recurrent::initial_h + i]);
+    for (int64_t j = 0; j < shape_.y_time_stride; ++j)
+      run.data<float>(states_[i])[j] = initial ? initial[j] : 0;
+  }
+  for (int64_t direction = 0; direction < directions_; ++direction) walk(run, direction);
+}
+
+void AttendingWalk::walk(const Run& run, int64_t direction) const {
+  for (size_t i = 0; i < product_count; ++i) {
+    const ProductShape& shape = shapes_[i];
+    if (!gemms_[i] || shape.depth == 0) continue;
+    const MatrixView matrix{weights(run, shape.input, direction) + shape.first,
+                            shape.column_pitch ? 1 : shape.columns, std::max<int64_t>(shape.column_pitch, 1)};
+    pack_matrix(active_isa(), run.data<float>(packed_[i]), matrix, 1, shape.depth, shape.columns);
+  }
+  multiply(run, keys_from_memory, run.data<float>(inputs_[attending::memory]));
+  const auto times_weights = [&](int64_t step, int, const float* states, float*) {
+    run.check_cancelled();
+    const float* attention = nullptr;  // which starts as zeros
+    if (step > 0) {
+      multiply(run, queries_from_state, states);
+      for (int64_t b = 0; b < shape_.batch; ++b) attend(run, b, weights(run, attending::v, direction));
+      attention = run.data<float>(contexts_);
+      if (inputs_[attending::layer])
+        attention =
+            multiply(run, attention_from_context, attention, multiply(run, attention_from_state, states));
+    }
+    multiply(run, gates_from_state, states,
+             step > 0 ? multiply(run, gates_from_attention, attention) : nullptr);
+  };
+  const float* const bias = weights(run, recurrent::bias, direction);
+  const int64_t start = direction * shape_.batch * shape_.hidden;
+  Recurrence<float>{
+      .backward = direction == 1 || direction_ == 1,
+      .functions = &functions_[3 * direction],
+      .inputs = multiply(run, gates_from_x, run.data<float>(inputs_[recurrent::x]), nullptr, bias),
+      .bias = bias ? bias + 4 * shape_.hidden : nullptr,
+      .peepholes = weights(run, recurrent::peepholes, direction),
+      .lengths = run.data<int32_t>(inputs_[recurrent::lengths]),
+      .y = y_ ? run.data<float>(y_) + start : nullptr,
+      .h = run.data<float>(states_[0]) + start,
+      .c = run.data<float>(states_[1]) + start,
+      .space = run.data<float>(results_[gates_from_state]),
+      .multiply = times_weights}
+      .run(shape_);
+}
+
+const float* AttendingWalk::weights(const Run& run, size_t input, int64_t direction) const {
+  return inputs_[input] ? run.data<float>(inputs_[input]) + sizes_[input] / directions_ * direction : nullptr;
+}
+
+float* AttendingWalk::multiply(const Run& run, WalkProduct product, const float* rows, const float* addend,
+                               const float* bias) const {
+  float* const result = run.data<float>(results_[product]);
+  if (gemms_[product])
+    gemms_[product]->run(run, {rows, run.data(packed_[product]), result, addend, {.bias = bias}});
+  return result;
+}
+
+/// Writes the sequence's context: the mean of its memory, weighted by the softmax of v . tanh(key + query).
+void AttendingWalk::attend(const Run& run, int64_t sequence, const float* v) const {
+  const int32_t* const filled = run.data<int32_t>(inputs_[attending::lengths]);
+  const std::span<Sample> taps(run.data<Sample>(taps_),
+                               static_cast<size_t>(filled ? filled[sequence] : places_));
+  const float* const query = run.data<float>(results_[queries_from_state]) + sequence * units_;
   float* const terms = run.data<float>(terms_);
   int64_t place = sequence * places_;
   double largest = -HUGE_VAL, sum = 0;
   WorkMeter meter(run);
   for (Sample& tap : taps) {
     meter.add(units_ + depth_ + 1);
-    const float* const key = run.data<float>(keys_) + place * units_;
+    const float* const key = run.data<float>(results_[keys_from_memory]) + place * units_;
     for (int64_t i = 0; i < units_; ++i) terms[i] = key[i] + query[i];
     GateFunction{GateFunction::Kind::tanh}.apply(terms, units_);
     float score = 0;
@@ -177,62 +252,13 @@ void AttendingWalk::attend(const Run& run, int64_t sequence, float* context,
   }
   for (Sample& tap : taps) sum += tap.weight = std::exp(tap.weight - largest);
   for (Sample& tap : taps) tap.weight /= sum;
-  blend_kernel(ElementType::f32)(context, run.data(memory_), taps.data(), 1, std::ssize(taps), depth_);
-}
-
-void AttendingWalk::operator()(Run& run) const {
-  const int64_t batch = shape_.batch, hidden = shape_.hidden;
-  const int32_t *const lengths = run.data<int32_t>(lengths_), *const filled =
-                                                                  run.data<int32_t>(memory_lengths_);
-  for (int64_t b = 0; b < batch; ++b) {
-    if (lengths) {
-      check(lengths[b] >= 0 && lengths[b] <= shape_.length, "sequence_lens is {}, but there are {} times",
-            lengths[b], shape_.length);
-    }
-    const int64_t count = filled ? filled[b] : places_;
-    check(count > 0 && count <= places_, "a memory's length is {}, but must lie in [1, {}]", count, places_);
-  }
-  float *const with_context = run.data<float>(with_context_), *const with_attention =
-                                                                  run.data<float>(with_attention_);
-  std::fill_n(with_attention, batch * (hidden + attention_), 0.0f);
-  std::vector<Sample> taps;
-  const auto multiply = [&](int64_t step, int, const float* states, float* gates) {
-    run.check_cancelled();
-    if (step > 0) to_queries_(run, states, run.data<float>(queries_));
-    for (int64_t b = 0; b < batch; ++b) {
-      std::copy_n(states + b * hidden, hidden, with_attention + b * (hidden + attention_));
-      float* const context = std::copy_n(states + b * hidden, hidden, with_context + b * (hidden + depth_));
-      if (step > 0) attend(run, b, context, taps);
-    }
-    if (step > 0) to_attention_(run, with_context, with_attention + hidden);
-    to_gates_(run, with_attention, gates);
-  };
-  Recurrence<float>{.backward = backward_,
-                    .functions = functions_,
-                    .inputs = run.data<float>(inputs_),
-                    .bias = run.data<float>(bias_),
-                    .peepholes = run.data<float>(peepholes_),
-                    .lengths = lengths,
-                    .y = run.data<float>(y_),
-                    .h = run.data<float>(h_),
-                    .c = run.data<float>(c_),
-                    .space = run.data<float>(space_),
-                    .multiply = multiply}
-      .run(shape_);
+  blend_kernel(ElementType::f32)(run.data<float>(contexts_) + sequence * depth_,
+                                 run.data(inputs_[attending::memory]), taps.data(), 1, std::ssize(taps),
+                                 depth_);
 }
 
 void bind_attention_lstm(Binding& op) {
-  constexpr ElementType f32 = ElementType::f32;
-  const Shape shape{op.shape(recurrent::r)[0], op.shape(recurrent::x)[1], op.shape(recurrent::r)[2]};
-  const Operand y = op.output_as(0, f32);
-  Operand states[2];
-  for (const size_t i : {0, 1}) {
-    states[i] = op.has_output(1 + i) ? op.output_as(1 + i, f32) : op.temporary(f32, shape);
-    const Operand initial = op.input_as(recurrent::initial_h + i, f32);
-    op.copy(states[i], initial ? initial : op.scalar(0, f32).expanded(shape));
-  }
-  for (int64_t direction = 0; direction < shape[0]; ++direction)
-    op.step(AttendingWalk(op, direction, y, states[0], states[1]));
+  op.step([walk = std::make_unique<AttendingWalk>(op)](Run& run) { (*walk)(run); });
 }
 
 }  // namespace
@@ -251,7 +277,6 @@ extern const Operator op_ms_AttnLSTM = {
         "direction:string=forward hidden_size:int? input_forget:int=0",
     .infer = infer_attention_lstm,
     .bind = bind_attention_lstm,
-    .calls = "Gemm",
     .traits = {.cost = Cost::heavy},
 };
 

@@ -50,22 +50,24 @@ void infer_bifurcation(Inference& op) {
 }
 
 void bind_bifurcation(Binding& op) {
-  std::vector<Operand> inputs(op.input_count());
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = op.input(i);
-  op.step([inputs = std::move(inputs), node = &op.node, tokens_output = op.dynamic_output(0),
-           match_output = op.output(1).ref](Run& run) {
-    const auto read = [&](size_t i) {
-      return Tokens(run.data<int64_t>(inputs[i]), static_cast<size_t>(inputs[i].size()));
-    };
+  struct List {
+    Ref ref;
+    size_t size = 0;
+  } lists[predicted_tokens + 1];
+  for (size_t i = 0; i < op.input_count(); ++i) {
+    const Operand input = op.input(i);
+    lists[i] = {input.ref, static_cast<size_t>(input.size())};
+  }
+  op.step([lists, shortest = op.node.integer("min_ngram_size"), longest = op.node.integer("max_ngram_size"),
+           tokens_output = op.dynamic_output(0), match_output = op.output(1).ref](Run& run) {
+    const auto read = [&](size_t i) { return Tokens(run.data<int64_t>(lists[i].ref), lists[i].size); };
     const Tokens source = read(source_tokens), current = read(current_tokens);
     Tokens added;
-    if (inputs.size() > predicted_tokens && inputs[predicted_tokens])
-      added = accepted(read(predicted_tokens), source, read(last_match)[0]);
+    if (lists[predicted_tokens].ref) added = accepted(read(predicted_tokens), source, read(last_match)[0]);
     Tensor result(ElementType::i64, {std::ssize(current) + std::ssize(added)});
     const std::span<int64_t> tokens = result.values<int64_t>();
     std::ranges::copy(added, std::ranges::copy(current, tokens.begin()).out);
-    const int64_t match = end_of_suffix(tokens, source, node->integer("min_ngram_size"),
-                                        node->integer("max_ngram_size"), WorkMeter(run));
+    const int64_t match = end_of_suffix(tokens, source, shortest, longest, WorkMeter(run));
     if (match_output) *run.data<int64_t>(match_output) = match;
     run.set_value(tokens_output, std::move(result));
   });

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "kernels/gemm/epilogue.h"
 #include "kernels/reduce/reduction.h"
 #include "ops/attention/heads.h"
-#include "ops/elementwise/formula.h"
 
 namespace lissom {
 namespace {
@@ -53,26 +53,23 @@ void bind_word_embedding(Binding& op) {
     }
   });
   windows.shape = {words, positions, depth};  // they overlap
-  const Operand sums = op.arranged(op.call(
-      "Gemm",
-      {windows, op.reshaped(op.strided_input(word_filters), {filters, depth}), op.strided_input(word_bias)},
-      {{"transB", 1}}));
+  const Operand weights = op.reshaped(op.strided_input(word_filters), {filters, depth});
+  const Operand terms[] = {windows, weights.transposed(Shape{1, 0}), op.strided_input(word_bias)};
+  const Ref sums = op.call("Gemm", terms, {}, 1)[0].ref;
 
-  const Operand maxima = op.temporary(ElementType::f32, {words, filters});
-  op.step([=, characters = characters.ref, sums = sums.ref, maxima = maxima.ref](Run& run) {
+  op.step([=, characters = characters.ref, out = op.output(0).ref](Run& run) {
     const ReductionFunction maximum =
         kernels<ReductionKernels>().each_column[static_cast<size_t>(Reduction::max)];
     for (int64_t i = 0; i < words; ++i) {
-      float* const row = run.data<float>(maxima) + i * filters;
+      float* const row = run.data<float>(out) + i * filters;
       if (const int64_t count = window_positions(run.data<int32_t>(characters) + i * room, room, window)) {
         maximum({row, run.data<float>(sums) + i * positions * filters, count, filters, filters});
       } else {
         std::fill_n(row, filters, 0.0f);
       }
     }
+    apply_activation(active_isa(), {Unary::tanh}, run.data<float>(out), words, filters, filters);
   });
-  Program program(op);
-  program.write_output(0, apply(Unary::tanh, program.read(maxima)));
 }
 
 }  // namespace
