@@ -1,5 +1,7 @@
 """The older operators of com.microsoft. tests/differential compares many more nodes with ONNX Runtime."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from support import ramp, random, table
@@ -180,3 +182,10 @@ test_attention_lstm = table(
     attention_lstm(filled=(0, 5), error="length is 0"),
     attention_lstm(memory=False, error="must be given"),
 )
+
+
+def test_attention_lstm_without_its_sequence():
+    """ONNX Runtime crashes on such a node."""
+    whole = attention_lstm(layer=5)
+    states = whole.judge(*whole.build())[1:]
+    replace(whole, outputs=["", "h", "c"], expected=states).check()
