@@ -8,6 +8,7 @@
 #include "ops/core/operator_source.h"
 #include "ops/core/registry.h"
 #include "ops/core/schema.h"
+#include "passes/lower/unblock.h"
 #include "passes/offload.h"
 
 namespace lissom {
@@ -86,6 +87,7 @@ void resolve_operators(Model& model, const Options& options) {
   if (!findings.missing.empty()) report_missing(findings.missing, model);
   if (findings.first_invalid) throw Error(*findings.first_invalid);
   for (const ValueInfo& input : model.graph.declared_inputs) check_map_keys(input);
+  if (const auto settle = if_linked<settle_block_size>()) settle(model.graph, options);
 }
 
 }  // namespace lissom

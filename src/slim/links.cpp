@@ -14,6 +14,7 @@
 #include "passes/declarations.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
+#include "passes/lower/unblock.h"
 #include "passes/ort_format/save.h"
 #include "passes/rewriting/fp16_rounding.h"
 #include "passes/save.h"

@@ -476,7 +476,8 @@ _HALF, _ZERO = np.array(0.5, np.float32), np.array(0, np.uint8)
 NETWORK_BUGS = [
     Bug(
         "dilated SAME pools",
-        "MaxPool AveragePool LpPool com.microsoft::NhwcMaxPool",
+        "MaxPool AveragePool LpPool com.microsoft::NhwcMaxPool com.microsoft.nchwc::AveragePool "
+        "com.microsoft.nchwc::MaxPool",
         "SAME pads as if the window were not dilated, so the output is too small.",
         lambda case: _is_dilated(case) and case.attributes.get("auto_pad", "").startswith("SAME"),
         Case(
@@ -502,8 +503,24 @@ NETWORK_BUGS = [
         [_line(6, 4.5)],
     ),
     Bug(
+        "blocked averages of nothing",
+        "com.microsoft.nchwc::AveragePool",
+        "A dilated window that misses the image gives NaN. The AveragePool that the node replaces gives 0.",
+        lambda case: (
+            not case.attributes.get("count_include_pad")
+            and np.any(np.greater(case.attributes["dilations"], case.input(0).shape[2:]))
+        ),
+        Case(
+            "com.microsoft.nchwc::AveragePool",
+            1,
+            [np.ones((1, 16, 1, 1), np.float32)],
+            {"kernel_shape": [1, 2], "dilations": [1, 2], "pads": [0, 1, 0, 1]},
+        ),
+        [np.zeros((1, 16, 1, 1), np.float32)],
+    ),
+    Bug(
         "maxima of NaN and minus infinity",
-        "MaxPool",
+        "MaxPool com.microsoft.nchwc::MaxPool",
         "A NaN is kept or dropped by its place in the window, and minus infinity may become a finite number.",
         lambda case: not np.all(case.input(0).astype(float) > -np.inf),
         Case("MaxPool", 12, [_line(1, np.nan, -np.inf, -np.inf)], {"kernel_shape": [2], "strides": [2]}),
@@ -678,7 +695,7 @@ NETWORK_BUGS = [
     ),
     Bug(
         "transposed matrices times a vector",
-        "com.microsoft::FusedMatMul",
+        "com.microsoft::FusedMatMul com.microsoft::TransposeMatMul",
         "With transA, a matrix that multiplies a vector is read in the wrong order.",
         lambda case: case.attributes.get("transA") and case.input(0).ndim > 1 and case.input(1).ndim == 1,
         Case(

@@ -1,13 +1,18 @@
 """Models that ONNX Runtime's tools have rewritten into its own operators, against the originals."""
 
+import warnings
+
 import onnx
 import onnxruntime
 import pytest
 
+import lissom
 from bench import answers
 from bench.corpus import CASES
 from bench.engines import ENGINES, load_reference
 from bench.inputs import sentence
+from support.blocked import NCHWC, native_block_size, optimised, with_blocked_convolutions
+from support.ort_format import convert
 
 
 def assert_same_answers(original, rewritten, operators, all_feeds):
@@ -67,3 +72,38 @@ def test_saved_optimised_graph(name, operator, tmp_path):
     options.optimized_model_filepath = str(tmp_path / "model.onnx")
     onnxruntime.InferenceSession(case.model, options)
     assert_same_answers(case.model, tmp_path / "model.onnx", {operator}, [case.feeds()])
+
+
+def exported(name):
+    return pytest.param(name, marks=pytest.mark.exported)
+
+
+def assert_unblocked(file, case):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*does not show which")
+        session = lissom.InferenceSession(file)
+    assert answers.fault(session.run(None, case.feeds()), load_reference(case.model)(case.feeds())) is None
+    assert session.operators().count("Conv") <= lissom.InferenceSession(case.model).operators().count("Conv")
+
+
+@pytest.mark.parametrize(
+    "name", ["ocr-read", *map(exported, ["ocr-detect", "mobilenet-v2", "yolo11n", "resnet50"])]
+)
+def test_blocked_layout(name, tmp_path):
+    case = CASES[name].build()
+    onnx.save(model := onnx.load(case.model), original := tmp_path / "original.onnx")  # without external data
+    assert NCHWC in {node.domain for node in optimised(model, tmp_path / "blocked.onnx").graph.node}
+    converted = convert(original, tmp_path, target_platform="amd64")[0]
+    assert b"ReorderOutput" in converted.read_bytes()
+    for file in tmp_path / "blocked.onnx", converted:
+        assert_unblocked(file, case)
+
+
+@pytest.mark.parametrize("name", ["ocr-read", *map(exported, ["ocr-detect", "mobilenet-v2", "yolo11n"])])
+def test_blocks_of_another_cpu(name, tmp_path):
+    case = CASES[name].build()
+    basic = optimised(onnx.load(case.model), tmp_path / "basic.onnx", "ORT_ENABLE_BASIC")
+    blocked = with_blocked_convolutions(basic, 24 - native_block_size())
+    assert sum(node.op_type == "ReorderOutput" for node in blocked.graph.node) > 40
+    onnx.save(blocked, tmp_path / "blocked.onnx")
+    assert_unblocked(tmp_path / "blocked.onnx", case)

@@ -153,10 +153,6 @@ class OrtDecoder {
     check(!node.type.empty(), "the node '{}' names no operator", node.name);
     check(!source.number(NodeSlot::is_compiled, 4), "the node '{}' was compiled for an accelerator",
           node.name);
-    if (node.domain == "com.microsoft.nchwc") {
-      fail(ErrorCode::not_implemented,
-           "it is laid out for one processor's vectors: convert the model without --target_platform amd64");
-    }
     if (!uses(node.domain)) {
       check(domains_.size() < max_list_length, "there are more than {} domains", max_list_length);
       domains_.push_back(node.domain);

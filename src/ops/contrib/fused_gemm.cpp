@@ -1,5 +1,7 @@
 // Microsoft's FusedConv, FusedGemm and FusedMatMul, which saved optimised graphs hold.
 
+#include "ops/contrib/fused_gemm.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -74,13 +76,10 @@ std::shared_ptr<const void> prepare_conv(Preparation& op) {
   if (!weights) return nullptr;
   Part part = plain_conv(op.node);
   if (weights->type() == ElementType::f32 && weights->size() > 0 && weights->rank() <= 5) {
-    const UnaryOperation activation = conv_activation(op.node);
     constexpr uint32_t no_scale = addend_input + 1;
     part.type = "lissom::FusedConv";
     part.inputs = {0, 1, 2, no_scale, addend_input};
-    part.attributes.emplace_back("activation", static_cast<int>(activation.function));
-    part.attributes.emplace_back("alpha", activation.alpha);
-    part.attributes.emplace_back("beta", activation.beta);
+    part.attributes = fused_conv_attributes(op.node);
   }
   return part.prepare(op);
 }
@@ -99,32 +98,21 @@ void bind_conv(Binding& op) {
 
 // FusedGemm
 
-#define GEMM_ACTIVATIONS "Elu HardSigmoid LeakyRelu Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu"
-/// These are alpha * f(beta * x).
-#define SCALED_ACTIVATIONS "ParametricSoftplus ScaledTanh"
+#define GEMM_ACTIVATIONS                                                                              \
+  "Elu HardSigmoid LeakyRelu ParametricSoftplus Relu ScaledTanh Selu Sigmoid Softplus Softsign Tanh " \
+  "ThresholdedRelu"
 
 Part gemm(const Node& node) { return {"Gemm", {0, 1, 2}, product_attributes(node)}; }
 
 void infer_gemm(Inference& op) {
   const std::string_view name = activation_of(op.node);
-  check(name.empty() || has_word(GEMM_ACTIVATIONS " " SCALED_ACTIVATIONS, name),
-        "there is no activation '{}'", name);
-  check(name.empty() || !has_word(SCALED_ACTIVATIONS, name) ||
-            (op.node.has("activation_alpha") && op.node.has("activation_beta")),
-        "{} needs activation_alpha and activation_beta", name);
+  check(name.empty() || has_word(GEMM_ACTIVATIONS, name), "there is no activation '{}'", name);
   op_Gemm.infer(op);
 }
 
 void bind_gemm(Binding& op) {
   const Operand y = gemm(op.node).bind(op);
   const std::string_view name = activation_of(op.node);
-  if (!name.empty() && has_word(SCALED_ACTIVATIONS, name)) {
-    Program program(op);
-    const Term x = program.convert(program.read(y), y.type == ElementType::f64 ? y.type : ElementType::f32);
-    const Unary function = name == "ScaledTanh" ? Unary::tanh : Unary::softplus;
-    return program.write_output(
-        0, apply(function, x * op.node.real("activation_beta")) * op.node.real("activation_alpha"));
-  }
   Attributes parameters;
   for (const Attribute& attribute : op.node.attributes) {
     constexpr std::string_view prefix = "activation_";
@@ -176,7 +164,30 @@ void bind_matmul(Binding& op) {
   program.write_output(0, program.read(y) * op.node.real("alpha"));
 }
 
+constexpr Operator fused_matmul(const char* name, const char* attributes) {
+  return {.name = name,
+          .domain = microsoft_domain,
+          .inputs = "A:T B:T",
+          .outputs = "Y:T",
+          .types = "T=floats",
+          .attributes = attributes,
+          .infer = infer_matmul,
+          .bind = bind_matmul,
+          .prepare = prepare_matmul,
+          .calls = "Gemm MatMul",
+          .traits = {.family = Family::gemm}};
+}
+
 }  // namespace
+
+Attributes fused_conv_attributes(const Node& node) {
+  const UnaryOperation activation = conv_activation(node);
+  Attributes attributes = product_attributes(node);
+  attributes.emplace_back("activation", static_cast<int>(activation.function));
+  attributes.emplace_back("alpha", activation.alpha);
+  attributes.emplace_back("beta", activation.beta);
+  return attributes;
+}
 
 extern const Operator op_ms_FusedConv = {
     .name = "FusedConv",
@@ -210,18 +221,10 @@ extern const Operator op_ms_FusedGemm = {
     .traits = {.family = Family::gemm},
 };
 
-extern const Operator op_ms_FusedMatMul = {
-    .name = "FusedMatMul",
-    .domain = microsoft_domain,
-    .inputs = "A:T B:T",
-    .outputs = "Y:T",
-    .types = "T=floats",
-    .attributes = "alpha:float=1 transA:int=0 transB:int=0 transBatchA:int=0 transBatchB:int=0",
-    .infer = infer_matmul,
-    .bind = bind_matmul,
-    .prepare = prepare_matmul,
-    .calls = "Gemm MatMul",
-    .traits = {.family = Family::gemm},
-};
+extern const Operator op_ms_FusedMatMul = fused_matmul(
+    "FusedMatMul", "alpha:float=1 transA:int=0 transB:int=0 transBatchA:int=0 transBatchB:int=0");
+/// Its older name.
+extern const Operator op_ms_TransposeMatMul =
+    fused_matmul("TransposeMatMul", "alpha:float=1 transA:int=0 transB:int=0");
 
 }  // namespace lissom

@@ -127,7 +127,7 @@ class WindowAttributes {
 
 bool counts_overhang(const Node& pool, int64_t dilation) {
   if (!pool.has("count_include_pad") || pool.integer("count_include_pad") == 0) return false;
-  if (pool.type == "QLinearAveragePool") return true;
+  if (!pool.domain.empty()) return true;  // the quantised and the blocked pool
   // As in ONNX Runtime, but that ONNX's own cases count the overhang of a dilated window.
   return is_in_ceil_mode(pool) ? dilation > 1 : pool.opset < 19;
 }

@@ -8,6 +8,7 @@
 #include "passes/lower/elementwise_regions.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
+#include "passes/lower/unblock.h"
 #include "passes/rewriting/fallback.h"
 
 namespace lissom {
@@ -38,6 +39,8 @@ void lower_for_cpu(Graph& graph, const Options& options) {
     run_pass(graph, {.folds = true}, options);
     recognize_functions(graph, options);
   }
+  // Also without rewrites, which is how programs load a model that is optimised already.
+  if (const auto undo_blocking = if_linked<unblock>()) undo_blocking(graph);
   if (!options.quantize_activations) keep_activations_in_f32(graph);
   if (!options.rewrite) return;
   // These make the 8-bit GEMMs and convolutions, whose epilogues the next pass fills.

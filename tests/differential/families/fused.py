@@ -47,11 +47,11 @@ def fused_gemm(d):
     )
 
 
-@generates("com.microsoft::FusedMatMul")
+@generates(*microsoft("FusedMatMul TransposeMatMul"))
 def fused_matmul(d):
     rows, depth, columns = d.shape(3)
     batch, inputs, attributes = d.shape(high=2), [], {}
-    moves_batch = batch and d.chance(0.3)
+    moves_batch = batch and d.has("transBatchA") and d.chance(0.3)
     for name, matrix in ("A", [rows, depth]), ("B", [depth, columns]):
         flip = attributes[f"trans{name}"] = d.flag()
         first, last = matrix[:: 1 - 2 * flip]

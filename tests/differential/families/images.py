@@ -57,13 +57,15 @@ def resize(d):
     )
 
 
-@generates("GridSample")
+@generates("GridSample com.microsoft::GridSample")
 def grid_sample(d):
     rank = 3 if d.version >= 20 and d.chance(0.3) else 2
     modes = ["linear", "nearest", "cubic"] if d.version >= 20 else ["bilinear", "nearest", "bicubic"]
     x = d.tensor("X", [min(d.size(), 2), d.size(), *(min(d.size(), 9) for _ in range(rank))])
     reach = d.pick(1, 1.5, 5)
-    grid = d.tensor("grid", [len(x), *(min(d.size(), 4) for _ in range(rank)), rank], -reach, reach)
+    grid = d.tensor(
+        d.schema.inputs[1].name, [len(x), *(min(d.size(), 4) for _ in range(rank)), rank], -reach, reach
+    )
     return d.case(
         [x, grid.astype(x.dtype)],
         settings={"atol": 1e-4},  # ORT rounds coordinates and cubic weights to float

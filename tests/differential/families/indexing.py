@@ -37,7 +37,7 @@ def coordinates(d, shape, extents):
     return np.concatenate([d.tensor("indices", [*shape, 0]), *columns], -1)
 
 
-@generates("GatherND")
+@generates("GatherND com.microsoft::GatherND")
 def gather_nd(d):
     x = data(d, d.shape(low=1))
     batch = d.randrange(x.ndim) if d.has("batch_dims") and d.chance() else 0

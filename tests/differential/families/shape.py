@@ -98,11 +98,11 @@ def split(d):
     return d.case([data(d, shape)], count, axis=axis, num_outputs=count + d.pick(0, 0, 0, 0, 1, -1))
 
 
-@generates("Slice")
+@generates("Slice DynamicSlice")
 def slice_(d):
     x = data(d, low=1)
     axes = d.axes(x.ndim, low=int(d.chance(0.9))) if d.chance(0.7) else list(range(d.randint(1, x.ndim)))
-    index_type = d.dtype("Tind") if d.version >= 10 else np.int64
+    index_type = d.dtype("Tind") if "Tind" in d.types else np.int64
     limits = np.iinfo(index_type)
 
     def bound():
@@ -141,7 +141,7 @@ def constant_of_shape(d):
     return d.case([integers(d.shape())], value=d.tensor("T2", d.pick([1], [1], [], [1, 1]), edge=True))
 
 
-@generates("Pad")
+@generates("Pad com.microsoft::Pad")
 def pad(d):
     x = data(d, low=int(d.chance(0.95)), high=3)
     axes = d.axes(x.ndim) if d.has("axes") and d.chance() else None
@@ -171,7 +171,7 @@ def diagonal(d):
     return d.pick(2**31, -(2**31), 2**62) if d.chance(0.1) else d.randint(-6, 6)
 
 
-@generates("Trilu")
+@generates("Trilu com.microsoft::Trilu")
 def trilu(d):
     return d.case([data(d, low=2), integers(diagonal(d))], upper=d.flag())
 
@@ -181,7 +181,7 @@ def eye_like(d):
     return d.case([data(d, rank=2)], k=diagonal(d), dtype=d.element_type("T2"))
 
 
-@generates("Range")
+@generates("Range com.microsoft::Range")
 def range_(d):
     deltas = (1, 1, 2, 3, -1, -2, 20) if is_integer(d.dtype("T")) else (1, 0.1, 0.3, 0.5, -0.1, -1, 20)
     start, limit = d.tensor("T", [], -9, 9), d.tensor("T", [], -9, 9)

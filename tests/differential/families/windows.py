@@ -79,19 +79,21 @@ def conv(d):
     return d.case(inputs, settings=long_sums(w), **attributes)
 
 
+def activation(d):
+    name = d.pick("Relu", "Tanh", "Sigmoid", "HardSwish", "LeakyRelu", "Clip", "HardSigmoid")
+    parameters = {"LeakyRelu": [0.25], "Clip": [-0.5, 1.0], "HardSigmoid": [0.25, 0.5]}.get(name)
+    return {"activation": name, "activation_params": parameters}
+
+
 @generates("com.microsoft::FusedConv")
 def fused_conv(d):
     x, w, attributes = convolution_shapes(d)
     inputs = [d.tensor("X", x, -1, 1), d.tensor("W", w, -1, 1), d.tensor("B", w[:1])]
     if "auto_pad" not in attributes and d.chance():
         inputs.append(d.tensor("Z", [x[0], w[0], *(max(n, 0) for n in positions(x[2:], attributes))]))
-    activation = d.pick("Relu", "Tanh", "Sigmoid", "HardSwish", "LeakyRelu", "Clip", "HardSigmoid")
-    parameters = {"LeakyRelu": [0.25], "Clip": [-0.5, 1.0], "HardSigmoid": [0.25, 0.5]}.get(activation)
     # Sums of halves are rounded before Z is added.
     settings = {"atol": 8e-3} if d.dtype("X") == np.float16 else long_sums(w)
-    return d.case(
-        inputs, settings=settings, activation=activation, activation_params=parameters, **attributes
-    )
+    return d.case(inputs, settings=settings, **activation(d), **attributes)
 
 
 def positions(sizes, attributes):

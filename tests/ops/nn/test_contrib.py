@@ -112,7 +112,7 @@ test_fused_products = table(
     contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "Relu", "beta": 2.0}),
     contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "LeakyRelu", "activation_alpha": 0.2}),
     contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "ScaledTanh", **SCALES}),
-    contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "ScaledTanh"}, error="needs activation_alpha"),
+    contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "ScaledTanh"}, error="'alpha' is missing"),
     contrib("FusedGemm", GEMM, TRANSPOSED | {"activation": "Shape"}, error="no activation"),
     contrib("FusedMatMul", [random(2, 4, 3), random(5, 4)], TRANSPOSED),
     contrib("FusedMatMul", [random(2, 4, 3), random(2, 5, 4)], TRANSPOSED),
