@@ -26,6 +26,8 @@ GemmPlan plan_of_wave(const MicroKernels& kernels, GemmShape& shape, int64_t exp
   const MicroKernel& kernel = kernels.choose(shape);
   GemmShape wave = shape;
   wave.grid[3] = std::min(rows, most_wave_rows);
+  // Rows that lie a power of two apart would share a few sets of the caches.
+  for (int64_t* step : {&wave.a_steps[3], &wave.out_steps[3]}) *step = (ceil_div(*step, 16) | 1) * 16;
   return {kernel, std::move(wave), 1};
 }
 
@@ -45,9 +47,9 @@ ExpertGemm::ExpertGemm(Binding& op, const MicroKernels& kernels, GemmShape shape
   threads_ = op.threads_for(plan_.kernel().nanoseconds(shape) * static_cast<double>(rows) /
                             static_cast<double>(shape.rows()));
   loading_threads_ = op.threads_for(0.3 * static_cast<double>(rows * shape.depth));
-  rows_ = op.temporary(f32, {rows, shape.depth}).ref;
+  rows_ = op.temporary(f32, {rows, plan_.shape().a_steps[3]}).ref;
   converted_rows_ = op.scratch(plan_.shared_bytes());
-  results_ = op.temporary(f32, {rows, stack.columns}).ref;
+  results_ = op.temporary(f32, {rows, plan_.shape().out_steps[3]}).ref;
   scratch_ = op.scratch(checked_multiply(plan_.scratch_bytes(), threads_));
 }
 
@@ -58,7 +60,7 @@ void ExpertGemm::load_row(const Run& run, const Wave& wave, int64_t row, const f
     UnaryOperation scaling;
     if (weights_.factors)
       scaling = {Unary::affine, run.data<float>(weights_.factors)[wave.experts[wave.origins[row]]]};
-    float* const copy = run.data<float>(rows_) + row * depth;
+    float* const copy = run.data<float>(rows_) + row * plan_.shape().a_steps[3];
     kernels<UnaryKernels>(kernel.isa).apply(scaling, copy, 0, source, 0, 1, stack_.depth);
     std::fill(copy + stack_.depth, copy + depth, 0.0f);
     source = copy;

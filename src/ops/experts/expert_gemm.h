@@ -49,7 +49,7 @@ class ExpertGemm {
   void multiply(const Run& run, const Wave& wave, FunctionRef<const float*(int64_t row)> row_of_a) const;
   /// A row of the last wave.
   float* result(const Run& run, int64_t row) const {
-    return run.data<float>(results_) + row * stack_.columns;
+    return run.data<float>(results_) + row * plan_.shape().out_steps[3];
   }
 
  private:

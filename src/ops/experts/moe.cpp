@@ -319,8 +319,9 @@ void bind_moe(Binding& op) {
 
 std::shared_ptr<const void> prepare_qmoe(Preparation& op) {
   const std::optional<Projections> projections = projections_at_load(op.node);
+  if (!projections) return nullptr;
   auto packed = std::make_shared<PackedProjections>();
-  for (size_t i = 0; i < 2 && projections; ++i) (*packed)[i] = (*projections)[i].pack(op);
+  for (const size_t i : {0, 1}) (*packed)[i] = (*projections)[i].pack(op);
   return packed;
 }
 

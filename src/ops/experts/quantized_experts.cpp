@@ -1,6 +1,7 @@
 #include "ops/experts/quantized_experts.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/arithmetic.h"
 #include "base/types/convert.h"
@@ -102,6 +103,26 @@ struct ExpertPacker : QuantizedExperts {
     weight_only_packer().pack(target, items_by_column(matrix, stack.columns, format.words()));
   }
 
+  bool node_allows_rounding(const Node& node) const {
+    constexpr int64_t int8_accuracy = 4;
+    return node.integer("accuracy_level") == int8_accuracy && !format.codebook;
+  }
+
+  /// Whether activations are rounded to 8 bits. ONNX Runtime does that for whole, constant blocks of 4 or 8
+  /// bits: always for 8, and its environment variable overrules the node.
+  bool rounds_activations(const Preparation& op) const {
+    const char* const variable = std::getenv("ORT_QMOE_CPU_QNBIT_GEMM");
+    const std::string_view setting = variable ? variable : "";
+    if (setting == "0" || setting == "fp32") return false;
+    const bool are_constant = std::ranges::all_of(inputs, [&](size_t input) {
+      return input >= op.node.inputs.size() || !op.node.inputs[input] || op.constant(input);
+    });
+    const bool ort_rounds = are_constant && coding == ExpertCoding::integers &&
+                            block_size == format.block_size && stack.depth == format.depth() &&
+                            (bits == 8 || (bits == 4 && setting == "int8"));
+    return ort_rounds || node_allows_rounding(op.node);
+  }
+
   WeightOnlyFormat format;
 };
 
@@ -134,6 +155,7 @@ QuantizedExperts::Packed QuantizedExperts::pack(Preparation& op) const {
   }
   packed.scale_type = packer.format.scale_type;
   packed.zero_point_type = packer.format.zero_point_type;
+  packed.rounds_activations = packer.rounds_activations(op);
   return packed;
 }
 
@@ -157,13 +179,7 @@ ExpertGemm QuantizedExperts::gemm(Binding& op, const Packed* packed, int64_t row
   }
   GemmShape shape = GemmShape::of_matrices(rows, packer.format.depth(), stack.columns);
   shape.format = packer.format;
-  // ONNX Runtime has only a kernel that rounds the activations for constant blocks of 8 bits.
-  const bool always_rounds = bits == 8 && block_size == packer.format.block_size &&
-                             stack.depth == shape.depth && items[values].prepared && items[scales].prepared &&
-                             !items[zero_points].ref;
-  constexpr int64_t int8_accuracy = 4;
-  shape.may_quantize_a =
-      always_rounds || (op.node.integer("accuracy_level") == int8_accuracy && !packer.format.codebook);
+  shape.may_quantize_a = packed ? packed->rounds_activations : packer.node_allows_rounding(op.node);
   return {op,
           MicroKernels::of<WeightFormat::blockwise>(),
           std::move(shape),

@@ -23,6 +23,7 @@ struct QuantizedExperts {
     /// By Item; null where one is not packed.
     std::array<std::shared_ptr<const void>, 3> items;
     ElementType scale_type = ElementType::f32, zero_point_type = ElementType::f32;
+    bool rounds_activations = false;
   };
 
   /// In a column.

@@ -5,6 +5,7 @@ from ml_dtypes import bfloat16, float4_e2m1fn, float8_e4m3fn, float8_e8m0fnu
 import lissom
 from support import Case, assert_same, load, random, table
 from support.cases import Variant
+from support.oracles import run_onnxruntime
 
 SWIGLU = {
     "activation_type": "swiglu",
@@ -144,12 +145,31 @@ test_qmoe = table(
 )
 
 
-@pytest.mark.parametrize("constant", [False, True])
-def test_constant_blocks_of_8_bits_round_the_activations(constant):
-    """As in ONNX Runtime, at any accuracy_level."""
-    case = qmoe(4, 64, 32, 8, 32, rounds=constant)
+@pytest.mark.parametrize(
+    ("bits", "level", "constant", "variable", "rounds"),
+    [
+        (4, 0, True, None, False),
+        (4, 4, True, None, True),
+        (8, 0, True, None, True),
+        (8, 0, False, None, False),
+        (4, 0, True, "int8", True),
+        (4, 4, True, "fp32", False),
+        (8, 0, True, "0", False),
+    ],
+)
+def test_activations_are_rounded_where_onnx_runtime_rounds_them(
+    bits, level, constant, variable, rounds, monkeypatch
+):
+    monkeypatch.delenv("ORT_QMOE_CPU_QNBIT_GEMM", raising=False)
+    if variable:
+        monkeypatch.setenv("ORT_QMOE_CPU_QNBIT_GEMM", variable)
+    case = qmoe(4, 64, 32, bits, 32, rounds=rounds, accuracy_level=level)
     graph, feeds = case.build(Variant("", constant_from=2 if constant else None))
-    assert_same(load(graph).run(None, feeds), [case.expected], atol=1e-5)
+    graph.ir_version = 10
+    graph.ClearField("opset_import")
+    graph.opset_import.add(domain="com.microsoft", version=1)
+    for results in (load(graph).run(None, feeds), run_onnxruntime(graph, feeds)):
+        assert_same(results, [case.expected], atol=1e-5)
 
 
 def test_working_memory_does_not_grow_with_the_prompt():

@@ -47,7 +47,7 @@ WeightOnlyPanelGemm panel_gemm_of(const GemmBlock& block, const GemmPanel& panel
 }
 
 const float* f32_rows(const GemmBlock& block) {
-  return static_cast<const float*>(block.data.a) + block.first_row * block.plan.shape().depth;
+  return static_cast<const float*>(block.data.a) + block.first_row * block.plan.shape().a_steps[3];
 }
 
 /// Whether enough rows meet a panel to take its words apart only once.
@@ -120,7 +120,8 @@ double f32_nanoseconds(const GemmShape& shape) { return time_at(shape, 100); }
 int64_t no_scratch(const GemmPlan&) { return 0; }
 
 void multiply_each_row(const GemmBlock& block, const GemmPanel& panel) {
-  block.plan.kernel<WeightOnlyMicroKernel>().multiply_floats(panel_gemm_of(block, panel), f32_rows(block));
+  block.plan.kernel<WeightOnlyMicroKernel>().multiply_floats(panel_gemm_of(block, panel), f32_rows(block),
+                                                             block.plan.shape().a_steps[3]);
 }
 
 // The scratch holds a slice of a panel in f32, the sums, and the addresses of the rows of A and of the sums.
@@ -139,7 +140,7 @@ void multiply_dequantized(const GemmBlock& block, const GemmPanel& panel) {
   float* const sums = slice + dequantized_rows * width;
   auto* const table = reinterpret_cast<Address*>(sums + rows * width);
   for (int64_t row = 0; row < rows; ++row) {
-    table[row] = reinterpret_cast<Address>(a + row * depth);
+    table[row] = reinterpret_cast<Address>(a + row * block.plan.shape().a_steps[3]);
     table[rows + row] = reinterpret_cast<Address>(sums + row * width);
   }
   PanelGemm part{.rows = rows, .columns = width, .a = table, .panel = slice, .out = table + rows};

@@ -48,7 +48,7 @@ struct WeightOnlyPanelGemm {
   int64_t out_stride;
 };
 
-/// The rows of activations are dense, and as long as the format's depth. Each micro-kernel has only the loops
+/// The rows of activations are as long as the format's depth. Each micro-kernel has only the loops
 /// that it calls.
 struct WeightOnlyMicroKernel : MicroKernel {
   void (*quantize_row)(ActivationPart* target, const float* row, const WeightOnlyFormat&) = nullptr;
@@ -58,7 +58,7 @@ struct WeightOnlyMicroKernel : MicroKernel {
                              uint32_t* unpacked) = nullptr;
 
   /// For a few rows in f32: each dequantises the panel anew.
-  void (*multiply_floats)(const WeightOnlyPanelGemm&, const float* a) = nullptr;
+  void (*multiply_floats)(const WeightOnlyPanelGemm&, const float* a, int64_t stride) = nullptr;
 
   /// For many rows: makes an f32 panel of the whole words from `first` up to `end`, counted in weights.
   void (*dequantize)(float* target, const WeightOnlyPanelGemm&, int64_t first, int64_t end) = nullptr;

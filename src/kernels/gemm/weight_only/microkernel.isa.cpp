@@ -419,6 +419,7 @@ class Decoder {
       table_[v] =
           listed ? load(format.codebook + v * lanes) : centred(as_unsigned(lane_indices() + v * lanes), 0);
     });
+    __asm__("" : "+r"(exponent_bits_));  // or compilers move it behind each mask
   }
 
   /// Value number `i` of each word.
@@ -444,13 +445,18 @@ class Decoder {
   }
 
  private:
-  /// With its top bit flipped, a value is its distance from the middle in two's complement.
-  static LISSOM_INLINE Floats centred(Bits words, int shift) {
-    constexpr uint32_t top_bits = 0xffffffff / ((1u << bits) - 1) << (bits - 1);
-    return to_floats(as_signed((words ^ top_bits) << (32 - bits - shift)) >> (32 - bits));
+  /// Leaves the value in the mantissa, under the exponent at which its lowest bit counts 1. All the values of
+  /// a half word share the first operation, so each costs a mask and an exact subtraction.
+  LISSOM_INLINE Floats centred(Bits words, int shift) const {
+    const Bits half = words >> (shift & 16);
+    const int place = shift & 15;
+    const uint32_t mask = (150u - place) << 23 | ((1u << bits) - 1) << place;
+    return from_bits(as_signed((half | exponent_bits_) & mask)) -
+           static_cast<float>((1 << (23 - place)) + (1 << (bits - 1)));
   }
 
   Floats table_[16 / lanes];
+  uint32_t exponent_bits_ = 0xffu << 23;
 };
 
 template <int bits, bool listed = false>
@@ -488,7 +494,7 @@ template <int bits, bool listed = false>
   for_tile<1>([&](int, int v) { store(result + v * lanes, totals[v]); });
 }
 
-void multiply_floats(const WeightOnlyPanelGemm& gemm, const float* a) {
+void multiply_floats(const WeightOnlyPanelGemm& gemm, const float* a, int64_t stride) {
   const WeightOnlyFormat& format = gemm.format;
   const auto multiply = format.codebook    ? multiply_row<4, true>
                         : format.bits == 2 ? multiply_row<2>
@@ -496,7 +502,7 @@ void multiply_floats(const WeightOnlyPanelGemm& gemm, const float* a) {
                                            : multiply_row<8>;
   for (int64_t row = 0; row < gemm.rows; ++row) {
     float totals[panel_width];
-    multiply(totals, gemm, a + row * format.blocks * format.block_size);
+    multiply(totals, gemm, a + row * stride);
     write(gemm, totals, row, 1);
   }
 }
