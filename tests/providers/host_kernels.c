@@ -74,6 +74,14 @@ static OrtStatus* create_mul(void* state, const OrtKernelInfo* info, OrtKernelIm
   return NULL;
 }
 
+/* Stands for QMoE, and multiplies four elements by 2. */
+static OrtStatus* create_experts(void* state, const OrtKernelInfo* info, OrtKernelImpl** out) {
+  static const float twos[] = {2, 2, 2, 2};
+  const Mul kernel = {{24, 0, multiply, release_mul}, twos};
+  *out = memcpy(malloc(sizeof kernel), &kernel, sizeof kernel);
+  return NULL;
+}
+
 static void release_helper(OrtScanKernelHelper* self) { --held_helpers; }
 
 static OrtStatus* transpose(OrtScanKernelHelper* self, const size_t* permutation, size_t rank,
@@ -88,12 +96,13 @@ static OrtStatus* create_scan(void* state, const OrtKernelInfo* info, OrtKernelI
   return NULL;
 }
 
-static OrtStatus* add_kernel(const char* type, OrtKernelCreateFunc create) {
+static OrtStatus* add_kernel(const char* domain, const char* type, OrtKernelCreateFunc create) {
   OrtKernelDefBuilder* builder;
   OrtKernelDef* definition;
   TRY(ep_api->CreateKernelDefBuilder(&builder));
   TRY(ep_api->KernelDefBuilder_SetOperatorType(builder, type));
-  TRY(ep_api->KernelDefBuilder_SetSinceVersion(builder, 9, 25));
+  TRY(ep_api->KernelDefBuilder_SetDomain(builder, domain));
+  TRY(ep_api->KernelDefBuilder_SetSinceVersion(builder, *domain ? 1 : 9, 25));
   TRY(ep_api->KernelDefBuilder_Build(builder, &definition));
   TRY(ep_api->KernelRegistry_AddKernel(registry, definition, create, NULL));
   ep_api->ReleaseKernelDef(definition);
@@ -144,8 +153,9 @@ OrtStatus* CreateEpFactories(const char* name, const OrtApiBase* base, const Ort
   factories[0] = &factory;
   *count = 1;
   TRY(ep_api->CreateKernelRegistry(&registry));
-  TRY(add_kernel("Mul", create_mul));
-  return add_kernel("Scan", create_scan);
+  TRY(add_kernel("", "Mul", create_mul));
+  TRY(add_kernel("com.microsoft", "QMoE", create_experts));
+  return add_kernel("", "Scan", create_scan);
 }
 
 OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {

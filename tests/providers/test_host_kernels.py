@@ -53,6 +53,21 @@ def test_a_bound_output_is_written_directly_unless_it_overlaps_the_input(seen, s
     assert (seen("last_output") == y.ctypes.data) == is_direct
 
 
+@pytest.mark.parametrize(
+    "form", ['activation_type = "geglu"', 'quant_type = "nvfp4"', "swiglu_limit_after_activation = 1"]
+)
+def test_experts_that_the_cpu_refuses_reach_the_provider(seen, form):
+    graph = model(
+        f"""(float[4,1] x) => (float[4,1] y) {{ y = com.microsoft.QMoE<{form}>(x, x, w, "", "", w) }}""",
+        w=np.zeros((1, 3, 5), np.uint8),
+    ).SerializeToString()
+    with pytest.raises(lissom.errors.NotImplemented, match="only a provider"):
+        lissom.InferenceSession(graph)
+    assert_same(
+        lissom.InferenceSession(graph, options(), [NAME]).run(None, {"x": X[:, None]}), [2 * X[:, None]]
+    )
+
+
 def test_asking_for_a_resource_fails(seen):
     scaling(W).run(None, {"x": X})
     assert seen("resource_error", ctypes.c_int) == INVALID_ARGUMENT
