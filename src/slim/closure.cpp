@@ -90,7 +90,20 @@ class Selector {
 
   void add(const Feature& feature) {
     features_.emplace(feature.name);
-    for (std::string_view rest = feature.emits; !rest.empty();) add_made(take_until(rest, ' '), true);
+    add_emitted(feature.emits);
+  }
+
+  /// From a list like Rewrite::emits. Returns whether any of it applies.
+  bool add_emitted(std::string_view emits) {
+    bool added = false;
+    while (!emits.empty()) {
+      std::string_view condition = take_until(emits, ' ');
+      const std::string_view name = take_until(condition, '@');
+      if (!condition.empty() && !graph_has_one_of(condition)) continue;
+      add_made(name, true);
+      added = true;
+    }
+    return added;
   }
 
   void extend() {
@@ -136,14 +149,7 @@ class Selector {
       const std::vector<Formula> formulas = Formula::parse(rewrite.formula);
       if (std::ranges::none_of(formulas, [&](const Formula& formula) { return formula.may_match(present); }))
         continue;
-      if (!*rewrite.emits) add(family);
-      for (std::string_view rest = rewrite.emits; !rest.empty();) {
-        std::string_view condition = take_until(rest, ' ');
-        const std::string_view name = take_until(condition, '@');
-        if (!condition.empty() && !present(condition)) continue;
-        add(family);
-        add_made(name, true);
-      }
+      if (!*rewrite.emits || add_emitted(rewrite.emits)) add(family);
     }
   }
 

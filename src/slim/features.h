@@ -24,7 +24,7 @@ struct Feature {
   /// It is of no use without one of these. Empty stands for all.
   const char* operators = "";
   TypeSet types = {};
-  /// The operators that it may add to a graph.
+  /// The operators that it may add to a graph, as in Rewrite::emits.
   const char* emits = "";
   /// For a family of rewrites.
   std::span<const Rewrite> (*rewrites)() = nullptr;

@@ -9,7 +9,7 @@
 
 #include <cstdint>
 
-#include "kernels/simd/dispatch.h"
+#include "base/os/cpu.h"
 
 namespace lissom {
 
@@ -44,7 +44,7 @@ struct DeltaBlock {
   float* state;  // which may be `past`
   int64_t state_stride;
 
-  /// Room for tokens * (3 + readers) * depth floats.
+  /// Room for tokens * (2 + readers) * depth floats.
   float* work;
   /// Optional: for the first token's key as it is used, and for its delta.
   float* first_key = nullptr;
@@ -53,8 +53,6 @@ struct DeltaBlock {
   const float* upcoming = nullptr;
 };
 
-struct DeltaRuleKernels {
-  void (*advance)(const DeltaBlock&);
-};
+void advance_state(Isa isa, const DeltaBlock& block);
 
 }  // namespace lissom

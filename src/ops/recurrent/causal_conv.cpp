@@ -1,10 +1,11 @@
 // CausalConvWithState and its kin: a depthwise convolution over the input and the samples before it.
 
-#include "kernels/recurrent/causal_conv.h"
-
 #include <algorithm>
+#include <cstring>
 
 #include "base/arithmetic.h"
+#include "kernels/gemm/epilogue.h"
+#include "kernels/recurrent/causal_rows.h"
 #include "ops/attention/heads.h"
 #include "ops/core/attributes/choice.h"
 #include "ops/core/work_meter.h"
@@ -30,11 +31,13 @@ enum VarlenInput : size_t {
 };
 
 int64_t dilation_of(const Node& node) { return node.has("dilation") ? node.integer("dilation") : 1; }
-bool has_silu(const Node& node) { return choice_index(node, "activation", "none silu swish") > 0; }
+Unary activation_of(const Node& node) {
+  return choice_index(node, "activation", "none silu swish") > 0 ? Unary::swish : Unary::identity;
+}
 
 /// Checks the weights and the bias, and returns how many samples the state holds.
 Dim history_length(const Inference& op, Dim channels, size_t bias_input) {
-  has_silu(op.node);
+  activation_of(op.node);
   const Dim taps = dims_of_rank(op, weights, 3)[2];
   check(may_be_at_most(1, taps) && dilation_of(op.node) >= 1,
         "the kernel's size and dilation must be positive");
@@ -43,61 +46,72 @@ Dim history_length(const Inference& op, Dim channels, size_t bias_input) {
   return (taps - 1) * dilation_of(op.node);
 }
 
-void copy_channels(float* target, int64_t target_stride, const float* source, int64_t source_stride,
-                   int64_t count) {
-  for (int64_t c = 0; c < count; ++c) target[c * target_stride] = source[c * source_stride];
-}
-
 /// Takes some channels of one sequence at a time.
 struct Step {
   static constexpr int64_t task_channels = 512;
 
-  void run_task(const Run& run, int64_t sequence, int64_t first, float* history) const {
+  /// `work` has room for rows of the task's channels: the history, and then the taps.
+  void run_task(const Run& run, int64_t sequence, int64_t first, float* work) const {
+    const CausalRowKernels& kernel = kernels<CausalRowKernels>();
     const int64_t count = std::min(task_channels, channels - first), kept = (taps - 1) * dilation;
     const int64_t start = sequences.start(run, sequence), length = sequences.start(run, sequence + 1) - start;
-    const float* const rows = run.data<float>(x) + start * sample_stride + first;
+    CausalRows rows{.channels = count,
+                    .taps = taps,
+                    .dilation = dilation,
+                    .outputs = run.data<float>(y) + start * channels + first,
+                    .output_stride = channels,
+                    .samples = run.data<float>(x) + start * sample_stride + first,
+                    .sample_stride = sample_stride,
+                    .history = work,
+                    .weights = run.data<float>(filters) + first,
+                    .weight_stride = channels,
+                    .bias = run.data<float>(biases) + first};
     const int64_t channel_stride = state_channels_last ? 1 : kept,
                   row_stride = state_channels_last ? channels : 1;
     const int64_t state_offset = sequence * channels * kept + first * channel_stride;
-    if (!past) std::fill_n(history, kept * count, 0.0F);
-    for (int64_t i = 0; past && i < kept; ++i) {
-      copy_channels(history + i * count, 1, run.data<float>(past) + state_offset + i * row_stride,
-                    channel_stride, count);
+    // A strided loop would wait for each line of the cache in turn.
+    for (int64_t i = 0; past && !state_channels_last && i < kept * count; i += 16)
+      __builtin_prefetch(run.data<float>(past) + state_offset + i);
+    if (!past) std::fill_n(work, kept * count, 0.0F);
+    for (int64_t i = 0; past && i < kept; ++i)
+      kernel.copy(work + i * count, 1, run.data<float>(past) + state_offset + i * row_stride, channel_stride,
+                  count);
+    // What remains of the history shifts as one block, whose gaps the new samples then fill.
+    const bool shifts = past && present && !state_channels_last && length < kept;
+    if (shifts) {
+      std::memmove(run.data<float>(present) + state_offset, run.data<float>(past) + state_offset + length,
+                   (kept * count - length) * sizeof(float));
     }
-    for (int64_t i = 0; present && i < kept; ++i) {
+    for (int64_t i = shifts ? kept - length : 0; present && i < kept; ++i) {
       const int64_t t = length - kept + i;
-      copy_channels(run.data<float>(present) + state_offset + i * row_stride, channel_stride,
-                    t < 0 ? history + (length + i) * count : rows + t * sample_stride, 1, count);
+      kernel.copy(run.data<float>(present) + state_offset + i * row_stride, channel_stride,
+                  t < 0 ? work + (length + i) * count : rows.samples + t * sample_stride, 1, count);
     }
-    for (int64_t t = 0; updates && t < sequences.capacity; ++t) {
-      float* const row = run.data<float>(updates) + (sequence * sequences.capacity + t) * channels + first;
-      t < sequences.captured(run, sequence) ? std::copy_n(rows + t * sample_stride, count, row)
-                                            : std::fill_n(row, count, 0.0F);
+    for (int64_t t = 0; updates && t < sequences.captured(run, sequence); ++t) {
+      std::copy_n(rows.samples + t * sample_stride, count,
+                  run.data<float>(updates) + (sequence * sequences.capacity + t) * channels + first);
+    }
+    if (length > 1) {
+      // Rows that lie as far apart as those of the samples would compete with them for sets of the cache.
+      for (int64_t i = 0; i < taps; ++i)
+        std::copy_n(rows.weights + i * channels, count, work + (kept + i) * count);
+      rows.weights = work + kept * count;
+      rows.weight_stride = count;
     }
     WorkMeter meter(run);
-    const int64_t piece = 1 + (1 << 16) / taps;
-    for (int64_t end = length; end > 0; end -= piece) {
-      kernels<CausalConvKernels>().convolve({.begin = std::max<int64_t>(end - piece, 0),
-                                             .end = end,
-                                             .channels = count,
-                                             .taps = taps,
-                                             .dilation = dilation,
-                                             .silu = silu,
-                                             .outputs = run.data<float>(y) + start * channels + first,
-                                             .output_stride = channels,
-                                             .samples = rows,
-                                             .sample_stride = sample_stride,
-                                             .history = history,
-                                             .weights = run.data<float>(filters) + first,
-                                             .weight_stride = channels,
-                                             .bias = biases ? run.data<float>(biases) + first : nullptr});
-      meter.add(std::min(end, piece) * taps);
+    for (rows.end = length; rows.end > 0; rows.end = rows.begin) {
+      rows.begin = std::max<int64_t>(rows.end - task_channels / count, 0);
+      kernel.convolve(rows);
+      apply_activation(active_isa(), {activation, 1}, rows.outputs + rows.begin * channels,
+                       rows.end - rows.begin, count, channels);
+      meter.add(16 * taps);
     }
   }
 
   Sequences sequences;
   int64_t channels, taps, dilation, sample_stride;
-  bool silu, state_channels_last;
+  Unary activation;
+  bool state_channels_last;
   Ref x, filters, biases, past, y, present, updates;
 };
 
@@ -109,6 +123,8 @@ void emit(Binding& op, const Sequences& sequences, const Shape& order, size_t bi
       op, op.reshaped(order.empty() ? given : given.transposed(order), {sequences.tokens, channels}), 1);
   const Operand past = op.input_as(past_input, f32), present = op.output_as(1, f32);
   const Operand y = op.has_output(0) ? op.output_as(0, f32, order) : op.temporary(f32, x.shape);
+  const Operand updates = op.output_as(2, f32), zero = op.scalar(0, f32);
+  if (updates) op.copy(updates, zero.expanded(updates.shape));
   allow_overwriting(op, present, past);
   allow_overwriting(op, y, given);
   const Step step{.sequences = sequences,
@@ -116,19 +132,21 @@ void emit(Binding& op, const Sequences& sequences, const Shape& order, size_t bi
                   .taps = taps,
                   .dilation = dilation,
                   .sample_stride = x.strides[0],
-                  .silu = has_silu(op.node),
+                  .activation = activation_of(op.node),
                   .state_channels_last = is_set(op.node, "channels_last"),
                   .x = x.ref,
                   .filters = op.arranged(op.converted(op.strided_input(weights), f32), Shape{2, 1, 0}).ref,
-                  .biases = op.input_as(bias_input, f32).ref,
+                  .biases = op.has_input(bias_input) ? op.input_as(bias_input, f32).ref
+                                                     : op.arranged(zero.expanded({channels})).ref,
                   .past = past.ref,
                   .y = y.ref,
                   .present = present.ref,
-                  .updates = op.output_as(2, f32).ref};
+                  .updates = updates.ref};
   const int64_t blocks = ceil_div(channels, Step::task_channels),
                 count = checked_multiply(sequences.count, blocks);
   const int64_t kept = (taps - 1) * dilation,
-                work_size = checked_multiply(kept, std::min(channels, Step::task_channels));
+                work_size =
+                    checked_multiply(checked_add(kept, taps), std::min(channels, Step::task_channels));
   const double flops = 2 * static_cast<double>(x.size()) * static_cast<double>(taps);
   const int threads =
       op.threads_for(flops / 16 + static_cast<double>(count) * static_cast<double>(work_size), count);
@@ -187,7 +205,7 @@ void bind_doubles(Binding& op) {
   const Operand y = op.call("Conv", {all, op.strided_input(weights), op.strided_input(bias)},
                             {{"group", x.shape[1]}, {"dilations", Shape{dilation_of(op.node)}}});
   Program program(op);
-  program.write_output(0, apply({has_silu(op.node) ? Unary::swish : Unary::identity, 1}, program.read(y)));
+  program.write_output(0, apply({activation_of(op.node), 1}, program.read(y)));
 }
 
 void infer_varlen(Inference& op) {

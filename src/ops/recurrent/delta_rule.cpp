@@ -5,8 +5,8 @@
 
 #include "base/arithmetic.h"
 #include "base/types/convert.h"
-#include "kernels/copy/strided_copy.h"
-#include "kernels/recurrent/delta_rule.h"
+#include "kernels/copy/tile_copy.h"
+#include "kernels/simd/dispatch.h"
 #include "ops/core/attributes/choice.h"
 #include "ops/core/work_meter.h"
 #include "ops/gemm/steps.h"
@@ -19,33 +19,16 @@ using enum ElementType;
 /// What the kernel gathers from so many tokens stays in the L2 cache.
 constexpr int64_t block_tokens = 32;
 
-/// An operand of [tokens, heads, width] in f32.
-struct HeadRows {
-  HeadRows(Binding& op, const Operand& given) {
-    if (!given) return;
-    const Operand rows = f32_rows(op, given, 2);
-    ref = rows.ref;
-    heads = rows.shape[1];
-    width = rows.shape[2];
-    token_stride = rows.strides[0];
-    head_stride = rows.strides[1];
-  }
-
-  /// From a token on, for one of `states` heads.
-  TokenRows at(const Run& run, int64_t token, int64_t head, int64_t states) const {
-    if (!ref) return {};
-    const int64_t own = heads < states ? head / (states / heads) : head * (heads / states);
-    return {run.data<float>(ref) + token * token_stride + own * head_stride, token_stride};
-  }
-
-  Ref ref;
-  int64_t heads = 1, width = 1, token_stride = 0, head_stride = 0;
-};
-
-struct DeltaStep {
+struct DeltaStep : DeltaRule {
   /// Copies a state between its tensor and the rows on which the kernel works.
   void move_state(float* rows, std::byte* stored, bool stores) const {
-    if (value_major) return stores ? store_transposed.run(stored, rows) : load_transposed.run(rows, stored);
+    if (value_major) {
+      const auto transpose = kernels<TileCopyKernels>().transpose;
+      auto* const working = reinterpret_cast<std::byte*>(rows);
+      const int64_t depth = keys.width, size = values.width;
+      return stores ? transpose(stored, working, {size, depth, 4 * depth, 4, 4, 4 * stride})
+                    : transpose(working, stored, {depth, size, 4 * stride, 4, 4, 4 * depth});
+    }
     const int64_t bytes = values.width * static_cast<int64_t>(size_of(state_type));
     for (int64_t i = 0; i < keys.width; ++i, rows += stride, stored += bytes) {
       stores ? convert(stored, state_type, rows, f32, values.width)
@@ -102,7 +85,7 @@ struct DeltaStep {
         if (head % sharers == 0) block.first_key = record + t * key_size + head / sharers * depth;
         block.first_delta = record + capacity * key_size + (t * heads + head) * size;
       }
-      kernels<DeltaRuleKernels>().advance(block);
+      advance_state(active_isa(), block);
       for (int64_t i = 0; history && i < depth; ++i) {
         std::copy_n(state + i * block.state_stride, size,
                     run.data<float>(history) + ((token * heads + head) * depth + i) * size);
@@ -113,17 +96,28 @@ struct DeltaStep {
     if (!direct && present) move_state(work, run.data(present) + offset, true);
   }
 
-  Sequences sequences;
-  HeadRows queries, keys, values, decays, rates;
   int64_t readers, stride;
-  float scale, epsilon;
+  float scale;
   ElementType state_type;
-  bool value_major, may_be_direct;
-  StridedCopy load_transposed, store_transposed;
-  Ref past, present, outputs, history, updates, captures;
+  bool may_be_direct;
+  Ref past, present, outputs;
 };
 
 }  // namespace
+
+HeadRows::HeadRows(Binding& op, const Operand& x, int64_t tokens, int64_t head_count, int64_t head_width)
+    : heads(head_count), width(head_width) {
+  Operand rows = f32_rows(op, op.reshaped(x, {tokens, heads, width}), 2);
+  if (heads > 1 && rows.strides[1] != width) rows = op.arranged(rows);
+  ref = rows.ref;
+  stride = rows.strides[0];
+}
+
+TokenRows HeadRows::at(const Run& run, int64_t token, int64_t head, int64_t states) const {
+  if (!ref) return {};
+  const int64_t own = heads < states ? head / (states / heads) : head * (heads / states);
+  return {run.data<float>(ref) + token * stride + own * width, stride};
+}
 
 UpdateRule::UpdateRule(const Node& node) {
   const int rule = choice_index(node, "update_rule", "linear gated delta gated_delta");
@@ -140,39 +134,25 @@ void UpdateRule::check_inputs(const Inference& op, size_t decay, size_t beta, bo
         op.node.text("update_rule"));
 }
 
-void DeltaRule::bind(Binding& op) const {
-  const int64_t heads = values.shape[1], depth = keys.shape[2], size = values.shape[2];
-  const int64_t readers = std::max<int64_t>(queries.shape[1] / heads, 1);
+void DeltaRule::bind(Binding& op, size_t past_input) const {
+  const int64_t heads = values.heads, depth = keys.width, size = values.width;
+  const int64_t readers = std::max<int64_t>(queries.heads / heads, 1);
   // An odd number of cache lines, so that the rows of a slice spread over all the sets of the cache.
   const int64_t stride = round_up(size, delta_slice_columns) + 16;
-  const Operand before = op.arranged(past);
+  const Operand past = op.input(past_input);
   const ElementType state_type = past ? past.type : f32;
   const Operand present = op.output_as(1, state_type);
-  allow_overwriting(op, present, before);
+  allow_overwriting(op, present, past);
   const float scale = op.node.real("scale");
-  const Shape shape{depth, size}, working_strides{stride, 1}, transposed_strides{1, depth};
-  DeltaStep step{.sequences = sequences,
-                 .queries = {op, readers > 1 && queries.strides[1] != depth ? op.arranged(queries) : queries},
-                 .keys = {op, keys},
-                 .values = {op, values},
-                 .decays = {op, decays},
-                 .rates = {op, rates},
-                 .readers = readers,
-                 .stride = stride,
-                 .scale = scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(depth)),
-                 .epsilon = epsilon,
-                 .state_type = state_type,
-                 .value_major = value_major,
-                 .may_be_direct =
-                     past && present && state_type == f32 && !value_major && size % delta_slice_columns == 0,
-                 .load_transposed = {sizeof(float), shape, working_strides, transposed_strides},
-                 .store_transposed = {sizeof(float), shape, transposed_strides, working_strides},
-                 .past = before.ref,
-                 .present = present.ref,
-                 .outputs = op.output_as(0, f32).ref,
-                 .history = history,
-                 .updates = updates,
-                 .captures = captures};
+  DeltaStep step{*this,
+                 readers,
+                 stride,
+                 scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(depth)),
+                 state_type,
+                 past && present && state_type == f32 && !value_major && size % delta_slice_columns == 0,
+                 past.ref,
+                 present.ref,
+                 op.output_as(0, f32).ref};
   if (!step.outputs) step.outputs = op.temporary(f32, {sequences.tokens, heads * readers, size}).ref;
   const double elements = static_cast<double>(heads * depth) * static_cast<double>(size);
   const double flops =
@@ -181,9 +161,9 @@ void DeltaRule::bind(Binding& op) const {
   const int threads =
       op.threads_for(flops / 80 + 0.2 * elements * static_cast<double>(sequences.count), count);
   const int64_t work_size = round_up(
-      checked_multiply(depth, stride + std::min(block_tokens, sequences.tokens) * (3 + readers)), 16);
+      checked_multiply(depth, stride + std::min(block_tokens, sequences.tokens) * (2 + readers)), 16);
   op.step(
-      [=, step = std::move(step), work = op.temporary(f32, {threads, work_size}).ref](Run& run) {
+      [=, work = op.temporary(f32, {threads, work_size}).ref](Run& run) {
         step.sequences.check_offsets(run);
         run.parallel_for(threads, count, [&](int64_t index, int worker) {
           step.run_head(run, index, run.data<float>(work) + worker * work_size);

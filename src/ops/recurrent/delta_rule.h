@@ -1,6 +1,7 @@
 // The step behind the operators of linear attention. kernels/recurrent/delta_rule.h has the formula.
 #pragma once
 
+#include "kernels/recurrent/delta_rule.h"
 #include "ops/recurrent/sequences.h"
 
 namespace lissom {
@@ -14,20 +15,29 @@ struct UpdateRule {
   bool gated, delta;
 };
 
+/// Tokens in f32, each of which is a dense row of heads.
+struct HeadRows {
+  HeadRows() = default;
+  /// From an operand of any type, strides and shape.
+  HeadRows(Binding& op, const Operand& x, int64_t tokens, int64_t head_count, int64_t head_width);
+
+  /// From a token on, for one of `states` heads. If there are fewer here, neighbours share each one.
+  TokenRows at(const Run& run, int64_t token, int64_t head, int64_t states) const;
+
+  Ref ref;
+  int64_t heads = 1, width = 1, stride = 0;
+};
+
 struct DeltaRule {
-  /// Emits the steps. It gives the node its outputs 0 and 1: [tokens, heads, size] in row-major order, and
-  /// the final states. The node's `scale` applies.
-  void bind(Binding& op) const;
+  /// Emits the step, with the node's `scale`. It gives the node its outputs 0 and 1: [tokens, heads, size],
+  /// and the final states. Those are [sequences, heads, depth, size], as is the optional input `past_input`.
+  void bind(Binding& op, size_t past_input) const;
 
   Sequences sequences;
-  /// [tokens, heads, width], of any type. The values have as many heads as the state. Where another operand
-  /// has fewer, neighbours share each one.
-  Operand queries, keys, values;
-  Operand decays = {};  // optional: factors, of the width 1 or that of the keys
-  Operand rates = {};   // optional, of the width 1
-  /// Optional: [sequences, heads, depth, size], or with the last two exchanged if `value_major`, for which it
-  /// must be f32.
-  Operand past = {};
+  HeadRows queries, keys, values;  // the values have as many heads as the state
+  HeadRows decays = {};            // optional: factors, of the width 1 or that of the keys
+  HeadRows rates = {};             // optional, of the width 1
+  /// Whether the states' last two axes are exchanged, for which they must be f32.
   bool value_major = false;
   float epsilon = -1;  // as in DeltaBlock
   Ref history = {};    // optional f32: the states after each token

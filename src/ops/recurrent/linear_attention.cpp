@@ -70,21 +70,21 @@ void bind(Binding& op) {
   const int64_t tokens = (Dim(q[0]) * q[1]).value(), states = state_heads(op.node);
   const int64_t depth = q[2] / op.node.integer("q_num_heads");
   const auto heads = [&](const Operand& x, int64_t width) {
-    return op.reshaped(x, {tokens, x.shape[2] / width, width});
+    return HeadRows(op, x, tokens, x.shape[2] / width, width);
   };
   DeltaRule step{.sequences = {.count = q[0], .tokens = tokens},
                  .queries = heads(op.strided_input(query), depth),
                  .keys = heads(op.strided_input(key), depth),
                  .values = heads(op.strided_input(value), op.shape(value)[2] / states),
-                 .past = op.strided_input(past_state),
                  .history = op.output_as(2, f32).ref};
   if (rule.gated) {
     Program program(op);
     step.decays =
         heads(program.evaluate(apply(Unary::exp, program.input(decay))), op.shape(decay)[2] / states);
   }
+  if (op.node.domain == internal_domain) step.epsilon = 0;
   if (rule.delta) step.rates = heads(op.strided_input(beta), 1);
-  step.bind(op);
+  step.bind(op, past_state);
 }
 
 }  // namespace linear_attention
@@ -210,12 +210,10 @@ void bind(Binding& op) {
   const int64_t tokens = sizes.tokens.value(), keys = sizes.keys.value(), heads = sizes.heads.value(),
                 depth = sizes.depth.value();
   const auto rows = [&](size_t input, int64_t count, int64_t width) {
-    Operand x = op.strided_input(input);
-    if (input <= value && !op.has_input(key)) {
-      x = op.strided_input(query).sliced(op.rank(query) - 1, static_cast<int64_t>(input) * keys * depth,
-                                         count * width);
-    }
-    return x ? op.reshaped(x, {tokens, count, width}) : x;
+    if (op.has_input(key)) return HeadRows(op, op.strided_input(input), tokens, count, width);
+    const int64_t first = static_cast<int64_t>(input) * keys * depth;
+    return HeadRows(op, op.strided_input(query).sliced(op.rank(query) - 1, first, count * width), tokens,
+                    count, width);
   };
   const Operand updates = op.output(2);
   if (updates) op.copy(updates, op.scalar(0, f32).expanded(updates.shape));
@@ -227,19 +225,21 @@ void bind(Binding& op) {
                  .queries = rows(query, keys, depth),
                  .keys = rows(key, keys, depth),
                  .values = rows(value, heads, sizes.size.value()),
-                 .decays = rows(decay, heads, sizes.decays_rows ? depth : 1),
-                 .rates = rows(beta, heads, 1),
-                 .past = op.strided_input(past_state),
                  .value_major = true,
                  .updates = updates.ref,
                  .captures = op.input(captures).ref};
   if (is_set(op.node, "qk_l2_norm")) step.epsilon = gate_of(op.node) == Gate::sigmoid ? 1e-6F : 1e-12F;
-  if (step.decays) step.decays = decay_factors(op, step.decays);
-  if (step.rates && squashes_beta(op.node)) {
-    Program program(op);
-    step.rates = program.evaluate(apply(Unary::sigmoid, program.convert(program.read(step.rates), f32)));
+  if (op.has_input(decay)) {
+    const int64_t width = sizes.decays_rows ? depth : 1;
+    step.decays = {op, decay_factors(op, op.reshaped(op.strided_input(decay), {tokens, heads, width})),
+                   tokens, heads, width};
   }
-  step.bind(op);
+  if (op.has_input(beta)) {
+    Program program(op);
+    const Unary squash = squashes_beta(op.node) ? Unary::sigmoid : Unary::identity;
+    step.rates = {op, program.evaluate(apply(squash, program.input(beta))), tokens, heads, 1};
+  }
+  step.bind(op, past_state);
 }
 
 }  // namespace gated_delta_net
@@ -269,6 +269,19 @@ extern const Operator op_ms_LinearAttention = {
         "chunk_size:int=64 kv_num_heads:int q_num_heads:int scale:float=0 state_window:int=0 "
         "update_rule:string=gated_delta",
     .narrow_inputs = "past_state>present_state",
+    .infer = linear_attention::infer,
+    .bind = linear_attention::bind,
+    .traits = {.cost = Cost::heavy, .named_in_formulas = true},
+};
+
+/// com.microsoft's LinearAttention of queries and keys that LpNormalization has scaled to length 1.
+extern const Operator op_UnitLinearAttention = {
+    .name = "UnitLinearAttention",
+    .domain = internal_domain,
+    .inputs = "query:T key:T value:T past_state:S? decay:T? beta:T?",
+    .outputs = "output:T present_state:S",
+    .types = "T=float S=float|float16|bfloat16",
+    .attributes = "kv_num_heads:int q_num_heads:int scale:float update_rule:string",
     .infer = linear_attention::infer,
     .bind = linear_attention::bind,
     .traits = {.cost = Cost::heavy},

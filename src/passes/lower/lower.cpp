@@ -52,7 +52,8 @@ void lower_for_cpu(Graph& graph, const Options& options) {
   }
   run_pass(graph,
            {.rewrites = {rewrites_of<epilogue_rewrites>(), rewrites_of<quantized_rewrites>(),
-                         rewrites_of<quantized_weight_rewrites>(), rewrites_of<requantizing_rewrites>()},
+                         rewrites_of<quantized_weight_rewrites>(), rewrites_of<requantizing_rewrites>(),
+                         rewrites_of<linear_attention_rewrites>()},
             .keeps_inferred = true},
            options);
   fuse_elementwise_regions(graph);

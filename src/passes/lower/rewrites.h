@@ -8,6 +8,7 @@
 namespace lissom {
 
 std::span<const Rewrite> epilogue_rewrites();
+std::span<const Rewrite> linear_attention_rewrites();
 std::span<const Rewrite> quantized_rewrites();
 std::span<const Rewrite> qdq_gemm_rewrites();
 std::span<const Rewrite> qdq_elementwise_rewrites();

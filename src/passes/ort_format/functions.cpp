@@ -200,6 +200,26 @@ void spell_sequence_map(Speller& op) {
   op.graph.add_node(std::move(loop));
 }
 
+/// ONNX Runtime has kernels for com.microsoft's operators of the same names, but only in f32, and without the
+/// states after each token.
+bool has_contrib_form(const Node& node) {
+  const auto is_f32 = [](const Edge* edge) { return !edge || edge->inferred.type == ElementType::f32; };
+  return is_one_of(node, "CausalConvWithState LinearAttention") && std::ranges::all_of(node.inputs, is_f32) &&
+         node.outputs.size() == 2;
+}
+
+void spell_contrib_form(Speller& op) {
+  const Node& node = op.node;
+  Attributes attributes = op.given("activation dilation kv_num_heads q_num_heads scale update_rule");
+  Node contrib = make_node(format_text("{}::{}", microsoft_domain, node.type), node.inputs, node.outputs,
+                           std::move(attributes));
+  // There, the heads of the keys follow from their width.
+  if (node.has("v_num_heads") && node.integer("v_num_heads") > 0)
+    contrib.set({"kv_num_heads", node.integer("v_num_heads")});
+  contrib.name = node.name;
+  op.graph.add_node(std::move(contrib));
+}
+
 struct Spelling {
   const char* type;
   void (*spell)(Speller&);
@@ -245,9 +265,11 @@ bool lacks_kernel(const Node& node) {
 void spell_out_functions(Graph& graph, std::set<std::string>& kept) {
   for (auto& node : std::exchange(graph.nodes, {})) {
     for_each_subgraph(*node, [&](Graph& subgraph) { spell_out_functions(subgraph, kept); });
+    Speller speller(graph, *node);
     if (const Spelling* spelling = spelling_of(*node)) {
-      Speller speller(graph, *node);
       spelling->spell(speller);
+    } else if (has_contrib_form(*node)) {
+      spell_contrib_form(speller);
     } else {
       if (lacks_kernel(*node)) kept.insert(node->type);
       graph.nodes.push_back(std::move(node));

@@ -151,3 +151,43 @@ def test_tokens_one_by_one_give_the_bits_of_a_prompt(kind):
         outputs.append(y)
     joined = np.concatenate(outputs, 2 if kind == "convolution" else 1)
     assert_same([joined, state], session.run(None, feeds), 0, 0)
+
+
+def normalized_attention(norm="axis = -1", split=(0, 0, 2, 32), factor=0.3):
+    text = f"""(float[B,T,64] q, float[B,T,64] k, float[B,T,2] b) => (float[] y, float[] state) {{
+        q1 = Reshape(q, split)  q2 = LpNormalization<{norm}>(q1)  q3 = Reshape(q2, joined)
+        q4 = Mul(q3, factor)
+        k1 = Reshape(k, split)  k2 = LpNormalization(k1)  k3 = Reshape(k2, joined)
+        y, state = com.microsoft.LinearAttention<{HEADS}, update_rule = "delta">(q4, k3, k, , , b) }}"""
+    return model(text, 22, split=list(split), joined=[0, 0, 64], factor=np.float32(factor))
+
+
+@pytest.mark.parametrize(
+    ("graph", "fuses"),
+    [
+        (normalized_attention(), True),
+        (normalized_attention(norm="axis = 3", factor=1), True),
+        (normalized_attention(norm="axis = 2"), False),
+        (normalized_attention(norm="p = 1"), False),
+        (normalized_attention(split=(0, 0, 1, 64)), False),
+        (normalized_attention(factor=0), False),
+        (normalized_attention(factor=np.arange(64) / 64), False),
+    ],
+)
+def test_linear_attention_takes_in_the_normalisation_of_its_heads(graph, fuses):
+    feeds = {"q": random(2, 5, 64), "k": random(2, 5, 64, seed=1), "b": random(2, 5, 2, low=0)}
+    feeds["q"][0, 1] = feeds["k"][1, 2] = 0
+    session = load(graph)
+    assert (session.operators() == ["UnitLinearAttention"]) == fuses
+    assert_same(session.run(None, feeds), load(graph, rewrite=False).run(None, feeds))
+
+
+def test_a_float16_state_is_rounded_only_at_the_end():
+    feeds = {"x": random(1, 9, 16, dtype=np.float16), "state": random(1, 2, 8, 8, dtype=np.float16)}
+
+    def results(kind, dtype):
+        graph = model(f"""({kind}[1,9,16] x, {kind}[1,2,8,8] state) => ({kind}[] y, {kind}[] new) {{
+            y, new = com.microsoft.LinearAttention<{HEADS}, update_rule = "linear">(x, x, x, state) }}""")
+        return load(graph).run(None, {name: x.astype(dtype) for name, x in feeds.items()})
+
+    assert_same(results("float16", np.float16), [x.astype(np.float16) for x in results("float", "f")], 0, 0)

@@ -14,7 +14,6 @@ struct CausalRows {
   int64_t channels;
   int64_t taps;
   int64_t dilation;
-  bool silu;
 
   float* outputs;  // which may be `samples`
   int64_t output_stride;
@@ -24,11 +23,14 @@ struct CausalRows {
   const float* history;
   const float* weights;  // a row for each tap
   int64_t weight_stride;
-  const float* bias;  // or null
+  const float* bias;
 };
 
-struct CausalConvKernels {
+struct CausalRowKernels {
   void (*convolve)(const CausalRows&);
+  /// Between a row and a state whose channels are not consecutive.
+  void (*copy)(float* target, int64_t target_stride, const float* source, int64_t source_stride,
+               int64_t count);
 };
 
 }  // namespace lissom
