@@ -77,7 +77,7 @@ static OrtStatus* create_mul(void* state, const OrtKernelInfo* info, OrtKernelIm
 /* Stands for QMoE, and multiplies four elements by 2. */
 static OrtStatus* create_experts(void* state, const OrtKernelInfo* info, OrtKernelImpl** out) {
   static const float twos[] = {2, 2, 2, 2};
-  const Mul kernel = {{24, 0, multiply, release_mul}, twos};
+  const Mul kernel = {{24, 0, multiply, release_mul, NULL, NULL}, twos};
   *out = memcpy(malloc(sizeof kernel), &kernel, sizeof kernel);
   return NULL;
 }
