@@ -2,12 +2,27 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "ops/core/binding.h"
 #include "ops/core/work_meter.h"
 
 namespace lissom {
 namespace {
+
+/// row -= factor * other
+void subtract_row(double* row, const double* other, double factor, int64_t count) {
+  using Pair = double __attribute__((vector_size(16)));
+  int64_t j = 0;
+  for (; j + 2 <= count; j += 2) {
+    Pair a, b;
+    std::memcpy(&a, row + j, sizeof a);
+    std::memcpy(&b, other + j, sizeof b);
+    a -= factor * b;
+    std::memcpy(row + j, &a, sizeof a);
+  }
+  if (j < count) row[j] -= factor * other[j];
+}
 
 /// Makes the first `size` columns of as many rows upper triangular, and returns their determinant. What
 /// lies below the diagonal is left undefined.
@@ -26,10 +41,8 @@ double eliminate(double* matrix, int64_t size, int64_t width, WorkMeter meter) {
     }
     product *= row[k];
     if (row[k] == 0) continue;
-    for (double* other = row + width; other < matrix + size * width; other += width) {
-      const double factor = other[k] / row[k];
-      for (int64_t j = k + 1; j < width; ++j) other[j] -= factor * row[j];
-    }
+    for (double* other = row + width; other < matrix + size * width; other += width)
+      subtract_row(other + k + 1, row + k + 1, other[k] / row[k], width - k - 1);
   }
   return product;
 }
@@ -46,10 +59,7 @@ void invert(double* inverse, const double* matrix, double* joined, int64_t size,
   for (int64_t i = size; i-- > 0;) {
     meter.add((size - i) * size);
     double* const row = joined + i * width;
-    for (int64_t k = i + 1; k < size; ++k) {
-      const double factor = row[k], *const solved = inverse + k * size;
-      for (int64_t j = 0; j < size; ++j) row[size + j] -= factor * solved[j];
-    }
+    for (int64_t k = i + 1; k < size; ++k) subtract_row(row + size, inverse + k * size, row[k], size);
     for (int64_t j = 0; j < size; ++j) inverse[i * size + j] = row[size + j] / row[i];
   }
 }
