@@ -1,6 +1,7 @@
 // MatMulFpQ4. Its blob holds each column as blocks of 32 weights: a scale, perhaps a byte with a zero point,
 // and 16 bytes whose low halves come before their high halves.
 
+#include <algorithm>
 #include <bit>
 
 #include "base/arithmetic.h"
@@ -24,36 +25,42 @@ struct Q4Blob {
         format{4, 32, ceil_div(shape[0], 32)},
         has_zero_points(node.integer("blk_quant_type") != 0) {}
 
-  int64_t size() const { return columns * format.blocks * (20 + has_zero_points); }
-  int64_t items(int section) const { return section == quantized ? format.words() : format.blocks; }
+  int64_t block_bytes() const { return 20 + has_zero_points; }
+  int64_t size() const { return columns * format.blocks * block_bytes(); }
   int64_t offset(int section) const {
-    int64_t bytes = 0;
-    for (int i = 0; i < section && (i != zero_points || has_zero_points); ++i)
-      bytes += round_up(weight_only_packer().packed_bytes(items(i), columns), 64);
-    return bytes;
+    if (section == quantized) return 0;
+    const MicroKernel& packer = weight_only_packer();
+    const int64_t values = BlockValues::packed_bytes(packer, columns, format.blocks, ElementType::f32);
+    return round_up(packer.packed_bytes(format.words(), columns), 64) +
+           round_up(values, 64) * std::min(section - scales, 1 + has_zero_points);
   }
 
   void pack(void* packed, const void* blob) const {
-    const int64_t blocks = columns * format.blocks;
-    Tensor sections(ElementType::f32, {6, blocks});
-    auto* const first = static_cast<float*>(sections.data());
-    float* const starts[] = {first, first + 4 * blocks, first + 5 * blocks};
-    auto* next = static_cast<uint8_t*>(sections.data());
-    const auto* bytes = static_cast<const uint8_t*>(blob);
-    for (int64_t block = 0; block < blocks; ++block, bytes += 16, next += 16) {
-      uint32_t scale = 0;
-      for (int i = 0; i < 4; ++i) scale |= uint32_t{*bytes++} << 8 * i;
-      starts[scales][block] = std::bit_cast<float>(scale);
-      if (has_zero_points) starts[zero_points][block] = static_cast<float>(*bytes++ - 8);
+    const auto block_at = [&](int64_t index) {
+      return static_cast<const uint8_t*>(blob) + index * block_bytes();
+    };
+    Tensor codes(ElementType::u8, {columns * format.blocks, 16});
+    auto* next = static_cast<uint8_t*>(codes.data());
+    for (int64_t block = 0; block < columns * format.blocks; ++block, next += 16) {
+      const uint8_t* const bytes = block_at(block + 1) - 16;
       for (int i = 0; i < 8; ++i) {
         const uint8_t even = bytes[2 * i], odd = bytes[2 * i + 1];
         next[i] = static_cast<uint8_t>((even & 15) | odd << 4);
         next[8 + i] = static_cast<uint8_t>(even >> 4 | (odd & 0xf0));
       }
     }
-    for (int i = 0; i < zero_points + has_zero_points; ++i)
-      weight_only_packer().pack(static_cast<std::byte*>(packed) + offset(i),
-                                items_by_column(starts[i], columns, items(i)));
+    weight_only_packer().pack(packed, items_by_column(codes.data(), columns, format.words()));
+    for (int section = scales; section < zero_points + has_zero_points; ++section) {
+      const auto read = [&](float* values, int64_t first, int64_t count) {
+        for (int64_t i = 0; i < count * format.blocks; ++i) {
+          const uint8_t* const bytes = block_at(first * format.blocks + i);
+          const uint32_t scale = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | uint32_t{bytes[3]} << 24;
+          values[i] = section == scales ? std::bit_cast<float>(scale) : static_cast<float>(bytes[4] - 8);
+        }
+      };
+      BlockValues{weight_only_packer(), columns, format.blocks, read}.pack(
+          static_cast<std::byte*>(packed) + offset(section), ElementType::f32);
+    }
   }
 
   int64_t columns;
