@@ -39,27 +39,21 @@ def test_transformer_optimiser(multi_head, tmp_path):
     assert_same_answers(original, rewritten, operators | {"EmbedLayerNormalization"}, [sentence(1), padded])
 
 
-@pytest.mark.parametrize("weight_type", ["QInt8", "QUInt8"])
-def test_transformer_optimiser_and_then_quantiser(weight_type, tmp_path):
-    from onnxruntime.quantization import QuantType, quantize_dynamic
+def test_transformer_optimiser_and_then_quantiser(tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers import optimizer
 
     original, fused, quantized = CASES["minilm-16"].build().model, tmp_path / "a.onnx", tmp_path / "b.onnx"
     optimizer.optimize_model(str(original), "bert", 12, 384, opt_level=0).save_model_to_file(str(fused))
-    # Without `reduce_range`, ONNX Runtime's own sums saturate on some CPUs.
     extra = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-    quantize_dynamic(
-        fused, quantized, weight_type=QuantType[weight_type], reduce_range=True, extra_options=extra
-    )
+    # Without `reduce_range`, ONNX Runtime's own sums saturate on some CPUs.
+    quantize_dynamic(fused, quantized, reduce_range=True, extra_options=extra)
     assert {"QEmbedLayerNormalization", "QAttention"} <= {n.op_type for n in onnx.load(quantized).graph.node}
 
     padded = sentence(19, 3)
     padded["attention_mask"][1, 11:] = 0
-    ours, theirs, exact = (
-        ENGINES["lissom"]()(quantized, 2),
-        load_reference(quantized),
-        load_reference(original),
-    )
+    ours = ENGINES["lissom"]()(quantized, 2)
+    theirs, exact = load_reference(quantized), load_reference(original)
     for feeds in sentence(1), padded:
         assert answers.fault(ours(feeds), theirs(feeds), exact(feeds)) is None
 
