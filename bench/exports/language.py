@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import torch
 
 from bench.exports import genai_builder
 
@@ -83,9 +84,7 @@ NETWORKS: dict[str, tuple[str, dict[str, Any]]] = {
 def export(name: str, folder: Path) -> None:
     architecture, settings = NETWORKS[name]
     network = genai_builder.random_network(architecture, dtype="bfloat16", **settings)
-    for title, weight in network.named_parameters():
-        if any(part in title for part in ("o_proj", "out_proj", "down_proj")):
-            weight.data /= 8  # or deep layers give all tokens one state, and so the same experts
+    _calm(network, damping=64 if name == "hybrid" else 8)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         checkpoint, made = Path(scratch, "checkpoint"), Path(scratch, "made")
@@ -97,6 +96,19 @@ def export(name: str, folder: Path) -> None:
         for model in made.iterdir():
             shutil.rmtree(folder / model.name, ignore_errors=True)
             model.rename(folder / model.name)
+
+
+def _calm(network: Any, damping: float) -> None:
+    """Random layers amplify rounding errors, linear attention most of all, and those would hide real ones."""
+    for title, weight in network.named_parameters():
+        if any(part in title for part in ("o_proj", "out_proj", "down_proj")):
+            weight.data /= damping
+        elif "conv1d" in title:  # keeps the signal's size
+            weight.data.normal_(std=0.32)
+        elif "A_log" in title:  # heads remember from tens to hundreds of tokens
+            weight.data.copy_(torch.linspace(-6, -2, len(weight)))
+        elif "dt_bias" in title:
+            weight.data.zero_()
 
 
 def _build_float16(checkpoint: Path, folder: Path) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -51,9 +51,7 @@ class Result:
     distance: float | None = None  # the largest, from the expected logits
     prompts: list[float] = field(default_factory=list)
     steps: dict[int, list[float]] = field(default_factory=dict)  # by context
-    bandwidths: dict[int, float] = field(
-        default_factory=dict
-    )  # the best between those turns, in bytes a second
+    bandwidth: float = 0  # the machine's best between those turns, in bytes a second
     peak_memory: int = 0
 
 
@@ -97,6 +95,7 @@ class _Run:
 
 def measure(contenders: Sequence[Contender], threads: int, plan: Plan) -> list[Result]:
     """Long contexts come last, since they continue the prompt."""
+    bandwidths = [0.0]
     with ThreadPoolExecutor(max(lissom.default_thread_count() // threads, 1)) as pool, ExitStack() as stack:
         runs = []
         for contender in contenders:
@@ -113,16 +112,13 @@ def measure(contenders: Sequence[Contender], threads: int, plan: Plan) -> list[R
         def decode(contexts: list[int]) -> None:
             for context in sorted(contexts):
                 together(partial(_Run.reach, context=context))
-                rates = []
                 for _ in range(plan.turns):
                     in_turns(partial(_Run.time_steps, context=context), 1)
-                    rates.append(memory_bandwidth(threads))
-                for run in runs:
-                    run.result.bandwidths[context] = max(rates)
+                    bandwidths.append(memory_bandwidth(threads))
 
         together(lambda run: run.driver.begin())
         decode([n for n in plan.contexts if n < PROMPT])
         in_turns(_Run.time_prompt, plan.prompts)
         decode([n for n in plan.contexts if n >= PROMPT])
         in_turns(_Run.note_memory, 1)
-    return [run.result for run in runs]
+    return [replace(run.result, bandwidth=max(bandwidths)) for run in runs]

@@ -38,7 +38,7 @@ def decoding(results: Results, engines: Sequence[str], sizes: Mapping[str, Mappi
             step, first = partial(_step, context=context), by_engine.get(engines[0])
             reading = ["", ""]
             if first and not first.problem:
-                bandwidth = first.bandwidths[context]
+                bandwidth = _bandwidth(results, threads)
                 reading = [number(bandwidth / 1e9), f"{size / step(first) / bandwidth:.0%}"]
             cells = _cells(by_engine, engines, step, rate=True)
             rows.append([f"{model}*", str(threads), str(context), *cells, number(size / 1e6), *reading])
@@ -50,6 +50,11 @@ def memory(results: Results, engines: Sequence[str]) -> Rows:
     for (model, threads), by_engine in results.items():
         rows.append([f"{model}*", str(threads), *_cells(by_engine, engines, _megabytes, rate=False)])
     return rows
+
+
+def _bandwidth(results: Results, threads: int) -> float:
+    """The best of the whole run, since a disturbed measurement would flatter the engines."""
+    return max(r.bandwidth for (_, count), each in results.items() if count == threads for r in each.values())
 
 
 def _prompt(result: Result) -> float:

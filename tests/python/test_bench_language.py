@@ -53,7 +53,7 @@ def test_engines_are_checked_and_timed_at_each_length(monkeypatch):
     right, forgets, dies = measure.measure(contenders, 1, plan)
     assert (right.problem, right.distance, right.prompts) == ("", 0, [0.001, 0.001])
     assert right.steps == {128: pytest.approx([0.129, 0.135]), 2048: pytest.approx([2.049, 2.055])}
-    assert right.bandwidths == {128: 3, 2048: 5}
+    assert right.bandwidth == 5
     assert 19e6 < right.peak_memory < 25e6
     assert forgets.problem == "wrong" and "after 2048 tokens" in forgets.detail and 2048 not in forgets.steps
     assert (dies.problem, dies.detail) == ("fails", "out of luck")
@@ -91,7 +91,7 @@ def test_tables():
     def timed(seconds):
         steps = {128: [9 * seconds, seconds, 5 * seconds]}
         return Result(
-            prompts=[seconds / 10], steps=steps, bandwidths={128: 40e9}, peak_memory=int(seconds * 1e10)
+            prompts=[seconds / 10], steps=steps, bandwidth=40e9 * seconds, peak_memory=int(seconds * 1e10)
         )
 
     engines = ["lissom", "ort", "llama"]
