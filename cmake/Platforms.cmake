@@ -25,13 +25,16 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm" AND CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMA
   set_property(SOURCE ${exact_sources} APPEND PROPERTY COMPILE_OPTIONS -Xclang -target-feature -Xclang -neon)
 endif()
 
-# Packed relocations take a twentieth of the room. The C library that loads them must know them.
+# Packed relocations take a twentieth of the room. The C library that loads them must know them,
+# and some linkers mark them so that it refuses.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_CROSSCOMPILING)
-  include(CheckCXXSourceCompiles)
-  set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:-z,pack-relative-relocs LINKER:--fatal-warnings)
-  check_cxx_source_compiles("#include <features.h>
+  include(CheckCXXSourceRuns)
+  set(CMAKE_REQUIRED_FLAGS -fPIE)
+  set(CMAKE_REQUIRED_LINK_OPTIONS -pie LINKER:-z,pack-relative-relocs LINKER:--fatal-warnings)
+  check_cxx_source_runs("#include <features.h>
     static_assert(__GLIBC_PREREQ(2, 36));
     int main() {}" LISSOM_PACKS_RELOCATIONS)
+  unset(CMAKE_REQUIRED_FLAGS)
   unset(CMAKE_REQUIRED_LINK_OPTIONS)
   if(LISSOM_PACKS_RELOCATIONS)
     add_link_options(LINKER:-z,pack-relative-relocs)
