@@ -433,8 +433,15 @@ def _lacks_a_parameter(case):
 
 def _scales_the_bias(case):
     *scales, bias = map(case.input, (2, 4) if "Dynamic" in case.op else (2, 3, 6))
-    columns = case.input(1).shape[-1]
-    return bias is not None and any(scale.ndim > 1 and scale.shape[-1] != columns for scale in scales)
+    b = case.input(1).shape
+    fused = [(), (1,), (*b[:-2], 1, b[-1]), *[b[-1:]] * (len(b) == 2)]
+    spread = [scale.shape not in fused[:2] for scale in scales]
+    is_late = len(scales) == 2 and spread[0] and (spread[1] or scales[0].shape[-1] == 1)
+    return bias is not None and (is_late or any(scale.shape not in fused for scale in scales))
+
+
+def _softmax_steps(case):
+    return 1 / case.input(3).ravel()[0]
 
 
 def _has_constant_nibbles(case):
@@ -623,7 +630,7 @@ NETWORK_BUGS = [
     Bug(
         "scaled bias",
         "com.microsoft::DynamicQuantizeMatMul com.microsoft::MatMulIntegerToFloat",
-        "If a scale is a matrix that stretches over the columns, the bias is scaled too.",
+        "Unless the scales are one value, and one or one for each column, the bias is scaled too.",
         _scales_the_bias,
         Case(
             "com.microsoft::DynamicQuantizeMatMul",
@@ -631,6 +638,16 @@ NETWORK_BUGS = [
             [[[0.0]], np.uint8([[1, 1]]), [[0.5]], _ZERO, [2.0, 4.0]],
         ),
         [np.float32([[2, 4]])],
+    ),
+    Bug(
+        "softmax in whole steps",
+        "com.microsoft::QLinearSoftmax",
+        "It multiplies by the reciprocal of y_scale, rounded down to a whole number.",
+        lambda case: _softmax_steps(case) % 1 != 0,
+        Case(
+            "com.microsoft::QLinearSoftmax", 1, [np.uint8([0]), _HALF, _ZERO, 1 / 255, _ZERO], {"opset": 13}
+        ),
+        [np.uint8([255])],
     ),
     Bug(
         "zero points of regrouped weights",
@@ -837,6 +854,38 @@ NETWORK_BUGS = [
             _ONE_GROUP | {"local_window_size": 1},
         ),
         [_tokens(1, 0).astype(np.float16)],
+    ),
+    Bug(
+        "no rotation",
+        "com.microsoft::QAttention",
+        "It ignores do_rotary, which it refuses in Attention.",
+        lambda case: case.attributes.get("do_rotary"),
+        Case(
+            "com.microsoft::QAttention",
+            1,
+            [
+                np.ones((1, 2, 1), np.uint8),
+                np.ones((1, 96), np.uint8),
+                np.zeros(96, np.float32),
+                _HALF,
+                _HALF,
+            ],
+            {"num_heads": 1, "do_rotary": 1},
+        ),
+        "do_rotary is not supported",
+    ),
+    Bug(
+        "caches for a whole head",
+        "com.microsoft::RotaryEmbedding",
+        "Caches that are wider than rotary_embedding_dim needs are read as if they were not.",
+        lambda case: 0 < case.attributes.get("rotary_embedding_dim", 0) < 2 * case.input(2).shape[1],
+        Case(
+            "com.microsoft::RotaryEmbedding",
+            1,
+            [np.ones((1, 1, 4), np.float32), [[1]], [[1.0, 2.0], [3.0, 4.0]], np.zeros((2, 2), np.float32)],
+            {"num_heads": 1, "rotary_embedding_dim": 2},
+        ),
+        [np.float32([[[3, 3, 1, 1]]])],
     ),
     Bug(
         "sparse sequences of unequal lengths",

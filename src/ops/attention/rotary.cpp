@@ -56,7 +56,10 @@ void infer_rotary(Inference& op) {
   const int64_t declared = node.integer("rotary_embedding_dim");
   const Dim width = declared == 0 ? x[3] : Dim(declared);
   check(may_be_at_most(width, x[3]), "rotary_embedding_dim is {}, but a head has {} elements", width, x[3]);
-  check(may_equal(width, turned), "the caches have {} columns, which is not half of {}", table.back(), width);
+  // Microsoft's caches may also be as wide as for a whole head.
+  check(may_equal(width, turned) ||
+            (is_contrib(node) && may_equal(x[3], turned) && declared > 0 && declared % 2 == 0),
+        "the caches have {} columns, which is not half of {}", table.back(), width);
   const Dims tokens = op.has_input(positions) ? op.dims(positions) : Dims(table.slice(0, 2));
   check(may_broadcast_to(tokens, {x[0], x[2]}), "positions of shape {} do not fit {} sequences of {} tokens",
         tokens, x[0], x[2]);
@@ -80,6 +83,9 @@ void bind_rotary(Binding& op) {
     for (Operand* angles : {&rotation.cosines, &rotation.sines})
       *angles = op.reshaped(*angles, {rows.size(), table[2]});
     rotation.positions = op.constant(std::move(rows));
+  }
+  if (const int64_t pairs = node.integer("rotary_embedding_dim") / 2) {
+    for (Operand* angles : {&rotation.cosines, &rotation.sines}) angles->shape[1] = pairs;
   }
   const int64_t heads = x.rank() == 4               ? 0
                         : is_set(node, "num_heads") ? node.integer("num_heads")

@@ -98,8 +98,8 @@ void bind_conv(Binding& op) {
 
 // FusedGemm
 
-#define GEMM_ACTIVATIONS                                                                              \
-  "Elu HardSigmoid LeakyRelu ParametricSoftplus Relu ScaledTanh Selu Sigmoid Softplus Softsign Tanh " \
+#define GEMM_ACTIVATIONS                                                                                   \
+  "Celu Elu HardSigmoid LeakyRelu ParametricSoftplus Relu ScaledTanh Selu Sigmoid Softplus Softsign Tanh " \
   "ThresholdedRelu"
 
 Part gemm(const Node& node) { return {"Gemm", {0, 1, 2}, product_attributes(node)}; }
@@ -114,11 +114,14 @@ void bind_gemm(Binding& op) {
   const Operand y = gemm(op.node).bind(op);
   const std::string_view name = activation_of(op.node);
   Attributes parameters;
-  for (const Attribute& attribute : op.node.attributes) {
-    constexpr std::string_view prefix = "activation_";
-    if (attribute.name.starts_with(prefix))
-      parameters.emplace_back(std::string_view(attribute.name).substr(prefix.size()), attribute.content);
-  }
+  const auto pass = [&](std::string_view attribute, const char* takers) {
+    if (op.node.has(attribute) && !name.empty() && has_word(takers, name))
+      parameters.emplace_back(attribute.substr(attribute.find('_') + 1), op.node.real(attribute));
+  };
+  pass("activation_alpha",
+       "Celu Elu HardSigmoid LeakyRelu ParametricSoftplus ScaledTanh Selu ThresholdedRelu");
+  pass("activation_beta", "HardSigmoid ParametricSoftplus ScaledTanh");
+  pass("activation_gamma", "Selu");
   op.set_output(0, name.empty() ? y : op.call(name, {y}, std::move(parameters)));
 }
 

@@ -66,10 +66,13 @@ struct StreamProgram : Program {
     Attributes attributes;
     attributes.emplace_back("epsilon", op.node.real("epsilon"));
     const Term y = read(op.call("RMSNormalization", arguments, std::move(attributes), 1)[0]);
-    if (!op.has_input(scale)) return y;
+    return op.has_input(scale) ? scaled(y, scale) : y;
+  }
+
+  Term scaled(Term x, size_t scale) {
     const int64_t width = streams.width.value();
     const Operand factors = op.input_as(scale, f32);
-    return y * read({f32, {factors.size() / width, width}, factors.ref});
+    return x * read({f32, {factors.size() / width, width}, factors.ref});
   }
 
   [[gnu::noinline]] void give(size_t output, Term term) {
@@ -143,9 +146,12 @@ void infer_engram_gate(Inference& op) {
 
 void bind_engram_gate(Binding& op) {
   StreamProgram program(op);
-  const Term key = program.normalized(program.per_token(0), 3),
-             query = program.normalized(program.per_token(1), 4);
-  const Term dot = program.sum(key * query, 2) / std::sqrt(static_cast<double>(op.shape(0)[3]));
+  const auto width = static_cast<double>(op.shape(0)[3]);
+  const Term key = program.per_token(0), query = program.per_token(1);
+  // The gate jumps at 0. Dividing after the sum keeps terms that cancel exactly from missing it.
+  Term dot = program.sum(program.scaled(program.scaled(key * query, 3), 4), 2) / std::sqrt(width);
+  for (const Term x : {key, query})
+    dot = dot / apply(Unary::sqrt, program.sum(x * x, 2) / width + op.node.real("epsilon"));
   const Term root = apply(Unary::sqrt, apply({Unary::clamp, 1e-6f, HUGE_VALF}, apply(Unary::abs, dot)));
   const Term zero = number(0, dot);
   const Term signed_root = select(compare(Comparison::less, dot, zero), zero - root,

@@ -209,31 +209,59 @@ void bind_qgemm(Binding& op) {
 
 // MatMulIntegerToFloat and DynamicQuantizeMatMul
 
-void infer_to_float(Inference& op) { infer_int8_matmul(op, 1, {2, 4}, {3, 5, 6}); }
+/// The scales are factors that broadcast to the result. ONNX Runtime's optimiser leaves them in either order.
+void check_result_scale(const Inference& op, size_t input) {
+  if (may_equal(product(op.dims(input)), 1)) return;
+  check(may_broadcast_to(op.dims(input), stacked_dims(op.dims(0), op.dims(1))),
+        "{} of shape {} does not broadcast to the result", input_name(op, input), op.dims(input));
+}
 
-IntegerTerms to_float_terms(Binding& op) {
-  return {.a_zero_point = op.strided_input(4),
-          .a_scale = op.strided_input(2),
-          .b_zero_point = op.strided_input(5),
-          .b_scale = op.strided_input(3),
-          .bias = op.strided_input(6)};
+void multiply_to_float(Binding& op, const Operand& a, IntegerTerms terms) {
+  const auto varies_along = [](const Operand& scale, size_t back) {
+    return scale.rank() >= back && scale.shape[scale.rank() - back] != 1;
+  };
+  const auto fits = [&] { return !varies_along(terms.a_scale, 1) && !varies_along(terms.b_scale, 2); };
+  if (!fits()) std::swap(terms.a_scale, terms.b_scale);
+  const Operand& b = op.strided_input(1);
+  if (fits()) return multiply(op, a, b, std::move(terms), op.output_as(0, f32));
+
+  const Operand sums = op.temporary(i32, *to_numbers(stacked_dims(op.dims(0), op.dims(1))));
+  multiply(op, a, b, {.a_zero_point = terms.a_zero_point, .b_zero_point = terms.b_zero_point}, sums);
+  Program program(op);
+  const auto real = [&](const Operand& values) { return program.convert(program.read(values), f32); };
+  const Term scaled = real(sums) * real(terms.a_scale) * real(terms.b_scale);
+  const Operand y =
+      program.evaluate(program.convert(terms.bias ? scaled + real(terms.bias) : scaled, op.output_type(0)));
+  op.set_output(0, op.reshaped(y, op.output_shape(0)));
+}
+
+void infer_to_float(Inference& op) {
+  infer_int8_matmul(op, 1, {4}, {5, 6});
+  for (const size_t input : {2, 3}) check_result_scale(op, input);
 }
 
 void bind_to_float(Binding& op) {
-  multiply(op, op.strided_input(0), op.strided_input(1), to_float_terms(op), op.output_as(0, f32));
+  multiply_to_float(op, op.strided_input(0),
+                    {.a_zero_point = op.strided_input(4),
+                     .a_scale = op.strided_input(2),
+                     .b_zero_point = op.strided_input(5),
+                     .b_scale = op.strided_input(3),
+                     .bias = op.strided_input(6)});
 }
 
-void infer_dynamic_matmul(Inference& op) { infer_int8_matmul(op, 1, {}, {2, 3, 4}); }
+void infer_dynamic_matmul(Inference& op) {
+  infer_int8_matmul(op, 1, {}, {3, 4});
+  check_result_scale(op, 2);
+}
 
 void bind_dynamic_matmul(Binding& op) {
   const std::vector<Operand> a = op.call("DynamicQuantizeLinear", {&op.strided_input(0), 1}, {}, 3);
-  multiply(op, a[0], op.strided_input(1),
-           {.a_zero_point = a[2],
-            .a_scale = a[1],
-            .b_zero_point = op.strided_input(3),
-            .b_scale = op.strided_input(2),
-            .bias = op.strided_input(4)},
-           op.output(0));
+  multiply_to_float(op, a[0],
+                    {.a_zero_point = a[2],
+                     .a_scale = a[1],
+                     .b_zero_point = op.strided_input(3),
+                     .b_scale = op.strided_input(2),
+                     .bias = op.strided_input(4)});
 }
 
 // FusedMatMulInteger and QuantizedMatMul. If transposed, B is one matrix.

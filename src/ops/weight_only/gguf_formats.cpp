@@ -226,6 +226,16 @@ Eight nvfp4(Fields b, unsigned i) {
           std::ldexp(static_cast<float>(mantissa), (exponent ? exponent : 1) - 11)};
 }
 
+using FourReals = float __attribute__((vector_size(16)));
+
+/// Four signed bytes, each of which is converted where it lies. The lower three are offset to be unsigned.
+FourReals reals_of(int32_t codes) {
+  using Integers = int32_t __attribute__((vector_size(16)));
+  const Integers fields = Integers{0xff, 0xff00, 0xff0000, -0x1000000} & (codes ^ 0x808080);
+  return __builtin_convertvector(fields, FourReals) * FourReals{1, 0x1p-8f, 0x1p-16f, 0x1p-24f} -
+         FourReals{128, 128, 128, 0};
+}
+
 constexpr GgufFormat gguf_formats[] = {
     {"q1_0", 128, 18,
      [](Fields b, unsigned i) { return Eight{2 * spread(b.bytes[2 + i / 8], 1), b.half(0), 1}; }},
@@ -267,10 +277,12 @@ void GgufFormat::decode(float* target, const uint8_t* blocks, int64_t count) con
   for (; count > 0; --count, blocks += bytes) {
     for (int first = 0; first < elements; first += 8) {
       const Eight part = eight({blocks}, first);
-#pragma GCC unroll 8
-      for (int shift = 0; shift < 64; shift += 8)
-        *target++ = part.scale * static_cast<float>(static_cast<int8_t>(part.codes >> shift) - part.zero) -
-                    part.minimum;
+      const auto zero = static_cast<float>(part.zero);
+      for (int shift = 0; shift < 64; shift += 32, target += 4) {
+        const FourReals values =
+            (reals_of(static_cast<int32_t>(part.codes >> shift)) - zero) * part.scale - part.minimum;
+        std::memcpy(target, &values, sizeof values);
+      }
     }
   }
 }

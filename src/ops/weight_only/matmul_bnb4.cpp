@@ -27,8 +27,9 @@ void infer_bnb4(Inference& op) {
   const int64_t n = size_attribute(op.node, "N"), k = size_attribute(op.node, "K");
   const int64_t kind = op.node.integer("quant_type");
   check(kind == 0 || kind == 1, "quant_type must be 0 (FP4) or 1 (NF4), not {}", kind);
-  check_size(op, 1, ceil_div(n * k, 2));
-  check_size(op, 2, ceil_div(n * k, block_size_attribute(op.node)));
+  const int64_t bytes = ceil_div(n * k, 2), blocks = ceil_div(n * k, block_size_attribute(op.node));
+  check(may_be_at_most(bytes, product(op.dims(1))) && may_be_at_most(blocks, product(op.dims(2))),
+        "B and absmax must have at least {} and {} elements", bytes, blocks);
   op.node.integer("transB") ? infer_weight_only_gemm(op, k, n) : infer_weight_only_gemm(op, n, k);
 }
 

@@ -158,7 +158,9 @@ def projecting_attention(d):
         inputs.append(None if has_past else score_bias(d, batch, heads, queries, keys))
     given = widths if widths[2] != widths[0] or d.chance(0.2) else None
     outputs = 2 if has_past or (not given and d.chance()) else 1
-    return d.case(inputs, outputs, precision(d, mask), num_heads=heads, qkv_hidden_sizes=given, **masking(d))
+    attributes = {"do_rotary": int(d.chance(0.05)), "past_present_share_buffer": int(d.chance(0.05))}
+    attributes |= masking(d)
+    return d.case(inputs, outputs, precision(d, mask), num_heads=heads, qkv_hidden_sizes=given, **attributes)
 
 
 @generates("com.microsoft::GroupQueryAttention")
@@ -291,7 +293,7 @@ def rotary_embedding(d):
     turned = d.pick(0, 0, 2, size)
     x = values(d, batch, length, heads * size) if d.chance() else values(d, batch, heads, length, size)
     positions, is_standard = d.tensor(np.int64, [batch, length], 0, rows - 1), d.op == "RotaryEmbedding"
-    table = [rows, (turned or size) // 2]
+    table = [rows, (turned if turned and d.chance(0.8) else size) // 2]
     if d.chance(0.3):
         positions = None if is_standard else np.array([d.randint(0, 2)], np.int64)
         table[:1] = [batch, length] if is_standard else [40]

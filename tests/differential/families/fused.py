@@ -8,7 +8,7 @@ from differential.generators import generates
 # With their parameters.
 GEMM_ACTIVATIONS = {
     **dict.fromkeys(["Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"], ()),
-    **dict.fromkeys(["Elu", "LeakyRelu", "ThresholdedRelu"], ("alpha",)),
+    **dict.fromkeys(["Celu", "Elu", "LeakyRelu", "ThresholdedRelu"], ("alpha",)),
     **dict.fromkeys(["HardSigmoid", "ScaledTanh", "ParametricSoftplus"], ("alpha", "beta")),
     "Selu": ("alpha", "gamma"),
 }
@@ -31,6 +31,7 @@ def scaled_silu(d):
 def fused_gemm(d):
     rows, depth, columns = d.shape(3)
     flip_a, flip_b, activation = d.flag(), d.flag(), d.choice(list(GEMM_ACTIVATIONS))
+    parameters = GEMM_ACTIVATIONS[activation] if d.chance(0.8) else ("alpha", "beta", "gamma")
     inputs = [
         d.tensor("A", [rows, depth][:: 1 - 2 * flip_a], -1, 1),
         d.tensor("B", [depth, columns][:: 1 - 2 * flip_b], -1, 1),
@@ -43,7 +44,7 @@ def fused_gemm(d):
         alpha=d.pick(1.0, 0.5),
         beta=d.pick(1.0, 0.0, -2.0),
         activation=activation,
-        **{f"activation_{name}": d.pick(0.3, 1.3) for name in GEMM_ACTIVATIONS[activation]},
+        **{f"activation_{name}": d.pick(0.3, 1.3) for name in parameters},
     )
 
 

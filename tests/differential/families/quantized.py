@@ -129,9 +129,15 @@ def matmul_to_float(d):
     a, b, spread = factor_shapes(d)
     matrix, scale, zero = weights(d, "B", b), scales(d, "b_scale", spread, 0.01), weights(d, "B", spread)
     bias = d.tensor("bias", b[-1:]) if len(b) > 1 else None
+    result = np.matmul(np.zeros(a), np.zeros(b)).shape
+    is_general = min(len(a), len(b)) > 1 and d.chance(0.3)
+    if is_general:
+        scale, zero = scales(d, "b_scale", d.broadcastable(result), 0.01), weights(d, "B", ())
     if not d.has("a_scale"):
         return d.case([d.tensor("A", a), matrix, scale, zero, bias])
-    return d.case([codes(d, "A", a), matrix, scales(d, "a_scale"), scale, codes(d, "A"), zero, bias])
+    # ORT's optimiser leaves the scales in the order in which the model multiplies them.
+    both = d.sample([scales(d, "a_scale", d.broadcastable(result) if is_general else ()), scale], 2)
+    return d.case([codes(d, "A", a), matrix, *both, codes(d, "A"), zero, bias])
 
 
 @generates("com.microsoft::QGemm")
@@ -168,7 +174,8 @@ def qlinear_unary(d):
 @generates("com.microsoft::QLinearSoftmax")
 def qlinear_softmax(d):
     shape = d.shape(low=1)
-    result = [np.array(1 / 256, np.float32), d.array("X", np.iinfo(d.dtype("X")).min)]
+    steps, zero = d.pick(256, 256, 64, 255, 99.5), np.iinfo(d.dtype("X")).min + d.pick(0, 0, 2)
+    result = [np.array(1 / steps, np.float32), d.array("X", zero)]
     return d.case(
         [*coded(d, "X", shape), *result],
         settings={"ties": 0.001},
@@ -230,13 +237,15 @@ def matmul_nbits(d):
 @generates("com.microsoft::MatMulBnb4")
 def matmul_bnb4(d):
     depth, columns, block = d.pick(1, 15, 16, 64, 100), d.size(empty=False), d.pick(16, 64, 256)
-    flip = int(d.chance(0.8))
+    flip, spare = int(d.chance(0.8)), d.pick(0, 0, 0, 2)
     inputs = [
         d.tensor("A", [*d.shape(high=2), depth if flip else columns], -1, 1),
-        d.tensor("B", [-(-depth * columns // 2)], 0, 255),
-        scales(d, "A", [-(-depth * columns // block)], 0.2),
+        d.tensor("B", [-(-depth * columns // 2) + spare], 0, 255),
+        scales(d, "A", [-(-depth * columns // block) + spare], 0.2),
     ]
-    return d.case(inputs, K=depth, N=columns, block_size=block, quant_type=d.flag(), transB=flip)
+    return d.case(
+        inputs, K=depth, N=columns, block_size=block, quant_type=d.flag(), transB=flip, training_mode=d.flag()
+    )
 
 
 @generates("com.microsoft::GatherBlockQuantized")
@@ -248,14 +257,16 @@ def gather_block_quantized(d):
     axis, blocked = (0, -1) if is_packed else (d.axis(len(shape)), d.axis(len(shape)))
     shape[blocked] = d.pick(4, 16, 20, 48)
     blocks = list(shape)
-    blocks[blocked] = -(-shape[blocked] // block)
+    if is_float(d.dtype("data")) and d.chance():
+        blocks, block = [d.pick(1, size) for size in shape], d.pick(0, block)
+    blocks[blocked] = -(-shape[blocked] // block) if block else 1
 
     def stored(sizes):
         return codes(d, "data", [*sizes[:-1], math.ceil(sizes[-1] / per_byte)])
 
     inputs = [
         stored(shape),
-        d.indices("indices", d.shape(high=2), shape[axis]),
+        d.indices("indices", d.shape(high=2), shape[axis] + d.pick(0, 0, 2)),
         scales(d, "scales", blocks),
         None if is_float(d.dtype("data")) else stored(blocks),
     ]

@@ -44,8 +44,9 @@ def matmul_cases(shapes, a_type, b_type):
     a_scale, b_scale = scales(*a_zero.shape), scales(*b_zero.shape, seed=1)
     real = np.float32(sums) * (by_row(a_scale) * b_scale)
     bias = random(b.shape[-1] if b.ndim > 1 else 1)
-    inputs = [a, b, a_scale, b_scale, a_zero, b_zero, bias]
-    yield Case("MatMulIntegerToFloat", inputs, domain=MICROSOFT, expected=real + bias)
+    for both in (by_row(a_scale), b_scale), (b_scale, by_row(a_scale)), (by_row(a_scale) * b_scale, 1.0):
+        inputs = [a, b, *both, a_zero, b_zero, bias]
+        yield Case("MatMulIntegerToFloat", inputs, domain=MICROSOFT, expected=real + bias)
     inputs = [a, a_scale, a_zero, b, b_scale, b_zero, 0.5, a_type(9)]
     yield Case("QLinearMatMul", inputs, expected=saturate(real * 2, a_type(9)))
 
