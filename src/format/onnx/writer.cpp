@@ -87,7 +87,7 @@ ProtoWriter encode_tensor(std::string_view name, const Constant& constant,
   return out;
 }
 
-/// Every name in the file is unique, and all constants are initializers of the main graph.
+/// ValueNames gives the names, and says which graph has each constant as an initializer.
 class ModelEncoder {
  public:
   ModelEncoder(const Model& model, bool annotates, Placer place)
@@ -116,21 +116,26 @@ class ModelEncoder {
  private:
   ProtoWriter encode_main_graph() {
     const Graph& graph = model_.graph;
-    ProtoWriter out = encode_graph(graph, {});
+    ProtoWriter out = encode_graph(graph, {}, nullptr);
     const auto overridable = std::span(graph.declared_inputs).last(model_.input_defaults.size());
     for (size_t i = 0; i < overridable.size(); ++i) {
       out.message(5, encode_initializer(overridable[i].name, *model_.input_defaults[i]));
     }
-    for (const auto& [name, constant] : names_.constants())
-      out.message(5, encode_initializer(name, *constant));
+    add_initializers(out, graph);
     out.text(10, model_.metadata.graph_description);
     return out;
   }
 
-  ProtoWriter encode_graph(const Graph& graph, std::span<const std::string_view> captures) {
+  void add_initializers(ProtoWriter& out, const Graph& graph) {
+    for (const auto& [name, constant] : names_.close(graph))
+      out.message(5, encode_initializer(name, *constant));
+  }
+
+  ProtoWriter encode_graph(const Graph& graph, std::span<const std::string_view> captures,
+                           const Node* owner) {
     ProtoWriter out;
     out.text(2, graph.name.empty() ? "graph" : std::string_view(graph.name));
-    GraphNames names = names_.open(graph, captures);
+    GraphNames names = names_.open(graph, captures, owner);
     for (size_t i = 0; i < graph.declared_inputs.size(); ++i)
       out.message(11, encode_value_info(names.edges[graph.inputs[i]->id], graph.declared_inputs[i].type));
     for (size_t i = 0; i < graph.outputs.size(); ++i)
@@ -152,6 +157,7 @@ class ModelEncoder {
         out.message(13, encode_value_info(names.edges[edge->id],
                                           is_proven ? proven_type(edge->inferred) : declared->second));
     }
+    if (owner) add_initializers(out, graph);
     return out;
   }
 
@@ -160,7 +166,9 @@ class ModelEncoder {
     const size_t own = node.inputs.size() - node.capture_count;
     SmallVector<std::string_view, 4> captures;
     for (const Edge* input : node.inputs.slice(0, own)) out.text(1, names_.name_of(input, names));
-    for (const Edge* input : node.inputs.from(own)) captures.push_back(names_.name_of(input, names));
+    for (const Edge* input : node.inputs.from(own))
+      captures.push_back(
+          names_.name_of(input->constant && has_root_subgraphs(node) ? nullptr : input, names));
     for (const Edge* output : node.outputs) out.text(2, names_.name_of(output, names));
     if (!node.name.empty()) out.text(3, node.name);
     out.text(4, node.type);
@@ -182,7 +190,7 @@ class ModelEncoder {
       case AttributeKind::real: out.real(2, node.real(name)); break;
       case AttributeKind::text: out.text(4, node.text(name)); break;
       case AttributeKind::tensor: out.message(5, encode_tensor({}, *Constant::of(node.tensor(name)))); break;
-      case AttributeKind::graph: out.message(6, encode_graph(node.graph(name), captures)); break;
+      case AttributeKind::graph: out.message(6, encode_graph(node.graph(name), captures, &node)); break;
       case AttributeKind::type:
         out.message(14, encode_type(*std::get_if<ValueType>(&attribute.content)));
         break;

@@ -46,7 +46,7 @@ struct GraphContents {
   std::set<std::string> node_names;
 };
 
-/// All constants are initializers of the main graph.
+/// ValueNames says which graph has each constant as an initializer.
 class OrtEncoder {
  public:
   OrtEncoder(const Model& model, FunctionRef<OrtOperator(const Node&)> operator_of,
@@ -67,7 +67,7 @@ class OrtEncoder {
   FlatRef encode_model() {
     const Metadata& metadata = model_.metadata;
     NameSet initializers;
-    const FlatRef graph = encode_graph(model_.graph, {}, initializers);
+    const FlatRef graph = encode_graph(model_.graph, {}, initializers, nullptr);
     FlatRefs opsets, entries;
     for (const auto& [domain, version] : model_.opsets) {
       opsets.push_back(out_.table(
@@ -87,8 +87,9 @@ class OrtEncoder {
                        {ModelSlot::metadata, out_.list(entries)}});
   }
 
-  FlatRef encode_graph(const Graph& graph, std::span<const std::string_view> captures, NameSet& outer_names) {
-    GraphContents contents{.names = names_.open(graph, captures), .outer_names = outer_names};
+  FlatRef encode_graph(const Graph& graph, std::span<const std::string_view> captures, NameSet& outer_names,
+                       const Node* owner) {
+    GraphContents contents{.names = names_.open(graph, captures, owner), .outer_names = outer_names};
     if (!contents.names.copies.empty()) fail(ErrorCode::fail, "an output has no node of its own");
     contents.links.resize(graph.nodes.size());
     FlatRefs inputs, outputs, nodes, links, values;
@@ -105,7 +106,7 @@ class OrtEncoder {
                                   {LinksSlot::inputs, out_.numbers<int32_t>(each.inputs, 3)},
                                   {LinksSlot::outputs, out_.numbers<int32_t>(each.outputs, 3)}}));
     }
-    const FlatRefs initializers = &graph == &model_.graph ? encode_initializers(contents) : FlatRefs();
+    const FlatRefs initializers = encode_initializers(graph, contents);
     for (const auto& [name, type] : contents.types)
       values.push_back(out_.table({{ValueSlot::name, out_.text(name)}, {ValueSlot::type, type}}));
     return out_.table({{GraphSlot::initializers, out_.list(initializers)},
@@ -117,12 +118,13 @@ class OrtEncoder {
                        {GraphSlot::outputs, out_.list(outputs)}});
   }
 
-  FlatRefs encode_initializers(GraphContents& contents) {
+  FlatRefs encode_initializers(const Graph& graph, GraphContents& contents) {
     FlatRefs tensors;
     const auto overridable = std::span(model_.graph.declared_inputs).last(model_.input_defaults.size());
-    for (size_t i = 0; i < overridable.size(); ++i)
+    for (size_t i = 0; &graph == &model_.graph && i < overridable.size(); ++i)
       tensors.push_back(encode_tensor(overridable[i].name, *model_.input_defaults[i]));
-    for (const auto& [name, constant] : names_.constants()) {
+    for (const auto& [name, constant] : names_.close(graph)) {
+      contents.outer_names.erase(name);
       tensors.push_back(encode_tensor(name, *constant));
       if (contents.types.contains(name)) continue;
       ValueType type{.kind = ValueKind::tensor, .element = constant->tensor.type()};
@@ -199,7 +201,7 @@ class OrtEncoder {
         case AttributeKind::tensor:
           return {AttributeSlot::tensor, encode_tensor({}, *Constant::of(node.tensor(name)))};
         case AttributeKind::graph:
-          return {AttributeSlot::graph, encode_graph(node.graph(name), captures, captured)};
+          return {AttributeSlot::graph, encode_graph(node.graph(name), captures, captured, &node)};
         case AttributeKind::type: break;
       }
       fail(ErrorCode::invalid_argument,
