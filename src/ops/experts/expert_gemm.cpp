@@ -19,16 +19,17 @@ constexpr int64_t wave_rows_per_thread = 32;
 constexpr int64_t wave_tasks_per_thread = 16;
 
 /// The micro-kernel is the best one for rows that spread evenly over the experts.
-GemmPlan plan_of_wave(const MicroKernels& kernels, GemmShape& shape, int64_t experts) {
+GemmPlan plan_of_wave(const MicroKernels& kernels, GemmShape& shape, int64_t experts,
+                      double& row_nanoseconds) {
   const int64_t rows = shape.rows();
   shape.columns = std::max<int64_t>(shape.columns, 1);
   shape.grid[3] = ceil_div(rows, std::max<int64_t>(experts, 1));
   const MicroKernel& kernel = kernels.choose(shape);
-  GemmShape wave = shape;
-  wave.grid[3] = std::min(rows, most_wave_rows);
+  row_nanoseconds = kernel.nanoseconds(shape) / static_cast<double>(shape.grid[3]);
+  shape.grid[3] = std::min(rows, most_wave_rows);
   // Rows that lie a power of two apart would share a few sets of the caches.
-  for (int64_t* step : {&wave.a_steps[3], &wave.out_steps[3]}) *step = (ceil_div(*step, 16) | 1) * 16;
-  return {kernel, std::move(wave), 1};
+  for (int64_t* step : {&shape.a_steps[3], &shape.out_steps[3]}) *step = (ceil_div(*step, 16) | 1) * 16;
+  return {kernel, std::move(shape), 1};
 }
 
 int64_t packed_expert_bytes(const MicroKernel& kernel, const ExpertStack& stack) {
@@ -37,19 +38,19 @@ int64_t packed_expert_bytes(const MicroKernel& kernel, const ExpertStack& stack)
 
 }  // namespace
 
-ExpertGemm::ExpertGemm(Binding& op, const MicroKernels& kernels, GemmShape shape, const ExpertStack& stack,
+ExpertGemm::ExpertGemm(Binding& op, const MicroKernels& kernels, GemmShape&& shape, const ExpertStack& stack,
                        const ExpertWeights& weights)
     : stack_(stack),
       weights_(weights),
       operations_(shape.operations()),
-      plan_(plan_of_wave(kernels, shape, stack.count)) {
+      plan_(plan_of_wave(kernels, shape, stack.count, row_nanoseconds_)) {
   const int64_t rows = plan_.shape().rows();
-  threads_ = op.threads_for(plan_.kernel().nanoseconds(shape) * static_cast<double>(rows) /
-                            static_cast<double>(shape.rows()));
-  loading_threads_ = op.threads_for(0.3 * static_cast<double>(rows * shape.depth));
-  rows_ = op.temporary(f32, {rows, plan_.shape().a_steps[3]}).ref;
+  threads_ = op.threads_for(row_nanoseconds_ * static_cast<double>(rows));
+  // A row may have to be activated and quantised.
+  loading_threads_ = op.threads_for(2 * static_cast<double>(rows * stack.depth));
+  rows_ = op.scratch(checked_multiply(4 * rows, plan_.shape().a_steps[3]));
   converted_rows_ = op.scratch(plan_.shared_bytes());
-  results_ = op.temporary(f32, {rows, plan_.shape().out_steps[3]}).ref;
+  results_ = op.scratch(checked_multiply(4 * rows, plan_.shape().out_steps[3]));
   scratch_ = op.scratch(checked_multiply(plan_.scratch_bytes(), threads_));
 }
 
@@ -102,8 +103,8 @@ ExpertSorter::ExpertSorter(Binding& op, int64_t rows, const ExpertGemm& first, c
       expert_count_(first.stack_.count),
       block_rows_(std::min({first.plan_.block_rows(), second.plan_.block_rows(), most_wave_rows})),
       enough_rows_(wave_rows_per_thread * first.threads_),
-      order_(op.temporary(i64, {rows}).ref),
-      ends_(op.temporary(i64, {expert_count_}).ref),
+      order_(op.scratch(checked_multiply(8, rows))),
+      ends_(op.scratch(checked_multiply(8, expert_count_))),
       blocks_(op.scratch(std::min(rows, most_wave_rows) * int64_t{sizeof(ExpertBlock)})) {}
 
 void ExpertSorter::for_each_wave(const Run& run, const int64_t* experts,
@@ -155,8 +156,8 @@ std::shared_ptr<const void> pack_float_experts(Preparation& op, size_t input, co
   });
 }
 
-ExpertGemm float_expert_gemm(Binding& op, size_t input, const ExpertStack& stack, bool transposed,
-                             const void* packed, int64_t rows, Ref bias) {
+OwnedExpertGemm float_expert_gemm(Binding& op, size_t input, const ExpertStack& stack, bool transposed,
+                                  const void* packed, int64_t rows, Ref bias) {
   const MicroKernels kernels = float_microkernels(packed ? op.type(input) : f32);
   GemmShape shape = GemmShape::of_matrices(rows, stack.depth, stack.columns);
   shape.b_is_packed = packed != nullptr;
@@ -166,7 +167,7 @@ ExpertGemm float_expert_gemm(Binding& op, size_t input, const ExpertStack& stack
       .b = {.quantized = {packed, packed ? Ref() : op.input_as(input, f32).ref}},
       .b_bytes = packed ? packed_expert_bytes(kernels.packer(), stack) : stack.depth * stack.columns * 4,
       .bias = bias};
-  return {op, kernels, std::move(shape), stack, weights};
+  return std::make_unique<const ExpertGemm>(op, kernels, std::move(shape), stack, weights);
 }
 
 }  // namespace lissom

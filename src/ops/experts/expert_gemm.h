@@ -4,6 +4,7 @@
 // multiplied a few hundred at a time, so the working memory does not grow with their number.
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "ops/weight_only/steps.h"
@@ -37,10 +38,14 @@ struct ExpertWeights {
   Ref bias, factors;
 };
 
+class ExpertGemm;
+/// Steps own their GEMMs through this, because copying a plan takes much code.
+using OwnedExpertGemm = std::unique_ptr<const ExpertGemm>;
+
 class ExpertGemm {
  public:
   /// `shape` is that of all rows times one matrix. Its depth may exceed the stack's: rows are then padded.
-  ExpertGemm(Binding& op, const MicroKernels& kernels, GemmShape shape, const ExpertStack& stack,
+  ExpertGemm(Binding& op, const MicroKernels& kernels, GemmShape&& shape, const ExpertStack& stack,
              const ExpertWeights& weights);
 
   /// For Binding::step.
@@ -60,6 +65,7 @@ class ExpertGemm {
   ExpertStack stack_;
   ExpertWeights weights_;
   double operations_;
+  double row_nanoseconds_ = 0;
   GemmPlan plan_;  // of the largest wave
   int threads_, loading_threads_;
   Ref rows_, converted_rows_, results_, scratch_;
@@ -87,7 +93,7 @@ class ExpertSorter {
 std::shared_ptr<const void> pack_float_experts(Preparation& op, size_t input, const ExpertStack& stack,
                                                bool transposed);
 /// `packed` is what that returned.
-ExpertGemm float_expert_gemm(Binding& op, size_t input, const ExpertStack& stack, bool transposed,
-                             const void* packed, int64_t rows, Ref bias);
+OwnedExpertGemm float_expert_gemm(Binding& op, size_t input, const ExpertStack& stack, bool transposed,
+                                  const void* packed, int64_t rows, Ref bias);
 
 }  // namespace lissom

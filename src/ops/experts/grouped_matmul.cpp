@@ -85,21 +85,23 @@ void bind_grouped_matmul(Binding& op) {
                        Run& run) { operands.multiply_in_f64(run, run.data<double>(w), transposed); },
                    GemmShape::of_matrices(rows, experts.depth, experts.columns).operations());
   }
-  const ExpertGemm gemm =
+  OwnedExpertGemm gemm =
       float_expert_gemm(op, weights, experts, transposed, op.prepared<void>(), rows, operands.biases);
+  const ExpertSorter sorter(op, rows, *gemm, *gemm);
+  const double operations = gemm->operations();
   op.step(
-      [=, sorter = ExpertSorter(op, rows, gemm, gemm)](Run& run) {
+      [=, gemm = std::move(gemm)](Run& run) {
         sorter.for_each_wave(run, operands.checked_indices(run), [&](const Wave& wave) {
-          gemm.multiply(run, wave, [&](int64_t row) {
+          gemm->multiply(run, wave, [&](int64_t row) {
             return run.data<float>(operands.x) + wave.origins[row] / operands.rows_per_token * experts.depth;
           });
           for (int64_t row = 0; row < std::ssize(wave.origins); ++row) {
-            std::copy_n(gemm.result(run, row), experts.columns,
+            std::copy_n(gemm->result(run, row), experts.columns,
                         run.data<float>(operands.y) + wave.origins[row] * experts.columns);
           }
         });
       },
-      gemm.operations());
+      operations);
 }
 
 }  // namespace

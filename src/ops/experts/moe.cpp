@@ -98,11 +98,13 @@ std::optional<Projections> projections_of(const Mixture& mixture, DimsOfInput di
     are_known = are_known && shape;
     return shape ? std::move(*shape) : Shape();
   };
-  const auto expect = [&](size_t input, const Shape& expected, const Shape& other = {}) {
+  using Sizes = std::initializer_list<int64_t>;
+  const auto expect = [&](size_t input, Sizes expected, Sizes other = {}) {
     if (!has_operand(node, input)) return;
     const Shape shape = shape_of(input);
-    check(!are_known || shape == expected || (!other.empty() && shape == other),
-          "'{}' must have the shape {}, not {}", node.schema->input(input).name, expected, shape);
+    check(!are_known || std::ranges::equal(shape, expected) ||
+              (!shape.empty() && std::ranges::equal(shape, other)),
+          "'{}' must have the shape {}, not {}", node.schema->input(input).name, Shape(expected), shape);
   };
   const Shape down = shape_of(mixture.weights_input(1));
   if (!are_known) return std::nullopt;
@@ -134,7 +136,7 @@ std::optional<Projections> projections_of(const Mixture& mixture, DimsOfInput di
           "{} by {} weights of {} bits do not fit their layout", columns, depth, bits);
     // Older exporters give the same bytes the shape of the transposed matrices.
     expect(input, {count, columns, depth * bits / 8},
-           checked_multiply(columns, bits) % 8 == 0 ? Shape{count, depth, columns * bits / 8} : Shape());
+           {count, depth, checked_multiply(columns, bits) % 8 == 0 ? columns * bits / 8 : -1});
     if (!mixture.quantized) continue;
     check(has_operand(node, input + 1), "the weights need scales");
     check(!has_operand(node, experts.inputs[2]) || (bits != 3 && mixture.coding != ExpertCoding::floats),
@@ -254,7 +256,7 @@ RoutingRule routing_rule(const Mixture& mixture) {
 }
 
 using GemmOfProjection =
-    FunctionRef<ExpertGemm(size_t projection, const QuantizedExperts&, int64_t rows, Ref bias)>;
+    FunctionRef<OwnedExpertGemm(size_t projection, const QuantizedExperts&, int64_t rows, Ref bias)>;
 
 /// A token's results are added in the order of its experts, however the rows fall into waves.
 void emit_mixture(Binding& op, GemmOfProjection gemm_of) {
@@ -269,9 +271,9 @@ void emit_mixture(Binding& op, GemmOfProjection gemm_of) {
   const auto gemm = [&](size_t i) {
     return gemm_of(i, projections[i], rows, op.input_as(mixture.bias_input(i), f32).ref);
   };
-  ExpertGemm up = gemm(0), down = gemm(1);
-  const ExpertSorter sorter(op, rows, up, down);
-  const double operations = up.operations() + down.operations();
+  OwnedExpertGemm up = gemm(0), down = gemm(1);
+  const ExpertSorter sorter(op, rows, *up, *down);
+  const double operations = up->operations() + down->operations();
   const int threads = op.threads_for(0.2 * static_cast<double>(std::min<int64_t>(rows, 64) * hidden));
   op.step(
       [=, k = rule.k, up = std::move(up), down = std::move(down), activation = ExpertActivation(mixture),
@@ -281,14 +283,14 @@ void emit_mixture(Binding& op, GemmOfProjection gemm_of) {
           const auto token_of = [&](Ref matrix, int64_t row) {
             return run.data<float>(matrix) + wave.origins[row] / k * hidden;
           };
-          up.multiply(run, wave, [&](int64_t row) { return token_of(x, row); });
-          down.multiply(run, wave, [&](int64_t row) {
-            activation.apply(up.result(run, row), inner);
-            return up.result(run, row);
+          up->multiply(run, wave, [&](int64_t row) { return token_of(x, row); });
+          down->multiply(run, wave, [&](int64_t row) {
+            activation.apply(up->result(run, row), inner);
+            return up->result(run, row);
           });
           run.parallel_ranges(threads, hidden, mixed_at_once, [&](int64_t begin, int64_t end, int) {
             for (int64_t row = 0; row < std::ssize(wave.origins); ++row) {
-              activation.mix(token_of(y, row) + begin, down.result(run, row) + begin,
+              activation.mix(token_of(y, row) + begin, down->result(run, row) + begin,
                              run.data<float>(routes.weights)[wave.origins[row]], end - begin);
             }
           });

@@ -159,8 +159,8 @@ QuantizedExperts::Packed QuantizedExperts::pack(Preparation& op) const {
   return packed;
 }
 
-ExpertGemm QuantizedExperts::gemm(Binding& op, const Packed* packed, int64_t rows, Ref bias,
-                                  Ref factors) const {
+OwnedExpertGemm QuantizedExperts::gemm(Binding& op, const Packed* packed, int64_t rows, Ref bias,
+                                       Ref factors) const {
   ExpertPacker packer(*this);
   if (packed) {
     packer.format.scale_type = packed->scale_type;
@@ -180,11 +180,10 @@ ExpertGemm QuantizedExperts::gemm(Binding& op, const Packed* packed, int64_t row
   GemmShape shape = GemmShape::of_matrices(rows, packer.format.depth(), stack.columns);
   shape.format = packer.format;
   shape.may_quantize_a = packed ? packed->rounds_activations : packer.node_allows_rounding(op.node);
-  return {op,
-          MicroKernels::of<WeightFormat::blockwise>(),
-          std::move(shape),
-          stack,
-          {{items[values], items[scales], items[zero_points]}, packer.packed_bytes(values), bias, factors}};
+  const ExpertWeights weights{
+      {items[values], items[scales], items[zero_points]}, packer.packed_bytes(values), bias, factors};
+  return std::make_unique<const ExpertGemm>(op, MicroKernels::of<WeightFormat::blockwise>(), std::move(shape),
+                                            stack, weights);
 }
 
 }  // namespace lissom

@@ -34,7 +34,7 @@ struct QuantizedExperts {
   /// Packs the inputs that are constants, whose shapes must have been checked.
   Packed pack(Preparation& op) const;
   /// `packed` is null if the node was not prepared.
-  ExpertGemm gemm(Binding& op, const Packed* packed, int64_t rows, Ref bias, Ref factors) const;
+  OwnedExpertGemm gemm(Binding& op, const Packed* packed, int64_t rows, Ref bias, Ref factors) const;
 
   ExpertStack stack;
   int bits;
