@@ -3,6 +3,8 @@
 #include "ops/attention/heads.h"
 #include "ops/conv/geometry.h"
 #include "ops/core/part.h"
+#include "ops/core/schema.h"
+#include "ops/elementwise/formula.h"
 #include "ops/gemm/steps.h"
 
 namespace lissom {
@@ -54,13 +56,13 @@ void bind_counted_range(Binding& op) {
 constexpr size_t pads_input = 2;
 
 Part transposed_convolution(const Node& node, const Shape& pads) {
-  Part part{"ConvTranspose", {0, 1, 3}, node.attributes};
-  // The pads also apply with VALID.
-  for (Attribute& attribute : part.attributes) {
-    if (attribute.name == "auto_pad" && node.text("auto_pad") == "VALID")
-      attribute.content = std::string("NOTSET");
+  Part part{"ConvTranspose", {0, 1, 3}};
+  for (const Attribute& attribute : node.attributes) {
+    // The pads also apply with VALID.
+    if (attribute.name != "auto_pad" || node.text("auto_pad") != "VALID")
+      part.attributes.push_back(attribute);
   }
-  part.attributes.emplace_back("pads", pads);
+  part.attributes.push_back({"pads", pads});
   return part;
 }
 
@@ -69,7 +71,8 @@ void infer_dynamic_pads(Inference& op) {
   check(x.size() >= 3, "the input must have rank 3 or more, not {}", x.size());
   const std::optional<Shape> pads = op.read_list("pads", pads_input);
   if (!pads) return op.set_dims(0, unknown_dims(x.size()));
-  const Node padded{.attributes = transposed_convolution(op.node, *pads).attributes};
+  const Node padded = make_node("ConvTranspose", {op.node.inputs[0], op.node.inputs[1]}, op.node.outputs,
+                                transposed_convolution(op.node, *pads).attributes);
   op.set_dims(0, windowed_dims(padded, WindowUse::transposed_convolution, x, w[1] * op.node.integer("group"),
                                w.from(2)));
 }
@@ -84,8 +87,21 @@ void bind_dynamic_pads(Binding& op) {
   op.set_output(0, transposed_convolution(op.node, *op.read_list("pads", pads_input)).bind(op));
 }
 
+/// Each factor is 256 times a signed byte plus an unsigned one, so the 8-bit GEMM does the work.
 void bind_matmul_of_int16(Binding& op) {
-  op.set_output(0, op.call("MatMul", {op.input_as(0, ElementType::i32), op.input_as(1, ElementType::i32)}));
+  Program program(op);
+  Operand bytes[2][2];
+  for (const size_t i : {0, 1}) {
+    bytes[i][0] = op.input_as(i, ElementType::u8);
+    const Term low = program.convert(program.read(bytes[i][0]), ElementType::i64);
+    bytes[i][1] = program.evaluate(program.convert((program.input(i) - low) / 256, ElementType::i8));
+  }
+  Term sum = program.constant(0, ElementType::i64);
+  for (const int pair : {0, 1, 2, 3}) {
+    const Operand product = op.call("MatMulInteger", {bytes[0][pair / 2], bytes[1][pair % 2]});
+    sum = sum + program.convert(program.read(product), ElementType::i64) * (1 << 8 * (pair / 2 + pair % 2));
+  }
+  program.write_output(0, sum);
 }
 
 }  // namespace
@@ -190,7 +206,7 @@ extern const Operator op_ms_MatMulInteger16 = {
     .types = "T1=int16 T2=int16 T3=int32",
     .infer = [](Inference& op) { op.set_dims(0, matmul_dims(op.dims(0), op.dims(1))); },
     .bind = bind_matmul_of_int16,
-    .calls = "MatMul",
+    .calls = "MatMulInteger",
     .traits = {.family = Family::gemm},
 };
 

@@ -5,8 +5,8 @@
 #endif
 
 #include "base/check.h"
+#include "base/types/convert.h"
 #include "ops/contrib/fused_gemm.h"
-#include "ops/core/registry.h"
 
 namespace lissom {
 namespace {
@@ -58,9 +58,8 @@ ChannelBlocks filter_blocking(const Node& conv, const Shape& filters) {
   return {block, filters[1] < block ? 1 : block};
 }
 
-PlainForm::PlainForm(const Node& node, const Shape& filters)
-    : type(node.type), attributes(node.attributes), inputs{{Source::image}} {
-  if (node.type == "Conv") {
+PlainForm::PlainForm(const Node& node, const Shape& filters) : type(node.type), inputs{{Source::image}} {
+  if (has_word("Conv", node.type)) {
     type = "lissom::FusedConv";
     attributes = fused_conv_attributes(node);
     // An image of less than a block, such as a network's RGB input, is read as it is.
@@ -69,19 +68,24 @@ PlainForm::PlainForm(const Node& node, const Shape& filters)
     static constexpr Input others[] = {
         {Source::filters, 1}, {Source::as_it_is, 2}, {Source::omitted}, {Source::image, 3}};
     inputs.append(others);
-  } else if (node.type == "Upsample") {
+    return;
+  }
+  for (const Attribute& attribute : node.attributes) {
+    if (attribute.name != "scales") attributes.push_back(attribute);
+  }
+  if (has_word("Upsample", node.type)) {
     type = "Resize";
-    std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "scales"; });
-    attributes.emplace_back("nearest_mode", Attribute::Content(std::string("floor")));
-    SmallVector<float, 4> factors;
-    for (const int64_t factor : node.integers("scales")) factors.push_back(static_cast<float>(factor));
-    scales = Tensor::of<float>({std::ssize(factors)}, factors);
-    inputs.push_back({Source::omitted});
-    inputs.push_back({Source::scales});
+    attributes.push_back({"nearest_mode", std::string("floor")});
+    const std::span<const int64_t> factors = node.integers("scales");
+    scales = Tensor(ElementType::f32, {std::ssize(factors)});
+    convert(scales.data(), ElementType::f32, factors.data(), ElementType::i64, scales.size());
+    static constexpr Input others[] = {{Source::omitted}, {Source::scales}};
+    inputs.append(others);
   } else if (has_word("AveragePool ReorderInput ReorderOutput", node.type)) {
-    type = qualified_name(node.domain, node.type);
-    attributes.emplace_back(plain_attribute, 1);
-    if (node.type == "ReorderInput") inputs[0].source = Source::as_it_is;
+    type = "com.microsoft.nchwc::";
+    type += node.type;
+    attributes.push_back({plain_attribute, 1});
+    if (has_word("ReorderInput", node.type)) inputs[0].source = Source::as_it_is;
   }
 }
 

@@ -218,7 +218,8 @@ class Unblocker {
     return {add(std::move(copy), node, !first.is_split), first.is_split};
   }
 
-  /// Blocked images that broadcast mix up channels and pixels, unless they are split.
+  /// Blocked images that broadcast mix up channels and pixels, unless they are split. Sizes that may be
+  /// equal count as equal, as ONNX Runtime writes such nodes where a model gives them one name.
   static bool pairs_up(const Edge& a, const Edge& b, bool are_split) {
     const std::optional<Dims>&x = a.inferred.dims, &y = b.inferred.dims;
     if (!x || !y) return true;
