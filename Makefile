@@ -59,8 +59,8 @@ test-separate-files: .venv/run.txt ## build the library and lissom-run without u
 test-models: build .venv/test.txt ## compare all real models with ONNX Runtime (installs PyTorch and TensorFlow)
 	$(BIN)/python -m pytest -q tests/models tests/conformance/test_saved_cases.py --ignore tests/models/test_generation.py -m "" $(ARGS)
 
-test-decoders: build .venv/test.txt ## generate text with distilgpt2 and t5-small (installs PyTorch)
-	$(BIN)/python -m pytest -q tests/models/test_generation.py -m "" $(ARGS)
+test-decoders: build .venv/test.txt ## generate text with distilgpt2, t5-small and onnxruntime-genai's families (installs PyTorch)
+	$(BIN)/python -m pytest -q tests/models/test_generation.py tests/language_models -m "" $(ARGS)
 
 test-graphs: build .venv/test.txt ## check many random graphs [GRAPHS=20000 SEED=1]
 	LISSOM_GRAPHS=$(or $(GRAPHS),20000) LISSOM_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -q tests/graphs $(ARGS)

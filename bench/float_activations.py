@@ -35,9 +35,9 @@ def _unrounded(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
         yield node
 
 
-def derive(source: Path) -> Path:
+def derive(source: Path, name: str = "float-activations.onnx") -> Path:
     """Writes it beside the source, whose external data it shares, unless it is there."""
-    target = source.with_name("float-activations.onnx")
+    target = source.with_name(name)
     if not target.exists():
         model = onnx.load(source, load_external_data=False)
         nodes = [each for node in model.graph.node for each in _unrounded(node)]

@@ -79,11 +79,16 @@ def on_onnxruntime(*command):
     return _result(call(*command)[0])
 
 
-def on_lissom(*command, sessions=1):
-    """Under `lissom exec`, whose report shows that Lissom made all the client's sessions."""
+def under_exec(*command):
+    """Returns what the command prints under `lissom exec`, and the report of Lissom's sessions."""
     launcher = sys.executable, "-m", "lissom", "exec", "--verbose", "--"
     variables = {"PYTHONPATH": str(PACKAGE.parent), "XDG_CACHE_HOME": str(CACHE / "xdg")}
-    output, complaints = call(*launcher, *command, **variables)
+    return call(*launcher, *command, **variables)
+
+
+def on_lissom(*command, sessions=1):
+    """Under `lissom exec`, whose report shows that Lissom made all the client's sessions."""
+    output, complaints = under_exec(*command)
     loaded = [line for line in complaints.splitlines() if line.startswith("lissom: loaded")]
     repeats = [line.rpartition("(")[2].removesuffix(" times)") for line in loaded]
     assert sum(int(count) if count.isdigit() else 1 for count in repeats) == sessions, complaints
