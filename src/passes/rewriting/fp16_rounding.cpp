@@ -10,11 +10,12 @@ bool is_float16(const Edge* edge) { return edge && edge->inferred.type == Elemen
 
 /// ONNX Runtime has float16 kernels for these, and for most operators that take strings.
 constexpr const char* float16_kernels =
-    "Attention BitCast Celu Clip DequantizeLinear Dropout GatherBlockQuantized GroupQueryAttention IsInf "
-    "IsNaN "
-    "LayerNormalization MatMulNBits Max Min Mod QuantizeLinear RMSNormalization RotaryEmbedding Round Shrink "
-    "Sign "
-    "SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization";
+    "Attention BitCast BranchwiseRMSNorm Celu Clip DequantizeLinear Dropout EngramGate GatedAdd "
+    "GatedDeltaNet GatedRMSNorm GatherBlockQuantized GroupQueryAttention HyperConnectionPostMix "
+    "HyperConnectionPreMix Inverse IsInf IsNaN LayerNormalization LinearAttentionGate MRotaryEmbedding "
+    "MatMulNBits Max Min MoEGroupRouter Mod QMoE QuantizeLinear RMSNormalization RotaryEmbedding Round "
+    "ScaledSiLU Shrink Sign SimplifiedLayerNormalization SkipLayerNormalization "
+    "SkipSimplifiedLayerNormalization SparseAttention VarlenCausalConvWithState";
 /// These take strings, but have none.
 constexpr const char* no_float16_kernels =
     "DepthToSpace Equal GridSample NonZero OneHot Pad Resize SpaceToDepth Tile Trilu Unique Upsample Where";

@@ -16,7 +16,6 @@ LISSOM_INLINE const uint32_t* row_of_words(const WeightOnlyPanel& panel, uint64_
          index / weight_streams * panel_width;
 }
 
-/// For loops that read a panel in a burst, or too slowly for the processor to fetch far enough ahead.
 LISSOM_INLINE void prefetch_row(const void* row) {
   constexpr int distance = 4096 / weight_streams;
   LISSOM_UNROLL
@@ -253,6 +252,7 @@ LISSOM_INLINE void add_products(Bits (&sums)[rows][panel_vectors], const PanelCu
   LISSOM_UNROLL
   for (int quad = 0; quad < 4; ++quad) {
     const uint32_t* const quantized = b.word(quad / planes);
+    if (bits != unpacked && quad % planes == 0) prefetch_row(quantized);
     Bits plane[panel_vectors];
     for_tile<1>([&](int, int v) {
       plane[v] = plane_of(load_bits(quantized + v * lanes), quad % planes * width, width) ^
