@@ -18,7 +18,7 @@ UNITS = $$(sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/dev/compile_commands.json
 
 .PHONY: size help run build build-tests configure-tests test test-models test-decoders test-graphs test-exporters test-clients test-install docs figures bench bench-kernels lint tidy format \
 	test-differential test-separate-files dist test-dist test-cross test-arm-kernels \
-	test-providers gpu-kit bench-float16 bench-language bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
+	test-providers gpu-kit bench-float16 bench-operators bench-language bench-hosting test-workbench test-slim test-ray test-large soak fuzz bench-tools sanitize \
 	test-isas sanitize-address sanitize-quick sanitize-graphs sanitize-thread clean
 .NOTPARALLEL:
 
@@ -123,6 +123,9 @@ bench: build .venv/test.txt .venv/bench.txt .venv/plot.txt ## compare speed and 
 
 bench-language: build .venv/test.txt ## only the language models of `make bench`, with more options [CASES=dense ARGS=--help]
 	@$(BIN)/python -m bench.language $(CASES) $(ARGS)
+
+bench-operators: build .venv/test.txt ## time each operator beside ONNX Runtime, worst first [CASES=regex ARGS=--help]
+	@$(BIN)/python -m bench.operators $(if $(CASES),"$(CASES)") $(ARGS)
 
 soak: build .venv/test.txt ## measure memory, threads and scaling beside ONNX Runtime, then soak for 20 minutes [PARTS=...]
 	@$(BIN)/python -m bench.soak $(PARTS) $(ARGS)

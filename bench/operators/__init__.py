@@ -1,0 +1,1 @@
+"""Times single operators beside ONNX Runtime, to find those that fall off a cliff."""
