@@ -4,6 +4,7 @@ Runs in the environment of requirements/corpus.txt, with gguf.
 """
 
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import onnx
 import torch
 
 from bench.exports import genai_builder
@@ -93,6 +95,8 @@ def export(name: str, folder: Path) -> None:
         if name == "dense":
             _write_gguf(network, made / name / "model.gguf")
             _build_float16(checkpoint, made / "dense-f16")
+        if name == "experts":
+            _allow_rounding(made / name, made / "experts-int8")
         for model in made.iterdir():
             shutil.rmtree(folder / model.name, ignore_errors=True)
             model.rename(folder / model.name)
@@ -118,6 +122,16 @@ def _build_float16(checkpoint: Path, folder: Path) -> None:
     config = json.loads((folder / "genai_config.json").read_text())
     config["model"]["decoder"]["session_options"]["provider_options"] = []
     (folder / "genai_config.json").write_text(json.dumps(config, indent=4))
+
+
+def _allow_rounding(source: Path, folder: Path) -> None:
+    """The builder lets MatMulNBits round its activations to 8 bits, but not QMoE."""
+    shutil.copytree(source, folder, copy_function=os.link, ignore=shutil.ignore_patterns("model.onnx"))
+    model = onnx.load(source / "model.onnx", load_external_data=False)
+    for node in model.graph.node:
+        if node.op_type == "QMoE":
+            node.attribute.append(onnx.helper.make_attribute("accuracy_level", 4))
+    onnx.save(model, folder / "model.onnx")
 
 
 def _write_gguf(network: Any, file: Path) -> None:

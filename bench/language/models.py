@@ -50,6 +50,7 @@ MODELS = {
         Model("dense", "dense", ("lissom", "ort", "llama")),
         Model("dense-f16", "dense", ("lissom", "llama")),
         Model("experts", "experts", ("lissom", "ort")),
+        Model("experts-int8", "experts", ("lissom", "ort")),
         Model("hybrid", "hybrid", ("lissom", "ort")),
     )
 }
