@@ -27,7 +27,7 @@ TOKENS = (4, 128, 384)
 IMAGE = (1, 64, 56, 56)
 PHOTO = (1, 3, 256, 256)
 
-USUAL_OPSET = 23
+USUAL_OPSET = 21  # ONNX Runtime lacks several operators at 22
 DOMAINS = {"": USUAL_OPSET, "ai.onnx.ml": 3, "com.microsoft": 1}
 
 

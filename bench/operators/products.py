@@ -37,7 +37,7 @@ def _products() -> Iterator[Case]:
         x, w = fed(t, (rows, 512), 0, 60), weights(512, 512, kind="i8") if constant else fed("i8", (512, 512))
         zero, none = literal(3, t), literal(0, "i8")
         yield Case("MatMulInteger", [x, w, zero, none])
-        yield Case("QLinearMatMul", [x, 0.02, zero, w, 0.02, none, 0.5, zero], opset=21, steps=1)
+        yield Case("QLinearMatMul", [x, 0.02, zero, w, 0.02, none, 0.5, zero], steps=1)
     for shape in (2048, 3, 3), (64, 16, 16), (128, 128):
         yield from (Case("Det", [fed(t, shape, -0.2, 0.2)]) for t in ("f32", "f64"))
     yield from (Case("com.microsoft::CDist", [fed(t, (256, 64))] * 2) for t in ("f32", "f64"))
