@@ -466,12 +466,12 @@ def _shares_a_bias_between_beams(case):
     return batch > 1 and (heads == 1 or beams > 1)
 
 
-def _search(op, model, inputs, **attributes):
+def _search(op, model, inputs, batch=1, **attributes):
     """From the token 0, in a vocabulary that ends with the end token."""
     attributes |= model | {"eos_token_id": 3, "pad_token_id": 3}
     sequences = onnx.helper.make_tensor_type_proto(TensorProto.INT32, None)
     return Case(
-        f"com.microsoft::{op}", 1, [np.int32([[0]]), *inputs], attributes, output_types={0: sequences}
+        f"com.microsoft::{op}", 1, [np.int32([[0]] * batch), *inputs], attributes, output_types={0: sequences}
     )
 
 
@@ -816,6 +816,19 @@ NETWORK_BUGS = [
             [*np.int32([[2], [0], [1], [1]]), np.float32([1])],
         ),
         [np.int32([[[0, 1]]])],
+    ),
+    Bug(
+        "a padded vocabulary",
+        "com.microsoft::BeamSearch com.microsoft::WhisperBeamSearch com.microsoft::GreedySearch "
+        "com.microsoft::Sampling",
+        "Where the logits are wider than vocab_size, those of all but the first token are read too early.",
+        lambda case: (
+            0
+            < case.attributes["vocab_size"]
+            < case.attributes["decoder"].output[0].type.tensor_type.shape.dim[2].dim_value
+        ),
+        _search("GreedySearch", summing_decoder([[0, 9, 0, 0, 0]]), [np.int32([2])], batch=2, vocab_size=4),
+        [np.int32([[0, 1], [0, 1]])],
     ),
     Bug(
         "presence penalty",

@@ -75,17 +75,17 @@ class Subgraph(Body):
     def returns_logits(self, x):
         model = self.model
         joined = self.node("Reshape", self.node("Transpose", x, perm=[0, 2, 1, 3]), self.list(0, 0, -1))
-        head = self.weights(model.heads * model.size, model.vocabulary, scale=0.5)
-        bias = np.zeros(model.vocabulary, np.float32)
+        head = self.weights(model.heads * model.size, model.logits, scale=0.5)
+        bias = np.zeros(model.logits, np.float32)
         bias[model.end] = model.haste
         logits = self.node("Add", self.node("MatMul", self.node("Sin", joined), head), self.value(bias))
-        self.returns("logits", logits, ["rows", "length", model.vocabulary])
+        self.returns("logits", logits, ["rows", "length", model.logits])
 
 
 class Model:
     """The subgraphs and the inputs that all searches share."""
 
-    def __init__(self, d, kind, shares_buffers, widest=9):
+    def __init__(self, d, kind, shares_buffers, widest=9, padded=0.0):
         self.d, self.kind, self.shares_buffers = d, kind, shares_buffers
         self.heads, self.size, self.layers = d.pick(1, 2), d.pick(2, 3), d.pick(1, 2)
         self.vocabulary = d.pick(3, 6, widest, 40)
@@ -101,6 +101,7 @@ class Model:
             "no_repeat_ngram_size": d.pick(0, 0, 1, 2, 3),
             "vocab_size": d.pick(None, self.vocabulary),
         }
+        self.logits = self.vocabulary + 2 * (self.attributes["vocab_size"] is not None and d.chance(padded))
         if kind == GPT2:
             self.attributes["decoder"] = self.gpt2("decoder")
             self.attributes["init_decoder"] = self.gpt2("first") if d.chance(0.3) else None
@@ -223,7 +224,7 @@ def beam_search(d):
     is_whisper = d.has("temperature")
     d.types["T"] = d.types["T"] if d.chance(0.2) else "tensor(float)"
     kind = WHISPER if is_whisper else d.pick(GPT2, GPT2, T5, T5, WHISPER)
-    model = Model(d, kind, d.chance(0.1), 70 if is_whisper else 9)
+    model = Model(d, kind, d.chance(0.1), 70 if is_whisper else 9, padded=0.06)
     first, forced, masks, tokens = model.prompt, None, model.masks(), {}
     if model.kind == WHISPER:
         first, forced = d.tensor(np.float32, [model.batch, MEL_BINS, d.pick(1, 4)], -1, 1), model.maybe(first)
@@ -243,7 +244,7 @@ def beam_search(d):
 
 @generates("com.microsoft::GreedySearch", "com.microsoft::Sampling")
 def greedy_search(d):
-    model = Model(d, GPT2, d.chance(0.2))
+    model = Model(d, GPT2, d.chance(0.2), padded=0.06)
     presence = d.tensor(np.int32, [model.batch, model.vocabulary], 0, 1)
     inputs = [model.prompt, *model.lengths(model.prompt.shape[1]), model.real(0.5, 1, 1.25), *model.masks()]
     inputs += [
