@@ -197,7 +197,7 @@ class Model:
     def lengths(self, prompt):
         """max_length and min_length."""
         longest = self.d.randint(prompt + 1, LONGEST)
-        return np.int32([longest]), np.int32([self.d.pick(0, self.d.randrange(longest))])
+        return np.int32([longest]), np.int32([self.d.pick(0, self.d.randrange(longest), longest - 1)])
 
     def maybe(self, value, probability=0.5):
         return value if self.d.chance(probability) else None
