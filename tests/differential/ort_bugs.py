@@ -845,6 +845,25 @@ NETWORK_BUGS = [
         [np.int32([[0, 0]])],
     ),
     Bug(
+        "a nucleus of all tokens",
+        "com.microsoft::Sampling",
+        "With the custom rule and a top_p of 1, rounding decides whether the last tokens are filtered.",
+        lambda case: (
+            case.attributes["custom"]
+            and case.attributes["top_p"] == 1
+            and case.attributes["filter_value"] > -99
+        ),
+        _search(
+            "Sampling",
+            summing_decoder([[0] * 10 + [-200]]),
+            [np.int32([2])],
+            top_p=1.0,
+            custom=1,
+            filter_value=50.0,
+        ),
+        [np.int32([[0, 1]])],
+    ),
+    Bug(
         "a nucleus of no tokens",
         "com.microsoft::Sampling",
         "With a top_p of 0, rounding decides whether the best token stays, or all become equally likely.",

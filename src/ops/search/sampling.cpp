@@ -41,6 +41,7 @@ void filter_nucleus(const Search& search, std::span<float> scores) {
   check(least >= 0 && least < size, "min_tokens_to_keep is {}, with a vocabulary of {}", least, size);
   const bool from_best = search.integer("custom", 0) != 0;
   const float top_p = search.real("top_p", 0), filtered = search.real("filter_value", 0);
+  if (from_best && top_p >= 1) return;  // which the sum could pass only by rounding
   const Ranking ranking(search.run, scores.data(), size, size, from_best);
   Tensor sorted(ElementType::f32, {size});
   auto* const chances = static_cast<float*>(sorted.data());
