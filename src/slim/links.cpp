@@ -15,6 +15,7 @@
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
 #include "passes/lower/unblock.h"
+#include "passes/lower/unread_rows.h"
 #include "passes/ort_format/save.h"
 #include "passes/rewriting/fp16_rounding.h"
 #include "passes/save.h"

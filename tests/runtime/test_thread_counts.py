@@ -144,5 +144,5 @@ def large_graphs():
 
 
 def test_random_graphs():
-    tasks = [assert_same_bits(graph, runs[0]) for graph, runs in itertools.islice(large_graphs(), 40)]
+    tasks = [assert_same_bits(graph, runs[0]) for graph, runs in itertools.islice(large_graphs(), 50)]
     assert sum(count > 3 for count in tasks) >= 10, "the graphs are too small to be split"

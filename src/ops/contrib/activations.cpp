@@ -32,7 +32,8 @@ constexpr Operator activation(const char* name, const char* inputs, const char* 
           .attributes = attributes,
           .infer = infer_biased,
           .bind = bind_biased,
-          .as_vector_operation = is_unbiased<function>};
+          .as_vector_operation = is_unbiased<function>,
+          .traits = {.row_inputs = inputs_at<0>}};
 }
 
 void infer_split_gelu(Inference& op) {

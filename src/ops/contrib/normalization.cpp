@@ -208,7 +208,8 @@ constexpr Operator skip_normalization(const char* name, const char* inputs, void
           .attributes = "epsilon:float=1e-12",
           .infer = infer_skip,
           .bind = bind,
-          .calls = calls};
+          .calls = calls,
+          .traits = {.row_inputs = inputs_at<0, 1>}};
 }
 
 }  // namespace
@@ -223,6 +224,7 @@ extern const Operator op_SimplifiedLayerNormalization = {
     .infer = infer_simplified,
     .bind = bind_simplified,
     .calls = "RMSNormalization",
+    .traits = {.row_inputs = inputs_at<0, 1>},
 };
 
 extern const Operator op_ms_SkipLayerNormalization = skip_normalization(

@@ -43,6 +43,11 @@ enum class Cost : uint8_t {
   heavy,  // longer than any copy of its operands
 };
 
+/// A bit for each position.
+using InputSet = uint16_t;
+template <int... positions>
+inline constexpr InputSet inputs_at = (0 | ... | (1 << positions));
+
 /// Passes ask these, and never guess from an operator's name.
 struct Traits {
   Family family = Family::other;
@@ -58,6 +63,14 @@ struct Traits {
   /// For com.microsoft's operators: a rewrite's formula matches it by its bare name, because ONNX and Lissom
   /// have no other operator of that name, or one that means the same.
   bool named_in_formulas : 1 = false;
+  /// The row inputs after the first have one axis for all its rows, and do not broadcast.
+  bool flattens_rows : 1 = false;
+  /// For an operator that works row by row, a row being all from the attribute `axis` on, or else the last
+  /// axis: the inputs of which a row of the results needs only the same row. They broadcast to the results.
+  /// Element-wise families and reductions need not say so.
+  InputSet row_inputs = 0;
+  /// Its inputs that hold one value, or else a list with one for each row.
+  InputSet row_parameters = 0;
 };
 
 struct Operator {

@@ -163,6 +163,7 @@ extern const Operator op_IsNaN = {
     .types = "T1=floats|narrow_floats T2=bool",
     .infer = same_shape,
     .bind = bind_is_nan,
+    .traits = {.row_inputs = inputs_at<0>},
 };
 
 extern const Operator op_IsInf = {

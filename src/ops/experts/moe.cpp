@@ -356,7 +356,7 @@ extern const Operator op_ms_MoE = {
     .infer = infer_mixture,
     .bind = bind_moe,
     .prepare = prepare_moe,
-    .traits = {.cost = Cost::heavy},
+    .traits = {.cost = Cost::heavy, .flattens_rows = true, .row_inputs = inputs_at<0, router_input>},
 };
 
 extern const Operator op_ms_QMoE = {
@@ -380,7 +380,9 @@ extern const Operator op_ms_QMoE = {
     .infer = infer_mixture,
     .bind = bind_qmoe,
     .prepare = prepare_qmoe,
-    .traits = {.cost = Cost::heavy},
+    .traits = {.cost = Cost::heavy,
+               .flattens_rows = true,
+               .row_inputs = inputs_at<0, router_input, router_weights_input>},
 };
 
 #undef MIXTURE_ATTRIBUTES

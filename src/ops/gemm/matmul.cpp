@@ -242,7 +242,7 @@ extern const Operator op_MatMul = {
     .infer = infer_matmul,
     .bind = bind_matmul,
     .prepare = prepare_matrix,
-    .traits = {.family = Family::gemm},
+    .traits = {.family = Family::gemm, .row_inputs = inputs_at<0>},
 };
 
 extern const Operator op_Gemm = {
@@ -256,7 +256,7 @@ extern const Operator op_Gemm = {
     .infer = infer_gemm,
     .bind = bind_gemm,
     .prepare = prepare_matrix,
-    .traits = {.family = Family::gemm},
+    .traits = {.family = Family::gemm, .row_inputs = inputs_at<0, 2>},
 };
 
 extern const Operator op_FusedMatMul = {

@@ -306,7 +306,7 @@ extern const Operator op_MatMulInteger = {
     .infer = infer_matmul_integer,
     .bind = bind_matmul_integer,
     .prepare = prepare_matrix<1>,
-    .traits = {.family = Family::gemm},
+    .traits = {.family = Family::gemm, .row_inputs = inputs_at<0>, .row_parameters = inputs_at<2>},
 };
 
 extern const Operator op_QLinearMatMul = {
@@ -319,7 +319,7 @@ extern const Operator op_QLinearMatMul = {
     .bind = bind_qlinear_matmul,
     .prepare = prepare_qlinear_matmul,
     .calls = "MatMul",
-    .traits = {.family = Family::gemm},
+    .traits = {.family = Family::gemm, .row_inputs = inputs_at<0>, .row_parameters = inputs_at<1, 2, 6, 7>},
 };
 
 extern const Operator op_ms_QGemm = {
@@ -345,7 +345,7 @@ extern const Operator op_ms_MatMulIntegerToFloat = {
     .infer = infer_to_float,
     .bind = bind_to_float,
     .prepare = prepare_matrix<1>,
-    .traits = {.family = Family::gemm},
+    .traits = {.family = Family::gemm, .row_inputs = inputs_at<0>, .row_parameters = inputs_at<2, 4>},
 };
 
 extern const Operator op_ms_DynamicQuantizeMatMul = {
@@ -373,7 +373,7 @@ extern const Operator op_FusedMatMulInteger = {
     .infer = infer_fused,
     .bind = bind_fused<real_result_terms>,
     .prepare = prepare_matrix<1>,
-    .traits = {.family = Family::gemm},
+    .traits = {.family = Family::gemm, .row_inputs = inputs_at<0, 7>, .row_parameters = inputs_at<2, 4>},
 };
 
 extern const Operator op_QuantizedMatMul = {

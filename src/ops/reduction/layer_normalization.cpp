@@ -127,6 +127,7 @@ extern const Operator op_LayerNormalization = {
     .attributes = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1 *",
     .infer = infer_layer_normalization,
     .bind = [](Binding& binding) { bind_rows(binding, true); },
+    .traits = {.row_inputs = inputs_at<0, 1, 2>},
 };
 
 extern const Operator op_RMSNormalization = {
@@ -138,6 +139,7 @@ extern const Operator op_RMSNormalization = {
     .attributes = "axis:int=-1 epsilon:float=1e-5 stash_type:int=1",
     .infer = infer_layer_normalization,
     .bind = [](Binding& binding) { bind_rows(binding, false); },
+    .traits = {.row_inputs = inputs_at<0, 1>},
 };
 
 }  // namespace lissom

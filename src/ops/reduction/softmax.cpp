@@ -101,7 +101,8 @@ constexpr Operator along_an_axis(const char* name, void bind(Binding&), const ch
           .attributes = "axis:int=1@..12 axis:int=-1@13..",
           .infer = infer_softmax,
           .bind = bind,
-          .calls = calls};
+          .calls = calls,
+          .traits = {.row_inputs = inputs_at<0>}};
 }
 
 }  // namespace

@@ -185,7 +185,7 @@ extern const Operator op_Split = {
     .infer = infer_split,
     .bind = bind_split,
     .locality = &split_locality,
-    .traits = {.cost = Cost::none},
+    .traits = {.cost = Cost::none, .row_inputs = inputs_at<0>},
 };
 
 }  // namespace lissom

@@ -152,7 +152,7 @@ extern const Operator op_ms_MatMulBnb4 = {
     .bind = bind_bnb4,
     .prepare = prepare_bnb4,
     .calls = "MatMul lissom::FusedMatMul",
-    .traits = {.family = Family::gemm},
+    .traits = {.family = Family::gemm, .row_inputs = inputs_at<0>},
 };
 
 }  // namespace lissom

@@ -100,7 +100,7 @@ extern const Operator op_ms_MatMulNBits = {
     .bind = bind_nbits,
     .prepare = prepare_nbits,
     .calls = "MatMul Add",
-    .traits = {.family = Family::gemm},
+    .traits = {.family = Family::gemm, .row_inputs = inputs_at<0>},
 };
 
 }  // namespace lissom

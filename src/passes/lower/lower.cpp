@@ -9,6 +9,7 @@
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
 #include "passes/lower/unblock.h"
+#include "passes/lower/unread_rows.h"
 #include "passes/rewriting/fallback.h"
 
 namespace lissom {
@@ -56,6 +57,8 @@ void lower_for_cpu(Graph& graph, const Options& options) {
                          rewrites_of<linear_attention_rewrites>()},
             .keeps_inferred = true},
            options);
+  // After the fusions, so that it cuts through none of them.
+  if (const auto skip = if_linked<skip_unread_rows>()) skip(graph);
   fuse_elementwise_regions(graph);
   alias_concat_inputs(graph);
 }

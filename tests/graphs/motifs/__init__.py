@@ -5,8 +5,17 @@ The builder's slips turn them into near misses. A new rewrite gets a motif here.
 
 import numpy as np
 
-from graphs.builder import RUNS
-from graphs.motifs.elementwise import activation, arithmetic, bound, casts, chain, selection, to_real
+from graphs.builder import RUNS, require
+from graphs.motifs.elementwise import (
+    activation,
+    arithmetic,
+    bound,
+    casts,
+    chain,
+    epilogue,
+    selection,
+    to_real,
+)
 from graphs.motifs.movement import (
     concat,
     excerpt,
@@ -62,6 +71,24 @@ def shared_sizes(g):
     return to_real(g, g.op("Concat", *g.random.sample(sizes, 3), axis=0))
 
 
+def few_rows(g):
+    """One token of a layer's result, which the layer may then compute alone."""
+    x = g.some(2, 3, 3, 4)
+    y = g.pick(attention, matmul, gemm)(g) if g.chance(0.4) else x
+    require(y.rank > 1)
+    for _ in range(g.pick(1, 1, 2)):
+        z = epilogue(g, g.op("MatMul", y, g.weights([y.dims[-1]] * 2, -1, 1)))
+        y = g.op("Add", z, y) if g.chance(0.5) else z
+        y = g.pick(norm, spelt_norm, reduction, reshape, transpose)(g) if g.chance(0.7) else y
+        require(y.rank > 1)
+    axis = g.pick(-2, -2, g.axis(y.rank))
+    if g.chance(0.4):
+        bounds = g.pick((0, 1), (-1, 2**63 - 1), (1, 3), (-3, -1))
+        return g.op("Slice", y, *(g.integers([n]) for n in (*bounds, axis)))
+    require(all(array.size for array in y.arrays))
+    return g.op("Gather", y, g.integers(g.pick(0, -1, [1], [-1, 0])), axis=axis)
+
+
 def loop(g):
     """Its body reads values from outside, and is too gentle to let errors grow."""
     x = g.some(1, 2, 3)
@@ -93,6 +120,7 @@ MOTIFS = [
         branch,
         loop,
     ],
+    *[few_rows] * 2,
     *[deep_conv, joined_convs, static_quantisation, between_codes, quantised_weights, dynamic_quantisation],
 ]
 # Views that often stand last, where their producer may write straight into the output.
