@@ -12,6 +12,7 @@
 #include "ops/search/model.h"
 #include "passes/canonicalize/rewrites.h"
 #include "passes/declarations.h"
+#include "passes/lower/data_dependent_order.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
 #include "passes/lower/unblock.h"
@@ -20,7 +21,9 @@
 #include "passes/rewriting/fp16_rounding.h"
 #include "passes/save.h"
 #include "passes/scalar_inputs.h"
+#include "passes/simplify/loop_invariants.h"
 #include "passes/value_caches.h"
+#include "runtime/execute/dead_sequences.h"
 #include "runtime/profile/nvtx.h"
 #include "runtime/tiling/row_tiling.h"
 

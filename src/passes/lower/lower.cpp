@@ -5,6 +5,7 @@
 #include "ops/core/schema.h"
 #include "passes/canonicalize/functions.h"
 #include "passes/lower/concat_aliasing.h"
+#include "passes/lower/data_dependent_order.h"
 #include "passes/lower/elementwise_regions.h"
 #include "passes/lower/promote_to_f32.h"
 #include "passes/lower/rewrites.h"
@@ -60,6 +61,8 @@ void lower_for_cpu(Graph& graph, const Options& options) {
   // After the fusions, so that it cuts through none of them.
   if (const auto skip = if_linked<skip_unread_rows>()) skip(graph);
   fuse_elementwise_regions(graph);
+  // Providers may rely on the order of their partitions.
+  if (const auto group = if_linked<group_data_dependent_nodes>(); group && !options.providers) group(graph);
   alias_concat_inputs(graph);
 }
 

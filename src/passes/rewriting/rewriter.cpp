@@ -190,8 +190,10 @@ void Rewriter::merge_with_equal(Node& node) {
   if (node.op->traits.random || node.has_subgraphs()) return;
   const bool by_sizes = context_.pass.merges_equal_values;
   const uint64_t hash = hash_of(node, by_sizes);
-  for (auto [seen, end] = seen_nodes_.equal_range(hash); seen != end; ++seen) {
+  for (auto [seen, end] = seen_nodes_.equal_range(hash); seen != end;) {
     const Node& earlier = *seen->second;
+    // Nodes that have been removed since would pile up where many give the same sizes.
+    seen = earlier.op ? std::next(seen) : seen_nodes_.erase(seen);
     if (!computes_the_same(earlier, node, by_sizes)) continue;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i]) forward(node.outputs[i], earlier.outputs[i]);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/features.h"
 #include "base/text.h"
 #include "passes/simplify/branches.h"
+#include "passes/simplify/loop_invariants.h"
 #include "passes/simplify/rules.h"
 
 namespace lissom {
@@ -116,12 +118,14 @@ void infer_values(Graph& graph, const Options& options) { run_pass(graph, {}, op
 
 void simplify(Graph& graph, const Options& options) {
   // Providers need their weights as constants.
-  run_pass(graph,
-           {.rewrites = {rewrites},
-            .folds = true,
-            .defers_float16 = !options.providers,
-            .merges_equal_nodes = true},
-           options);
+  const RewritePass pass{.rewrites = {rewrites},
+                         .folds = true,
+                         .defers_float16 = !options.providers,
+                         .merges_equal_nodes = true};
+  const auto capture = if_linked<capture_loop_invariants>();
+  do {
+    run_pass(graph, pass, options);
+  } while (capture && capture(graph));
 }
 
 void simplify_for_file(Model& model, const Options& options, bool expands_weights) {

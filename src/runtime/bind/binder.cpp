@@ -213,7 +213,7 @@ class Binder {
 
   void finish() {
     Segment& segment = *segment_;
-    for (const Operand& output : segment.outputs) schedule_.buffers[output.ref.buffer].used = true;
+    for (const Operand& output : segment.outputs) schedule_.keep_alive(output.ref.buffer);
     schedule_.plan_memory();
     check_memory(segment, operands_);
     if (segment.suspension) hand_over(*segment.suspension);

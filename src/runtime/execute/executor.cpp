@@ -211,6 +211,7 @@ void Executor::run_steps(std::vector<StepProfile>* profile) {
       if (!call.node) throw;
       throw blamed(*call.node, call.body->signature.describe_inputs(), error.code(), error.what());
     }
+    if (free_dead_) free_dead_(schedule, step, dynamic_values_);
   }
   bases_ = segment_->bases.data();
   numbers_ = nullptr;
@@ -269,6 +270,7 @@ const Value* Executor::given_output(const Edge* edge) const {
 }
 
 void Executor::set_value(Ref output, Value value) {
+  if (value.kind() == ValueKind::sequence) free_dead_ = if_linked<free_dead_sequences>();
   dynamic_values_[buffer_of(output.buffer).index] = std::move(value);
 }
 

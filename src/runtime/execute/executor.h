@@ -10,6 +10,7 @@
 
 #include "lissom/options.h"
 #include "runtime/bind/plan_cache.h"
+#include "runtime/execute/dead_sequences.h"
 #include "runtime/execute/output_recycler.h"
 
 namespace lissom {
@@ -57,6 +58,7 @@ class Executor final : public Run {
   std::shared_ptr<void> arena_;
   int64_t arena_bytes_ = 0;
   std::unordered_map<const Graph*, std::unique_ptr<Executor>> subgraphs_;
+  decltype(&free_dead_sequences) free_dead_ = nullptr;  // until a step has made a sequence
 
   // The state of the current run.
   Segment* segment_ = nullptr;
