@@ -112,7 +112,7 @@ void infer_group_query_attention(Inference& op) {
   check(may_be_at_most(x[1], total), "total_sequence_length is {}, less than the {} queries", total, x[1]);
   if (slides(op.node)) {
     check(may_be_at_most(op.node.integer("local_window_size"), cache[2]),
-          "a past of {} rows cannot hold the window", cache[2]);
+          "a past of {} rows cannot hold the window of {}", cache[2], op.node.integer("local_window_size"));
   } else {
     // A past that is long enough is a buffer of full size, which the present may share.
     cache[2] = max(cache[2], total);
