@@ -8,8 +8,8 @@ namespace lissom {
 
 std::string_view version();
 
-/// The instruction set whose kernels run: "portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon" or
-/// "dotprod". It is the best that the CPU has, unless the environment variable LISSOM_ISA names a lower one.
+/// The instruction set whose kernels run: "portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon",
+/// "dotprod" or "i8mm". It is the CPU's best, unless the environment variable LISSOM_ISA names another.
 std::string_view instruction_set();
 
 /// The threads that a session uses unless told otherwise: one for each physical core in the calling thread's

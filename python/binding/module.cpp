@@ -60,7 +60,8 @@ NB_MODULE(_engine, module) {
   module.def("version", [] { return to_str(version()); });
   module.def(
       "instruction_set", [] { return to_str(instruction_set()); },
-      "The instruction set whose kernels run: portable, avx2, avxvnni, avx512, avx512vnni, neon or dotprod.");
+      "The instruction set whose kernels run: portable, avx2, avxvnni, avx512, avx512vnni, neon, dotprod or "
+      "i8mm.");
   module.def("default_thread_count", default_thread_count,
              "The threads that a session uses unless told otherwise.");
   module.def("allocated_bytes", allocated_bytes,

@@ -44,3 +44,15 @@ foreach(shard RANGE 3)
   add_test(NAME kernels_${shard} COMMAND cross_kernels_test --gtest_brief=1)
   set_tests_properties(kernels_${shard} PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
 endforeach()
+
+# The shards run on qemu's default CPU, which has every feature. Each of these must offer its target,
+# and stops at an instruction that it lacks.
+if(neon IN_LIST LISSOM_ISAS)
+  set(cpus max neoverse-n1 cortex-a53)
+  set(targets i8mm dotprod neon)
+  foreach(cpu target IN ZIP_LISTS cpus targets)
+    add_test(NAME target_${target} COMMAND cross_kernels_test --gtest_brief=1
+      --gtest_filter=MicroKernels.*:BlockValues.*:Int8Gemm.Convolves*:WeightOnlyGemm.Gives*)
+    set_tests_properties(target_${target} PROPERTIES ENVIRONMENT "QEMU_CPU=${cpu};LISSOM_ISA=${target}")
+  endforeach()
+endif()

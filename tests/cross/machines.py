@@ -95,6 +95,7 @@ MACHINES = {
         Machine("windows", "win-x64", None),
         Machine("aarch64-neon", "linux-aarch64", "neon", ("aarch64", "cortex-a53"), _ARM64),
         Machine("aarch64-dotprod", "linux-aarch64", "dotprod", ("aarch64", "neoverse-n1"), _ARM64),
+        Machine("aarch64-i8mm", "linux-aarch64", "i8mm", ("aarch64", "max"), _ARM64),
         Machine(
             "armv7", "linux-armv7", "portable", ("arm", "cortex-a9"), _debian("arm-linux-gnueabihf", "armhf")
         ),

@@ -95,7 +95,9 @@ TEST(GemmPlan, SetsUpAThreadAroundItsTasks) {
 TEST(MicroKernels, AreChosenByFeaturesAndShape) {
   for (const CpuTarget& target : available_targets()) {
     const bool has_dots = target.name != name_of(target.isa);
-    const std::string bytes = has_dots ? "int8_dot" : "int8_pairs";
+    const std::string bytes = includes(target.features, CpuFeatures::i8mm) ? "int8_i8mm"
+                              : has_dots                                   ? "int8_dot"
+                                                                           : "int8_pairs";
     EXPECT_EQ(MicroKernels::of<WeightFormat::int8>(target).choose(GemmShape::of_matrices(8, 32, 8)).name,
               bytes);
 
@@ -105,7 +107,8 @@ TEST(MicroKernels, AreChosenByFeaturesAndShape) {
       shape.may_quantize_a = may_quantize_a;
       return MicroKernels::of<WeightFormat::blockwise>(target).choose(shape).name;
     };
-    EXPECT_EQ(blockwise(1, true), "blockwise_" + bytes);
+    EXPECT_EQ(blockwise(1, true), has_dots ? "blockwise_int8_dot" : "blockwise_int8_pairs");
+    EXPECT_EQ(blockwise(2, true), "blockwise_" + bytes);
     EXPECT_EQ(blockwise(3, false), "blockwise_gemv");
     EXPECT_EQ(blockwise(4, false), "blockwise_dequantizing");
   }

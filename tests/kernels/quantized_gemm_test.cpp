@@ -270,6 +270,41 @@ TEST(BlockValues, AreNarrowedOnlyIfAllOfThemStayTheSame) {
   EXPECT_EQ(type_with(0.1f), ElementType::f32);
 }
 
+TEST(WeightOnlyGemm, GivesARowTheSameBitsInEveryTile) {
+  for_each_microkernel({WeightFormat::blockwise}, [](const MicroKernel& kernel) {
+    if (kernel.accumulator != ElementType::i32) return;
+    Dice dice;
+    for (const int bits : {2, 4, 8}) {
+      const WeightOnlyFormat format{bits, dice.one_of({16, 32, 64}), 3};
+      const int64_t most_rows = 23, columns = 19, depth = format.depth();
+      const std::vector<float> a = dice.fractions(most_rows * depth);
+      const auto b = random_bytes(dice, 4 * columns * format.words(), false);
+      const Memory panels = packed(kernel, items_by_column(b.data(), columns, format.words()));
+      const auto read = [&](float* values, int64_t, int64_t count) {
+        std::ranges::copy(dice.fractions(count * format.blocks), values);
+      };
+      const BlockValues values{kernel, columns, format.blocks, read};
+      const Memory scales(values.packed_bytes(ElementType::f32));
+      values.pack(scales.data(), ElementType::f32);
+      const auto product_by = [&](int64_t rows) {
+        std::vector<float> out(most_rows * columns);
+        for (int64_t row = 0; row < most_rows; row += rows) {
+          GemmShape shape = GemmShape::of_matrices(std::min(rows, most_rows - row), depth, columns);
+          shape.format = format;
+          run_gemm(GemmPlan(kernel, shape, 1), {.a = &a[row * depth],
+                                                .b = panels.data(),
+                                                .out = &out[row * columns],
+                                                .block_scales = scales.data()});
+        }
+        return out;
+      };
+      const std::vector<float> expected = product_by(1);
+      for (const int64_t rows : {7, 23})
+        ASSERT_EQ(product_by(rows), expected) << bits << " bits, " << rows << " rows";
+    }
+  });
+}
+
 TEST(WeightOnlyGemm, IsExactOnWholeNumbers) {
   for_each_microkernel({WeightFormat::blockwise}, [](const MicroKernel& kernel) {
     Dice dice;

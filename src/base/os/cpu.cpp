@@ -26,7 +26,14 @@ constexpr CpuTarget cpu_targets[] = {
 #endif
 #if defined(LISSOM_HAS_NEON)
     {"neon", Isa::neon, CpuFeatures::neon},
+#if defined(__APPLE__)
+    // Apple's cores are reported to multiply no more bytes in a cycle with i8mm, which also needs shuffles.
+    {"i8mm", Isa::neon, CpuFeatures::neon | CpuFeatures::dotprod | CpuFeatures::i8mm},
     {"dotprod", Isa::neon, CpuFeatures::neon | CpuFeatures::dotprod},
+#else
+    {"dotprod", Isa::neon, CpuFeatures::neon | CpuFeatures::dotprod},
+    {"i8mm", Isa::neon, CpuFeatures::neon | CpuFeatures::dotprod | CpuFeatures::i8mm},
+#endif
 #endif
 };
 
@@ -58,14 +65,14 @@ CpuFeatures detect_features() {
   return found;
 }
 
-#elif defined(LISSOM_HAS_NEON) && defined(__ARM_FEATURE_DOTPROD)
-
-CpuFeatures detect_features() { return CpuFeatures::neon | CpuFeatures::dotprod; }
-
 #elif defined(LISSOM_HAS_NEON)
 
 CpuFeatures detect_features() {
-  return CpuFeatures::neon | (os::has_arm_dot_product() ? CpuFeatures::dotprod : CpuFeatures::none);
+#if !defined(__ARM_FEATURE_DOTPROD)
+  if (!os::has_arm_dot_product()) return CpuFeatures::neon;
+#endif
+  return CpuFeatures::neon | CpuFeatures::dotprod |
+         (os::has_arm_int8_matrices() ? CpuFeatures::i8mm : CpuFeatures::none);
 }
 
 #else

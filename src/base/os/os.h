@@ -83,6 +83,8 @@ void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 
 /// Whether an Arm CPU has the dot products of bytes, FEAT_DotProd.
 bool has_arm_dot_product();
+/// Whether it has the products of matrices of bytes, FEAT_I8MM.
+bool has_arm_int8_matrices();
 /// Whether the system saves AVX-512's registers from their first use on, which XCR0 does not show.
 bool saves_avx512_on_demand();
 

@@ -243,6 +243,17 @@ bool has_arm_dot_product() {
 #endif
 }
 
+bool has_arm_int8_matrices() {
+#if defined(__APPLE__) && defined(__aarch64__)
+  return system_flag("hw.optional.arm.FEAT_I8MM");
+#elif defined(__linux__) && defined(__aarch64__)
+  constexpr unsigned long second_capabilities = 26, i8mm = 1 << 13;  // glibc 2.17 has no AT_HWCAP2
+  return (getauxval(second_capabilities) & i8mm) != 0;
+#else
+  return false;
+#endif
+}
+
 bool saves_avx512_on_demand() {
 #if defined(__APPLE__)
   // Before macOS 12.2, which is Darwin 21.3, a signal could corrupt the mask registers.

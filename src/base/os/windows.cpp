@@ -242,6 +242,12 @@ void on_fork(void (*)(), void (*)(), void (*)()) {}
 
 bool has_arm_dot_product() { return IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE) != 0; }
 
+bool has_arm_int8_matrices() {
+  // Older SDKs name neither. Windows reported SVE's form of the instructions first, which implies NEON's.
+  constexpr DWORD neon_i8mm = 66, sve_i8mm = 57;
+  return IsProcessorFeaturePresent(neon_i8mm) != 0 || IsProcessorFeaturePresent(sve_i8mm) != 0;
+}
+
 bool saves_avx512_on_demand() { return false; }
 
 }  // namespace lissom::os

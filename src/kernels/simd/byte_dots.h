@@ -78,8 +78,8 @@ LISSOM_INLINE Shorts pair_sums(Bits unsigned_bytes, Bits signed_bytes) {
 #endif
 }
 
-// A sum in shorts: the first pair_sums, each further one, and the total of the two shorts in each lane. On
-// x86 they keep their order, or GCC 12 would compute the products of a whole tile first and spill them.
+// A sum in shorts: the first pair_sums, each further one, and the total of the two shorts in each lane. They
+// keep their order, or GCC 12 would compute the products of a whole tile first and spill them.
 
 LISSOM_INLINE Bits first_pair_sums(Bits unsigned_bytes, Bits signed_bytes) {
 #if LISSOM_AVX2 || LISSOM_AVX512
@@ -92,7 +92,15 @@ LISSOM_INLINE Bits first_pair_sums(Bits unsigned_bytes, Bits signed_bytes) {
 }
 
 LISSOM_INLINE Bits add_pair_sums(Bits sums, Bits unsigned_bytes, Bits signed_bytes) {
+#if LISSOM_NEON
+  __asm__ volatile("mla %0.8h, %1.8h, %2.8h\n\tmla %0.8h, %3.8h, %4.8h"
+                   : "+&w"(sums)
+                   : "w"(low_unsigned(unsigned_bytes)), "w"(low_signed(signed_bytes)),
+                     "w"(high_unsigned(unsigned_bytes)), "w"(high_signed(signed_bytes)));
+  return sums;
+#else
   return add_as_shorts(sums, reinterpret_cast<Shorts>(first_pair_sums(unsigned_bytes, signed_bytes)));
+#endif
 }
 
 LISSOM_INLINE Ints pair_totals(Bits sums) {
@@ -144,12 +152,12 @@ LISSOM_INLINE void for_tile(Action action) {
 }
 
 #if LISSOM_NEON
-/// Multiplies 16 bytes of each row by four rows of quads of a panel, with one load for each.
-template <int lane = 0, int rows, int vectors>
-LISSOM_INLINE void add_dots_by_lanes(Bits (&sums)[rows][vectors], const Bits (&a)[rows], const void* panel) {
+/// Multiplies 16 bytes of each row by four rows of quads, whose vectors `quads(row, v)` gives.
+template <int lane = 0, int rows, int vectors, class Quads>
+LISSOM_INLINE void add_dots_by_lanes(Bits (&sums)[rows][vectors], const Bits (&a)[rows], Quads quads) {
   LISSOM_UNROLL
   for (int v = 0; v < vectors; ++v) {
-    const Bits b = load_bits(static_cast<const Bits*>(panel) + lane * panel_vectors + v);
+    const Bits b = quads(lane, v);
     LISSOM_UNROLL
     for (int r = 0; r < rows; ++r) {
       Bits sum = sums[r][v];  // GCC would leave the array in memory if it were an operand itself
@@ -157,7 +165,7 @@ LISSOM_INLINE void add_dots_by_lanes(Bits (&sums)[rows][vectors], const Bits (&a
       sums[r][v] = sum;
     }
   }
-  if constexpr (lane < 3) add_dots_by_lanes<lane + 1>(sums, a, panel);
+  if constexpr (lane < 3) add_dots_by_lanes<lane + 1>(sums, a, quads);
 }
 #endif
 

@@ -166,7 +166,7 @@ class Tile {
       fetch<4>();
       Bits a[rows];
       for_tile<rows, 1>([&](int r, int) { a[r] = load_bits(a_ + r * stride_); });
-      add_dots_by_lanes(sums_, a, b_);
+      add_dots_by_lanes(sums_, a, [&](int quad, int v) { return b_[quad * panel_vectors + v]; });
     }
 #endif
     for (; quads > 0; --quads, a_ += 4, b_ += panel_vectors) add_quad(0);

@@ -84,6 +84,12 @@ bool may_quantize(const GemmShape& shape) {
   return shape.may_quantize_a && shape.format.block_size <= largest_quantized_block;
 }
 
+bool gains_from_pairing(const GemmShape& shape) {
+  // Whole bytes need twice the shuffles, unless that is done once for many rows.
+  return may_quantize(shape) && shape.format.block_size > 16 &&
+         (shape.format.bits < 8 ? shape.rows() > 1 : unpacks(shape.rows()));
+}
+
 double quantized_nanoseconds(const GemmShape& shape) { return time_at(shape, 300); }
 
 int64_t quantized_row_bytes(const GemmShape& shape) {

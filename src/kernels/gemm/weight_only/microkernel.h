@@ -74,6 +74,7 @@ int64_t measure_b(const MicroKernel&, int64_t rows, int64_t columns);
 void pack_b(const MicroKernel&, void* packed, const WeightMatrix&);
 
 bool may_quantize(const GemmShape&);
+bool gains_from_pairing(const GemmShape&);
 double quantized_nanoseconds(const GemmShape&);
 int64_t quantized_row_bytes(const GemmShape&);
 void quantize_row(const GemmPlan&, std::byte* target, int64_t row, const void* source);
@@ -134,6 +135,13 @@ consteval MicroKernel describe_quantizing(const char* name, Isa isa, CpuFeatures
   kernel.converted_row_bytes = quantized_row_bytes;
   kernel.scratch_bytes = unpacked_bytes;
   kernel.multiply = multiply_quantized;
+  return kernel;
+}
+
+/// Of one that does so for two rows and two columns at a time, and must shuffle its operands for that.
+consteval MicroKernel describe_pairing(const char* name, Isa isa, CpuFeatures needs, TileShape tile) {
+  MicroKernel kernel = describe_quantizing(name, isa, needs, tile);
+  kernel.accepts = gains_from_pairing;
   return kernel;
 }
 

@@ -2,6 +2,7 @@
 
 #include "kernels/gemm/float/tile.h"
 #include "kernels/simd/byte_dots.h"
+#include "kernels/simd/byte_matrices.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/narrow_floats.h"
 #include "kernels/simd/vector_math.h"
@@ -243,10 +244,14 @@ LISSOM_INLINE void add_products(Bits (&sums)[rows][panel_vectors], const PanelCu
                                 const PartColumn& a, int64_t offset) {
   constexpr int width = bits == unpacked ? 8 : bits, planes = 8 / width;
 #if LISSOM_NEON
-  if constexpr (bits == unpacked && summing == Summing::native) {
+  if constexpr (summing == Summing::native) {
     Bits values[rows];
     for_tile<rows, 1>([&](int r, int) { values[r] = load_bits(a[r].bytes + offset); });
-    return add_dots_by_lanes(sums, values, b.word(0));
+    return add_dots_by_lanes(sums, values, [&](int quad, int v) {
+      if (bits != unpacked && quad % planes == 0 && v == 0) prefetch_row(b.word(quad / planes));
+      return plane_of(load_bits(b.word(quad / planes) + v * lanes), quad % planes * width, width) ^
+             sign_flip(is_centred(summing, bits));
+    });
   }
 #endif
   LISSOM_UNROLL
@@ -355,18 +360,24 @@ struct Tiles {
              multiply_tile<summing, 1, bits>}};
   }
 
-  int rows[3];
+  LISSOM_INLINE WeightOnlyPanel unpack_panel(uint32_t* planes, const WeightOnlyPanelGemm& gemm) const {
+    return unpack(planes, gemm, centres);
+  }
+
+  static constexpr int count = 3;
+  int rows[count];
   bool centres;
-  Multiply multiply[3];
+  Multiply multiply[count];
 };
 
-LISSOM_INLINE void multiply_panel(const Tiles& tiles, const WeightOnlyPanelGemm& gemm,
+template <class TileSet>
+LISSOM_INLINE void multiply_panel(const TileSet& tiles, const WeightOnlyPanelGemm& gemm,
                                   const ActivationPart* a, uint32_t* planes) {
   WeightOnlyPanel wide{};
-  if (planes) wide = unpack(planes, gemm, tiles.centres);
+  if (planes) wide = tiles.unpack_panel(planes, gemm);
   const int64_t stride = gemm.format.blocks * parts_in_block(gemm.format);
   int64_t row = 0;
-  for (int i = planes ? 0 : 1; i < 3; ++i) {
+  for (int i = planes ? 0 : 1; i < TileSet::count; ++i) {
     for (const int rows = tiles.rows[i]; row + rows <= gemm.rows; row += rows, a += rows * stride) {
       // A store that waits for its line would hold up those to the next tile's totals.
       for (int r = 0; r < rows; ++r) {
@@ -381,7 +392,8 @@ LISSOM_INLINE void multiply_panel(const Tiles& tiles, const WeightOnlyPanelGemm&
   }
 }
 
-void multiply_panels(const Tiles& tiles, WeightOnlyPanelGemm gemm, const ActivationPart* a,
+template <class TileSet>
+void multiply_panels(const TileSet& tiles, WeightOnlyPanelGemm gemm, const ActivationPart* a,
                      uint32_t* planes) {
   const WeightOnlyFormat& format = gemm.format;
   const int64_t words =
@@ -406,6 +418,161 @@ void multiply_quantized(const WeightOnlyPanelGemm& gemm, const ActivationPart* a
   static constexpr Tiles by_bits[] = {Tiles::of<narrow, 2>(), Tiles::of<narrow, 4>(), Tiles::of<wide, 8>()};
   multiply_panels(by_bits[gemm.format.bits / 4], gemm, a, planes);
 }
+
+#if LISSOM_NEON
+
+// The same with i8mm, which gives the same bits.
+
+/// Calls `use(s, first, second)` with the two octets that the cursor's 16 values make for each square.
+template <int bits, class Use>
+LISSOM_INLINE void for_octets(const PanelCursor<bits>& b, Use use) {
+  for_tile<bits / 2, 1>([&](int index, int) { prefetch_row(b.word(index)); });
+  for_tile<panel_vectors, 2>([&](int v, int half) {
+    const auto word = [&](int index) { return load_bits(b.word(index) + v * lanes); };
+    if constexpr (bits == 8) {
+      use(2 * v + half, join_quads(word(0), word(1), half) ^ sign_flip(true),
+          join_quads(word(2), word(3), half) ^ sign_flip(true));
+    } else {
+      const Bits words = join_quads(word(0), bits == 4 ? word(1) : word(0) >> 2, half);
+      use(2 * v + half, plane_of(words, 0, bits), plane_of(words, 4, bits));
+    }
+  });
+}
+
+/// Pairs 16 bytes of two rows to meet those octets, which at 4 bits hold the same plane of two words.
+LISSOM_INLINE Bits pair_rows(Bits upper, Bits lower, int half, int bits) {
+  if (bits != 4) return join_halves(upper, lower, half);
+  return half == 0 ? __builtin_shufflevector(upper, lower, 0, 2, 4, 6)
+                   : __builtin_shufflevector(upper, lower, 1, 3, 5, 7);
+}
+
+/// Like `unpack`, but writes rows of octets, which have lost their middle value.
+template <int bits>
+[[gnu::flatten]] WeightOnlyPanel unpack_octets(uint32_t* octets, const WeightOnlyPanelGemm& gemm) {
+  const WeightOnlyFormat format = gemm.format;
+  PanelCursor<bits> b(gemm.panel);
+  uint32_t* next = octets;
+  for (int64_t k = 0; k < format.blocks * format.block_size; k += 16, b.advance(), next += 4 * panel_width) {
+    for_tile<bits / 2, 1>([&](int index, int) { prefetch_row(b.word(index)); });
+    for_tile<2>([&](int octet, int v) {
+      const auto plane = [&](int quad) {
+        const Bits words = load_bits(b.word(quad * bits / 8) + v * lanes);
+        const auto values = reinterpret_cast<Bytes>(plane_of(words, quad * bits % 8, bits));
+        return reinterpret_cast<Bits>(values - uint8_t{1 << (bits - 1)});
+      };
+      const Bits first = plane(2 * octet), second = plane(2 * octet + 1);
+      for_tile<2, 1>([&](int half, int) {
+        store_bits(next + 2 * octet * panel_width + (2 * v + half) * lanes, join_quads(first, second, half));
+      });
+    });
+  }
+  auto* const scales = reinterpret_cast<float*>(next);
+  for (int64_t block = 0; block < format.blocks; ++block)
+    widen_block(scales + block * panel_width, gemm.panel.scales, format.scale_type, block);
+  return {octets, 0, reinterpret_cast<std::byte*>(scales), nullptr};
+}
+
+template <int bits, int pairs>
+LISSOM_INLINE void add_square_products(Bits (&sums)[pairs][2 * panel_vectors], const PanelCursor<bits>& b,
+                                       const PartColumn& a, int64_t offset) {
+  const auto row = [&](int r) { return load_bits(a[r].bytes + offset); };
+  if constexpr (bits == unpacked) {
+    add_squares_twice(sums, row, b.word(0));
+  } else {
+    Bits values[pairs][2];
+    for_tile<pairs, 2>(
+        [&](int p, int half) { values[p][half] = pair_rows(row(2 * p), row(2 * p + 1), half, bits); });
+    for_octets(b, [&](int s, Bits first, Bits second) {
+      for_tile<2, pairs>([&](int half, int p) {
+        sums[p][s] = add_square(sums[p][s], values[p][half], half == 0 ? first : second);
+      });
+    });
+  }
+}
+
+/// The end of a part, whose second and third lanes are its scale and its start.
+LISSOM_INLINE Bits tail_of(const ActivationPart& part) {
+  constexpr size_t first = sizeof part - vector_bytes;
+  static_assert(offsetof(ActivationPart, scale) == first + 4 && offsetof(ActivationPart, start) == first + 8);
+  return load_bits(reinterpret_cast<const std::byte*>(&part) + first);
+}
+
+LISSOM_INLINE Floats square_of_scales(const ActivationPart& upper, const ActivationPart& lower) {
+  const Bits both = join_quads(tail_of(upper), tail_of(lower), 0);
+  return reinterpret_cast<Floats>(join_quads(both, both, 1));
+}
+
+LISSOM_INLINE Bits square_of_starts(const ActivationPart& upper, const ActivationPart& lower) {
+  const Bits both = join_quads(tail_of(upper), tail_of(lower), 1);
+  return join_quads(both, both, 0);
+}
+
+/// The totals lie in squares until the end.
+template <int rows, int bits>
+[[gnu::noinline, gnu::flatten]] void multiply_squares(float* __restrict totals,
+                                                      const WeightOnlyFormat& format,
+                                                      const WeightOnlyPanel& given,
+                                                      const ActivationPart* first) {
+  constexpr int pairs = rows / 2, squares = 2 * panel_vectors;
+  const WeightOnlyPanel panel = given;
+  const int64_t size = format.block_size, parts = parts_in_block(format);
+  const int64_t stride = format.blocks * parts * int64_t{sizeof(ActivationPart)};
+  const ElementType scale_type = bits == unpacked ? ElementType::f32 : format.scale_type;
+  const auto total = [&](int p, int s) { return totals + (p * squares + s) * lanes; };
+  for_tile<pairs, squares>([&](int p, int s) { store(total(p, s), Floats{}); });
+  PanelCursor<bits> b(panel);
+  for (int64_t block = 0; block < format.blocks; ++block, ++first) {
+    PartColumn a = column_at<rows>(first, stride);
+    Bits sums[pairs][squares];
+    for_tile<pairs, 1>([&](int p, int) {
+      const Bits starts = bits == unpacked || bits == 8 ? Bits{} : square_of_starts(a[2 * p], a[2 * p + 1]);
+      for_tile<squares, 1>([&](int s, int) { sums[p][s] = starts; });
+    });
+    for (int64_t done = 0;;) {
+      add_square_products(sums, b, a, done & 16);
+      b.advance();
+      if ((done += 16) == size) break;
+      first += (done & 16) == 0;
+      a = column_at<rows>(first, stride);
+    }
+    const BlockRow scales(panel.scales, scale_type, block);
+    Floats row_scales[pairs];
+    for_tile<pairs, 1>([&](int p, int) { row_scales[p] = square_of_scales(a[2 * p], a[2 * p + 1]); });
+    for_tile<squares, pairs>([&](int s, int p) {
+      const Floats scale = join_halves(scales.vectors[s / 2], scales.vectors[s / 2], s % 2) * row_scales[p];
+      store(total(p, s), fma(to_floats(as_signed(sums[p][s])), scale, load(total(p, s))));
+    });
+  }
+  for (int p = 0; p < pairs; ++p) {
+    Floats two_rows[2][panel_vectors];
+    for_tile<2>([&](int r, int v) {
+      two_rows[r][v] = join_halves(load(total(p, 2 * v)), load(total(p, 2 * v + 1)), r);
+    });
+    for_tile<2>([&](int r, int v) { store(total(p, r * panel_vectors + v), two_rows[r][v]); });
+  }
+}
+
+/// Like `Tiles`. An odd number of rows is left to the dot products.
+struct SquareTiles {
+  template <int bits>
+  static consteval SquareTiles of() {
+    return {
+        unpack_octets<bits>,
+        {multiply_squares<6, unpacked>, multiply_squares<4, bits>, multiply_tile<Summing::native, 3, bits>,
+         multiply_squares<2, bits>, multiply_tile<Summing::native, 1, bits>}};
+  }
+
+  static constexpr int count = 5, rows[count] = {6, 4, 3, 2, 1};
+  WeightOnlyPanel (*unpack_panel)(uint32_t*, const WeightOnlyPanelGemm&);
+  Tiles::Multiply multiply[count];
+};
+
+void multiply_in_squares(const WeightOnlyPanelGemm& gemm, const ActivationPart* a, uint32_t* octets) {
+  static constexpr SquareTiles by_bits[] = {SquareTiles::of<2>(), SquareTiles::of<4>(), SquareTiles::of<8>()};
+  multiply_panels(by_bits[gemm.format.bits / 4], gemm, a, octets);
+}
+
+#endif
 
 // Activations in f32.
 
@@ -544,6 +711,16 @@ void dequantize(float* target, const WeightOnlyPanelGemm& gemm, int64_t first, i
 constexpr TileShape tile_of(int rows) { return {rows, panel_width, lanes}; }
 
 }  // namespace
+
+#if LISSOM_NEON
+const MicroKernel& blockwise_int8_i8mm() {
+  static constexpr WeightOnlyMicroKernel kernel = {
+      weight_only_gemm::describe_pairing("blockwise_int8_i8mm", Isa::LISSOM_ISA, byte_matrix_features,
+                                         tile_of(SquareTiles::rows[0])),
+      quantize_row, multiply_in_squares};
+  return kernel;
+}
+#endif
 
 #if LISSOM_AVX2 || LISSOM_AVX512 || LISSOM_NEON
 const MicroKernel& blockwise_int8_dot() {
