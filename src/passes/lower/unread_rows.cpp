@@ -125,20 +125,27 @@ class Narrower {
     return graph_.add_constant(Tensor::of<int64_t>({std::ssize(numbers)}, numbers));
   }
 
-  Edge* add(const Selection& selection, std::string_view type, Edges inputs, Attributes attributes = {}) {
+  Edge* add(const Selection& selection, std::string_view type, const Edges& inputs,
+            const Attributes& attributes = {}) {
     Edge* output = graph_.add_edge();
     output->inferred = {.kind = ValueKind::tensor, .type = inputs[0]->inferred.type};
-    Node* node = graph_.add_node(make_node(type, std::move(inputs), {output}, std::move(attributes)));
+    Node* node = graph_.add_node(make_node(type, inputs, {output}, attributes));
     node->name = selection.node->label();
     return output;
   }
 
   Edge* rows(Edge* whole, const Selection& selection, int32_t axis) {
     const Shape& numbers = selection.numbers;
-    Edge* part = selection.node->type == "Gather"
-                     ? add(selection, "Gather", {whole, list(numbers)}, {{"axis", axis}})
-                     : add(selection, "Slice",
-                           {whole, list({numbers[0]}), list({numbers[1]}), list({axis}), list({numbers[2]})});
+    Edges inputs{whole};
+    Attributes attributes;
+    if (selection.node->type == "Gather") {
+      inputs.push_back(list(numbers));
+      attributes.emplace_back("axis", int64_t{axis});
+    } else {
+      for (const int64_t number : {numbers[0], numbers[1], int64_t{axis}, numbers[2]})
+        inputs.push_back(list({number}));
+    }
+    Edge* part = add(selection, selection.node->type, inputs, attributes);
     part->inferred.dims = whole->inferred.dims;
     if (part->inferred.dims) (*part->inferred.dims)[axis] = selection.count;
     return part;

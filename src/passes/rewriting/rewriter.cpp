@@ -190,17 +190,19 @@ void Rewriter::merge_with_equal(Node& node) {
   if (node.op->traits.random || node.has_subgraphs()) return;
   const bool by_sizes = context_.pass.merges_equal_values;
   const uint64_t hash = hash_of(node, by_sizes);
-  for (auto [seen, end] = seen_nodes_.equal_range(hash); seen != end;) {
+  // A removed node's entry is used again, or such entries would pile up where many nodes give the same sizes.
+  Node** vacant = nullptr;
+  for (auto [seen, end] = seen_nodes_.equal_range(hash); seen != end; ++seen) {
     const Node& earlier = *seen->second;
-    // Nodes that have been removed since would pile up where many give the same sizes.
-    seen = earlier.op ? std::next(seen) : seen_nodes_.erase(seen);
+    if (!earlier.op) vacant = &seen->second;
     if (!computes_the_same(earlier, node, by_sizes)) continue;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i]) forward(node.outputs[i], earlier.outputs[i]);
     }
     return remove(node);
   }
-  seen_nodes_.emplace(hash, &node);
+  if (!vacant) vacant = &seen_nodes_.emplace(hash, &node)->second;
+  *vacant = &node;
 }
 
 /// What an edge has been replaced with, or the first equal constant.
