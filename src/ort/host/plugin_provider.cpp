@@ -109,7 +109,7 @@ PluginProvider::PluginProvider(std::span<const OrtEpDevice* const> devices, Name
 // A compiler may have kernels just for ONNX Runtime's copy nodes.
 bool PluginProvider::has_kernels() const {
   return kernels_ && std::ranges::any_of(kernels_->entries, [](const auto& entry) {
-           return !entry.first.starts_with("Memcpy");
+           return entry.first != "MemcpyFromHost" && entry.first != "MemcpyToHost";
          });
 }
 
