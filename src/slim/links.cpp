@@ -5,6 +5,8 @@
 #include "format/ort/reader.h"
 #include "format/tensor_storage.h"
 #include "ops/attention/key_value_cache.h"
+#include "ops/conv/dilation.h"
+#include "ops/conv/plane_pool.h"
 #include "ops/core/registry.h"
 #include "ops/elementwise/number_text.h"
 #include "ops/gemm/plain_loops.h"

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from support import Case, assert_model, model, ramp, random, table
 
@@ -69,6 +70,24 @@ test_scatter_nd = table(
         for t in (np.float32, np.float64, np.int8, np.uint64)
         for r in REDUCTIONS
     ),
+    (
+        Case(
+            "ScatterND",
+            [random(5, 19, dtype=t), indices(9, 1, size=5), random(9, 19, dtype=t)],
+            {"reduction": "add"},
+        )
+        for t in (np.float32, np.float64, np.uint8, np.int32, np.int64)
+    ),
+    (
+        Case(
+            "ScatterND",
+            [[[np.nan, 1, 1, 1, 1]], [[0]], [[1, np.nan, 1, 1, np.nan]]],
+            {"reduction": r},
+            expected=[[[np.nan, np.nan, 1, 1, np.nan]]],
+        )
+        for r in ("max", "min")
+    ),
+    Case("ScatterND", [ramp(3), [[-4]], [1.0]], {"reduction": "add"}, error=r"index -4 .*\[-3, 2\]"),
     Case("ScatterND", [[I64], [[0], [0]], [I64, I64 - 1]], {"reduction": "mean"}, expected=[[I64 - 1]]),
     Case("ScatterND", [[1.0], [[0], [0]], [np.nan, 2]], {"reduction": "max"}, expected=[[np.nan]]),
     Case("ScatterND", [np.complex64([1j, 2]), [[0]], np.complex64([2 + 1j])], {"reduction": "mul"}),
@@ -117,3 +136,15 @@ def test_a_scatter_may_reuse_its_input_only_when_nothing_else_needs_it():
         }"""
     )
     assert_model(graph, {"x": [1.0, 2, 3], "i": [[1], [2], [0]]})
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "max"])
+@pytest.mark.parametrize("width", [7, 4])
+def test_indices_that_are_expanded_along_rows(reduction, width):
+    graph = model(
+        f"""(float[2, 5, 3, 7] x, int32[2, 6, 1, 1] i, float[2, 6, 3, {width}] u) => (float[2, 5, 3, 7] y) {{
+            s = Shape(u)  e = Expand(i, s)  y = ScatterElements<axis = 1, reduction = "{reduction}">(x, e, u)
+        }}"""
+    )
+    picks = indices(2, 6, 1, 1, size=5).astype(np.int32)
+    assert_model(graph, {"x": random(2, 5, 3, 7), "i": picks, "u": random(2, 6, 3, width)})

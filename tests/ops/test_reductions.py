@@ -105,12 +105,44 @@ test_arg = table(
     Case("ArgMax", [ramp(0, 2)], error="no elements"),
 )
 
+
+def first_best(line, op, last):
+    """A NaN counts only at the start of a line."""
+    if np.isnan(line[0]):
+        return 0
+    ties = np.flatnonzero(line == (np.nanmax if op == "ArgMax" else np.nanmin)(line))
+    return ties[-1 if last else 0]
+
+
+def arg_case(op, shape, dtype, last):
+    x = random(*shape, dtype=np.int8, low=-20, high=21).astype(dtype)
+    x[x == 0], x[x == 1], x[x == 20], x[x == -20] = np.nan, np.nan, np.inf, -np.inf
+    x[0] = -np.inf if op == "ArgMax" else np.inf
+    expected = np.apply_along_axis(first_best, 1, x, op, last)
+    return Case(op, [x], {"axis": 1, "keepdims": 0, "select_last_index": last}, expected=expected)
+
+
+# Short and long lines, innermost or not, with whole and partial vectors of each.
+test_arg_of_many_lines = table(
+    arg_case(op, shape, dtype, last)
+    for op in ["ArgMax", "ArgMin"]
+    for shape in [(37, 21), (60, 64), (60, 83), (2, 21, 37), (3, 70, 2), (19, 1)]
+    for dtype in (np.float32, np.float64)
+    for last in (0, 1)
+)
+
 test_cumulative = table(
     (
         Case(op, [random(2, 5, 3, dtype=dtype), np.int32(axis)], {"exclusive": exclusive, "reverse": reverse})
         for op in ["CumSum", "CumProd"]
         for dtype, axis in [(np.float32, 1), (np.float64, -1), (np.int32, 0)]
         for exclusive, reverse in itertools.product((0, 1), repeat=2)
+    ),
+    (
+        Case(op, [random(2, length, 23, dtype=dtype), 1], {"exclusive": flag, "reverse": flag})
+        for op in ["CumSum", "CumProd"]
+        for dtype in (np.float32, np.float64, np.uint32, np.int64)
+        for length, flag in [(1, 1), (6, 0), (6, 1)]
     ),
     Case("CumSum", [ramp(3), 1], error="axis 1"),
     Case("LogCumSumExp", [X * 100], {"axis": 1}),

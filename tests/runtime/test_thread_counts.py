@@ -59,6 +59,15 @@ FAMILIES = {
     "winograd on a line": lambda: ("y = Conv(x, w)", (1, 128, 2000), {"w": random(128, 128, 5)}),
     "depthwise": lambda: ("y = Conv<group = 96>(x, w)", (1, 96, 100, 100), {"w": random(96, 1, 5, 5)}),
     "pooling": lambda: ("y = AveragePool<kernel_shape = [3, 3]>(x)", (1, 64, 120, 120), {}),
+    "pooling of planes": lambda: ("y = AveragePool<kernel_shape = [5, 5]>(x)", (1, 3, 500, 501), {}),
+    "dilated convolution": lambda: (
+        "c = Conv<dilations = [12, 12], pads = [12, 12, 12, 12]>(x, w)  y = Sigmoid(c)",
+        (1, 96, 33, 33),
+        {"w": random(65, 96, 3, 3)},
+    ),
+    "grid sampling": lambda: ("y = GridSample(x, g)", (3, 2, 50, 50), {"g": random(3, 201, 203, 2)}),
+    "arg of columns": lambda: ("y = ArgMax<axis = 1>(x)", (3, 21, 20001), {}),
+    "running sums": lambda: ("y = CumSum(x, axis)", (3, 100, 4001), {"axis": np.array(1)}),
     "row tiling": lambda: (
         "a = Conv(x, w)  b = Relu(a)  c = Conv<group = 48>(b, d)  y = Conv(c, p)",
         (1, 8, 256, 256),

@@ -12,6 +12,8 @@
 
 namespace lissom {
 
+struct GemmBlock;
+struct GemmPanel;
 struct Int8Quantization;
 
 /// An axis along which a GEMM repeats with other operands. Strides are in elements.
@@ -50,6 +52,8 @@ struct GemmShape {
   WeightOnlyFormat format = {};
   /// Whether a micro-kernel may quantise f32 activations to 8 bits.
   bool may_quantize_a = false;
+  /// Null, or what the float family calls for a panel, to leave out the taps that lie in the padding.
+  void (*multiply_inside)(const GemmBlock&, const GemmPanel&) = nullptr;
 
   /// Of dense matrices.
   static GemmShape of_matrices(int64_t rows, int64_t depth, int64_t columns);

@@ -88,6 +88,8 @@ void top_k(Ranked* ranking, const void* elements, ElementType type, int64_t coun
   const int64_t capacity = ranking_size(count, k);
 
   // Candidates gather until there is no room. Then the best k stay, and the worst of them bars later ones.
+  // A few are rather kept in order all along, so that each one raises the bar.
+  const bool keeps_order = k <= 16;
   int64_t size = 0;
   uint64_t bar = UINT64_MAX;
   constexpr int64_t block = 256;
@@ -98,13 +100,18 @@ void top_k(Ranked* ranking, const void* elements, ElementType type, int64_t coun
     make(keys, elements, first, length);
     for (int64_t i = 0; i < length; ++i) {
       if ((keys[i] ^ flip) > bar) continue;
-      ranking[size++] = {keys[i] ^ flip, first + i};
-      if (size < capacity) continue;
-      select(ranking, ranking + k - 1, ranking + size, progress);
+      const Ranked candidate{keys[i] ^ flip, first + i};
+      int64_t place = size++;
+      for (; keeps_order && place > 0 && ranking[place - 1].key > candidate.key; --place)
+        ranking[place] = ranking[place - 1];
+      ranking[place] = candidate;
+      if (size < (keeps_order ? k : capacity)) continue;
+      if (!keeps_order) select(ranking, ranking + k - 1, ranking + size, progress);
       size = k;
       bar = std::max<uint64_t>(ranking[k - 1].key, 1) - 1;
     }
   }
+  if (keeps_order) return;
   select(ranking, ranking + k - 1, ranking + size, progress);
   sort(ranking, ranking + k - 1, progress);
 }

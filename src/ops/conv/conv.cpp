@@ -148,6 +148,7 @@ class Convolution {
       line.kernel = 1;
       part.shape.taps = window_taps(axes_.select(window_), axes_.strides(x_));
     }
+    if (filters_.skipper()) filters_.skipper()(part.shape);
     emit_gemm(op_, {&part, 1}, x_.ref, weights_, y_.ref, epilogue_);
   }
 

@@ -41,6 +41,7 @@ struct Filters::Prepared {
   Weights weights;
   std::vector<std::shared_ptr<const void>> forms;  // that the weights lie in
   std::optional<Weight> late;                      // instead
+  PaddingSkipper skipper = nullptr;
 };
 
 std::optional<Filters> Filters::of(const Node& node, const Shape& weights, bool transposed) {
@@ -223,6 +224,8 @@ std::shared_ptr<const void> Filters::prepare(Preparation& op) {
         pack_constant(weights, [&](std::string_view name, uint64_t bytes, FunctionRef<void(void*)> fill) {
           return prepared->forms.emplace_back(op.pack(1, name, bytes, fill)).get();
         });
+    if (method_ == Method::direct && !transposed_ && !all_ones(dilations_) && if_linked<padding_skipper>())
+      prepared->skipper = linked<padding_skipper>()(weights);
   } else {
     prepared->method = method_ = fast_method(op.node);
     packed_bytes();  // which tells a slim build that it needs the method
@@ -235,6 +238,7 @@ Weights Filters::bind(Binding& op, const Window& window) {
   if (const auto* prepared = op.prepared<Prepared>()) {
     method_ = prepared->method;
     stored_type_ = op.type(1);
+    skipper_ = prepared->skipper;
     if (!prepared->late) return prepared->weights;
     const int64_t pixels =
         method_ == Method::winograd ? window[0].output * window[1].output : window[line_axis()].output;

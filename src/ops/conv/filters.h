@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "ops/conv/dilation.h"
 #include "ops/conv/geometry.h"
 #include "ops/core/preparation.h"
 #include "ops/gemm/steps.h"
@@ -31,6 +32,8 @@ class Filters {
 
   /// Settled by `bind`.
   Method method() const { return method_; }
+  /// Likewise. It may be null.
+  PaddingSkipper skipper() const { return skipper_; }
   /// For `winograd_line`: the spatial axis along which the filter lies.
   size_t line_axis() const { return kernel_.size() == 2 && kernel_[0] == 1 ? 1 : 0; }
   int64_t groups() const { return groups_; }
@@ -77,6 +80,7 @@ class Filters {
   ElementType stored_type_ = ElementType::f32;
   bool transposed_;
   Method method_;
+  PaddingSkipper skipper_ = nullptr;
   int64_t groups_, inputs_, outputs_, taps_;
   Shape kernel_;
   Shape strides_, dilations_;

@@ -4,7 +4,10 @@
 #include <cmath>
 #include <limits>
 
+#include "base/features.h"
 #include "ops/conv/geometry.h"
+#include "ops/conv/plane_pool.h"
+#include "ops/core/work_meter.h"
 #include "ops/gemm/steps.h"
 #include "ops/quantized/pool_step.h"
 
@@ -39,6 +42,24 @@ void infer_norm_pool(Inference& op) {
   infer_pool(op);
 }
 
+/// The offset of a window's first NaN, or else of its first largest element. It has `taps` in each row.
+[[gnu::noinline]] int64_t find_largest(const double* plane, std::span<const int64_t> rows, int64_t taps,
+                                       int64_t step) {
+  const bool is_large = std::ssize(rows) * taps > 16;
+  int64_t chosen = rows[0];
+  double best = plane[chosen];
+  for (int64_t offset : rows) {
+    for (int64_t left = taps; left > 0; --left, offset += step) {
+      const double value = plane[offset];
+      if (is_large && value <= best) continue;  // small windows would mispredict this
+      if (std::isnan(value)) return offset;
+      chosen = std::max(chosen, offset & -int64_t{value > best});
+      best = value > best ? value : best;
+    }
+  }
+  return chosen;
+}
+
 /// Pools one channel of one image at a time, in f64.
 struct PlainPool {
   Pooling kind;
@@ -56,47 +77,72 @@ struct PlainPool {
     return offset;
   }
 
+  /// Lists the lines that the windows of one line of the output cover. Returns their part of the divisor.
+  double find_rows(Shape& rows, int64_t line) const {
+    rows = {0};
+    double divisor = 1;
+    int64_t stride = window.back().input;
+    for (size_t i = window.size() - 1; i-- > 0; line /= window[i].output, stride *= window[i].input) {
+      const WindowAxis& axis = window[i];
+      const int64_t position = line % axis.output;
+      const WindowAxis::Range taps = axis.taps_within(position, 0, axis.input);
+      Shape outer;
+      for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+        for (const int64_t row : rows)
+          outer.push_back(row + (position * axis.stride - axis.pad_begin + tap * axis.dilation) * stride);
+      }
+      rows = std::move(outer);
+      divisor *= static_cast<double>(axis.divisor(position, counts_padding));
+    }
+    return divisor;
+  }
+
+  int64_t index_of(int64_t offset) const {
+    if (offset < 0) return offset_of_nothing();
+    if (!column_major) return offset;
+    int64_t index = 0;
+    for (size_t i = window.size(); i-- > 0; offset /= window[i].input)
+      index = index * window[i].input + offset % window[i].input;
+    return index;
+  }
+
   /// `indices` may be null. They count from `first_index`.
-  void pool_plane(const Run& run, double* out, int64_t* indices, const double* plane,
-                  int64_t first_index) const {
-    const size_t rank = window.size();
-    const Shape zeros(rank);
-    Shape position(rank), positions, begin(rank), end(rank);
-    for (const WindowAxis& axis : window) positions.push_back(axis.output);
-    do {
-      run.check_cancelled();
-      double divisor = 1;
-      bool has_taps = true;
-      for (size_t i = 0; i < rank; ++i) {
-        const WindowAxis::Range taps = window[i].taps_within(position[i], 0, window[i].input);
-        begin[i] = taps.begin;
-        end[i] = taps.end;
-        has_taps &= taps.begin < taps.end;
-        divisor *= static_cast<double>(window[i].divisor(position[i], counts_padding));
-      }
-      double result = kind == Pooling::maximum ? lowest : 0;
-      int64_t chosen = -1;
-      for (Shape tap = begin; has_taps; has_taps = advance_index(tap, begin, end)) {
-        int64_t offset = 0, column_offset = 0, column_stride = 1;
-        for (size_t i = 0; i < rank; column_stride *= window[i++].input) {
-          const int64_t at =
-              position[i] * window[i].stride - window[i].pad_begin + tap[i] * window[i].dilation;
-          offset = offset * window[i].input + at;
-          column_offset += at * column_stride;
+  void pool_plane(WorkMeter meter, double* out, int64_t* indices, const double* plane, int64_t first_index,
+                  int64_t pixels) const {
+    const WindowAxis axis = window.back();
+    Shape rows;
+    for (int64_t line = 0; line < pixels / axis.output; ++line) {
+      const double divisor = find_rows(rows, line);
+      for (int64_t x = 0; x < axis.output; ++x) {
+        const int64_t start = x * axis.stride - axis.pad_begin;
+        WindowAxis::Range taps{0, axis.kernel};
+        if (start < 0 || (axis.kernel - 1) * axis.dilation >= axis.input - start)
+          taps = axis.taps_within(x, 0, axis.input);
+        const int64_t across = taps.end - taps.begin, count = std::ssize(rows) * across;
+        meter.add(1 + count);
+        double result = kind == Pooling::maximum ? lowest : 0;
+        int64_t chosen = -1;
+        if (kind == Pooling::maximum && count > 0) {
+          const int64_t first = start + taps.begin * axis.dilation;
+          chosen = first + find_largest(plane + first, rows, across, across > 1 ? axis.dilation : 0);
+          result = plane[chosen];
+        } else {
+          for (const int64_t row : rows) {
+            for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+              const double value = plane[row + start + tap * axis.dilation];
+              result += kind == Pooling::average ? value
+                        : power == 2             ? value * value
+                                                 : std::pow(std::abs(value), power);
+            }
+          }
         }
-        const double value = plane[offset];
-        if (kind != Pooling::maximum) {
-          result += kind == Pooling::average ? value : std::pow(std::abs(value), power);
-        } else if (chosen < 0 || (!(value <= result) && !std::isnan(result))) {
-          result = value;
-          chosen = first_index + (column_major ? column_offset : offset);
-        }
+        if (kind == Pooling::average)
+          result /= std::max(divisor * static_cast<double>(axis.divisor(x, counts_padding)), 1.0);
+        if (kind == Pooling::norm) result = power == 2 ? std::sqrt(result) : std::pow(result, 1 / power);
+        *out++ = result;
+        if (indices) *indices++ = first_index + index_of(chosen);
       }
-      *out++ = kind == Pooling::maximum   ? result
-               : kind == Pooling::average ? result / std::max(divisor, 1.0)
-                                          : std::pow(result, 1 / power);
-      if (indices) *indices++ = chosen < 0 ? first_index + offset_of_nothing() : chosen;
-    } while (advance_index(position, zeros, positions));
+    }
   }
 };
 
@@ -107,9 +153,9 @@ void bind_plain_pool(Binding& op, const PlainPool& pool, double taps) {
   const int threads = op.threads_for(5 * taps * static_cast<double>(y.size()));
   op.step([=, x = x.ref, y = y.ref](Run& run) {
     run.parallel_for(threads, planes, [&](int64_t plane, int) {
-      pool.pool_plane(run, run.data<double>(y) + plane * y_plane,
+      pool.pool_plane(WorkMeter(run), run.data<double>(y) + plane * y_plane,
                       indices ? run.data<int64_t>(indices) + plane * y_plane : nullptr,
-                      run.data<double>(x) + plane * x_plane, plane * x_plane);
+                      run.data<double>(x) + plane * x_plane, plane * x_plane, y_plane);
     });
   });
 }
@@ -143,16 +189,20 @@ void bind_pool(Binding& op, Pooling kind) {
     return emit_int8_pool(op, DepthwiseKind::maximum, op.strided_input(0), {.is_signed = op.type(0) == i8},
                           window, op.output(0, channels_last_order(op.rank(0))));
   }
+  const DepthwiseKind vector_kind =
+      kind == Pooling::maximum ? DepthwiseKind::maximum : DepthwiseKind::average;
+  if (const auto by_planes = if_linked<bind_plane_pool>();
+      by_planes && by_planes(op, vector_kind, window, counts_padding))
+    return;
   const Operand x = f32_pixels(op, op.strided_input(0));
   const Operand y = op.output_as(0, f32, channels_last_order(x.rank()));
   const GridAxes axes(window);
-  const DepthwiseShape shape{
-      .kind = kind == Pooling::maximum ? DepthwiseKind::maximum : DepthwiseKind::average,
-      .batch = y.shape[0],
-      .channels = y.shape[1],
-      .window = axes.select(window),
-      .input_strides = axes.strides(x),
-      .counts_padding = counts_padding};
+  const DepthwiseShape shape{.kind = vector_kind,
+                             .batch = y.shape[0],
+                             .channels = y.shape[1],
+                             .window = axes.select(window),
+                             .input_strides = axes.strides(x),
+                             .counts_padding = counts_padding};
   emit_depthwise(op, shape, x.ref, {}, y.ref, {});
 }
 

@@ -2,18 +2,18 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/misc/grid_sample.h"
+#include "kernels/simd/gather_dispatch.h"
 #include "ops/core/attributes/choice.h"
 #include "ops/image/interpolation.h"
 
 namespace lissom {
 namespace {
 
-enum class Padding { zeros, border, reflection };
-
 struct Sampling {
   explicit Sampling(const Inference& op)
       : interpolation(interpolation_of(op.node)),
-        padding(choice<Padding>(op.node, "padding_mode", "zeros border reflection")),
+        padding(choice<GridPadding>(op.node, "padding_mode", "zeros border reflection")),
         align_corners(op.node.integer("align_corners") != 0),
         single_precision(op.type(1) != ElementType::f64) {}
 
@@ -21,7 +21,7 @@ struct Sampling {
   std::span<const Sample> taps(Sample (&storage)[4], double coordinate, int64_t size) const;
 
   Interpolation interpolation;
-  Padding padding;
+  GridPadding padding;
   bool align_corners;
   bool single_precision;
 };
@@ -45,8 +45,8 @@ std::span<const Sample> Sampling::taps(Sample (&storage)[4], double coordinate, 
     int64_t position = neighbour;
     if (weight == 0) continue;
     if (position < 0 || position >= size) {
-      if (padding == Padding::zeros) continue;
-      if (padding == Padding::reflection && size > 1) {
+      if (padding == GridPadding::zeros) continue;
+      if (padding == GridPadding::reflection && size > 1) {
         const int64_t period = 2 * (size - align_corners);
         position = (position % period + period) % period;
         if (position >= size) position = period - position - !align_corners;
@@ -71,8 +71,56 @@ void infer_grid_sample(Inference& op) {
   op.set_dims(0, std::move(dims));
 }
 
+/// Returns false if the vector kernel does not take the operands.
+bool bind_vector_sampling(Binding& op, const Sampling& sampling) {
+  Operand image = op.strided_input(0);
+  const size_t rank = image.rank();
+  const GridSampleKernels* kernel = gathering_kernels<GridSampleKernels>();
+  if (!kernel || image.type != ElementType::f32 || op.type(1) != ElementType::f32 || rank > 5 ||
+      image.size() == 0 || image.size() / image.shape[0] > INT32_MAX ||
+      std::ranges::max(image.shape.from(2)) > longest_sampled_axis)
+    return false;
+  const int64_t channels = image.shape[1], per_image = element_count(op.shape(1).slice(1, rank - 1));
+  // Transposing a large image does not pay for a few points.
+  const bool channels_last = channels >= kernel->lanes &&
+                             (image.strides[1] == 1 || 4 * per_image > element_count(image.shape.from(2)));
+  const Shape order = channels_last ? channels_last_order(rank) : Shape();
+  if (channels_last || !image.dense(channels_last_order(rank))) image = op.arranged(image, order);
+  GridSampler sampler{.axes = static_cast<int>(rank) - 2,
+                      .taps = 1 << static_cast<int>(sampling.interpolation),
+                      .padding = sampling.padding,
+                      .align_corners = sampling.align_corners,
+                      .channels = channels,
+                      .channels_last = channels_last,
+                      .image_channel_stride = image.strides[1],
+                      .out_channel_stride = per_image};
+  double taps = 1;
+  for (int axis = 0; axis < sampler.axes; ++axis, taps *= sampler.taps) {
+    sampler.sizes[axis] = static_cast<int32_t>(image.shape[rank - 1 - axis]);
+    sampler.strides[axis] = static_cast<int32_t>(image.strides[rank - 1 - axis]);
+  }
+  const int64_t count = image.shape[0] * per_image;
+  const double tap_cost = 0.5 + static_cast<double>(channels) * (channels_last ? 0.05 : 0.3);
+  op.step([=, sample = kernel->sample, x = image.ref, image_stride = image.strides[0],
+           points = op.input(1).ref, y = op.output(0, order).ref,
+           threads = op.threads_for(static_cast<double>(count) * taps * tap_cost)](Run& run) {
+    run.parallel_ranges(threads, count, 16, [&](int64_t point, int64_t end, int) {
+      for (int64_t batch = point / per_image, first = point % per_image; point < end; ++batch, first = 0) {
+        const int64_t length = std::min(per_image - first, end - point);
+        sample(sampler,
+               run.data<float>(y) + batch * per_image * channels + first * (channels_last ? channels : 1),
+               run.data<float>(x) + batch * image_stride, run.data<float>(points) + point * sampler.axes,
+               length);
+        point += length;
+      }
+    });
+  });
+  return true;
+}
+
 void bind_grid_sample(Binding& op) {
   const Sampling sampling(op);
+  if (bind_vector_sampling(op, sampling)) return;
   const Shape order = channels_last_order(op.rank(0));
   const ElementType type =
       sampling.interpolation == Interpolation::nearest ? op.type(0) : blended_type(op.type(0));
@@ -120,30 +168,44 @@ void infer_affine_grid(Inference& op) {
   op.set_dims(0, std::move(dims));
 }
 
+/// The coordinate of a pixel's centre. A lone pixel is both corners, and ONNX Runtime puts it at the last.
+double centre_of(int64_t pixel, int64_t size, bool align_corners) {
+  if (size == 1 && align_corners) return 1;
+  return static_cast<double>(2 * pixel + !align_corners) / static_cast<double>(size - align_corners) - 1;
+}
+
+template <class T>
+void fill_affine_grid(T* next, const double* matrices, const Shape& shape, const double* centres,
+                      bool align_corners) {
+  const int64_t axes = shape.back(), width = shape[axes];
+  for (int64_t line = 0, lines = element_count(shape.slice(0, axes)); line < lines;
+       ++line, next += width * axes) {
+    double point[4] = {1, 1, 1, 1};  // homogeneous, from the innermost axis on
+    int64_t rest = line;
+    for (int64_t axis = 1; axis < axes; rest /= shape[axes - axis++])
+      point[axis] = centre_of(rest % shape[axes - axis], shape[axes - axis], align_corners);
+    for (int64_t row = 0; row < axes; ++row) {
+      const double* factors = matrices + (rest * axes + row) * (axes + 1);
+      double shift = 0;
+      for (int64_t column = 1; column <= axes; ++column) shift += factors[column] * point[column];
+      const double slope = factors[0];
+      for (int64_t x = 0; x < width; ++x) next[x * axes + row] = static_cast<T>(slope * centres[x] + shift);
+    }
+  }
+}
+
 void bind_affine_grid(Binding& op) {
   const Operand theta = op.input_as(0, ElementType::f64);
-  const Operand grid = op.output_as(0, ElementType::f64);
-  op.step([matrices = theta.ref, grid, align_corners = op.node.integer("align_corners") != 0](Run& run) {
-    const int64_t axes = grid.shape.back();
-    double* next = run.data<double>(grid);
-    for (int64_t pixel = 0, pixels = grid.size() / axes; pixel < pixels; ++pixel) {
-      double point[4] = {1, 1, 1, 1};  // homogeneous, from the innermost axis on
-      int64_t rest = pixel;
-      for (int64_t axis = 0; axis < axes; ++axis) {
-        const int64_t size = grid.shape[axes - axis];
-        // A lone pixel is both corners. ONNX Runtime puts it at the last.
-        if (size > 1 || !align_corners)
-          point[axis] = static_cast<double>(2 * (rest % size) + !align_corners) /
-                            static_cast<double>(size - align_corners) -
-                        1;
-        rest /= size;
-      }
-      const double* factor = run.data<double>(matrices) + rest * axes * (axes + 1);
-      for (int64_t row = 0; row < axes; ++row, ++next) {
-        *next = 0;
-        for (int64_t column = 0; column <= axes; ++column) *next += *factor++ * point[column];
-      }
-    }
+  const Operand grid = op.output_as(0, op.type(0) == ElementType::f32 ? ElementType::f32 : ElementType::f64);
+  const int64_t width = grid.shape[grid.rank() - 2];
+  op.step([matrices = theta.ref, grid, width, table = op.temporary(ElementType::f64, {width}).ref,
+           align_corners = op.node.integer("align_corners") != 0](Run& run) {
+    auto* const centres = run.data<double>(table);
+    for (int64_t x = 0; x < width; ++x) centres[x] = centre_of(x, width, align_corners);
+    if (grid.type == ElementType::f32)
+      return fill_affine_grid(run.data<float>(grid), run.data<double>(matrices), grid.shape, centres,
+                              align_corners);
+    fill_affine_grid(run.data<double>(grid), run.data<double>(matrices), grid.shape, centres, align_corners);
   });
 }
 

@@ -39,13 +39,24 @@ struct Limits {
   std::optional<float> score;
 };
 
+/// From `first` on, or else `count`. A detector's scores are nearly all below the threshold.
+int64_t first_above(const float* scores, int64_t first, int64_t count, float threshold) {
+  for (; first + 4 <= count; first += 4) {
+    const float* four = scores + first;
+    if (four[0] > threshold || four[1] > threshold || four[2] > threshold || four[3] > threshold) break;
+  }
+  while (first < count && !(scores[first] > threshold)) ++first;
+  return first;
+}
+
 /// The boxes that stay for one class, from the best score down.
 std::vector<int64_t> select(const float* boxes, std::span<const float> scores, bool centred,
                             const Limits& limits, WorkMeter& meter) {
   // The index is negated so that the first of equal scores is the greatest. A NaN comes last.
   std::vector<std::pair<float, int64_t>> heap;
-  for (int64_t i = 0; i < std::ssize(scores); ++i) {
-    if (limits.score && !(scores[i] > *limits.score)) continue;
+  for (int64_t i = 0, count = std::ssize(scores); i < count; ++i) {
+    if (limits.score) i = first_above(scores.data(), i, count, *limits.score);
+    if (i == count) break;
     heap.emplace_back(std::max(-std::numeric_limits<float>::infinity(), scores[i]), -i);
   }
   meter.add(std::ssize(scores));

@@ -1,6 +1,8 @@
 // Col2Im and MaxUnpool, which put the contents of windows back into an image.
 #include <algorithm>
+#include <cstring>
 
+#include "kernels/reduce/accumulation.h"
 #include "ops/image/sliding.h"
 #include "ops/indexing/lookup.h"
 #include "ops/indexing/scatter_slices.h"
@@ -28,6 +30,32 @@ void infer_col2im(Inference& op) {
   op.set_dims(0, std::move(dims));
 }
 
+/// The offsets of a strided array's elements, in row-major order.
+Operand offsets_of(Binding& op, int64_t origin, const Shape& shape, const Shape& strides) {
+  Tensor offsets(ElementType::i64, {element_count(shape)});
+  int64_t next = 0;
+  for (int64_t& offset : offsets.values<int64_t>()) offset = origin + offset_of(next++, shape, strides);
+  return op.constant(offsets);
+}
+
+/// Adds up each plane of `sums` from `columns`, a line of blocks at a time.
+void emit_line_sums(Binding& op, ScatterKernel add, const Operand& sums, Ref columns, int64_t origin,
+                    Shape column, const Shape& strides) {
+  const int64_t planes = sums.shape[0] * sums.shape[1], terms = element_count(column), length = column.back();
+  column.pop_back();
+  op.step([=, to = sums.ref, starts = offsets_of(op, origin, column, strides).ref,
+           area = sums.size() / planes, size = static_cast<int64_t>(size_of(sums.type)),
+           step = strides.back(),
+           threads = op.threads_for(0.3 * static_cast<double>(planes * terms), planes)](Run& run) {
+    run.parallel_for(threads, planes, [&](int64_t plane, int) {
+      std::byte* const image = run.data(to) + plane * area * size;
+      std::memset(image, 0, static_cast<size_t>(area * size));
+      add({image, run.data(columns) + plane * terms * size, run.data<int64_t>(starts), terms / length, area,
+           length, 1, step});
+    });
+  });
+}
+
 /// Adds every column into the padded image, and crops that.
 void bind_col2im(Binding& op) {
   const Shape shape = op.output_shape(0);
@@ -48,17 +76,20 @@ void bind_col2im(Binding& op) {
     if (column[axis] > 1) strides[axis] = image_strides[2 + axis] * sliding.dilations[axis];
     if (column[axes + axis] > 1) strides[axes + axis] = image_strides[2 + axis] * sliding.strides[axis];
   }
-  Tensor positions(ElementType::i64, {element_count(column)});
-  int64_t next = 0;
-  for (int64_t& position : positions.values<int64_t>())
-    position = origin + offset_of(next++, column, strides);
 
-  const Operand columns = op.reshaped(op.strided_input(0), {shape[0] * shape[1], positions.size()});
-  const Operand zeros = zero_of(op, columns.type).expanded({shape[0] * shape[1], image_strides[1]});
-  const Operand sums =
-      op.call("ScatterElements", {zeros, op.constant(positions).expanded(columns.shape), columns},
-              {{"axis", 1}, {"reduction", std::string("add")}});
-  Operand image = op.reshaped(sums, padded);
+  const int64_t planes = shape[0] * shape[1];
+  const Operand columns = op.reshaped(op.input(0), {planes, element_count(column)});
+  Operand image;
+  if (const ScatterKernel add = scatter_kernel(columns.type, Reduction::sum)) {
+    image = op.temporary(columns.type, padded);
+    emit_line_sums(op, add, image, columns.ref, origin, column, strides);
+  } else {
+    const Operand zeros = zero_of(op, columns.type).expanded({planes, image_strides[1]});
+    const Operand positions = offsets_of(op, origin, column, strides).expanded(columns.shape);
+    image = op.reshaped(op.call("ScatterElements", {zeros, positions, columns},
+                                {{"axis", 1}, {"reduction", std::string("add")}}),
+                        padded);
+  }
   for (size_t axis = 0; axis < axes; ++axis) image = image.sliced(2 + axis, added(axis), shape[2 + axis]);
   op.set_output(0, std::move(image));
 }

@@ -52,6 +52,16 @@ Tensor gathered(const Tensor& source, size_t axis, std::span<const int64_t> indi
   return result.type() == ElementType::string ? result.clone() : result;
 }
 
+std::vector<int64_t> set_positions(const uint8_t* flags, int64_t count) {
+  size_t total = 0;
+  for (int64_t i = 0; i < count; ++i) total += flags[i] != 0;
+  std::vector<int64_t> positions(total);
+  // Without a branch on the flags, which are often as good as random.
+  int64_t *next = positions.data(), *const end = next + total;
+  for (int64_t i = 0; next != end; next += flags[i++] != 0) *next = i;
+  return positions;
+}
+
 int64_t offset_of(int64_t position, std::span<const int64_t> shape, std::span<const int64_t> strides) {
   int64_t offset = 0;
   for (size_t axis = shape.size(); axis-- > 1; position /= shape[axis]) {

@@ -1,6 +1,8 @@
 // What the operators that read by index share. Indices are int64 here; a negative one counts from the end.
 #pragma once
 
+#include <vector>
+
 #include "kernels/copy/indexed_copy.h"
 #include "ops/core/binding.h"
 
@@ -22,6 +24,9 @@ void emit_gather(Binding& op, Ref target, Operand source, Ref indices, int64_t c
 
 /// Gathers along an axis now, for a step with a dynamic output. The result owns its elements.
 Tensor gathered(const Tensor& source, size_t axis, std::span<const int64_t> indices);
+
+/// The positions of the bytes that are not 0.
+std::vector<int64_t> set_positions(const uint8_t* flags, int64_t count);
 
 /// Where the element with a row-major position lies in an operand, in elements, counting only the axes
 /// that `shape` has: it may be smaller than the operand's own.

@@ -1,7 +1,7 @@
 // TopK and Unique, which select by comparing elements.
 #include <algorithm>
+#include <bit>
 #include <compare>
-#include <numeric>
 
 #include "base/memory/allocation.h"
 #include "base/types/convert.h"
@@ -105,6 +105,19 @@ class SliceOrder {
     return std::strong_ordering::equal;
   }
 
+  /// Its high bits are the best mixed.
+  uint64_t hash(int64_t slice) const {
+    const int64_t outer = sizes_[0], count = sizes_[1], inner = sizes_[2];
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < outer; ++i) {
+      for (int64_t j = 0, at = (i * count + slice) * inner; j < inner; ++j, ++at) {
+        hash = (hash ^ (texts_ ? std::hash<std::string_view>()(texts_[at]) : keys_[at])) * 0x9e3779b97f4a7c15;
+        hash = (hash ^ (hash >> 32)) * 0x9e3779b97f4a7c15;
+      }
+    }
+    return hash;
+  }
+
  private:
   Shape sizes_;
   const std::string_view* texts_ = nullptr;
@@ -115,33 +128,29 @@ class SliceOrder {
 std::vector<Tensor> find_unique(const Tensor& input, size_t axis, bool sorted, WorkMeter meter) {
   require_memory(input.shape()[axis] * int64_t{sizeof(int64_t)});  // the axis of an empty tensor can be huge
   const SliceOrder order(input, axis);
-  std::vector<int64_t> ranking(static_cast<size_t>(input.shape()[axis]));
-  std::iota(ranking.begin(), ranking.end(), 0);
-  const int64_t slice_size = 1 + input.size() / std::max<int64_t>(std::ssize(ranking), 1);
-  std::ranges::sort(ranking, [&](int64_t a, int64_t b) {
-    meter.add(slice_size);
-    const std::strong_ordering result = order.compare(a, b);
-    return result == 0 ? a < b : result < 0;
-  });
-  std::vector<int64_t> first_equal(ranking.size());
-  for (size_t i = 0; i < ranking.size(); ++i) {
-    meter.add(slice_size);
-    const bool repeats = i > 0 && order.compare(ranking[i - 1], ranking[i]) == 0;
-    first_equal[ranking[i]] = repeats ? first_equal[ranking[i - 1]] : ranking[i];
-  }
-
-  std::vector<int64_t> firsts, counts, inverse(ranking.size());
-  for (int64_t i = 0; i < std::ssize(ranking); ++i) {
-    meter.add();
-    const int64_t slice = sorted ? ranking[i] : i;
-    if (first_equal[slice] == slice) {
-      inverse[slice] = std::ssize(firsts);
-      firsts.push_back(slice);
-      counts.push_back(0);
+  const int64_t count = input.shape()[axis], slice_size = 1 + input.size() / std::max<int64_t>(count, 1);
+  // The first of each kind of slice, found through a hash table that is at most two thirds full.
+  const int bits = 1 + static_cast<int>(std::bit_width(static_cast<uint64_t>(count - count / 4)));
+  std::vector<int64_t> table(size_t{1} << bits, -1), firsts, inverse(static_cast<size_t>(count));
+  for (int64_t slice = 0; slice < count; ++slice) {
+    for (size_t slot = order.hash(slice) >> (64 - bits);; slot = (slot + 1) & (table.size() - 1)) {
+      meter.add(slice_size);
+      int64_t& first = table[slot];
+      if (first < 0) firsts.push_back(first = slice);
+      inverse[slice] = first;
+      if (first == slice || order.compare(first, slice) == 0) break;
     }
-    inverse[slice] = inverse[first_equal[slice]];
-    ++counts[inverse[slice]];
   }
+  if (sorted) {
+    std::ranges::sort(firsts, [&](int64_t a, int64_t b) {
+      meter.add(slice_size);
+      return order.compare(a, b) < 0;
+    });
+  }
+  std::vector<int64_t>& places = table;
+  std::vector<int64_t> counts(firsts.size());
+  for (int64_t place = 0; place < std::ssize(firsts); ++place) places[firsts[place]] = place;
+  for (int64_t& entry : inverse) ++counts[entry = places[entry]];
   const auto list = [](const std::vector<int64_t>& numbers) {
     return Tensor::of({std::ssize(numbers)}, numbers);
   };

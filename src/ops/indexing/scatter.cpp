@@ -43,19 +43,29 @@ void infer_scatter_elements(Inference& op) {
 
 void bind_scatter_elements(Binding& op) {
   const size_t axis = check_element_indices(op);
-  const Operand indices = op.input_as(1, ElementType::i64);
+  // Graph networks expand one index along a whole row, which then moves as one slice.
+  Operand given = op.strided_input(1);
+  Shape shape = op.shape(0);
+  while (shape.size() > axis + 1 && given.size() > 0 && given.shape.back() == shape.back() &&
+         (given.strides.back() == 0 || shape.back() == 1)) {
+    shape.pop_back();
+    given = given.selected(shape.size(), 0);
+  }
+  const Operand indices = op.converted(op.arranged(given), ElementType::i64);
   const Operand positions = op.temporary(ElementType::i64, indices.shape);
-  Shape strides = dense_strides(op.shape(0));
+  Shape strides = dense_strides(shape);
   const int64_t axis_stride = std::exchange(strides[axis], 0);
   op.step([indices, to = positions.ref, strides, axis_stride, extent = op.shape(0)[axis]](Run& run) {
     const int64_t* index = run.data<int64_t>(indices);
     int64_t* position = run.data<int64_t>(to);
     const auto outer = indices.shape.slice(0, indices.rank() - 1);
-    const int64_t width = indices.shape.back(), step = strides.back();
+    const int64_t width = indices.shape.back(), step = strides.back(), limit = extent, stride = axis_stride;
     for (int64_t row = 0, rows = width ? element_count(outer) : 0; row < rows; ++row) {
       const int64_t start = offset_of(row, outer, strides);
       for (int64_t i = 0; i < width; ++i) {
-        *position++ = start + i * step + checked_index(*index++, extent) * axis_stride;
+        const int64_t value = *index++;
+        *position++ =
+            start + i * step + (value >= 0 && value < limit ? value : checked_index(value, limit)) * stride;
       }
     }
   });

@@ -5,6 +5,7 @@
 
 #include "base/types/element_traits.h"
 #include "kernels/copy/strided_copy.h"
+#include "kernels/reduce/accumulation.h"
 #include "ops/indexing/lookup.h"
 
 namespace lissom {
@@ -54,8 +55,9 @@ template <class T>
 void reduce_slices(const Slices& slices, ScatterReduction reduction) {
   const auto* update = reinterpret_cast<const T*>(slices.updates);
   for (const int64_t position : slices.positions) {
-    T* const slice =
-        reinterpret_cast<T*>(slices.output) + checked_index(position, slices.extent) * slices.length;
+    const bool is_plain = position >= 0 && position < slices.extent;
+    T* const slice = reinterpret_cast<T*>(slices.output) +
+                     (is_plain ? position : checked_index(position, slices.extent)) * slices.length;
     combine(slice, update, slices.length, reduction);
     update += slices.length;
   }
@@ -122,6 +124,7 @@ void append_strings(const Slices& slices, ScatterReduction) {
 struct Reducer {
   ElementType type;                                          // in which it works
   void (*apply)(const Slices&, ScatterReduction) = nullptr;  // null if updates replace
+  ScatterKernel kernel = nullptr;                            // instead
 };
 
 Reducer reducer_for(ElementType type, ScatterReduction reduction) {
@@ -129,14 +132,19 @@ Reducer reducer_for(ElementType type, ScatterReduction reduction) {
   if (reduction == ScatterReduction::none) return {type};
   if (type == string && reduction == ScatterReduction::add) return {string, append_strings};
   const bool mean = reduction == ScatterReduction::mean;
+  if (!mean) {
+    const Reduction vector_reduction = reduction == ScatterReduction::add   ? Reduction::sum
+                                       : reduction == ScatterReduction::mul ? Reduction::product
+                                       : reduction == ScatterReduction::max ? Reduction::max
+                                                                            : Reduction::min;
+    const ElementType wide = type == f16 || type == bf16 ? f32 : type;
+    if (const ScatterKernel kernel = scatter_kernel(wide, vector_reduction)) return {wide, nullptr, kernel};
+  }
   if (type == u64) return {u64, mean ? average_slices<uint64_t> : reduce_slices<uint64_t>};
   if (types::integers.contains(type) || (type == boolean && !mean)) {
     return {i64, mean ? average_slices<int64_t> : reduce_slices<int64_t>};
   }
-  if (types::floats.contains(type)) {
-    if (mean) return {f64, average_slices<double>};
-    return type == f64 ? Reducer{f64, reduce_slices<double>} : Reducer{f32, reduce_slices<float>};
-  }
+  if (types::floats.contains(type)) return {f64, mean ? average_slices<double> : reduce_slices<double>};
   check((type == complex64 || type == complex128) &&
             (reduction == ScatterReduction::add || reduction == ScatterReduction::mul),
         "this reduction is not defined for {}", type);
@@ -170,7 +178,9 @@ void emit_scatter(Binding& op, const Operand& base, const Operand& positions, co
       return reducer.apply({run.data(to), run.data(items), indices, extent, length, &run}, reduction);
     const int64_t bytes = length * static_cast<int64_t>(size_of(reducer.type));
     const int64_t moved =
-        scatter_items(run.data(to), run.data(items), indices.data(), count, {bytes, extent, bytes});
+        reducer.kernel
+            ? reducer.kernel({run.data(to), run.data(items), indices.data(), count, extent, length, length})
+            : scatter_items(run.data(to), run.data(items), indices.data(), count, {bytes, extent, bytes});
     if (moved < count) checked_index(indices[moved], extent);
   });
 }

@@ -22,10 +22,7 @@ void bind_compress(Binding& op) {
   if (!op.node.has("axis")) input = op.reshaped(input, {input.size()});
   op.step([input, condition = op.input(1).ref, y = op.dynamic_output(0), axis = compress_axis(op),
            count = std::min(op.strided_input(1).size(), input.shape[compress_axis(op)])](Run& run) {
-    std::vector<int64_t> kept;
-    for (int64_t i = 0; i < count; ++i) {
-      if (run.data<uint8_t>(condition)[i]) kept.push_back(i);
-    }
+    const std::vector<int64_t> kept = set_positions(run.data<uint8_t>(condition), count);
     run.set_value(y, gathered(run.value(input).tensor(), axis, kept));
   });
 }

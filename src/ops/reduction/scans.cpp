@@ -1,7 +1,10 @@
 // Operators that walk along one axis in order: the position of an extreme, and cumulative results.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
+#include "kernels/reduce/accumulation.h"
+#include "kernels/reduce/extremes.h"
 #include "ops/elementwise/program.h"
 #include "ops/reduction/reduce.h"
 
@@ -10,54 +13,23 @@ namespace {
 
 using enum ElementType;
 
-/// The line [index / inner, :, index % inner] for each index in a range.
-struct LineRange {
-  void* target;
-  const void* source;
-  int64_t begin, end;
-  int64_t length, inner;
-  bool reverse;
-  bool exclusive;
-
-  int64_t step() const { return reverse ? -inner : inner; }
-  /// Where a walk along a line starts.
-  int64_t start(int64_t index) const {
-    return (index / inner * length + (reverse ? length - 1 : 0)) * inner + index % inner;
-  }
-};
-
-using LineFunction = void (*)(const LineRange&);
-
-void emit_lines(Binding& binding, LineFunction function, const Lines& lines, Ref target, bool reverse,
-                bool exclusive) {
-  binding.step([=, source = lines.x.ref, count = lines.outer * lines.inner, length = lines.length,
-                inner = lines.inner,
-                threads = binding.threads_for(cost::scalar * static_cast<double>(lines.x.size()))](Run& run) {
-    run.parallel_ranges(threads, count, 1, [&](int64_t begin, int64_t end, int) {
-      function({run.data(target), run.data(source), begin, end, length, inner, reverse, exclusive});
-    });
-  });
-}
-
-/// The first extreme, or if `reverse` the last. No number beats a NaN at the start, and a later NaN beats
-/// none.
-template <class T, bool largest>
-void find_extremes(const LineRange& range) {
-  const int64_t step = range.inner;
-  const int64_t length = range.length;
-  const bool last = range.reverse;
-  for (int64_t index = range.begin; index < range.end; ++index) {
-    const T* line = static_cast<const T*>(range.source) + index / step * length * step + index % step;
-    T best = *line;
-    int64_t position = 0;
-    for (int64_t i = 1; i < length; ++i) {
-      const T value = line[i * step];
-      if (!(largest ? value >= best : value <= best) || (value == best && !last)) continue;
-      best = value;
-      position = i;
-    }
-    static_cast<int64_t*>(range.target)[index] = position;
-  }
+/// Emits a step that hands out runs of neighbouring lines: their number, the first's number, and its offset.
+/// Lines that are not innermost are neighbours within one position of the outer axes.
+template <class Task>
+void emit_lines(Binding& binding, const Lines& lines, double cost_per_element, Task task) {
+  binding.step(
+      [task, count = lines.outer * lines.inner, length = lines.length, inner = lines.inner,
+       threads = binding.threads_for(cost_per_element * static_cast<double>(lines.x.size()))](Run& run) {
+        constexpr int64_t cache_line = 16;  // in elements
+        run.parallel_ranges(threads, count, inner > 1 ? cache_line : 1, [&](int64_t line, int64_t end, int) {
+          while (line < end) {
+            const int64_t column = line % inner,
+                          neighbours = inner > 1 ? std::min(end - line, inner - column) : end - line;
+            task(run, neighbours, line, (line - column) * length + column);
+            line += neighbours;
+          }
+        });
+      });
 }
 
 void infer_arg(Inference& op) {
@@ -71,22 +43,23 @@ void infer_arg(Inference& op) {
   op.set_dims(0, std::move(dims));
 }
 
-template <bool largest>
-void bind_arg(Binding& binding) {
+void bind_arg(Binding& binding, bool largest) {
   const bool is_scalar = binding.rank(0) == 0;
   const size_t axis = is_scalar ? 0 : normalize_axis(binding.node.integer("axis"), binding.rank(0));
-  const Operand& x = binding.strided_input(0);
+  Operand x = binding.strided_input(0);
+  if (size_of(x.type) <= 2) x = binding.converted(x, f32);  // which holds all their values
   const Lines lines = lines_along(binding, is_scalar ? binding.reshaped(x, Shape{1}) : x, axis, axis + 1);
   Shape shape = lines.x.shape;
   shape[axis] = 1;
   const Operand positions = binding.temporary(i64, std::move(shape), lines.order);
-  const ElementType type = lines.x.type;
-  const LineFunction function = type == f32   ? find_extremes<float, largest>
-                                : type == f64 ? find_extremes<double, largest>
-                                : type == i64 ? find_extremes<int64_t, largest>
-                                              : find_extremes<uint64_t, largest>;
   const bool last = binding.node.has("select_last_index") && binding.node.integer("select_last_index");
-  emit_lines(binding, function, lines, positions.ref, last, false);
+  emit_lines(binding, lines, lines.x.type == f32 ? cost::vector_function : cost::scalar,
+             [find = extreme_finder(lines.x.type, lines.length), source = lines.x.ref, target = positions.ref,
+              size = static_cast<int64_t>(size_of(lines.x.type)), length = lines.length, inner = lines.inner,
+              largest, last](Run& run, int64_t count, int64_t first, int64_t offset) {
+               find({run.data<int64_t>(target) + first, run.data(source) + offset * size, count, length,
+                     inner, largest, last});
+             });
   binding.set_output(0, binding.reshaped(positions, binding.output_shape(0)));
 }
 
@@ -99,16 +72,18 @@ constexpr Operator arg_extreme(const char* name) {
           .types = "T=numbers",
           .attributes = "axis:int=0 keepdims:flag=1 select_last_index:int=0@12..",
           .infer = infer_arg,
-          .bind = bind_arg<largest>};
+          .bind = [](Binding& binding) { bind_arg(binding, largest); }};
 }
 
 struct Sum {
   static constexpr double identity = 0;
+  static constexpr Reduction reduction = Reduction::sum;
   auto operator()(auto a, auto b) const { return a + b; }
 };
 
 struct Product {
   static constexpr double identity = 1;
+  static constexpr Reduction reduction = Reduction::product;
   auto operator()(auto a, auto b) const { return a * b; }
 };
 
@@ -120,16 +95,16 @@ struct LogSumExp {
   }
 };
 
+/// A RunningKernel whose totals stay in a register, one column after another.
 template <class T, class Combine>
-void accumulate(const LineRange& range) {
-  const int64_t step = range.step();
-  for (int64_t index = range.begin; index < range.end; ++index) {
-    auto total = static_cast<T>(Combine::identity);
-    for (int64_t i = 0, at = range.start(index); i < range.length; ++i, at += step) {
-      const T next = Combine()(total, static_cast<const T*>(range.source)[at]);
-      static_cast<T*>(range.target)[at] = range.exclusive ? total : next;
-      total = next;
-    }
+void run_down_columns(const RunningRows& job) {
+  const int64_t rows = job.rows, stride = job.stride;
+  for (int64_t column = 0; column < job.columns; ++column) {
+    T* const totals = static_cast<T*>(job.totals) + column;
+    const T* const terms = static_cast<const T*>(job.terms) + column;
+    T total = *totals;
+    for (int64_t row = 0, at = 0; row < rows; ++row, at += stride)
+      totals[at + stride] = total = Combine()(total, terms[at]);
   }
 }
 
@@ -144,27 +119,52 @@ void infer_cumulative(Inference& op) {
   same_shape(op);
 }
 
-void emit_cumulative(Binding& binding, const Operand& x, LineFunction function) {
+/// `x` is in a type that the kernels take. `along` is for an innermost axis, and `across` for the others.
+void emit_cumulative(Binding& binding, Operand x, double identity, RunningKernel along,
+                     RunningKernel across) {
   const auto flag = [&](const char* name) {
     return binding.node.has(name) && binding.node.integer(name) != 0;
   };
   const size_t axis = cumulative_axis(binding).value();
+  const ElementType type = x.type;
+  const auto size = static_cast<int64_t>(size_of(type));
+  if (size == 4) x.type = f32;  // so that it is only arranged, and not widened
   const Lines lines = lines_along(binding, x, axis, axis + 1);
-  emit_lines(binding, function, lines, binding.output_as(0, lines.x.type, lines.order).ref, flag("reverse"),
-             flag("exclusive"));
+  const int64_t length = lines.length, inner = lines.inner, stride = flag("reverse") ? -inner : inner;
+  emit_lines(binding, lines, inner > 1 ? cost::vector_function : cost::scalar,
+             [=, source = lines.x.ref, target = binding.output_as(0, type, lines.order).ref,
+              start = flag("exclusive") ? binding.scalar(identity, type).ref : Ref()](
+                 Run& run, int64_t count, int64_t, int64_t offset) {
+               if (stride < 0) offset += (length - 1) * inner;
+               std::byte* const totals = run.data(target) + offset * size;
+               const std::byte* const terms = run.data(source) + offset * size;
+               const int64_t spacing = (inner > 1 ? 1 : length) * size,
+                             skipped = start || length == 1 ? 0 : stride * size;
+               for (int64_t at = 0; at < count * spacing; at += spacing) {
+                 const std::byte* const first = start ? run.data(start) : terms + at;
+                 size == 4 ? std::memcpy(totals + at, first, 4) : std::memcpy(totals + at, first, 8);
+                 if (inner == 1) along({totals + at, terms + at + skipped, length - 1, 1, stride});
+               }
+               if (inner > 1) across({totals, terms + skipped, length - 1, count, stride});
+             });
 }
 
 template <class Combine>
 void bind_cumulative(Binding& binding) {
-  const ElementType type = lane_type(binding.type(0));
-  emit_cumulative(binding, binding.strided_input(0),
-                  type == f32   ? accumulate<float, Combine>
-                  : type == f64 ? accumulate<double, Combine>
-                                : accumulate<uint64_t, Combine>);
+  const Operand& x = binding.strided_input(0);
+  const ElementType type = size_of(x.type) == 4 ? x.type : lane_type(x.type);
+  emit_cumulative(binding, binding.converted(x, type), Combine::identity,
+                  type == f32          ? run_down_columns<float, Combine>
+                  : type == f64        ? run_down_columns<double, Combine>
+                  : size_of(type) == 4 ? run_down_columns<uint32_t, Combine>
+                                       : run_down_columns<uint64_t, Combine>,
+                  running_kernel<Combine::reduction>(type));
 }
 
 void bind_log_cum_sum_exp(Binding& binding) {
-  emit_cumulative(binding, binding.converted(binding.strided_input(0), f64), accumulate<double, LogSumExp>);
+  constexpr RunningKernel kernel = run_down_columns<double, LogSumExp>;
+  emit_cumulative(binding, binding.converted(binding.strided_input(0), f64), LogSumExp::identity, kernel,
+                  kernel);
 }
 
 template <class Combine>

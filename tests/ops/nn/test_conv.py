@@ -171,3 +171,28 @@ test_winograd = table(
         ([1, 32, 2, 150], [32, 32, 1, 5], {"pads": [1, 0, 0, 0]}),
     ]
 )
+
+
+def dilated(rate, inputs, outputs, dtype=np.float32, group=1, size=(11, 13)):
+    attributes = {"dilations": [rate] * 2, "pads": [rate] * 4, "group": group}
+    return conv([2, inputs * group, *size], [outputs * group, inputs, 3, 3], dtype, **attributes)
+
+
+def with_infinite_corner(dtype):
+    """The last tap meets only padding, where zero times infinity is NaN."""
+    w = np.ones((1, 65, 3, 3), dtype)
+    w[-1, -1, -1, -1] = np.inf
+    attributes = {"dilations": [4, 4], "pads": [4] * 4}
+    return Case(
+        "Conv", [np.ones((1, 65, 2, 2), dtype), w], attributes, expected=np.full((1, 1, 2, 2), np.nan, dtype)
+    )
+
+
+test_taps_that_lie_mostly_in_the_padding = table(
+    (dilated(rate, 40, outputs) for rate in (6, 12, 20) for outputs in (1, 17, 70)),
+    dilated(7, 48, 9, group=2),
+    dilated(7, 40, 70, np.float16),
+    dilated(2, 2100, 16, size=(3, 3)),
+    conv([1, 64, 5], [8, 64, 2], dilations=[9], pads=[8, 8]),  # some pixels meet no tap
+    (with_infinite_corner(dtype) for dtype in (np.float32, np.float16, bfloat16)),
+)

@@ -21,6 +21,25 @@ test_grid_sample = table(
         for align in (0, 1)
         if (mode, padding) != ("cubic", "border")
     ),
+    (
+        OrtCase(
+            "GridSample",
+            [random(2, channels, 5, 9), random(2, 5, 7, 2, low=-4, high=4)],
+            {"mode": mode, "padding_mode": padding},
+            atol=2e-5,
+        )
+        for channels in (1, 21)
+        for mode in ("nearest", "linear", "cubic")
+        for padding in ("zeros", "border", "reflection")
+    ),
+    # 2**23 + 2 pixels from the first, which is a whole number of periods and a half.
+    Case(
+        "GridSample",
+        [[[[1.0, 2, 3]]], [[[2.0**23 + 1], [-1.0]]]],
+        {"padding_mode": "reflection", "align_corners": 1},
+        expected=[[[[3.0, 1]]]],
+    ),
+    Case("GridSample", [[[[np.inf, 2]]], [[[1.0], [-7.0]]]], {"align_corners": 1}, expected=[[[[2.0, 0]]]]),
     # The reference moves a point onto the border first. Here it lies at -0.5 and reads [0, 0, 0, 32].
     Case(
         "GridSample",
@@ -104,6 +123,13 @@ test_unfolding = table(
         [random(1, 8, 12), [5, 6], [2, 2]],
         {"strides": [2, 1], "dilations": [1, 3], "pads": [1, 0, 0, 1]},
     ),
+    (
+        OrtCase(
+            "Col2Im", [random(2, 18, blocks), [9, 23], [3, 3]], {"strides": strides, "pads": [1, 0, 0, 1]}
+        )
+        for strides, blocks in [([1, 1], 176), ([1, 2], 88), ([3, 3], 24), ([4, 5], 10)]
+    ),
+    (Case("Col2Im", [random(1, 4, 15, dtype=t), [4, 6], [2, 2]]) for t in (np.float64, np.int16, np.int32)),
     Case("Col2Im", [random(1, 4, 12), [3, 3, 3], [1, 2, 2]]),
     OrtCase("Col2Im", [random(1, 4, 9), [4, 5], [2, 2]], {"pads": [-1, 1, 1, -2]}),
     Case("Col2Im", [random(1, 4, 5), [3, 3], [2, 2]], error="has 4 blocks"),

@@ -25,6 +25,37 @@ def line(*values):
     return np.array([[values]], np.float32)
 
 
+# Few channels, which are pooled with vectors along their lines.
+test_pools_of_planes = table(
+    (
+        OrtCase(op, [random(*x)], attributes | extra)
+        for x, attributes in [
+            ([2, 1, 45], {"kernel_shape": [5], "pads": [2, 1]}),
+            ([1, 3, 6, 37], {"kernel_shape": [3, 7], "pads": [1, 3, 2, 3]}),
+            ([2, 2, 7, 70], {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1}),
+            ([1, 5, 7, 50], {"kernel_shape": [2, 2], "strides": [1, 5], "dilations": [3, 2]}),
+            ([1, 2, 4, 5, 19], {"kernel_shape": [2, 3, 2], "strides": [2, 1, 1], "pads": [1, 1, 0, 0, 1, 1]}),
+        ]
+        for op, extra in [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})]
+    ),
+    Case(
+        "MaxPool",
+        [line(0, np.nan, 2, -np.inf, -np.inf, *range(7))],
+        {"kernel_shape": [2]},
+        expected=line(np.nan, np.nan, 2, -np.inf, *range(7)),
+    ),
+)
+
+test_indices_in_large_windows = table(
+    OrtCase(
+        "MaxPool",
+        [random(2, 2, 9, 11, dtype=np.int8).astype(np.float32)],
+        {"kernel_shape": [5, 6], "pads": [2, 1, 0, 3], "storage_order": order},
+        outputs=2,
+    )
+    for order in (0, 1)
+)
+
 test_max_pool = table(
     (
         Case("MaxPool", [random(*x, dtype=dtype)], attributes)

@@ -138,7 +138,7 @@ void pack_b(const MicroKernel& given, void* packed, const WeightMatrix& source) 
 
 int64_t scratch_bytes(const GemmPlan& plan) {
   return int64_t{sizeof(BlockState)} + slice_bytes(plan) +
-         plan.block_rows() * (std::ssize(plan.shape().taps) + 2) * int64_t{sizeof(Address)};
+         plan.block_rows() * (std::ssize(plan.shape().taps) + 4) * int64_t{sizeof(Address)};
 }
 
 void prepare_a(const GemmBlock& block) {
@@ -160,6 +160,7 @@ void prepare_a(const GemmBlock& block) {
 
 void multiply(const GemmBlock& block, const GemmPanel& panel) {
   const GemmPlan& plan = block.plan;
+  if (plan.shape().multiply_inside) return plan.shape().multiply_inside(block, panel);
   const MicroKernel& kernel = plan.kernel();
   BlockState& state = *reinterpret_cast<BlockState*>(block.scratch);
   PanelGemm gemm = state.gemm;
@@ -200,6 +201,54 @@ void multiply(const GemmBlock& block, const GemmPanel& panel) {
   for (uint32_t i = 0; i < state.gemm.lookahead_count; ++i)
     state.lookaheads[i].start += state.lookaheads[i].bytes;
   if (!activates_in_registers(block.data.epilogue.activation)) activate(block, gemm);
+}
+
+void multiply_inside(const GemmBlock& block, const GemmPanel& panel) {
+  const GemmPlan& plan = block.plan;
+  const GemmShape& shape = plan.shape();
+  const auto& kernel = plan.kernel<FloatMicroKernel>();
+  BlockState& state = *reinterpret_cast<BlockState*>(block.scratch);
+  // Without taps, a call clears the sums of all rows, or finishes them.
+  PanelGemm all = state.gemm;
+  all.taps = all.lookahead_count = 0;
+  all.column = panel.column;
+  all.columns = panel.columns;
+  all.panel = panel.b;
+  kernel.f32().multiply(all);
+  all.resume = true;
+
+  const int64_t taps = std::ssize(shape.taps), width = packed_width(kernel.tile, panel.columns);
+  const auto padding = reinterpret_cast<Address>(plan.row_layout().padding.data());
+  Address* const a = const_cast<Address*>(all.a) + taps * all.rows;  // the last two tables of the scratch
+  Address* const out = a + all.rows;
+  Lookahead ahead{reinterpret_cast<Address>(panel.b), 0};
+  PanelGemm inside = all;
+  inside.taps = inside.lookahead_count = 1;
+  inside.lookaheads = &ahead;
+  inside.a = a;
+  inside.out = out;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    int64_t rows = 0;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const Address source = all.a[tap * block.rows + row];
+      a[rows] = source;
+      out[rows] = all.out[row];
+      rows += source != padding;
+    }
+    inside.rows = rows;
+    for (int64_t done = 0; done < shape.depth; done += inside.depth) {
+      inside.first = panel.group * shape.depth + done;
+      inside.depth = std::min(plan.slice_depth(), shape.depth - done);
+      inside.panel = reinterpret_cast<const void*>(ahead.start);
+      inside.rows_done = 0;
+      ahead.bytes = static_cast<uint32_t>(inside.depth * width * weight_size(kernel));
+      ahead.start += ahead.bytes;
+      if (rows > 0) multiply_slice(block, inside, width, state.slice());
+    }
+  }
+  all.epilogue = &block.data.epilogue;
+  kernel.f32().multiply(all);
+  if (!activates_in_registers(block.data.epilogue.activation)) activate(block, all);
 }
 
 }  // namespace float_gemm

@@ -19,6 +19,13 @@ int64_t packed_size(Isa isa, int64_t rows, int64_t columns);
 void pack_matrix(Isa isa, float* packed, const MatrixView& source, int64_t taps, int64_t depth,
                  int64_t columns);
 
+namespace float_gemm {
+
+/// For GemmShape::multiply_inside. B must be packed and finite.
+void multiply_inside(const GemmBlock& block, const GemmPanel& panel);
+
+}  // namespace float_gemm
+
 /// For weights in f16 or bf16. A slim build may lack them.
 MicroKernels narrow_microkernels(ElementType type);
 
