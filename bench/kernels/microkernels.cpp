@@ -1,4 +1,4 @@
-// Each listed GEMM micro-kernel that the active target runs, on the same shapes.
+// Each listed GEMM micro-kernel for packed weights that the active target runs, on the same shapes.
 #include <algorithm>
 #include <string>
 #include <vector>
@@ -58,6 +58,7 @@ void measure_microkernel(benchmark::State& state, const MicroKernel* kernel, con
 void register_microkernels() {
   constexpr int64_t sizes[][3] = {{1, 1024, 1024}, {16, 384, 384}, {256, 384, 1536}, {3136, 96, 24}};
   for (const MicroKernel* kernel : all_microkernels(active_target())) {
+    if (!kernel->pack_b) continue;
     const bool is_blockwise = kernel->weights == WeightFormat::blockwise;
     for (const int bits : is_blockwise ? std::vector{4, 8} : std::vector{0}) {
       for (const auto& [rows, depth, columns] : sizes) {

@@ -5,6 +5,7 @@
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
+#include <forward_list>
 
 #include "lissom/error.h"
 #include "providers.h"
@@ -101,12 +102,22 @@ Shape shape_of(PyArrayObject* array) {
 
 Tensor string_tensor(PyArrayObject* array) {
   const nb::object flat = checked(PyArray_Ravel(array, NPY_CORDER));
-  std::vector<std::string> texts;
-  for (const nb::handle item : checked(PyArray_ToList(as_array(flat)))) {
+  const nb::object items = checked(PyArray_ToList(as_array(flat)));
+  std::vector<std::string_view> texts(static_cast<size_t>(PyArray_SIZE(array)));
+  std::forward_list<std::string> made;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    PyObject* const item = PyList_GetItem(items.ptr(), static_cast<Py_ssize_t>(i));
+    Py_ssize_t length = 0;
+    if (const char* bytes = PyUnicode_CheckExact(item) ? PyUnicode_AsUTF8AndSize(item, &length) : nullptr) {
+      texts[i] = {bytes, static_cast<size_t>(length)};
+      continue;
+    }
+    PyErr_Clear();  // of a str with surrogates
     // pandas has NaN or None where a text is missing.
-    texts.push_back(PyBytes_Check(item.ptr()) ? to_bytes(item) : to_bytes(checked(PyObject_Str(item.ptr()))));
+    texts[i] =
+        made.emplace_front(PyBytes_Check(item) ? to_bytes(item) : to_bytes(checked(PyObject_Str(item))));
   }
-  return Tensor::of(shape_of(array), std::vector<std::string_view>(texts.begin(), texts.end()));
+  return Tensor::of(shape_of(array), texts);
 }
 
 /// ml_dtypes ignores the spare bits of a type narrower than a byte, which Lissom needs to be zero.
@@ -193,6 +204,36 @@ nb::object to_array(const Tensor& tensor) {
 
 nb::object to_list(const Tensor& tensor) { return checked(PyArray_ToList(as_array(to_array(tensor)))); }
 
+/// Makes dicts of maps. Consecutive ones often share their keys, as the rows of ZipMap do.
+class DictMaker {
+ public:
+  nb::object operator()(const Value& map) {
+    const Tensor &keys = map.map_keys(), &values = map.map_values();
+    if (!last_keys_ || keys.data() != last_keys_->data() || keys.size() != last_keys_->size() ||
+        keys.type() != last_keys_->type()) {
+      last_keys_ = &keys;
+      names_ = to_list(keys);
+      pattern_.reset();
+    }
+    // Copying a dict is quicker than growing one.
+    nb::object dict = checked(pattern_.is_valid() ? PyDict_Copy(pattern_.ptr()) : PyDict_New());
+    const nb::object items = values.type() == f32 ? nb::object() : to_list(values);
+    for (Py_ssize_t i = 0; i < keys.size(); ++i) {
+      const nb::object item = items.is_valid()
+                                  ? nb::borrow(PyList_GetItem(items.ptr(), i))
+                                  : checked(PyFloat_FromDouble(static_cast<const float*>(values.data())[i]));
+      if (PyDict_SetItem(dict.ptr(), PyList_GetItem(names_.ptr(), i), item.ptr()) < 0)
+        throw nb::python_error();
+    }
+    if (!pattern_.is_valid()) pattern_ = dict;
+    return dict;
+  }
+
+ private:
+  const Tensor* last_keys_ = nullptr;
+  nb::object names_, pattern_;
+};
+
 }  // namespace
 
 void import_numpy() {
@@ -271,16 +312,12 @@ nb::object to_object(const Value& value) {
           .attr("SparseHandle")(nb::cast(value.sparse(), nb::rv_policy::copy));
     case ValueKind::sequence: {
       nb::list items;
-      for (const Value& item : value.items()) items.append(to_object(item));
+      DictMaker to_dict;
+      for (const Value& item : value.items())
+        items.append(item.kind() == ValueKind::map ? to_dict(item) : to_object(item));
       return items;
     }
-    case ValueKind::map: {
-      const nb::object keys = to_list(value.map_keys());
-      const nb::object values = to_list(value.map_values());
-      nb::dict map;
-      for (size_t i = 0; i < nb::len(keys); ++i) map[keys[i]] = values[i];
-      return map;
-    }
+    case ValueKind::map: return DictMaker()(value);
     default: return nb::none();
   }
 }

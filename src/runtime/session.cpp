@@ -35,8 +35,22 @@ bool is_aligned(const Value& value) {
   return (reinterpret_cast<uintptr_t>(value.tensor().data()) & (alignment - 1)) == 0;
 }
 
+/// Whether a sequence has maps that view one table of keys and one of values, and nothing else does. ZipMap's
+/// do.
+bool are_rows_of_own_tables(std::span<const Value> items) {
+  for (const Value& item : items) {
+    if (item.kind() != ValueKind::map) return false;
+    for (const auto part : {&Value::map_keys, &Value::map_values}) {
+      const std::shared_ptr<const void>& owner = (item.*part)().owner();
+      if (owner != (items[0].*part)().owner() || owner.use_count() != std::ssize(items)) return false;
+    }
+  }
+  return !items.empty();
+}
+
 /// Whether a caller who writes to the value could change an input, a constant or another output.
 bool is_shared(const Value& value) {
+  if (value.kind() == ValueKind::sequence) return !are_rows_of_own_tables(value.items());
   return (value.kind() != ValueKind::tensor && !value.device()) ||
          value.any_tensor().owner().use_count() != 1;
 }

@@ -64,6 +64,7 @@ class RandomOperands {
 
 TEST(GemmPlan, GivesTheSameBitsHoweverItIsCut) {
   for_each_microkernel({}, [](const MicroKernel& kernel) {
+    if (!kernel.pack_b) return;  // tests/runtime/test_thread_counts.py has those that read B in place
     Dice dice;
     for (const int64_t rows : {50, 400}) {
       const RandomOperands operands(dice, kernel, rows, 150);

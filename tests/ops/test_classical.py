@@ -237,3 +237,51 @@ test_models = table(
         **MACHINE,
     ),
 )
+
+
+def regressor(kernel, degree, offset=0):
+    """More rows and vectors than a tile has, with remainders."""
+    x, vectors, weights = random(21, 11) + offset, random(45, 11, seed=1) + offset, random(45, seed=2)
+    rows, columns = x.astype(float), vectors.astype(float)
+    products = rows @ columns.T
+    values = {
+        "LINEAR": lambda: products,
+        "POLY": lambda: (products / 64 + 1) ** degree,
+        "RBF": lambda: np.exp(-((rows[:, None] - columns) ** 2).sum(2) / 64),
+        "SIGMOID": lambda: np.tanh(products / 64 + 1),
+    }[kernel]()
+    return ml(
+        "SVMRegressor",
+        [x],
+        [np.float32(values @ weights + 100)[:, None]],
+        kernel_type=kernel,
+        kernel_params=[1 / 64, 1.0, degree],
+        n_supports=45,
+        support_vectors=vectors.ravel().tolist(),
+        coefficients=weights.tolist(),
+        rho=[100.0],
+    )
+
+
+test_many_support_vectors = table(
+    [regressor(kernel, 3.0) for kernel in ("LINEAR", "POLY", "RBF", "SIGMOID")],
+    [regressor("POLY", degree) for degree in (0.0, 1.0, 2.5, -2.0)],
+    regressor("RBF", 3.0, offset=10_000),  # where |x|^2 - 2xy + |y|^2 would lose every digit
+)
+
+
+def test_keys_of_every_length_are_told_apart():
+    keys = ["a" * i + "b" + "a" * (length - i - 1) for length in range(26) for i in range(length)]
+    others = ["a" * length for length in range(26)] + [key + "\0" for key in keys]
+    case = ml(
+        "LabelEncoder", [np.array(keys + others, object)], keys_strings=keys, values_int64s=range(len(keys))
+    )
+    [found] = run(*case.build())
+    assert found.tolist() == [*range(len(keys))] + [-1] * len(others)
+
+
+def test_zipped_rows_are_dicts_of_their_own():
+    x = ramp(3, 2)
+    [rows] = run(*ml("ZipMap", [x], classlabels_strings=["b", "a"]).build())
+    rows[0].clear()
+    assert rows[1:] == [{"b": first, "a": second} for first, second in x[1:].tolist()]

@@ -180,6 +180,26 @@ def test_random_patterns_match_as_in_python():
         assert found.tolist() == [bool(re.fullmatch(pattern, word, re.ASCII)) for word in words], pattern
 
 
+def test_a_pattern_with_more_states_than_are_kept():
+    """Its automaton fills, the matcher goes on without it, and long texts then pay for a new one."""
+    chance = random.Random(0)
+    words = ["".join(chance.choices("abé", [9, 9, 1], k=chance.randrange(20, 400))) for _ in range(500)]
+    words = [*words, "b" * 2_000_000, *words[:50]]
+    [found] = run(*Case("RegexFullMatch", [words], {"pattern": ".*a.{24}"}).build())
+    assert found.tolist() == [word[-25:-24] == "a" for word in words]
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"\b\w+\b", r"\Bb+", r"(?m)^a+|b+$", r"\Aa|b\z", r"a+é|日", r"[^ ]+\n", "a*é", r"\pL\b"]
+)
+def test_an_automaton_finds_what_the_matcher_does(pattern):
+    """A pattern that can read single bytes has none. Long failures make one give up a search."""
+    chance = random.Random(0)
+    words = ["".join(chance.choices("aabb_ \né日", k=30)) for _ in range(200)] + ["a" * 900 + " aé"]
+    with_one, without = (run(*tokens(words, tokenexp=pattern + more).build()) for more in ("", r"|\z\C"))
+    assert_same(with_one, without)
+
+
 def tokens(text, expected=None, error=None, **attributes):
     attributes = {"mark": 0, "mincharnum": 1, "pad_value": "#"} | attributes
     return Case("Tokenizer", [text], attributes, domain="com.microsoft", expected=[expected], error=error)

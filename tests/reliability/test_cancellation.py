@@ -65,7 +65,10 @@ LONG_STEPS = {
         ones(1, 1, 1000, 1000),
         {"box": np.float32([[0, 0, 999, 999]]), "image": np.array([0])},
     ),
-    'RegexFullMatch <pattern = "(a*){500}b"> (x)': lambda: (texts("a" * 5_000_000), {}),
+    'RegexFullMatch <pattern = "[ab]*a[ab]{900}"> (x)': lambda: (
+        texts("".join(f"{i:b}" for i in range(200_000)).translate({48: "a", 49: "b"})),
+        {},
+    ),
     'TfIdfVectorizer <mode = "TF", min_gram_length = 2, max_gram_length = 2, max_skip_count = 100000, '
     "ngram_counts = [0, 0], ngram_indexes = [0], pool_int64s = [1, 1]> (x)": lambda: (
         ones(100_000, dtype=np.int64),

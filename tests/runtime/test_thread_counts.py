@@ -48,6 +48,13 @@ def attention(queries, keys):
 FAMILIES = {
     "gemm": lambda: ("y = MatMul(x, w)", (301, 384), {"w": random(384, 515)}),
     "gemm of one row": lambda: ("y = MatMul(x, w)", (1, 1024), {"w": random(1024, 2050)}),
+    "gemm of a matrix in place": lambda: ("y = MatMul(w, x)", (1024, 2050), {"w": random(3, 1024)}),
+    "gemm of dot products": lambda: ("y = Gemm<transB = 1>(w, x)", (2050, 1027), {"w": random(5, 1027)}),
+    "gemm in f64": lambda: (
+        "d = Cast<to = 11>(x)  y = MatMul(d, w)",
+        (301, 384),
+        {"w": random(384, 515, dtype=np.float64)},
+    ),
     "batched gemm": lambda: ("t = Transpose<perm = [0, 2, 1]>(x)  y = MatMul(x, t)", (7, 200, 128), {}),
     "convolution": lambda: ("y = Conv<strides = [2, 2]>(x, w)", (1, 32, 90, 90), {"w": random(96, 32, 3, 3)}),
     "transposed convolution": lambda: (

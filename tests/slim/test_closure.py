@@ -58,6 +58,7 @@ QUANTIZED = """(float[N,32] x) => (float[] y) {
         (QUANTIZED + " y = MatMul(a, w) }", (2, 32), "lissom::FusedMatMulInteger"),
         (QUANTIZED + " y = MatMul(x, w) }", (2, 32), "com.microsoft::MatMulNBits"),
         ("(float[1,64,H,W] x) => (float[] y) { y = Conv(x, filters) }", (1, 64, 32, 32), "winograd"),
+        ("(float[N,N] x) => (float[] y) { y = MatMul(x, x) }", (2, 2), "fed-products"),
         ("(float[N] x) => (string[N] y) { y = Cast<to=8>(x) }", (2,), "text-casts"),
     ],
 )

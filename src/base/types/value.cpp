@@ -36,7 +36,11 @@ Value Value::sequence(std::vector<Value> items) {
 Value Value::map(Tensor keys, Tensor values) {
   check(keys.rank() == 1 && keys.shape() == values.shape(), "a map cannot pair keys {} with values {}",
         keys.shape(), values.shape());
-  Value value = sequence({std::move(keys), std::move(values)});
+  std::vector<Value> pair(2);
+  pair[0].kind_ = pair[1].kind_ = ValueKind::tensor;
+  pair[0].tensor_ = std::move(keys);
+  pair[1].tensor_ = std::move(values);
+  Value value = sequence(std::move(pair));
   value.kind_ = ValueKind::map;
   return value;
 }

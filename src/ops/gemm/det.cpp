@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/gemm/in_place/microkernel.h"
 #include "ops/core/binding.h"
 #include "ops/core/work_meter.h"
 
@@ -24,45 +25,85 @@ void subtract_row(double* row, const double* other, double factor, int64_t count
   if (j < count) row[j] -= factor * other[j];
 }
 
-/// Makes the first `size` columns of as many rows upper triangular, and returns their determinant. What
-/// lies below the diagonal is left undefined.
-double eliminate(double* matrix, int64_t size, int64_t width, WorkMeter meter) {
-  double product = 1;
-  for (int64_t k = 0; k < size; ++k) {
-    meter.add((size - k) * (width - k));
-    double* const row = matrix + k * width;
-    double* pivot = row;
-    for (double* other = row + width; other < matrix + size * width; other += width) {
-      if (std::abs(other[k]) > std::abs(pivot[k]) || std::isnan(other[k])) pivot = other;
-    }
-    if (pivot != row) {
-      std::swap_ranges(row + k, row + width, pivot + k);
-      product = -product;
-    }
-    product *= row[k];
-    if (row[k] == 0) continue;
-    for (double* other = row + width; other < matrix + size * width; other += width)
-      subtract_row(other + k + 1, row + k + 1, other[k] / row[k], width - k - 1);
-  }
-  return product;
-}
+/// So many columns are eliminated before the rest of the matrix is updated, by one product.
+constexpr int64_t elimination_block = 16;
 
-/// `joined` has room for the matrix beside the identity. A singular matrix gives infinities and NaN.
-void invert(double* inverse, const double* matrix, double* joined, int64_t size, WorkMeter meter) {
-  const int64_t width = 2 * size;
-  for (int64_t i = 0; i < size; ++i) {
-    double* const identity = std::copy_n(matrix + i * size, size, joined + i * width);
-    std::fill_n(identity, size, 0);
-    identity[i] = 1;
+/// A matrix under elimination, whose first `size` columns are square.
+class Elimination {
+ public:
+  /// The distance between rows, at which those of a column do not compete for one set of the cache.
+  static int64_t stride_for(int64_t width) { return width < 64 ? width : (width / 8 | 1) * 8 + 16; }
+
+  Elimination(const Run& run, double* start, int64_t size, int64_t width)
+      : meter_(run), start_(start), size_(size), width_(width), stride_(stride_for(width)) {}
+
+  double* row(int64_t i) const { return start_ + i * stride_; }
+
+  /// Makes the square upper triangular, and returns its determinant. Below the diagonal it leaves the
+  /// negated multipliers.
+  double triangulate() {
+    double product = 1;
+    for (int64_t first = 0; first < size_; first += elimination_block) {
+      const int64_t end = std::min(first + elimination_block, size_);
+      const int64_t reach = size_ <= elimination_block ? width_ : end;
+      for (int64_t k = first; k < end; ++k) product *= eliminate_column(k, first, reach);
+      if (reach == width_) continue;
+      for (int64_t i = first + 1; i < end; ++i) add_rows(i, i + 1, first, i, reach);
+      add_rows(end, size_, first, end, reach);
+    }
+    return product;
   }
-  eliminate(joined, size, width, meter);
-  for (int64_t i = size; i-- > 0;) {
-    meter.add((size - i) * size);
-    double* const row = joined + i * width;
-    for (int64_t k = i + 1; k < size; ++k) subtract_row(row + size, inverse + k * size, row[k], size);
-    for (int64_t j = 0; j < size; ++j) inverse[i * size + j] = row[size + j] / row[i];
+
+  /// After `triangulate`, solves for the columns beside the square. It leaves them negated.
+  void substitute(double* solution) {
+    const int64_t count = width_ - size_;
+    for (int64_t end = size_; end > 0; end -= elimination_block) {
+      const int64_t first = std::max<int64_t>(end - elimination_block, 0);
+      for (int64_t i = end; i-- > first;) {
+        if (i + 1 < end) add_rows(i, i + 1, i + 1, end, size_);
+        double* const sums = row(i) + size_;
+        const double pivot = row(i)[i];
+        for (int64_t j = 0; j < count; ++j) sums[j] = -(solution[i * count + j] = sums[j] / pivot);
+      }
+      add_rows(0, first, first, end, size_);
+    }
   }
-}
+
+ private:
+  /// Updates the columns before `reach`, and returns its factor of the determinant.
+  double eliminate_column(int64_t k, int64_t first, int64_t reach) {
+    meter_.add((size_ - k) * (reach - k));
+    double *const top = row(k), *pivot = top;
+    const double* const bottom = row(size_);
+    double largest = std::abs(top[k]);
+    for (double* other = top + stride_; other < bottom; other += stride_) {
+      if (std::abs(other[k]) > largest || std::isnan(other[k])) pivot = other, largest = std::abs(other[k]);
+    }
+    if (pivot != top) std::swap_ranges(top + first, top + width_, pivot + first);
+    const double value = top[k];
+    for (double* other = top + stride_; value != 0 && other < bottom; other += stride_) {
+      const double factor = other[k] / value;
+      other[k] = -factor;
+      subtract_row(other + k + 1, top + k + 1, factor, reach - k - 1);
+    }
+    return pivot == top ? value : -value;
+  }
+
+  /// Adds the rows from `first` to `last` to those from `begin` to `end`, from a column on. The factors lie
+  /// in the latter, in the columns of the former's numbers.
+  void add_rows(int64_t begin, int64_t end, int64_t first, int64_t last, int64_t column) {
+    for (int64_t i = begin; i < end; i += 4) {
+      meter_.add((last - first) * (width_ - column));
+      loops_.accumulate({std::min<int64_t>(end - i, 4), last - first, width_ - column, row(i) + first,
+                         stride_, row(first) + column, stride_, row(i) + column, stride_});
+    }
+  }
+
+  const InPlaceLoops<double>& loops_ = kernels<InPlaceLoops<double>>();
+  WorkMeter meter_;
+  double* start_;
+  int64_t size_, width_, stride_;
+};
 
 void infer_det(Inference& op) {
   const Dims& x = op.dims(0);
@@ -76,12 +117,14 @@ void bind_det(Binding& op) {
   const int64_t count = y.size(), size = op.shape(0).back();
   const int threads = op.threads_for(
       static_cast<double>(op.strided_input(0).size()) * static_cast<double>(size + 8) / 4, count);
-  op.step([=, x = op.input_as(0, ElementType::f64).ref, y = y.ref,
-           scratch = op.temporary(ElementType::f64, {threads, size, size}).ref](Run& run) {
+  const Operand scratch = op.temporary(ElementType::f64, {threads, size, Elimination::stride_for(size)});
+  op.step([=, x = op.input_as(0, ElementType::f64).ref, y = y.ref, room = scratch.size() / threads,
+           scratch = scratch.ref](Run& run) {
     run.parallel_for(threads, count, [&](int64_t i, int worker) {
-      double* const matrix = run.data<double>(scratch) + worker * size * size;
-      std::copy_n(run.data<double>(x) + i * size * size, size * size, matrix);
-      run.data<double>(y)[i] = eliminate(matrix, size, size, WorkMeter(run));
+      Elimination matrix(run, run.data<double>(scratch) + worker * room, size, size);
+      for (int64_t j = 0; j < size; ++j)
+        std::copy_n(run.data<double>(x) + (i * size + j) * size, size, matrix.row(j));
+      run.data<double>(y)[i] = matrix.triangulate();
     });
   });
 }
@@ -95,11 +138,19 @@ void bind_inverse(Binding& op) {
   const Operand y = op.output_as(0, ElementType::f64);
   const int64_t size = y.shape.back(), area = size * size, count = y.size() / area;
   const int threads = op.threads_for(static_cast<double>(y.size()) * static_cast<double>(size + 8), count);
-  op.step([=, x = op.input_as(0, ElementType::f64).ref, y = y.ref,
-           scratch = op.temporary(ElementType::f64, {threads, 2, area}).ref](Run& run) {
+  const Operand scratch = op.temporary(ElementType::f64, {threads, size, Elimination::stride_for(2 * size)});
+  op.step([=, x = op.input_as(0, ElementType::f64).ref, y = y.ref, room = scratch.size() / threads,
+           scratch = scratch.ref](Run& run) {
     run.parallel_for(threads, count, [&](int64_t i, int worker) {
-      invert(run.data<double>(y) + i * area, run.data<double>(x) + i * area,
-             run.data<double>(scratch) + 2 * area * worker, size, WorkMeter(run));
+      // The matrix beside the identity. A singular one gives infinities and NaN.
+      Elimination joined(run, run.data<double>(scratch) + worker * room, size, 2 * size);
+      for (int64_t j = 0; j < size; ++j) {
+        double* const identity = std::copy_n(run.data<double>(x) + i * area + j * size, size, joined.row(j));
+        std::memset(identity, 0, size * sizeof(double));
+        identity[j] = 1;
+      }
+      joined.triangulate();
+      joined.substitute(run.data<double>(y) + i * area);
     });
   });
 }

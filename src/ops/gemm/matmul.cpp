@@ -5,16 +5,24 @@
 #include "base/arithmetic.h"
 #include "base/features.h"
 #include "ops/core/preparation.h"
-#include "ops/gemm/plain_loops.h"
 #include "ops/gemm/steps.h"
+#include "ops/gemm/wide_products.h"
 
 namespace lissom {
 namespace {
 
 using enum ElementType;
 
+/// Whether loading proves that B is one f32 matrix, and not a constant. A slim build then streams it.
+bool has_fed_matrix(const Node& node) {
+  const Edge& b = *node.inputs[1];
+  return !b.constant && b.inferred.type == f32 && b.inferred.dims && b.inferred.dims->size() == 2;
+}
+
 /// Packs a constant matrix B, in one layout for all three operators.
 std::shared_ptr<const void> prepare_matrix(Preparation& op) {
+  // Without rewrites, dequantised weights are no constants either. They do not count.
+  if (op.may_rewrite && has_fed_matrix(op.node)) note_use("fed-products");
   const Tensor* b = op.constant(1);
   if (!b || b->rank() != 2 || b->size() == 0 || !computes_in_f32(b->type())) return nullptr;
   const bool transposed = is_set(op.node, "transB");
@@ -41,69 +49,38 @@ Operand with_last_axes_swapped(Operand operand) {
   return operand;
 }
 
-/// A matrix, or a stack of them, broadcast to the batch of `out`.
-Operand stacked_like(const Operand& matrices, const Operand& out) {
-  Shape shape(out.shape.slice(0, out.rank() - 2));
-  shape.append(matrices.shape.from(matrices.rank() - 2));
-  return matrices.expanded(shape);
-}
-
-/// All leading axes as one.
-Operand as_matrix(Binding& op, const Operand& operand) {
-  return op.reshaped(operand,
-                     {element_count(operand.shape.slice(0, operand.rank() - 1)), operand.shape.back()});
-}
-
-/// Takes B from `prepare`, or else from the last two axes of the operand, which is in f32.
-Weights take_matrix(Binding& op, const Operand& b, GemmShape& shape) {
-  if (const void* packed = op.prepared<void>()) return {.prepared = packed, .type = op.type(1)};
-  shape.b_is_packed = false;
-  shape.b_row_stride = b.strides[b.rank() - 2];
-  shape.b_column_stride = b.strides.back();
-  return {nullptr, b.ref};
-}
-
-/// The second input in f32 and untransposed, unless it is packed.
-Operand right_operand(Binding& op) {
-  if (op.prepared<void>()) return {};
-  const Operand b = op.converted(op.strided_input(1), f32);
+/// The second input in a type, and untransposed.
+Operand right_operand(Binding& op, ElementType type) {
+  const Operand b = op.converted(op.strided_input(1), type);
   return b.rank() == 1 ? with_axis(b, 1) : is_set(op.node, "transB") ? with_last_axes_swapped(b) : b;
 }
 
-/// Multiplies all the rows of A by one matrix.
-void multiply_rows(Binding& op, const Operand& a, const Operand& out, EpilogueOperands epilogue) {
-  const Operand rows = f32_rows(op, as_matrix(op, a), 1);
+/// Multiplies matrices in f32, or stacks of them. Packed weights and a residual need single matrices.
+void multiply_stacks(Binding& op, const Operand& left, const Operand& out, EpilogueOperands epilogue) {
+  const Operand a = f32_rows(op, left, left.rank() - 1);
+  const void* const packed = op.prepared<void>();
+  const Operand b = packed ? op.strided_input(1) : right_operand(op, f32);
   GemmPart part;
-  GemmShape& shape = part.shape;
-  shape.grid[3] = rows.shape[0];
-  shape.depth = rows.shape[1];
-  shape.columns = shape.out_steps[3] = out.size() / rows.shape[0];
-  shape.a_steps[3] = rows.strides[0];
+  describe_stacks(part.shape, a, b, out);
+  part.shape.b_is_packed = packed != nullptr;
   if (epilogue.residual) {
     epilogue.residual = f32_rows(op, as_matrix(op, epilogue.residual), 1);
-    shape.residual_steps[3] = epilogue.residual.strides[0];
+    part.shape.residual_steps[3] = epilogue.residual.strides[0];
   }
-  const Weights b = take_matrix(op, right_operand(op), shape);
-  emit_gemm(op, {&part, 1}, rows.ref, b, out.ref, epilogue);
+  const auto choose = packed ? nullptr : if_linked<unpacked_microkernels>();
+  emit_gemm(op, choose ? choose(part.shape, has_fed_matrix(op.node)) : float_microkernels(b.type), {&part, 1},
+            a.ref, {packed, packed ? Ref() : b.ref, nullptr, b.type}, out.ref, epilogue);
 }
 
-void multiply_stacks(Binding& op, const Operand& left, const Operand& out) {
-  const size_t last = out.rank() - 1;
-  const Operand a = stacked_like(f32_rows(op, left, left.rank() - 1), out);
-  const Operand b = stacked_like(right_operand(op), out);
-  GemmPart part;
-  GemmShape& shape = part.shape;
-  shape.grid[3] = out.shape[last - 1];
-  shape.depth = a.shape[last];
-  shape.columns = shape.out_steps[3] = out.shape[last];
-  shape.a_steps[3] = a.strides[last - 1];
-  for (size_t axis = 0; axis + 1 < last; ++axis) {
-    if (out.shape[axis] > 1)
-      shape.batch.push_back(
-          {out.shape[axis], a.strides[axis], b.strides[axis] * int64_t{sizeof(float)}, out.strides[axis]});
-  }
-  const Weights matrices = take_matrix(op, b, shape);
-  emit_gemm(op, {&part, 1}, a.ref, matrices, out.ref, {});
+/// All the rows of the result as one matrix.
+Operand rows_of(const Operand& out, const Operand& a) {
+  return {out.type, {a.shape[0], out.size() / a.shape[0]}, out.ref};
+}
+
+/// Multiplies all the rows of A by one matrix.
+void multiply_rows(Binding& op, const Operand& a, const Operand& out, const EpilogueOperands& epilogue) {
+  const Operand rows = as_matrix(op, a);
+  multiply_stacks(op, rows, rows_of(out, rows), epilogue);
 }
 
 // MatMul
@@ -112,21 +89,18 @@ void infer_matmul(Inference& op) { op.set_dims(0, matmul_dims(op.dims(0), op.dim
 
 void bind_matmul(Binding& op) {
   const ElementType type = op.type(0);
-  const ElementType wide = computes_in_f32(type) ? f32 : type == f64 || type == u64 ? type : i64;
+  const ElementType wide = computes_in_f32(type) ? f32 : size_of(type) >= 4 ? type : i32;
   Operand a = op.strided_input(0), out = op.output_as(0, wide);
   const Shape& b_shape = op.shape(1);
-  if (wide == f32 && (b_shape.size() <= 2 || element_count(b_shape.slice(0, b_shape.size() - 2)) == 1)) {
-    return multiply_rows(op, a, out, {});
-  }
-  if (b_shape.size() == 1) out = with_axis(out, out.rank());
-  if (a.rank() == 1) {
+  if (b_shape.size() <= 2 || element_count(b_shape.slice(0, b_shape.size() - 2)) == 1) {
+    a = as_matrix(op, a);
+    out = rows_of(out, a);
+  } else if (a.rank() == 1) {
     a = with_axis(a, 0);
     out = with_axis(out, out.rank() - 1);
   }
-  if (wide == f32) return multiply_stacks(op, a, out);
-  const Operand b = op.input_as(1, wide);
-  linked<emit_plain_matmul>()(op, stacked_like(op.converted(a, wide), out),
-                              stacked_like(b.rank() == 1 ? with_axis(b, 1) : b, out), out);
+  if (wide == f32) return multiply_stacks(op, a, out, {});
+  linked<emit_wide_matmul>()(op, a, right_operand(op, wide), out);
 }
 
 // Gemm
@@ -152,28 +126,13 @@ void infer_gemm(Inference& op) {
   op.set_dims(0, std::move(result));
 }
 
-/// y = alpha * y + beta * c, in row-major order. Without c, its term is 0.
-template <class T>
-void emit_combination(Binding& op, const Operand& y, float alpha, Ref c, float beta) {
-  op.step(
-      [y = y.ref, count = y.size(), alpha = static_cast<T>(alpha), c, beta = static_cast<T>(beta)](Run& run) {
-        T* results = run.data<T>(y);
-        const T* terms = run.data<T>(c);
-        for (int64_t i = 0; i < count; ++i)
-          results[i] = terms ? alpha * results[i] + beta * terms[i] : alpha * results[i];
-      });
-}
-
-void bind_plain_gemm(Binding& op, const Operand& a, const Operand& c, float alpha, float beta) {
-  const ElementType type = op.type(0);
-  const bool is_exact = type != f64 && alpha == 1 && (!c || beta == 1);
-  const ElementType wide = !is_exact ? f64 : type == u64 ? u64 : i64;
-  const Operand out = op.output_as(0, wide), b = op.input_as(1, wide);
-  linked<emit_plain_matmul>()(op, as_matrix(op, op.converted(a, wide)),
-                              is_set(op.node, "transB") ? with_last_axes_swapped(b) : b, as_matrix(op, out));
-  const Ref terms = c ? op.arranged(op.converted(c, wide).expanded(out.shape)).ref : Ref{};
-  (is_exact ? emit_combination<uint64_t> : emit_combination<double>)(op, out, alpha, terms,
-                                                                     is_exact ? 1 : beta);
+Operand scaled(Binding& op, const Operand& x, float factor) {
+  Operand y = op.temporary(f32, x.shape);
+  op.copy(y, x);
+  op.step([y = y.ref, count = y.size(), factor](Run& run) {
+    for (float& value : std::span(run.data<float>(y), count)) value *= factor;
+  });
+  return y;
 }
 
 void bind_gemm(Binding& op) {
@@ -181,7 +140,7 @@ void bind_gemm(Binding& op) {
   Operand a = op.strided_input(0), c = beta == 0 ? Operand() : op.strided_input(2);
   if (takes_vector_as_row(op)) a = with_axis(a, 0);
   if (a.rank() > 1 && is_set(op.node, "transA")) a = with_last_axes_swapped(a);
-  if (!computes_in_f32(op.type(0))) return bind_plain_gemm(op, a, c, alpha, beta);
+  if (!computes_in_f32(op.type(0))) return linked<bind_wide_gemm>()(op, a, right_operand(op, op.type(1)), c);
 
   const Operand out = op.output_as(0, f32);
   const int64_t columns = out.shape.back();
@@ -189,12 +148,7 @@ void bind_gemm(Binding& op) {
   if (alpha != 1) epilogue.scale = op.arranged(op.scalar(alpha, f32).expanded({columns}));
   if (c) {
     c = op.converted(c, f32);
-    if (beta != 1) {
-      const Operand scaled = op.temporary(f32, c.shape);
-      op.copy(scaled, c);
-      emit_combination<float>(op, scaled, beta, {}, 0);
-      c = scaled;
-    }
+    if (beta != 1) c = scaled(op, c, beta);
     if (c.rank() == 0 || c.size() == c.shape.back()) {
       epilogue.bias = op.arranged(op.reshaped(c, {c.size()}).expanded({columns}));
     } else {

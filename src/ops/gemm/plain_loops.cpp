@@ -5,25 +5,6 @@
 namespace lissom {
 namespace {
 
-template <class T>
-void multiply_row(const Run& run, const Operand& a, const Operand& b, const Operand& out, int64_t row) {
-  const size_t last = out.rank() - 1;
-  const int64_t depth = a.shape[last], columns = out.shape[last];
-  T* sums = run.data<T>(out) + row * columns;
-  std::fill_n(sums, columns, 0);
-  int64_t a_offset = 0, b_offset = 0;
-  for (size_t axis = last; axis-- > 0; row /= out.shape[axis]) {
-    a_offset += row % out.shape[axis] * a.strides[axis];
-    if (axis + 1 < last) b_offset += row % out.shape[axis] * b.strides[axis];
-  }
-  const int64_t step = b.strides[last];
-  for (int64_t k = 0; k < depth; ++k) {
-    const T factor = run.data<T>(a)[a_offset + k * a.strides[last]];
-    const T* terms = run.data<T>(b) + b_offset + k * b.strides[last - 1];
-    for (int64_t j = 0; j < columns; ++j) sums[j] += factor * terms[j * step];
-  }
-}
-
 /// Adds what one channel of the input gives to one channel of the output.
 void convolve_plane(const Run& run, double* out, const double* image, const double* weights,
                     const Window& window, bool transposed) {
@@ -56,18 +37,6 @@ void convolve_plane(const Run& run, double* out, const double* image, const doub
 }
 
 }  // namespace
-
-void emit_plain_matmul(Binding& op, const Operand& a, const Operand& b, const Operand& out) {
-  const double terms = static_cast<double>(out.size()) * static_cast<double>(a.shape.back());
-  const int threads = op.threads_for(terms);
-  const int64_t rows = out.size() / out.shape.back();
-  const auto multiply = out.type == ElementType::f64 ? multiply_row<double> : multiply_row<uint64_t>;
-  op.step(
-      [=](Run& run) {
-        run.parallel_for(threads, rows, [&](int64_t row, int) { multiply(run, a, b, out, row); });
-      },
-      2 * terms);
-}
 
 void bind_plain_convolution(Binding& op, const Window& window, bool transposed) {
   const Operand x = op.input_as(0, ElementType::f64), w = op.input_as(1, ElementType::f64);

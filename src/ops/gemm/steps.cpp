@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/features.h"
+#include "kernels/gemm/in_place/microkernel.h"
 
 namespace lissom {
 namespace {
@@ -55,6 +56,32 @@ Operand f32_pixels(Binding& op, const Operand& image) {
   return f32_rows(op, image, 1, channels_last_order(image.rank()));
 }
 
+Operand as_matrix(Binding& op, const Operand& operand) {
+  return op.reshaped(operand,
+                     {element_count(operand.shape.slice(0, operand.rank() - 1)), operand.shape.back()});
+}
+
+void describe_stacks(GemmShape& shape, const Operand& a, const Operand& b, const Operand& out) {
+  const size_t rank = out.rank();
+  // Along an axis of the result.
+  const auto stride = [&](const Operand& x, size_t axis) -> int64_t {
+    const size_t own = axis + x.rank() - rank;
+    return axis + x.rank() < rank || x.shape[own] == 1 ? 0 : x.strides[own];
+  };
+  shape.grid[3] = out.shape[rank - 2];
+  shape.depth = a.shape.back();
+  shape.columns = shape.out_steps[3] = out.shape.back();
+  shape.a_steps[3] = a.strides[a.rank() - 2];
+  shape.b_is_packed = false;
+  shape.b_row_stride = b.strides[b.rank() - 2];
+  shape.b_column_stride = b.strides.back();
+  for (size_t axis = 0; axis + 2 < rank; ++axis) {
+    if (out.shape[axis] > 1)
+      shape.batch.push_back({out.shape[axis], stride(a, axis),
+                             stride(b, axis) * static_cast<int64_t>(size_of(b.type)), out.strides[axis]});
+  }
+}
+
 bool guard_fused(Inference& op, const Dims& output, Dim channels) {
   bool fits = !op.has_input(residual_input) || may_equal(op.dims(residual_input), output);
   for (const size_t input : {bias_input, scale_input, shift_input}) {
@@ -75,6 +102,11 @@ EpilogueOperands fused_epilogue(Binding& op) {
 MicroKernels float_microkernels(ElementType weights) {
   return weights == ElementType::f32 ? MicroKernels::of<WeightFormat::f32>()
                                      : linked<narrow_microkernels>()(weights);
+}
+
+MicroKernels unpacked_microkernels(const GemmShape& shape, bool may_take_dots) {
+  return streams_b(shape, may_take_dots) ? MicroKernels::of<WeightFormat::f32_in_place>()
+                                         : MicroKernels::of<WeightFormat::f32>();
 }
 
 GemmStep::GemmStep(Binding& op, const MicroKernels& kernels, std::span<GemmPart> parts) {
@@ -124,7 +156,12 @@ void GemmStep::run(const Run& run, GemmData data) const {
 
 void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out,
                const EpilogueOperands& epilogue) {
-  GemmStep gemm(op, float_microkernels(b.type), parts);
+  emit_gemm(op, float_microkernels(b.type), parts, a, b, out, epilogue);
+}
+
+void emit_gemm(Binding& op, const MicroKernels& kernels, std::span<GemmPart> parts, Ref a, Weights b, Ref out,
+               const EpilogueOperands& epilogue) {
+  GemmStep gemm(op, kernels, parts);
   const double operations = gemm.operations();
   op.step(
       [=, gemm = std::move(gemm), rest = EpilogueRefs(epilogue)](Run& run) {

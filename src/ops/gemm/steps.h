@@ -11,7 +11,7 @@
 
 namespace lissom {
 
-/// Whether a type is computed in f32. The others take plain loops.
+/// Whether a type is computed in f32. The others take wide_products.h or plain loops.
 inline bool computes_in_f32(ElementType type) {
   return type == ElementType::f32 || type == ElementType::f16 || type == ElementType::bf16;
 }
@@ -29,6 +29,12 @@ Dims matmul_dims(const Dims& a, const Dims& b);
 Operand f32_rows(Binding& op, const Operand& operand, size_t axis, std::span<const int64_t> order = {});
 /// The same for the channels of an image.
 Operand f32_pixels(Binding& op, const Operand& image);
+
+/// All leading axes as one.
+Operand as_matrix(Binding& op, const Operand& operand);
+/// Fills in the shape of a product of matrices that are not packed, or of stacks of them, whose batches
+/// broadcast to that of `out`. The rows of `a` and `out` have consecutive elements.
+void describe_stacks(GemmShape& shape, const Operand& a, const Operand& b, const Operand& out);
 
 /// What follows the sums: see Epilogue. Each operand may be absent.
 struct EpilogueOperands {
@@ -94,6 +100,12 @@ class GemmStep {
 /// For floating-point weights.
 void emit_gemm(Binding& op, std::span<GemmPart> parts, Ref a, Weights b, Ref out,
                const EpilogueOperands& epilogue);
+
+void emit_gemm(Binding& op, const MicroKernels& kernels, std::span<GemmPart> parts, Ref a, Weights b, Ref out,
+               const EpilogueOperands& epilogue);
+
+/// The micro-kernels for an f32 B that is not packed: see streams_b. A slim build may lack this choice.
+MicroKernels unpacked_microkernels(const GemmShape& shape, bool may_take_dots);
 
 /// `Plan` is Winograd or WinogradLine.
 template <class Plan>

@@ -1,4 +1,5 @@
 // Replacing each element with what a table in the attributes says of it.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -30,13 +31,17 @@ struct Table {
     }
     check(length_of(*given) == 1 && key_type(element_type_in(*given)) == key_type(values.type()),
           "the default must be one {}", values.type());
-    fallback = converted(attribute_tensor(*given), values.type());
+    const Tensor fallback = converted(attribute_tensor(*given), values.type());
+    Tensor joined(values.type(), {1 + values.size()});
+    std::memcpy(joined.data(), fallback.data(), fallback.byte_size());
+    std::copy_n(static_cast<const std::byte*>(values.data()), values.byte_size(),
+                static_cast<std::byte*>(joined.data()) + fallback.byte_size());
+    values = joined.clone();
   }
 
   ElementType type;  // of the keys, widened
   Dictionary positions;
-  Tensor values;
-  Tensor fallback;
+  Tensor values;  // after the default
 };
 
 const Attribute& encoder_values(const Node& node) {
@@ -76,25 +81,41 @@ void infer_encoder(Inference& op) {
   same_shape(op);
 }
 
+template <size_t size>
+void copy_found(std::byte* out, const Table& table, std::span<const int64_t> found) {
+  const auto* const values = static_cast<const std::byte*>(table.values.data());
+  for (const int64_t position : found) {
+    std::memcpy(out, values + (position + 1) * size, size);
+    out += size;
+  }
+}
+
 void bind_encoder(Binding& op) {
   std::shared_ptr<const Encoder> encoder = compiled<Encoder>(op);
   const Table* table =
       encoder->backward && op.type(0) != ElementType::string ? &*encoder->backward : &*encoder->forward;
   check(key_type(op.type(0)) == table->type, "the keys are of another type than the input");
+  const int64_t count = op.strided_input(0).size();
+  const size_t size = size_of(table->values.type());
+  const auto copy = size == 1   ? copy_found<1>
+                    : size == 2 ? copy_found<2>
+                    : size == 4 ? copy_found<4>
+                    : size == 8 ? copy_found<8>
+                                : copy_found<16>;
   op.step([encoder = std::move(encoder), table, lasts = op.node.prepared != nullptr,
-           x = op.input_as(0, table->type).ref, y = op.output(0).ref,
-           count = op.strided_input(0).size()](Run& run) {
-    const size_t size = size_of(table->values.type());
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t found = table->positions.find(key_at(run.data(x), table->type, i));
-      const void* value = found == Dictionary::absent
-                              ? table->fallback.data()
-                              : static_cast<const std::byte*>(table->values.data()) + found * size;
-      std::memcpy(run.data(y) + i * size, value, size);
-      // A folded node has no prepared table, and its result outlives this step's.
-      if (!lasts && table->values.type() == ElementType::string)
-        run.data<std::string_view>(y)[i] = run.keep_text(run.data<std::string_view>(y)[i]);
-    }
+           x = op.input_as(0, table->type).ref, y = op.output(0).ref, count, size, copy,
+           threads = op.threads_for(4 * static_cast<double>(count))](Run& run) {
+    constexpr int64_t block = 256;
+    run.parallel_ranges(threads, count, block, [&](int64_t begin, int64_t end, int) {
+      for (int64_t found[block]; begin < end; begin += block) {
+        const int64_t some = std::min(block, end - begin);
+        table->positions.find_each(found, run.data(x) + begin * size_of(table->type), table->type, some);
+        copy(run.data(y) + begin * size, *table, std::span(found, some));
+      }
+    });
+    // A folded node has no prepared table, and its result outlives this step's.
+    if (lasts || table->values.type() != ElementType::string) return;
+    for (std::string_view& text : std::span(run.data<std::string_view>(y), count)) text = run.keep_text(text);
   });
 }
 

@@ -1,6 +1,7 @@
 // Preparing numeric features, which lie along the last axis.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "ops/core/attributes/choice.h"
@@ -82,21 +83,51 @@ void bind_imputer(Binding& op) {
 
 enum class Norm { greatest, absolute, euclidean };
 
+using NumberPair = double __attribute__((vector_size(16)));
+
+[[gnu::always_inline]] inline NumberPair pair_at(const double* numbers) {
+  NumberPair pair;
+  std::memcpy(&pair, numbers, sizeof pair);
+  return pair;
+}
+
+/// The greatest passes over NaN.
+template <Norm norm>
+double norm_of(const double* row, int64_t length) {
+  const auto add = [](NumberPair sum, NumberPair x) __attribute__((always_inline)) {
+    if constexpr (norm == Norm::greatest) return x > sum ? x : sum;
+    return sum + (norm == Norm::euclidean ? x * x : x > -x ? x : -x);
+  };
+  constexpr double none = norm == Norm::greatest ? std::numeric_limits<float>::lowest() : 0;
+  NumberPair low = {none, none}, high = low;
+  int64_t i = 0;
+  for (; i + 4 <= length; i += 4) low = add(low, pair_at(row + i)), high = add(high, pair_at(row + i + 2));
+  for (; i < length; ++i) low = add(low, NumberPair{row[i], none});
+  if (norm == Norm::greatest) return std::max(std::max(low[0], low[1]), std::max(high[0], high[1]));
+  const double sum = (low[0] + low[1]) + (high[0] + high[1]);
+  return norm == Norm::euclidean ? std::sqrt(sum) : sum;
+}
+
 void bind_normalizer(Binding& op) {
+  constexpr decltype(&norm_of<Norm::greatest>) norms[] = {norm_of<Norm::greatest>, norm_of<Norm::absolute>,
+                                                          norm_of<Norm::euclidean>};
   const Operand x = op.input_as(0, ElementType::f64);
   op.step([x = x.ref, y = op.output(0).ref, size = x.size(), length = x.rank() ? x.shape.back() : 1,
-           norm = choice<Norm>(op.node, "norm", "MAX L1 L2")](Run& run) {
-    for (int64_t start = 0; start < size; start += length) {
-      const std::span<const double> row(run.data<double>(x) + start, length);
-      double divisor = norm == Norm::greatest ? std::numeric_limits<float>::lowest() : 0;
-      for (const double value : row) {
-        divisor = norm == Norm::greatest
-                      ? std::max(divisor, value)
-                      : divisor + (norm == Norm::absolute ? std::abs(value) : value * value);
+           norm = norms[choice_index(op.node, "norm", "MAX L1 L2")]](Run& run) {
+    using FloatPair = float __attribute__((vector_size(8)));
+    for (int64_t start = 0, count = length; start < size; start += count) {
+      const double* const row = run.data<double>(x) + start;
+      float* const out = run.data<float>(y) + start;
+      const double found = norm(row, count), divisor = found == 0 ? 1 : found;
+      int64_t i = 0;
+      // The reciprocal's error is far below a float's, where it has one.
+      if (const double factor = 1 / divisor; std::isnormal(factor)) {
+        for (; i + 2 <= count; i += 2) {
+          const FloatPair shares = __builtin_convertvector(pair_at(row + i) * factor, FloatPair);
+          std::memcpy(out + i, &shares, sizeof shares);
+        }
       }
-      if (norm == Norm::euclidean) divisor = std::sqrt(divisor);
-      float* next = run.data<float>(y) + start;
-      for (const double value : row) *next++ = static_cast<float>(divisor == 0 ? value : value / divisor);
+      for (; i < count; ++i) out[i] = static_cast<float>(row[i] / divisor);
     }
   });
 }

@@ -25,12 +25,14 @@ void bind_zip(Binding& op) {
   op.step([labels = picked(listed, order), order,
            in_order = std::ssize(order) == listed.size() && std::ranges::is_sorted(order),
            x = feature_rows(op, ElementType::f32), y = op.dynamic_output(0)](Run& run) {
-    const Tensor scores = in_order ? run.owned_value(x).tensor() : picked(run.value(x).tensor(), order);
+    // With tables of their own, the maps need not be copied one by one for the caller.
+    const Tensor keys = labels.clone();
+    const Tensor scores = in_order ? run.value(x).tensor().clone() : picked(run.value(x).tensor(), order);
     require_memory(checked_multiply(x.shape[0], sizeof(Value)));
     std::vector<Value> maps(x.shape[0]);
     const float* row = scores.values<float>().data();
     for (Value& map : maps) {
-      map = Value::map(labels, Tensor::view(x.type, labels.shape(), row, scores.owner()));
+      map = Value::map(keys, Tensor::view(x.type, labels.shape(), row, scores.owner()));
       row += labels.size();
     }
     run.set_value(y, Value::sequence(std::move(maps)));
@@ -111,9 +113,11 @@ void bind_cast(Binding& op) {
     const std::span<const int64_t> keys = map.map_keys().values<int64_t>();
     constexpr std::string_view padding = "0.f";  // ONNX Runtime's
     Shape order(keys);
-    std::ranges::sort(order);
+    if (!sparse && !std::ranges::is_sorted(order)) std::ranges::sort(order);
     run.set_value(y, scattered(cast(run, map.map_values(), type), sparse ? limit : std::ssize(keys), padding,
                                [&](int64_t i) -> int64_t {
+                                 if (!sparse && order[i] == keys[i] && (i == 0 || order[i - 1] < keys[i]))
+                                   return i;
                                  if (!sparse) return std::ranges::lower_bound(order, keys[i]) - order.begin();
                                  check(keys[i] >= 0, "the key {} is no position", keys[i]);
                                  return keys[i] < limit ? keys[i] : -1;

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "kernels/elementwise/unary.h"
+#include "kernels/gemm/in_place/microkernel.h"
 #include "kernels/misc/row_products.h"
 #include "kernels/simd/dispatch.h"
 #include "ops/core/attributes/choice.h"
@@ -81,22 +83,61 @@ class Machine {
           "{} numbers do not make {} vectors of {} features", vectors_.size(), vector_count, features);
   }
 
-  int64_t work_size() const { return vector_count + classes_ * (classes_ + 1); }
+  int64_t work_size() const { return classes_ * (classes_ + 1); }
+  /// Of a row of kernel values.
+  int64_t padded_count() const {
+    return linear_ ? vector_count : round_up(vector_count, products_.panel_width);
+  }
 
-  /// Returns the best class.
-  int64_t score(const float* x, int64_t features, double* work, std::span<double> scores) const {
-    const RowProductKernels& products = kernels<RowProductKernels>();
-    (kernel_ == KernelType::radial ? products.squared_distances : products.dots)(work, x, vectors_.data(),
-                                                                                 vector_count, features);
-    for (int64_t i = 0; i < vector_count; ++i) work[i] = kernel_value(work[i]);
+  /// The support vectors, as RowProducts has them.
+  Tensor panels() const {
+    const int64_t features = std::ssize(vectors_) / vector_count, step = products_.panel_width;
+    if (linear_) return {ElementType::f32, {0}};
+    Tensor packed(ElementType::f32, {padded_count(), features});
+    float* next = packed.values<float>().data();
+    for (int64_t first = 0; first < vector_count; first += step) {
+      for (int64_t k = 0; k < features; ++k) {
+        for (int64_t i = first; i < first + step; ++i)
+          *next++ = vectors_[std::min(i, vector_count - 1) * features + k];
+      }
+    }
+    return packed;
+  }
+
+  /// The kernel's value for each row and vector.
+  void evaluate(float* values, const float* x, int64_t rows, int64_t features, const Tensor& panels) const {
+    if (linear_) {
+      return kernels<InPlaceLoops<float>>().dots(
+          {rows, features, vector_count, x, features, vectors_.data(), features, values, vector_count}, 1);
+    }
+    const bool radial = kernel_ == KernelType::radial, plain = kernel_ == KernelType::linear;
+    (radial ? products_.squared_distances
+            : products_.dots)({values, x, rows, features, static_cast<const float*>(panels.data()),
+                               padded_count() / products_.panel_width,
+                               plain    ? 1
+                               : radial ? -gamma_
+                                        : gamma_,
+                               plain || radial ? 0 : shift_});
+    const int64_t count = rows * padded_count();
+    if (radial || kernel_ == KernelType::sigmoid) {
+      kernels<UnaryKernels>().apply({radial ? Unary::exp : Unary::tanh}, values, 0, values, 0, 1, count);
+    } else if (!plain && degree_ >= 1 && degree_ <= 16 && degree_ == std::floor(degree_)) {
+      products_.raise(values, count, static_cast<int>(degree_));
+    } else if (!plain) {
+      for (float& value : std::span(values, count)) value = std::pow(value, degree_);
+    }
+  }
+
+  /// From a row's kernel values. Returns the best class.
+  int64_t score(const float* values, double* work, std::span<double> scores) const {
     int64_t best = 0;
     if (linear_) {
-      for (int64_t i = 0; i < width; ++i) scores[i] = work[i] + rho_[0];
+      for (int64_t i = 0; i < width; ++i) scores[i] = static_cast<double>(values[i]) + rho_[0];
       best = best_class(scores);
     } else if (classes_) {
-      best = compare_pairs(work, work + vector_count, scores);
+      best = compare_pairs(values, work, scores);
     } else {
-      scores[0] = weighted_sum(work, 0, 0, vector_count) + rho_[0];
+      scores[0] = weighted_sum(values, 0, 0, vector_count) + rho_[0];
     }
     if (one_class_) scores[0] = scores[0] > 0 ? 1 : -1;
     if (classes_ == 2 && !linear_ && slopes_.empty()) {
@@ -123,26 +164,16 @@ class Machine {
           "prob_a and prob_b need {} entries each, or none", pairs);
   }
 
-  double kernel_value(double product) const {
-    switch (kernel_) {
-      case KernelType::polynomial: return std::pow(gamma_ * product + shift_, degree_);
-      case KernelType::radial: return std::exp(-gamma_ * product);
-      case KernelType::sigmoid: return std::tanh(gamma_ * product + shift_);
-      default: return product;
-    }
-  }
-
-  double weighted_sum(const double* values, int64_t row, int64_t begin, int64_t end) const {
-    double sum = 0;
-    for (int64_t i = begin; i < end; ++i) sum += coefficients_[row * vector_count + i] * values[i];
-    return sum;
+  double weighted_sum(const float* values, int64_t row, int64_t begin, int64_t end) const {
+    return products_.weighted_sum(values + begin, coefficients_.data() + row * vector_count + begin,
+                                  end - begin);
   }
 
   /// Each pair of classes votes for one of the two. The scores are the pairs' decisions, or probabilities.
-  int64_t compare_pairs(const double* values, double* work, std::span<double> scores) const {
+  int64_t compare_pairs(const float* values, double* work, std::span<double> scores) const {
     const std::span<double> votes(work, classes_);
     double* q = work + classes_;
-    std::fill_n(work, classes_ * (classes_ + 1), 0);
+    std::fill_n(work, slopes_.empty() ? classes_ : work_size(), 0);
     for (int64_t i = 0, pair = 0; i < classes_; ++i) {
       for (int64_t j = i + 1; j < classes_; ++j, ++pair) {
         const double decision = weighted_sum(values, j - 1, starts_[i], starts_[i + 1]) +
@@ -164,14 +195,21 @@ class Machine {
     return best;
   }
 
+  const RowProductKernels& products_ = kernels<RowProductKernels>();
   int64_t classes_;  // 0 for a regressor
   KernelType kernel_;
   PostTransform transform_;
   bool one_class_;
   bool linear_;
-  double gamma_ = 0, shift_ = 0, degree_ = 0;
+  float gamma_ = 0, shift_ = 0, degree_ = 0;
   std::span<const float> vectors_, coefficients_, rho_, slopes_, offsets_;
   Shape starts_{0};  // of each class's vectors
+};
+
+struct SupportVectors {
+  explicit SupportVectors(const Node& node) : panels(Machine(node, Dim::unknown()).panels()) {}
+
+  Tensor panels;
 };
 
 void infer_machine(Inference& op) {
@@ -185,16 +223,24 @@ void bind_machine(Binding& op) {
   const int64_t rows = x.shape[0], features = x.shape[1];
   const Machine machine(op.node, features);
   const double products = static_cast<double>(rows) * static_cast<double>(machine.vector_count);
-  const int threads = op.threads_for(products * (8 + static_cast<double>(features) / 16));
+  const int64_t block = std::min<int64_t>(rows, 16), room = block * machine.padded_count();
+  const int threads =
+      op.threads_for(products * (1 + static_cast<double>(features) / 32) + 30 * static_cast<double>(rows),
+                     ceil_div(rows, block));
   const Operand classes = op.temporary(ElementType::i64, {rows});
-  op.step([machine, x = x.ref, rows, features, threads, classes = classes.ref,
-           y = op.output_as(op.output_count() - 1, ElementType::f64).ref,
+  op.step([machine, vectors = compiled<SupportVectors>(op), x = x.ref, rows, features, block, room, threads,
+           classes = classes.ref, y = op.output_as(op.output_count() - 1, ElementType::f64).ref,
+           kernel_values = op.temporary(ElementType::f32, {threads, room}).ref,
            work = op.temporary(ElementType::f64, {threads, machine.work_size()}).ref](Run& run) {
-    run.parallel_for(threads, rows, [&](int64_t row, int worker) {
-      run.data<int64_t>(classes)[row] =
-          machine.score(run.data<float>(x) + row * features, features,
-                        run.data<double>(work) + worker * machine.work_size(),
-                        std::span(run.data<double>(y) + row * machine.width, machine.width));
+    run.parallel_for(threads, ceil_div(rows, block), [&](int64_t task, int worker) {
+      const int64_t first = task * block, end = std::min(first + block, rows), stride = room / block;
+      float* values = run.data<float>(kernel_values) + worker * room;
+      machine.evaluate(values, run.data<float>(x) + first * features, end - first, features, vectors->panels);
+      for (int64_t row = first; row < end; ++row, values += stride) {
+        run.data<int64_t>(classes)[row] =
+            machine.score(values, run.data<double>(work) + worker * machine.work_size(),
+                          std::span(run.data<double>(y) + row * machine.width, machine.width));
+      }
     });
   });
   if (op.output_count() == 2) emit_labels(op, classes);
@@ -214,6 +260,7 @@ extern const Operator op_ml_SVMClassifier = {
         "support_vectors:floats? vectors_per_class:ints?",
     .infer = infer_machine,
     .bind = bind_machine,
+    .prepare = prepare_as<SupportVectors>,
     .calls = "Gather",
 };
 
@@ -229,6 +276,7 @@ extern const Operator op_ml_SVMRegressor = {
         "post_transform:string=NONE rho:floats? support_vectors:floats?",
     .infer = infer_machine,
     .bind = bind_machine,
+    .prepare = prepare_as<SupportVectors>,
 };
 
 }  // namespace lissom

@@ -24,20 +24,23 @@ class Dictionary {
   /// Adds the key, as `absent`, if it is new. The reference lasts until the next addition.
   int64_t& operator[](std::string_view key);
   int64_t find(std::string_view key) const;
+  /// The same for each of some elements: see key_at.
+  void find_each(int64_t* found, const void* elements, ElementType type, int64_t count) const;
 
  private:
   struct Entry {
-    size_t start;  // in keys_
+    uint64_t hash;  // which tells apart all keys of one length up to 8
+    size_t start;   // in keys_, which has only the longer ones
     size_t length;
     int64_t value;
   };
 
-  std::string_view key_of(const Entry& entry) const { return {keys_.data() + entry.start, entry.length}; }
-  size_t slot_of(std::string_view key) const;
+  size_t slot_of(std::string_view key, uint64_t hash) const;
 
   std::string keys_;
   std::vector<Entry> entries_;
   std::vector<uint32_t> slots_;  // an entry's position plus 1, or 0
+  int shift_;                    // from a hash to its first slot
 };
 
 template <class T>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/core/work_meter.h"
+#include "ops/text/regex_automaton.h"
 
 namespace lissom {
 namespace {
@@ -19,7 +20,7 @@ bool includes(const Regex::Member& member, char32_t character) {
          (member.script != no_script && member.script == script_of(character));
 }
 
-bool is_word(char byte) { return includes({.ascii = "09AZ__az"}, static_cast<uint8_t>(byte)); }
+bool is_word(char byte) { return Regex::is_word(static_cast<uint8_t>(byte)); }
 
 bool holds(Code assertion, std::string_view text, size_t position) {
   const bool first = position == 0, last = position == text.size();
@@ -36,6 +37,8 @@ bool holds(Code assertion, std::string_view text, size_t position) {
 
 }  // namespace
 
+bool Regex::is_word(char32_t character) { return includes({.ascii = "09AZ__az"}, character); }
+
 bool Regex::Class::computes(std::span<const Member> all, char32_t character) const {
   if (character == no_character) return false;
   const std::array<char32_t, 4> cases = ignores_case ? cases_of(character) : std::array<char32_t, 4>{};
@@ -48,9 +51,34 @@ bool Regex::Class::computes(std::span<const Member> all, char32_t character) con
   return negated;
 }
 
+CachedRegex::~CachedRegex() {
+  for (const std::atomic<Automaton*>& spare : spares_) delete spare.load();
+}
+
+std::unique_ptr<Automaton> CachedRegex::take_automaton() const {
+  for (std::atomic<Automaton*>& spare : spares_) {
+    if (Automaton* const taken = spare.exchange(nullptr)) return std::unique_ptr<Automaton>(taken);
+  }
+  return Automaton::suits(*this) ? std::make_unique<Automaton>(*this) : nullptr;
+}
+
+void CachedRegex::keep(std::unique_ptr<Automaton> automaton) const {
+  for (std::atomic<Automaton*>& spare : spares_) {
+    if (automaton) automaton.reset(spare.exchange(automaton.release()));
+  }
+}
+
 Matcher::Matcher(const Regex& regex, WorkMeter* meter)
     : regex_(regex), meter_(meter), visited_(regex.program.size() + 1) {}
+Matcher::Matcher(const CachedRegex& regex, WorkMeter* meter)
+    : Matcher(static_cast<const Regex&>(regex), meter) {
+  automaton_ = regex.take_automaton();
+}
 Matcher::~Matcher() = default;
+
+void Matcher::finish() {
+  if (automaton_) static_cast<const CachedRegex&>(regex_).keep(std::move(automaton_));
+}
 
 /// Adds to `next_` what the thread reaches without reading a character.
 void Matcher::follow(Thread thread, std::string_view text, size_t position) {
@@ -76,6 +104,22 @@ void Matcher::follow(Thread thread, std::string_view text, size_t position) {
 }
 
 std::optional<std::string_view> Matcher::find(std::string_view text, size_t from, bool anchored) {
+  if (!automaton_) return simulate(text, from, anchored);
+  // Trying each start in turn could take quadratic time, so only so much may be read in vain.
+  for (int64_t allowance = 256; allowance > 0; allowance += 16) {
+    const Automaton::Outcome outcome = automaton_->longest_match(*this, text, from);
+    if (!outcome.is_known) break;
+    if (outcome.end != std::string_view::npos) return text.substr(from, outcome.end - from);
+    if (anchored || from == text.size()) return std::nullopt;
+    allowance -= static_cast<int64_t>(outcome.read);
+    try_next_character(text, from);
+  }
+  const std::optional<std::string_view> match = simulate(text, from, anchored);
+  automaton_->note_simulated(match ? match->data() + match->size() - text.data() - from : text.size() - from);
+  return match;
+}
+
+std::optional<std::string_view> Matcher::simulate(std::string_view text, size_t from, bool anchored) {
   std::optional<std::string_view> best;
   size_t best_start = 0;
   next_.clear();

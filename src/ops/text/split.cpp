@@ -1,5 +1,6 @@
 // Cutting strings into pieces, which lie along a new last axis.
 #include <algorithm>
+#include <forward_list>
 #include <utility>
 
 #include "ops/core/attributes/lists.h"
@@ -81,26 +82,28 @@ class Tokenizer {
     if (expression == "." || (separators.size() == 1 && separators[0].empty())) {
       check(shortest_ == 1, "tokens of one character cannot have {}", shortest_);
       separates_ = false;
-      patterns_.emplace_back("(?s).");
+      patterns_.emplace_front("(?s).");
     } else if (separates_) {
-      for (const std::string& separator : separators) patterns_.emplace_back(separator);
+      for (const std::string& separator : separators) patterns_.emplace_front(separator);
     } else {
-      patterns_.emplace_back(expression);
+      patterns_.emplace_front(expression);
     }
   }
 
   Tensor apply(const Run& run, const Operand& input) const {
+    WorkMeter meter(run);
+    std::forward_list<Matcher> matchers;
+    for (const CachedRegex& pattern : patterns_) matchers.emplace_front(pattern, &meter);
     Tensor result = cut_each(run, input, padding_, nullptr, [&](std::string_view text, Pieces& pieces) {
       Pieces tokens{text};
-      for (const Regex& pattern : patterns_) {
-        WorkMeter meter(run);
-        Matcher matcher(pattern, &meter);
+      for (Matcher& matcher : matchers) {
         for (const std::string_view token : std::exchange(tokens, {})) cut(run, matcher, token, tokens);
       }
       if (marks_) pieces.push_back("\2");
       pieces.append(tokens);
       if (marks_) pieces.push_back("\3");
     });
+    for (Matcher& matcher : matchers) matcher.finish();
     if (!marks_ || result.shape().back() != 2) return result;
     Shape shape = result.shape();
     shape.back() = 0;  // marks stand only around tokens, of which some string must have one
@@ -131,7 +134,7 @@ class Tokenizer {
   bool separates_;
   int64_t shortest_;
   std::string padding_;
-  std::vector<Regex> patterns_;
+  std::forward_list<CachedRegex> patterns_;  // the last first
 };
 
 /// An empty input gains no axis.

@@ -15,17 +15,24 @@ void bind_concat(Binding& op) {
   const Operand y = op.output(0);
   const auto whole = [&](size_t i) { return op.arranged(op.strided_input(i).expanded(y.shape)).ref; };
   op.step([a = whole(0), b = whole(1), y = y.ref, count = y.size()](Run& run) {
+    const std::string_view *const left = run.data<std::string_view>(a), *const right =
+                                                                            run.data<std::string_view>(b);
+    // Many results share one text, since keeping each would take longer than making it.
     std::string text;
-    for (int64_t i = 0; i < count; ++i) {
-      text = run.data<std::string_view>(a)[i];
-      text += run.data<std::string_view>(b)[i];
-      run.data<std::string_view>(y)[i] = run.keep_text(text);
+    for (int64_t first = 0, end = 0; first < count; first = end, text.clear()) {
+      for (; end < count && text.size() < 16 << 10; ++end) text.append(left[end]).append(right[end]);
+      const char* next = run.keep_text(text).data();
+      for (int64_t i = first; i < end; ++i) {
+        const size_t length = left[i].size() + right[i].size();
+        run.data<std::string_view>(y)[i] = {next, length};
+        next += length;
+      }
     }
   });
 }
 
-struct Pattern : Regex {
-  explicit Pattern(const Node& node) : Regex(node.text("pattern")) {}
+struct Pattern : CachedRegex {
+  explicit Pattern(const Node& node) : CachedRegex(node.text("pattern")) {}
 };
 
 void bind_full_match(Binding& op) {
@@ -33,9 +40,9 @@ void bind_full_match(Binding& op) {
            count = op.strided_input(0).size()](Run& run) {
     WorkMeter meter(run);
     Matcher matcher(*pattern, &meter);
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0; i < count; ++i)
       run.data<bool>(y)[i] = matcher.matches_whole(run.data<std::string_view>(x)[i]);
-    }
+    matcher.finish();
   });
 }
 

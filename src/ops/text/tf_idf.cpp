@@ -1,6 +1,7 @@
 // TfIdfVectorizer counts n-grams by walking a trie over the numbers of their tokens.
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "ops/core/attributes/choice.h"
 #include "ops/core/attributes/lists.h"
@@ -48,14 +49,16 @@ class Grams {
   void count_row(const std::byte* row, std::span<int64_t> tokens, std::span<float> counts,
                  WorkMeter meter) const {
     const int64_t length = std::ssize(tokens);
-    for (int64_t i = 0; i < length; ++i) tokens[i] = tokens_.find(key_at(row, type, i));
-    std::ranges::fill(counts, 0.0f);
+    tokens_.find_each(tokens.data(), row, type, length);
+    std::memset(counts.data(), 0, counts.size_bytes());
     for (int64_t skip = 0; skip <= std::min(skips_, length); ++skip) {
       // Skipping makes no new 1-grams.
       const int64_t shortest = skip ? std::max<int64_t>(shortest_, 2) : shortest_;
       for (int64_t start = 0; start < length; ++start) {
+        meter.add();
         int64_t state = 0;
-        for (int64_t n = 1, at = start; n <= longest_ && at < length; ++n, at += skip + 1) {
+        for (int64_t n = 1, at = start; n <= longest_ && at < length && tokens[at] != Dictionary::absent;
+             ++n, at += skip + 1) {
           meter.add();
           state = edges_.find(as_key(std::array{state, tokens[at]}));
           if (state == Dictionary::absent) break;

@@ -44,6 +44,10 @@ test_quantized_embedding = table(
 test_inverse = table(
     contrib("Inverse", [[[0.0, 2.0], [4.0, 0.0]]], expected=[[[0.0, 0.25], [0.5, 0.0]]]),
     contrib("Inverse", [random(2, 3, 9, 9) + np.eye(9, dtype=np.float32)[::-1] * 9]),
+    [
+        contrib("Inverse", [x], expected=[np.linalg.inv(x)])
+        for x in (random(2, size, size, dtype=np.float64) for size in (16, 17, 35, 83))
+    ],
     contrib("Inverse", [[[0.0]]], expected=[[[np.inf]]]),
     contrib("Inverse", [random(2, 3)], error="square"),
 )

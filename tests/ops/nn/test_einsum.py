@@ -54,6 +54,8 @@ test_det = table(
     [det(random(2, 3, 5, 5, dtype=dtype)) for dtype in (np.float32, np.float64, np.float16, bfloat16)],
     det(np.float32([[0, 2], [3, 0]])),
     det(np.float32([[1, 2, 3], [2, 4, 6], [0, 0, 1]])),
+    [det(random(2, size, size, dtype=np.float64)) for size in (16, 17, 35, 83)],
+    Case("Det", [random(40, 40)[[*range(39), 3]]], expected=np.zeros((), np.float32)),
     det(random(2, 0, 0)),
     Case("Det", [random(2, 3)], error="square"),
 )

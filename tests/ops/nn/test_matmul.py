@@ -52,6 +52,44 @@ test_matmul = table(
     Case("MatMul", [1.0, whole(1, 2)], error="rank 1 or more"),
 )
 
+# Each way to read a B that is not packed, with the remainders of its rows, terms and columns.
+UNPACKED = [
+    (1, 7, 64),
+    (2, 9, 67),
+    (5, 37, 1030),
+    (12, 18, 71),
+    (1, 17, 3),
+    (8, 45, 9),
+    (41, 19, 2),
+    (29, 300, 77),
+    (270, 5, 3),
+    (1, 3, 4200),
+]
+
+
+def unpacked(rows, depth, columns, dtype, transposed):
+    a, b, c = (whole(*shape, dtype=dtype) for shape in ([rows, depth], [depth, columns], [columns]))
+    return Case("Gemm", [a, b.T.copy() if transposed else b, c], {"transB": transposed}, expected=a @ b + c)
+
+
+test_unpacked_matrices = table(
+    (unpacked(*sizes, dtype, t) for sizes in UNPACKED for dtype in (np.float32, np.float64) for t in (0, 1)),
+    (matmul([m, k], [k, n], dtype) for m, k, n in UNPACKED for dtype in (np.int32, np.int64)),
+    (
+        matmul([2, 1, 3, 21], [3, 21, n], dtype)
+        for n in (5, 70)
+        for dtype in (np.float32, np.float64, np.int32)
+    ),
+    matmul([30, 0], [0, 70], np.float64),
+    Case("Gemm", [whole(3, 20), whole(20, 81), whole(3, 81)], {"alpha": 0.5}),
+    Case("Gemm", [whole(3, 0), whole(0, 65), whole(65)]),
+    Case(
+        "MatMul",
+        [np.full((1, 17), 2**30 + 1, np.int32), np.full((17, 9), 5, np.int32)],
+        expected=np.full((1, 9), 2**30 + 85, np.int32),
+    ),
+)
+
 test_gemm = table(
     (
         Case(
