@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "format/ort/reader.h"
 #include "format/tensor_storage.h"
+#include "kernels/elementwise/typed.h"
 #include "ops/attention/key_value_cache.h"
 #include "ops/conv/dilation.h"
 #include "ops/conv/plane_pool.h"

@@ -94,8 +94,6 @@ TEST_P(BlockTest, Comparisons) {
   const BlockKernels& table = kernels<BlockKernels>(GetParam());
   for (const int64_t count : lengths) {
     expect_comparisons(table.compare_f32, awkward_floats(count, 1), awkward_floats(count, 2));
-    const std::vector<float> a = random_floats(count, -4, 4, 1), b = random_floats(count, -4, 4, 2);
-    expect_comparisons<int32_t>(table.compare_i32, {a.begin(), a.end()}, {b.begin(), b.end()});
   }
 }
 

@@ -45,9 +45,8 @@ struct BlockKernels {
   BlockFunction widen_f16;
   BlockFunction narrow_f16;
 
-  // These give booleans, and are indexed by Comparison.
+  /// By Comparison. They give booleans.
   BlockFunction compare_f32[3];
-  BlockFunction compare_i32[3];
 
   /// By Bitwise, on integers or booleans of any size.
   BlockFunction bitwise[3];

@@ -1,13 +1,8 @@
 #include "kernels/elementwise/block.h"
 
 #include "kernels/elementwise/unary.h"
+#include "kernels/simd/independent.h"
 #include "kernels/simd/vector_math.h"
-
-#if defined(__clang__)
-#define LISSOM_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define LISSOM_INDEPENDENT _Pragma("GCC ivdep")
-#endif
 
 namespace lissom::LISSOM_ISA {
 namespace {
@@ -218,8 +213,6 @@ constexpr BlockKernels table = {
     .narrow_f16 = narrow_f16,
     .compare_f32 = {compare<float, Comparison::equal>, compare<float, Comparison::less>,
                     compare<float, Comparison::less_or_equal>},
-    .compare_i32 = {compare<int32_t, Comparison::equal>, compare<int32_t, Comparison::less>,
-                    compare<int32_t, Comparison::less_or_equal>},
     .bitwise = {bitwise<Bitwise::both>, bitwise<Bitwise::either>, bitwise<Bitwise::different>},
     .select = {select_elements<1>, select_elements<2>, select_elements<4>, select_elements<8>,
                select_elements<16>},

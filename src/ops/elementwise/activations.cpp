@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "base/types/element_traits.h"
 #include "ops/elementwise/formula.h"
 
 namespace lissom {
@@ -111,7 +112,7 @@ Term rectified(const Node&, Term x) { return apply(Binary::max, x, number(0, x))
 
 [[gnu::noinline]] void bind_formula(Binding& binding, Term formula(const Node&, Term)) {
   Program program(binding);
-  program.write_output(0, formula(binding.node, program.input(0)));
+  program.write_output(0, formula(binding.node, program.narrow_input(0)));
 }
 
 template <Term formula(const Node&, Term)>
@@ -166,19 +167,20 @@ void bind_clip(Binding& binding) {
   if (VectorOperation operation; binding.type(0) == f32 && clip_as_vector_operation(node, operation))
     return bind_vector_operation(binding);
   Program program(binding);
-  Term x = program.input(0);
+  Term x = program.narrow_input(0);
   for (const size_t side : {0, 1}) {
     const auto limit = [&](Term bound) {  // a bound of NaN is none
+      if (types::integers.contains(x.type())) return apply(side ? Binary::min : Binary::max, x, bound);
       const Term beyond = side ? is_less(bound, x) : is_less(x, bound);
-      x = select(beyond, bound, x);
+      return select(beyond, bound, x);
     };
     if (const char* name = side ? "max" : "min"; node.has(name)) {
-      limit(number(node.real(name), x));
+      x = limit(number(node.real(name), x));
     } else if (binding.has_input(side + 1)) {
       const Term bound = program.read(binding.reshaped(binding.strided_input(side + 1), {}));
-      limit(program.convert(bound, x.type()));
+      x = limit(program.convert(bound, x.type()));
     } else if (const std::optional<double> largest = largest_finite(binding.type(0))) {
-      limit(number(side ? *largest : -*largest, x));
+      x = limit(number(side ? *largest : -*largest, x));
     }
   }
   program.write_output(0, x);

@@ -84,21 +84,24 @@ constexpr auto integer_power = [](int64_t base, int64_t exponent) -> int64_t {
 
 void bind_pow(Binding& binding) {
   Program program(binding);
-  const Term x = program.input(0);
-  if (types::integers.contains(x.type()) && types::integers.contains(binding.type(1))) {
-    const Term exponent = program.convert(program.raw_input(1), i64);
-    const BlockFunction function = binding.type(0) == i32
-                                       ? scalar_function<int64_t>(i64, integer_power<INT32_MIN>)
-                                       : scalar_function<int64_t>(i64, integer_power<INT64_MIN>);
-    return program.write_output(0, program.emit(function, i64, {x, exponent}, cost::scalar_function));
-  }
+  const Term x = program.narrow_input(0);
   Term exponent = program.raw_input(1);
-  if (types::integers.contains(exponent.type()) && binding.strided_input(1).size() == 1) {
+  const bool whole_exponent = types::integers.contains(exponent.type());
+  if (whole_exponent && binding.strided_input(1).size() == 1) {
     if (const std::optional<Tensor> known = binding.peek_tensor(1))
       exponent = program.constant(converted(*known, f64).values<double>()[0], f64);
   }
-  // f32 lanes are for exponents that they hold exactly: a long integer must keep its parity.
   const std::optional<double> known = program.value_of(exponent);
+  if (types::integers.contains(x.type()) && whole_exponent) {
+    if (known == 2) return program.write_output(0, x * x);
+    exponent = program.convert(program.raw_input(1), i64);
+    const BlockFunction function = binding.type(0) == i32
+                                       ? scalar_function<int64_t>(i64, integer_power<INT32_MIN>)
+                                       : scalar_function<int64_t>(i64, integer_power<INT64_MIN>);
+    return program.write_output(
+        0, program.emit(function, i64, {program.input(0), exponent}, cost::scalar_function));
+  }
+  // f32 lanes are for exponents that they hold exactly: a long integer must keep its parity.
   const bool fits = lane_type(exponent.type()) == f32 || (known && static_cast<float>(*known) == *known);
   const Term result = power(program.convert(x, x.type() == f32 && fits ? f32 : f64), exponent);
   program.write_output(0, cast(result, binding.type(0)));
@@ -126,8 +129,22 @@ void infer_mod(Inference& op) {
   broadcast_shape(op);
 }
 
+/// For integers that wrap around. A floored remainder has the divisor's sign.
+Term remainder_by_division(Term a, Term b, bool floored) {
+  const Term remainder = a - a / b * b;
+  if (!floored || types::unsigned_integers.contains(a.type())) return remainder;
+  const Term zero = number(0, a);
+  const Term opposed = compare(Comparison::less, apply(Bitwise::different, remainder, b), zero);
+  return select(compare(Comparison::equal, remainder, zero), zero, select(opposed, remainder + b, remainder));
+}
+
 void bind_mod(Binding& binding) {
   Program program(binding);
+  if (divides_in_vectors(binding.type(0))) {
+    const Term a = program.raw_input(0);
+    return program.write_output(
+        0, remainder_by_division(a, program.raw_input(1), !binding.node.integer("fmod")));
+  }
   const Term a = program.input(0);
   const BlockFunction function =
       binding.node.integer("fmod") || a.type() == u64

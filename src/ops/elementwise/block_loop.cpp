@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/arithmetic.h"
+#include "base/features.h"
 #include "base/memory/allocation.h"
 
 namespace lissom {
@@ -220,6 +221,11 @@ void emit_single_call(Binding& binding, const BlockLoop& loop) {
 
 }  // namespace
 
+const TypedKernels* typed_loops() {
+  const auto find = if_linked<typed_kernels>();
+  return find ? find() : nullptr;
+}
+
 Shape preferred_order(const Shape& shape, std::span<const Operand> sources) {
   const Operand* largest = &sources[0];
   for (const Operand& source : sources.subspan(1)) {
@@ -239,10 +245,11 @@ void emit_block_loop(Binding& binding, const Operand& target, const Shape& order
   const Shape axes = merge_axes(target.shape, order, operands);
   const size_t record = 1 + operands.size();
 
+  const TypedKernels* typed = code.element_size == sizeof(float) ? nullptr : typed_loops();
   BlockLoop loop{.code = std::move(code),
                  .target = target.ref,
                  .target_element_size = static_cast<int64_t>(size_of(target.type)),
-                 .gather = kernels<BlockKernels>().gather,
+                 .gather = typed ? typed->gather : kernels<BlockKernels>().gather,
                  .rows = axes[record],
                  .columns = axes[0],
                  .outer_axes = axes.from(2 * record)};

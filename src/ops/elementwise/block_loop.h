@@ -5,10 +5,13 @@
 #include <span>
 #include <vector>
 
-#include "kernels/elementwise/block.h"
+#include "kernels/elementwise/typed.h"
 #include "ops/core/binding.h"
 
 namespace lissom {
+
+/// Null if the build or the instruction set has none.
+const TypedKernels* typed_loops();
 
 /// Slot 0 is a block of the target. The sources follow, and then the registers.
 struct Instruction {

@@ -30,6 +30,10 @@ constexpr auto truncated = []<class Real>(Real x) -> Integer {
 /// From f32 or f64 to an integer type of 8 bits or more.
 Term truncate(Term x, ElementType type) {
   if (size_of(type) < 4) return x.program->convert(truncate(x, i32), type);
+  if (const TypedKernels* typed = typed_loops()) {
+    if (const BlockFunction loop = typed->truncate(x.type(), type))
+      return x.program->emit(loop, type, {x}, 2 * cost::vector);
+  }
   const BlockFunction function = type == i32   ? scalar_function<float, double>(x.type(), truncated<int32_t>)
                                  : type == u32 ? scalar_function<float, double>(x.type(), truncated<uint32_t>)
                                  : type == i64

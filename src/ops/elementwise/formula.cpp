@@ -66,6 +66,13 @@ constexpr auto quotient = []<class T>(T a, T b) -> T {
   return a / b;
 };
 
+void divide_i32(const Block& block) {
+  const TypedKernels& typed = *typed_loops();
+  check(!typed.has_zero(static_cast<const int32_t*>(block.arguments[1]), block.count),
+        "an integer is divided by zero");
+  typed.binary(Binary::div, i32)(block);
+}
+
 BlockFunction scalar_binary(Binary operation, ElementType type) {
   // Signed integers wrap by borrowing the loops of unsigned ones.
   const ElementType wrapping = type == f64 ? f64 : u64;
@@ -132,14 +139,21 @@ Term apply(UnaryOperation operation, Term x) {
     return program.emit(kernels<BlockKernels>().unary, f32, {x}, slow ? cost::vector_function : cost::vector,
                         {.unary = operation});
   }
+  if (function == Unary::square) return x * x;
   if (x.type() != f64) {
-    if (function == Unary::square) return x * x;
     if (function == Unary::neg) return number(0, x) - x;
-    if (function == Unary::abs) return x.type() == u64 ? x : apply(Binary::max, x, number(0, x) - x);
+    if (function == Unary::abs)
+      return types::unsigned_integers.contains(x.type()) ? x : apply(Binary::max, x, number(0, x) - x);
   }
-  const Term result = program.emit(apply_to_doubles, f64, {program.convert(x, f64)}, cost::scalar_function,
-                                   {.unary = operation});
+  const TypedKernels* typed = typed_loops();
+  const BlockFunction loop = typed ? typed->unary(function) : nullptr;
+  const Term result = program.emit(loop ? loop : apply_to_doubles, f64, {program.convert(x, f64)},
+                                   loop ? cost::scalar : cost::scalar_function, {.unary = operation});
   return program.convert(result, x.type());
+}
+
+bool divides_in_vectors(ElementType type) {
+  return typed_loops() && TypeSet{i8, u8, i16, u16, i32}.contains(type);
 }
 
 Term apply(Binary operation, Term a, Term b) {
@@ -147,7 +161,14 @@ Term apply(Binary operation, Term a, Term b) {
   const ElementType type = a.type();
   if (type != f32) {
     if (operation == Binary::prelu) return select(compare(Comparison::less, a, number(0, a)), a * b, a);
-    return program.emit(scalar_binary(operation, type), type, {a, b}, cost::scalar);
+    const bool divides = operation == Binary::div && divides_in_vectors(type);
+    const TypedKernels* typed = typed_loops();
+    const BlockFunction loop = divides ? divide_i32 : typed ? typed->binary(operation, type) : nullptr;
+    const ElementType wide = divides ? i32 : loop ? type : lane_type(type);
+    const Term result = program.emit(loop ? loop : scalar_binary(operation, wide), wide,
+                                     {program.convert(a, wide), program.convert(b, wide)},
+                                     loop && !divides ? 2 * cost::vector : cost::scalar);
+    return program.convert(result, type);
   }
   for (const bool number_is_first : {false, true}) {
     const std::optional<double> c = program.value_of(number_is_first ? a : b);
@@ -172,13 +193,16 @@ Term power(Term base, Term exponent) {
 Term compare(Comparison comparison, Term a, Term b) {
   Program& program = *a.program;
   ElementType type = a.type();
-  if (type != i32 && type != string) type = size_of(type) <= 2 ? f32 : lane_type(type);
+  if (const TypedKernels* typed = typed_loops()) {
+    if (const BlockFunction loop = typed->compare(comparison, type))
+      return program.emit(loop, boolean, {a, b}, 2 * cost::vector);
+  }
+  if (type != string) type = size_of(type) <= 2 ? f32 : lane_type(type);
   a = program.convert(a, type);
   b = program.convert(b, type);
-  if (type == f32 || type == i32) {
-    const BlockKernels& table = kernels<BlockKernels>();
-    const BlockFunction* functions = type == f32 ? table.compare_f32 : table.compare_i32;
-    return program.emit(functions[static_cast<int>(comparison)], boolean, {a, b}, cost::vector);
+  if (type == f32) {
+    return program.emit(kernels<BlockKernels>().compare_f32[static_cast<int>(comparison)], boolean, {a, b},
+                        cost::vector);
   }
   const BlockFunction function =
       comparison == Comparison::equal ? scalar_function<double, int64_t, std::string_view>(
@@ -196,8 +220,10 @@ Term apply(Bitwise operation, Term a, Term b) {
 
 Term select(Term condition, Term yes, Term no) {
   const size_t size = size_of(yes.type());
-  return yes.program->emit(kernels<BlockKernels>().select[std::countr_zero(size)], yes.type(),
-                           {condition, yes, no}, size == sizeof(float) ? cost::vector : cost::scalar);
+  const TypedKernels* typed = typed_loops();
+  const BlockFunction loop = typed ? typed->select(size) : nullptr;
+  return yes.program->emit(loop ? loop : kernels<BlockKernels>().select[std::countr_zero(size)], yes.type(),
+                           {condition, yes, no}, loop || size == sizeof(float) ? cost::vector : cost::scalar);
 }
 
 Term number(double value, Term like) { return like.program->constant(value, like.type()); }
@@ -214,12 +240,12 @@ void bind_vector_operation(Binding& binding) {
   VectorOperation operation;
   binding.node.op->as_vector_operation(binding.node, operation);
   Program program(binding);
-  Term result = program.input(0);
+  Term result = program.narrow_input(0);
   if (operation.binary == Binary::none) {
     result = apply(operation.unary, result);
   } else {
     for (size_t i = 1; i < binding.input_count(); ++i)
-      result = apply(operation.binary, result, program.input(i));
+      result = apply(operation.binary, result, program.narrow_input(i));
   }
   program.write_output(0, result);
 }

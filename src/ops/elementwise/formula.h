@@ -1,5 +1,6 @@
-// Operations on the Terms of an element-wise program. f32 runs on vector kernels, and the other lane types
-// on plain loops. Unless said otherwise, the terms of an operation have one lane type.
+// Operations on the Terms of an element-wise program. f32 runs on vector kernels, and so do the other
+// types where TypedKernels has one. The rest takes plain loops over a lane type. Unless said otherwise, the
+// terms of an operation have one type, which is f32, f64 or an integer's.
 #pragma once
 
 #include <type_traits>
@@ -12,6 +13,9 @@ Term apply(UnaryOperation operation, Term x);
 inline Term apply(Unary function, Term x) { return apply(UnaryOperation{function}, x); }
 /// Integers wrap around, and their division truncates. A zero divisor is then an error.
 Term apply(Binary operation, Term a, Term b);
+
+/// Whether integers of a type are divided by a vector loop, as i32.
+bool divides_in_vectors(ElementType type);
 
 /// For a floating-point base, to whose type the exponent is converted.
 Term power(Term base, Term exponent);

@@ -1,6 +1,8 @@
 // Mathematical functions of one tensor.
 #include <cmath>
 
+#include "base/types/element_traits.h"
+#include "kernels/elementwise/arcs.h"
 #include "ops/elementwise/formula.h"
 
 namespace lissom {
@@ -19,15 +21,17 @@ constexpr Operator vector_function(const char* name, const char* versions, const
           .traits = {.family = Family::unary}};
 }
 
-[[gnu::noinline]] void bind_loops(Binding& binding, BlockFunction on_floats, BlockFunction on_doubles) {
+[[gnu::noinline]] void bind_loops(Binding& binding, BlockFunction on_floats, BlockFunction on_doubles,
+                                  float float_cost = cost::scalar_function) {
   Program program(binding);
   const Term x = program.input(0);
-  const BlockFunction loop = x.type() == ElementType::f32 ? on_floats : on_doubles;
-  program.write_output(0, program.emit(loop, x.type(), {x}, cost::scalar_function));
+  const bool single = x.type() == ElementType::f32;
+  program.write_output(0, program.emit(single ? on_floats : on_doubles, x.type(), {x},
+                                       single ? float_cost : cost::scalar_function));
 }
 
-/// A function that has no vector kernel.
-template <class Function>
+/// A function of the C library, which for f32 may have an `arc` kernel in its place.
+template <BlockFunction ArcKernels::* arc = nullptr, class Function>
 constexpr Operator library_function(const char* name, const char* versions, Function) {
   return {.name = name,
           .versions = versions,
@@ -37,14 +41,23 @@ constexpr Operator library_function(const char* name, const char* versions, Func
           .infer = same_shape,
           .bind =
               [](Binding& binding) {
-                bind_loops(binding, scalar_loop<float, Function>, scalar_loop<double, Function>);
+                if constexpr (arc != nullptr) {
+                  bind_loops(binding, kernels<ArcKernels>().*arc, scalar_loop<double, Function>,
+                             2 * cost::vector_function);
+                } else {
+                  bind_loops(binding, scalar_loop<float, Function>, scalar_loop<double, Function>);
+                }
               },
           .traits = {.family = Family::unary}};
 }
 
 void bind_sign(Binding& binding) {
   Program program(binding);
-  const Term x = program.input(0);
+  const Term x = program.narrow_input(0);
+  if (types::integers.contains(x.type())) {
+    const Term raised = types::signed_integers.contains(x.type()) ? apply(Binary::max, x, number(-1, x)) : x;
+    return program.write_output(0, apply(Binary::min, raised, number(1, x)));
+  }
   // ONNX Runtime keeps a NaN, but in the types of 16 bits.
   const Term otherwise = size_of(binding.type(0)) == 2 ? number(0, x) : x;
   const Term unless_positive = select(compare(Comparison::less, x, number(0, x)), number(-1, x), otherwise);
@@ -68,11 +81,14 @@ extern const Operator op_Softplus = vector_function<Unary::softplus>("Softplus",
 extern const Operator op_Sqrt = vector_function<Unary::sqrt>("Sqrt", "1 6 13");
 extern const Operator op_Tanh = vector_function<Unary::tanh>("Tanh", "1 6 13");
 
-extern const Operator op_Acos = library_function("Acos", "7 22", [](auto x) { return std::acos(x); });
+extern const Operator op_Acos =
+    library_function<&ArcKernels::cosine>("Acos", "7 22", [](auto x) { return std::acos(x); });
 extern const Operator op_Acosh = library_function("Acosh", "9 22", [](auto x) { return std::acosh(x); });
-extern const Operator op_Asin = library_function("Asin", "7 22", [](auto x) { return std::asin(x); });
+extern const Operator op_Asin =
+    library_function<&ArcKernels::sine>("Asin", "7 22", [](auto x) { return std::asin(x); });
 extern const Operator op_Asinh = library_function("Asinh", "9 22", [](auto x) { return std::asinh(x); });
-extern const Operator op_Atan = library_function("Atan", "7 22", [](auto x) { return std::atan(x); });
+extern const Operator op_Atan =
+    library_function<&ArcKernels::tangent>("Atan", "7 22", [](auto x) { return std::atan(x); });
 extern const Operator op_Atanh = library_function("Atanh", "9 22", [](auto x) { return std::atanh(x); });
 extern const Operator op_Cosh = library_function("Cosh", "9 22", [](auto x) { return std::cosh(x); });
 extern const Operator op_Expm1 = library_function("Expm1", "29", [](auto x) { return std::expm1(x); });

@@ -76,11 +76,18 @@ void bind_bit_shift(Binding& binding) {
   constexpr auto right = []<class T>(T x, T count) -> T {
     return static_cast<uint64_t>(count) < 64 ? x >> count : x >> 63 >> 1;
   };
+  const bool to_left = binding.node.text("direction") == "LEFT";
   Program program(binding);
+  if (const TypedKernels* typed = typed_loops()) {
+    const ElementType type = size_of(binding.type(0)) < 4 ? i32 : binding.type(0);
+    const Term x = program.convert(program.raw_input(0), type);
+    const Term count = program.convert(program.raw_input(1), type);
+    return program.write_output(
+        0, program.emit(typed->shift(to_left, type), type, {x, count}, 2 * cost::vector));
+  }
   const Term x = program.input(0);
-  const BlockFunction function = binding.node.text("direction") == "LEFT"
-                                     ? scalar_function<uint64_t>(u64, left)
-                                     : scalar_function<int64_t, uint64_t>(x.type(), right);
+  const BlockFunction function =
+      to_left ? scalar_function<uint64_t>(u64, left) : scalar_function<int64_t, uint64_t>(x.type(), right);
   program.write_output(0, program.emit(function, x.type(), {x, program.input(1)}, cost::scalar));
 }
 

@@ -53,6 +53,10 @@ Term Program::add(const Entry& entry) {
 
 Term Program::input(size_t i) { return convert(raw_input(i), lane_type(binding_.type(i))); }
 
+Term Program::narrow_input(size_t i) {
+  return types::integers.contains(binding_.type(i)) ? raw_input(i) : input(i);
+}
+
 Term Program::raw_input(size_t i) {
   const Operand& operand = binding_.strided_input(i);
   const Term term = read(operand);
@@ -94,8 +98,13 @@ Term Program::emit(BlockFunction function, ElementType type, std::initializer_li
 
 Term Program::convert(Term term, ElementType type, ConvertOptions options) {
   if (term.type() == type) return term;
-  const Term result =
-      emit(conversion(term.type(), type), type, {term}, cost::scalar / 2, {.conversion = options});
+  const TypedKernels* typed = typed_loops();
+  Term result = term;
+  for (ElementType from; (from = result.type()) != type;) {
+    const ConversionStep step = typed ? typed->convert(from, type) : ConversionStep{type};
+    result = emit(step.function ? step.function : conversion(from, step.type), step.type, {result},
+                  step.function ? cost::vector : cost::scalar / 2, {.conversion = options});
+  }
   if (type == lane_type(term.type())) entries_[result.index].value = value_of(term);
   return result;
 }

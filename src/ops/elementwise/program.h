@@ -25,7 +25,7 @@ struct Term {
   ElementType type() const;
 };
 
-/// The type in which arithmetic on a type is done: f32, f64, i64 or u64.
+/// The type in which any arithmetic on a type can be done: f32, f64, i64 or u64.
 ElementType lane_type(ElementType type);
 
 /// Rough times per element, from which the thread count follows.
@@ -45,6 +45,8 @@ class Program {
 
   /// An input of the node, in its lane type.
   Term input(size_t i);
+  /// The same, but an integer keeps its type: for arithmetic that may wrap around in it.
+  Term narrow_input(size_t i);
   /// An input of the node, in its own type.
   Term raw_input(size_t i);
   /// In its own type.

@@ -55,6 +55,11 @@ ReductionFunction scalar_kernel(Reduction reduction) {
   }
 }
 
+ReductionFunction typed_kernel(Reduction reduction, ElementType type, bool each_row) {
+  const TypedKernels* typed = typed_loops();
+  return typed ? typed->reduce(reduction, type, each_row) : nullptr;
+}
+
 template <bool each_row>
 ReductionFunction kernel_for(Reduction reduction, ElementType type) {
   if (type == f64) return scalar_kernel<double, each_row>(reduction);
@@ -108,20 +113,22 @@ int64_t emit_pass(Binding& binding, Reduction reduction, Operand& data, int64_t 
   const int64_t chunks = std::max<int64_t>(ceil_div(length, chunk), 1);
   const double elements = static_cast<double>(outer * length * inner);
   Operand target = binding.temporary(data.type, {outer * chunks * inner});
-  binding.step(
-      Pass{.kernel =
-               inner == 1 ? kernel_for<true>(reduction, data.type) : kernel_for<false>(reduction, data.type),
-           .target = target.ref,
-           .source = data.ref,
-           .size = static_cast<int64_t>(size_of(data.type)),
-           .length = length,
-           .inner = inner,
-           .chunk = chunk,
-           .chunks = chunks,
-           .units = outer * chunks * ceil_div(inner, strip_columns),
-           .divisor = chunks == 1 ? divisor : 1,
-           .threads = binding.threads_for(elements * (data.type == f32 ? cost::vector : cost::scalar))},
-      elements);
+  const ReductionFunction typed = length > 0 ? typed_kernel(reduction, data.type, inner == 1) : nullptr;
+  binding.step(Pass{.kernel = typed        ? typed
+                              : inner == 1 ? kernel_for<true>(reduction, data.type)
+                                           : kernel_for<false>(reduction, data.type),
+                    .target = target.ref,
+                    .source = data.ref,
+                    .size = static_cast<int64_t>(size_of(data.type)),
+                    .length = length,
+                    .inner = inner,
+                    .chunk = chunk,
+                    .chunks = chunks,
+                    .units = outer * chunks * ceil_div(inner, strip_columns),
+                    .divisor = chunks == 1 ? divisor : 1,
+                    .threads = binding.threads_for(
+                        elements * (typed || data.type == f32 ? cost::vector : cost::scalar))},
+               elements);
   data = std::move(target);
   return chunks;
 }
@@ -129,7 +136,8 @@ int64_t emit_pass(Binding& binding, Reduction reduction, Operand& data, int64_t 
 /// The divisor is for f32 only.
 Operand reduce_and_divide(Binding& binding, Reduction reduction, const Operand& x, const AxisSet& axes,
                           float divisor) {
-  const ElementType type = lane_type(x.type);
+  const ElementType type =
+      x.size() != 0 && typed_kernel(reduction, x.type, true) ? x.type : lane_type(x.type);
   const Shape order = x.axis_order();
   Shape shape = x.shape;
   Shape sizes;  // of the merged axes, outermost first; those at odd positions are reduced

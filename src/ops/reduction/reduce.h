@@ -12,8 +12,9 @@ using AxisSet = SmallVector<bool, 16>;
 /// The axes from `first` up to, but without, `last`.
 AxisSet axis_range(size_t first, size_t last, size_t rank);
 
-/// The result has the lane type of `x` and its axis order, with size 1 along the reduced axes. Work is
-/// split by shape alone, so the thread count does not change it.
+/// The result has the axis order of `x`, with size 1 along the reduced axes. It has the lane type, but the
+/// extremes of integers may keep their own. Work is split by shape alone, so the thread count does not
+/// change it.
 Operand reduce(Binding& binding, Reduction reduction, const Operand& x, const AxisSet& axes);
 /// The same for the mean. That of integers is truncated.
 Operand average(Binding& binding, const Operand& x, const AxisSet& axes);

@@ -45,7 +45,8 @@ Term mean(const Reducer& over, Term x) {
 template <Reduction reduction>
 Term extreme(const Reducer& over, Term x) {
   const ElementType type = over.binding.type(0);
-  if (x.type() != i64 || type == i64 || over.binding.strided_input(0).size() != 0) return over(reduction, x);
+  if (over.binding.strided_input(0).size() != 0) return over(reduction, x.program->raw_input(0));
+  if (x.type() != i64 || type == i64) return over(reduction, x);
   // No elements give the limit of their own type, not of the lane's.
   const bool is_signed = types::signed_integers.contains(type);
   const double limit = std::ldexp(1, type == boolean ? 1 : bit_width(type) - is_signed);
