@@ -86,7 +86,6 @@ TEST_F(TypedTest, ArithmeticAndComparisons) {
     expect_pairs<T, T>(loops->binary(Binary::sub, type), std::minus<Wide>());
     expect_pairs<uint8_t, T>(loops->compare(Comparison::equal, type), std::equal_to<T>());
     expect_pairs<uint8_t, T>(loops->compare(Comparison::less, type), std::less<T>());
-    expect_pairs<uint8_t, T>(loops->compare(Comparison::less_or_equal, type), std::less_equal<T>());
     if constexpr (std::is_integral_v<T> && sizeof(T) >= 4) {
       constexpr uint64_t width = 8 * sizeof(T);
       expect_pairs<T, T>(loops->shift(true, type), [](Wide x, Wide by) { return by < width ? x << by : 0; });
@@ -94,6 +93,7 @@ TEST_F(TypedTest, ArithmeticAndComparisons) {
                          [](T x, Wide by) { return by < width ? x >> by : x >> (width - 1) >> 1; });
     }
   });
+  expect_pairs<uint8_t, double>(loops->compare(Comparison::less_or_equal, f64), std::less_equal<>());
   expect_pairs<double, double>(loops->binary(Binary::div, f64), std::divides<>());
   expect_pairs<int32_t, int32_t>(loops->binary(Binary::div, i32),
                                  [](int64_t a, int64_t b) { return b ? a / b : INT32_MIN; });
@@ -157,6 +157,15 @@ TEST_F(TypedTest, TruncationGivesTheLowestValueWhereNothingFits) {
   expect_pairs<int32_t, double>(loops->truncate(f64, i32), plain);
   expect_pairs<int32_t, float>(loops->truncate(f32, u32), plain_unsigned);
   expect_pairs<int32_t, double>(loops->truncate(f64, u32), plain_unsigned);
+  const auto plain_long = [](double x, double) {
+    return std::fabs(x) < 0x1p63 ? static_cast<int64_t>(x) : INT64_MIN;
+  };
+  expect_pairs<int64_t, float>(loops->truncate(f32, i64), plain_long);
+  expect_pairs<int64_t, double>(loops->truncate(f64, i64), plain_long);
+  const std::vector<float> small = random_floats(101, -9, 9);
+  std::vector<int64_t> wholes(small.size());
+  loops->truncate(f32, i64)({wholes.data(), {small.data()}, std::ssize(small), {}});
+  for (size_t i = 0; i < small.size(); ++i) ASSERT_EQ(wholes[i], plain_long(small[i], 0));
 }
 
 TEST_F(TypedTest, Reductions) {

@@ -189,3 +189,45 @@ def test_threads_do_not_change_a_bit():
     )
     feeds = {"x": random(9001, 37)}
     assert_same(load(graph, threads=3).run(None, feeds), load(graph, threads=1).run(None, feeds), 0, 0)
+
+
+def spread(dtype, seed, count=203):
+    """Over the whole range, with its ends and small values. The count fills vectors and leaves a rest."""
+    info, rng = np.iinfo(dtype), np.random.default_rng(seed)
+    values = rng.integers(info.min, info.max, count, dtype, endpoint=True)
+    ends = np.array([info.min, info.max, 1, 2, 7, -1 if info.min else 3], dtype)
+    return np.where(rng.random(count) < 0.5, rng.choice(ends, count), values)
+
+
+def exactly(op, function, dtype, attributes=None):
+    """Against Python's integers, wrapped around."""
+    a, b = spread(dtype, 1), spread(dtype, 2)
+    b[b == 0] = 5
+    wide = [function(x, y) % 2**64 for x, y in zip(a.tolist(), b.tolist(), strict=True)]
+    return Case(op, [a, b], attributes or {}, expected=[np.array(wide, np.uint64).astype(dtype)])
+
+
+def quotient(a, b):
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+test_integers_in_their_own_types = table(
+    case
+    for dtype in SIGNED + UNSIGNED
+    for case in [
+        exactly("Mul", lambda a, b: a * b, dtype),
+        exactly("Div", quotient, dtype),
+        exactly("Mod", lambda a, b: a % b, dtype),
+        exactly("Mod", lambda a, b: a - quotient(a, b) * b, dtype, {"fmod": 1}),
+        Case("Div", [spread(dtype, 1), (np.arange(203) != 77).astype(dtype)], error="divided by zero"),
+        *(Case(op, [spread(dtype, 1), spread(dtype, 2)]) for op in ["Max", "LessOrEqual"]),
+        *(Case(op, [spread(dtype, 1)]) for op in ["Abs", "Sign"]),
+        Case("Clip", [spread(dtype, 1), dtype(2), dtype(100)]),
+        Case("ReduceMin", [spread(dtype, 1).reshape(29, 7).T, [1]]),
+    ]
+)
+
+test_doubles_at_their_limits = table(
+    Case("Sign", [np.float64([*SPECIALS, 5e-324, -5e-324, 1e308])]),
+    Case("Clip", [np.float64(SPECIALS), np.float64(-1), np.float64(0)]),
+)

@@ -82,3 +82,10 @@ test_errors = table(
     Case("Multinomial", [ramp(3)], error="batch, classes"),
     Case("Multinomial", [ramp(3, 0)], error="batch, classes"),
 )
+
+
+def test_the_doubles_are_those_of_numpy():
+    """Over several turns of the generator's state."""
+    seed = int(np.float32(1).view(np.uint32))
+    drawn = run(*Case("RandomUniform", [], {"seed": 1.0, "shape": [2000], "dtype": 11}).build())[0]
+    np.testing.assert_array_equal(drawn, np.random.RandomState(seed).random_sample(2000))

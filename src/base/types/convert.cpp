@@ -140,7 +140,7 @@ ElementType lane_of(ElementType type, ElementType target) {
 template <class Lane, int group>
 void widen_short_integers(void* lanes, const void* source, ElementType type, int64_t count) {
   switch (type) {
-    case i16: return map<Lane, int16_t, group>(lanes, source, count, unchanged);
+    case i16: return map<Lane, int16_t>(lanes, source, count, unchanged);
     case u16: return map<Lane, uint16_t>(lanes, source, count, unchanged);
     case i8: return map<Lane, int8_t, group>(lanes, source, count, unchanged);
     case i4:
@@ -155,7 +155,7 @@ void widen_short_integers(void* lanes, const void* source, ElementType type, int
 /// For a type that is not the lane itself.
 void widen(void* lanes, ElementType lane, const void* source, ElementType type, int64_t count) {
   switch (type) {
-    case i32: return map<int64_t, int32_t, 4>(lanes, source, count, unchanged);
+    case i32: return map<int64_t, int32_t>(lanes, source, count, unchanged);
     case u32: return map<int64_t, uint32_t>(lanes, source, count, unchanged);
     case f16: return map<uint32_t, uint16_t, 8>(lanes, source, count, f16_to_f32_bits);
     case bf16: return map<uint32_t, uint16_t, 8>(lanes, source, count, bf16_to_f32_bits);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "kernels/simd/dispatch.h"
@@ -26,6 +27,46 @@ void gather(std::byte* target, const std::byte* source, const Tile& sizes) {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < tile.columns; ++i) {
       std::memcpy(to + i * tile.target_column_stride, from + i * tile.source_column_stride, size);
+    }
+  }
+}
+
+/// Transposes a square whose rows have 16 bytes, by shuffling its upper half into its lower one until each
+/// element is in its place.
+template <class T, size_t... lane>
+void transpose_narrow_square(std::byte* target, const std::byte* source, const Tile& tile,
+                             std::index_sequence<lane...>) {
+  typedef T Line __attribute__((vector_size(widest_element)));
+  constexpr int side = sizeof...(lane);
+  Line lines[2][side];
+  for (int i = 0; i < side; ++i)
+    std::memcpy(&lines[0][i], source + i * tile.source_column_stride, sizeof(Line));
+  constexpr int rounds = std::countr_zero(sizeof...(lane));
+  for (int round = 0; round < rounds; ++round) {
+    const Line* const from = lines[round % 2];
+    Line* const to = lines[1 - round % 2];
+#pragma GCC unroll 8
+    for (ptrdiff_t i = 0; i < side / 2; ++i) {
+      const Line a = from[i], b = from[i + side / 2];
+      to[2 * i] = __builtin_shufflevector(a, b, (lane / 2 + lane % 2 * side)...);
+      to[2 * i + 1] = __builtin_shufflevector(a, b, (side / 2 + lane / 2 + lane % 2 * side)...);
+    }
+  }
+  for (int i = 0; i < side; ++i)
+    std::memcpy(target + i * tile.target_row_stride, &lines[rounds % 2][i], sizeof(Line));
+}
+
+/// For elements of 1 or 2 bytes, and sides of at least 16. The last squares overlap those before them.
+void transpose_narrow(std::byte* target, const std::byte* source, const Tile& sizes) {
+  const Tile tile = sizes;
+  const int64_t size = tile.target_column_stride, side = size == 1 ? 16 : 8;
+  for (int64_t i = 0; i < tile.rows; i += side) {
+    for (int64_t j = 0; j < tile.columns; j += side) {
+      const int64_t row = std::min(i, tile.rows - side), column = std::min(j, tile.columns - side);
+      std::byte* const to = target + row * tile.target_row_stride + column * size;
+      const std::byte* const from = source + column * tile.source_column_stride + row * size;
+      size == 1 ? transpose_narrow_square<uint8_t>(to, from, tile, std::make_index_sequence<16>())
+                : transpose_narrow_square<uint16_t>(to, from, tile, std::make_index_sequence<8>());
     }
   }
 }
@@ -115,6 +156,8 @@ void StridedCopy::plan_tiles(Axis rows, Axis columns, int64_t element_size) {
     copy_tile_ = fills[size_class];
   } else if (dense_target && element_size == 4 && (transposed || (columns.source == 0 && rows.source == 4))) {
     copy_tile_ = kernels<TileCopyKernels>().transpose;
+  } else if (dense_target && transposed && element_size <= 2 && std::min(rows.size, columns.size) >= 16) {
+    copy_tile_ = transpose_narrow;
   } else {
     copy_tile_ = gathers[size_class];
     if (columns.size < 8 && rows.size > columns.size) std::swap(rows, columns);  // for a longer inner loop

@@ -193,7 +193,10 @@ void move_blocks(std::byte* target, const std::byte* source, const Tile& sizes) 
 
 void move_rows(std::byte* target, const std::byte* source, const Tile& tile) {
   // The C library aligns its stores, which pays for its call once a row is long.
-  if (tile.columns <= 64 * lanes) return move_blocks<4 * lanes>(target, source, tile);
+  // But on Zen it is ten times slower if the target's place in its page is just after the source's.
+  const uintptr_t lead = reinterpret_cast<uintptr_t>(target) - reinterpret_cast<uintptr_t>(source);
+  if (tile.columns <= 64 * lanes || (lead - 1) % 4096 < 31)
+    return move_blocks<4 * lanes>(target, source, tile);
   for (int64_t row = 0; row < tile.rows; ++row) {
     __builtin_memcpy(target + row * tile.target_row_stride, source + row * tile.source_row_stride,
                      static_cast<size_t>(tile.columns));

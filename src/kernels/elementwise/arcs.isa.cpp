@@ -5,6 +5,20 @@
 namespace lissom::LISSOM_ISA::arcs {
 namespace {
 
+#if LISSOM_FALLBACK
+
+template <float function(float)>
+void each(const Block& block) {
+  for (int64_t i = 0; i < block.count; ++i)
+    static_cast<float*>(block.result)[i] = function(static_cast<const float*>(block.arguments[0])[i]);
+}
+
+float arc_sine(float x) { return __builtin_asinf(x); }
+float arc_cosine(float x) { return __builtin_acosf(x); }
+float arc_tangent(float x) { return __builtin_atanf(x); }
+
+#else
+
 constexpr float right_angle = 1.57079637f;
 
 /// The arc sine of |x| where that is at most a half, and elsewhere half of its arc cosine.
@@ -45,6 +59,8 @@ void each(const Block& block) {
   for (int64_t i = 0, count = block.count; i < count; i += lanes)
     store_up_to(y + i, function(load_up_to(x + i, count - i)), count - i);
 }
+
+#endif
 
 }  // namespace
 }  // namespace lissom::LISSOM_ISA::arcs

@@ -21,6 +21,7 @@ struct TypedKernels {
   bool (*has_zero)(const int32_t* values, int64_t count);
   /// On f64, within 4 ulp.
   BlockFunction (*unary)(Unary function);
+  /// Integers have no `less_or_equal`.
   BlockFunction (*compare)(Comparison comparison, ElementType type);
   /// For types of 32 and 64 bits. A count that is negative, or not below the width, shifts all bits out.
   BlockFunction (*shift)(bool left, ElementType type);
@@ -29,7 +30,7 @@ struct TypedKernels {
 
   /// Steps lead to what `convert` gives. The types differ.
   ConversionStep (*convert)(ElementType from, ElementType to);
-  /// From f32 or f64 to an integer of 32 bits, as Cast does.
+  /// From f32 or f64 to i32, u32 or i64, as Cast does.
   BlockFunction (*truncate)(ElementType from, ElementType to);
 
   /// The same, but quicker at repeating elements that do not have 4 bytes.

@@ -152,6 +152,25 @@ LISSOM_INLINE Wholes<Real> truncated_unsigned(Reals<Real> x) {
   return truncated<Real>(x + half) ^ __builtin_convertvector(half, Wholes<Real>);
 }
 
+/// As `truncated`, but to 64 bits. AVX2 converts those only one by one.
+template <class Real>
+[[gnu::flatten]] void truncate_long(const Block& block) {
+  constexpr int group = lanes / 2;
+  auto* const y = static_cast<int64_t*>(block.result);
+  const auto* const x = static_cast<const Real*>(block.arguments[0]);
+  int64_t i = 0;
+  const int64_t count = block.count;
+  for (; i + group <= count; i += group) {
+    const Doubles reals = __builtin_convertvector(read<Vector<Real, group>>(x + i), Doubles);
+    if (any(reinterpret_cast<Ints>(~(doubles::abs(reals) < 0x1p31)))) break;
+    write(y + i, 0, __builtin_convertvector(__builtin_convertvector(reals, Wholes<double>), Vector<int64_t>));
+  }
+  for (; i < count; ++i) {
+    const double real = x[i];
+    y[i] = __builtin_fabs(real) < 0x1p63 ? static_cast<int64_t>(real) : INT64_MIN;
+  }
+}
+
 /// NaN gives 0.
 template <class Real>
 LISSOM_INLINE Wholes<Real> saturated(Reals<Real> x) {
@@ -199,8 +218,9 @@ LISSOM_INLINE Doubles negated(Doubles x) { return -x; }
 LISSOM_INLINE Doubles reciprocal(Doubles x) { return 1.0 / x; }
 LISSOM_INLINE Doubles ceiling(Doubles x) { return -doubles::floor(-x); }
 LISSOM_INLINE Doubles sigmoid(Doubles x) { return 1.0 / (1.0 + doubles::exp(-x)); }
-LISSOM_INLINE Doubles sin(Doubles x) { return doubles::sine(x, false); }
-LISSOM_INLINE Doubles cos(Doubles x) { return doubles::sine(x, true); }
+[[gnu::noinline]] Doubles sine(Doubles x, bool quarter_ahead) { return doubles::sine(x, quarter_ahead); }
+LISSOM_INLINE Doubles sin(Doubles x) { return sine(x, false); }
+LISSOM_INLINE Doubles cos(Doubles x) { return sine(x, true); }
 
 [[gnu::cold]] BlockFunction unary_loop(Unary function) {
   switch (function) {
@@ -232,7 +252,7 @@ constexpr auto comparing = []<class T>(T) -> BlockFunction { return each_element
 [[gnu::cold]] BlockFunction compare_loop(Comparison comparison, ElementType type) {
   if (comparison == Comparison::equal) return by_width(type, comparing<is_equal>);
   if (comparison == Comparison::less) return by_type(type, comparing<is_less>);
-  return by_type(type, comparing<is_at_most>);
+  return type == f64 ? comparing<is_at_most>(double{}) : nullptr;
 }
 
 template <class T, bool left>
@@ -313,6 +333,8 @@ void copy_elements(const Block& block) {
   if (to != f16 && to != f32 && to != f64) return {to};
   if (to == f16) to = f32;  // an integer that this rounds is infinite in f16
   if (from == u8 && to == f32) return {to, resizing<float, uint8_t>};
+  if (from == i16 && to == f32) return {to, resizing<float, int16_t>};
+  if (from == u16 && to == f32) return {to, resizing<float, uint16_t>};
   if (size_of(from) < 4) return between_integers(from, i32);
   if (from == i32) return {to, to == f32 ? resizing<float, int32_t> : resizing<double, int32_t>};
   if (from == u32) return {to, to == f32 ? resizing<float, uint32_t> : resizing<double, uint32_t>};
@@ -322,6 +344,7 @@ void copy_elements(const Block& block) {
 [[gnu::cold]] BlockFunction truncate_loop(ElementType from, ElementType to) {
   if (to == i32)
     return from == f32 ? each_vector<truncated<float>, float, 1> : each_vector<truncated<double>, double, 1>;
+  if (to == i64) return from == f32 ? truncate_long<float> : truncate_long<double>;
   if (to != u32) return nullptr;
   return from == f32 ? each_vector<truncated_unsigned<float>, float, 1>
                      : each_vector<truncated_unsigned<double>, double, 1>;

@@ -196,6 +196,8 @@ Term compare(Comparison comparison, Term a, Term b) {
   if (const TypedKernels* typed = typed_loops()) {
     if (const BlockFunction loop = typed->compare(comparison, type))
       return program.emit(loop, boolean, {a, b}, 2 * cost::vector);
+    if (types::integers.contains(type))  // so it is less_or_equal
+      return apply(Bitwise::different, compare(Comparison::less, b, a), program.constant(1, boolean));
   }
   if (type != string) type = size_of(type) <= 2 ? f32 : lane_type(type);
   a = program.convert(a, type);

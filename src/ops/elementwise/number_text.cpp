@@ -33,7 +33,7 @@ std::string number_text(const void* element, ElementType type) {
   if (lane_type(type) == i64) {
     int64_t integer;
     convert(&integer, i64, element, type, 1);
-    return format_text("{}", integer);
+    return {text, std::to_chars(text, std::end(text), integer).ptr};
   }
   double value;
   convert(&value, f64, element, type, 1);

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cmath>
 #include <numbers>
-#include <random>
 
 #include "base/arithmetic.h"
 #include "base/random_seed.h"
@@ -18,6 +17,32 @@ namespace {
 
 using enum ElementType;
 
+/// The numbers of std::mt19937, which branches on a random bit for each when it is compiled for size.
+class MersenneTwister {
+ public:
+  explicit MersenneTwister(uint32_t seed) {
+    for (uint32_t i = 0; i < size; seed = 1812433253 * (seed ^ seed >> 30) + ++i) state_[i] = seed;
+  }
+
+  uint32_t operator()() {
+    const uint32_t i = next_;
+    next_ = i + 1 < size ? i + 1 : 0;
+    const uint32_t joined = (state_[i] & 0x80000000) | (state_[next_] & 0x7fffffff);
+    const uint32_t distant = state_[i < size - distance ? i + distance : i + distance - size];
+    uint32_t x = state_[i] = distant ^ joined >> 1 ^ ((0 - (joined & 1)) & 0x9908b0df);
+    x ^= x >> 11;
+    x ^= x << 7 & 0x9d2c5680;
+    x ^= x << 15 & 0xefc60000;
+    return x ^ x >> 18;
+  }
+
+ private:
+  static constexpr uint32_t size = 624, distance = 397;
+
+  uint32_t state_[size];
+  uint32_t next_ = 0;
+};
+
 /// A node's Mersenne Twister, which all its runs share.
 class RandomStream {
  public:
@@ -27,12 +52,11 @@ class RandomStream {
   void fill_uniform(void* values, ElementType type, int64_t count) const {
     const std::lock_guard lock(mutex_);
     for (int64_t i = 0; i < count; ++i) {
-      const auto high = static_cast<uint32_t>(engine_());
+      const uint32_t high = engine_();
       if (type == f32) {
         static_cast<float*>(values)[i] = static_cast<float>(high >> 8) * 0x1p-24f;
       } else {
-        static_cast<double*>(values)[i] =
-            (high >> 5) * 0x1p-27 + static_cast<uint32_t>(engine_() >> 6) * 0x1p-53;
+        static_cast<double*>(values)[i] = (high >> 5) * 0x1p-27 + (engine_() >> 6) * 0x1p-53;
       }
     }
   }
@@ -55,7 +79,7 @@ class RandomStream {
   }
 
   mutable Mutex mutex_;
-  mutable std::mt19937 engine_;
+  mutable MersenneTwister engine_;
 };
 
 std::shared_ptr<const void> prepare_stream(Preparation& preparation) {
@@ -101,8 +125,7 @@ void bind_normal(Binding& binding) {
   const Tensor phases = converted(Tensor::of<double>({2, 1}, {0, std::numbers::pi / 2}), type);
   const Term angle =
       program.read(pairs.selected(0, 1)) * (2 * std::numbers::pi) + program.read(binding.constant(phases));
-  const Term cosine = program.emit(scalar_function<float, double>(type, [](auto x) { return std::cos(x); }),
-                                   type, {angle}, cost::scalar_function);
+  const Term cosine = apply(Unary::cos, angle);
   const Operand normal =
       program.evaluate(radius * cosine * binding.node.real("scale") + binding.node.real("mean"));
   program.write_output(0, program.read(Operand(type, shape, binding.arranged(normal).ref)));
