@@ -69,6 +69,7 @@ void infer_grid_sample(Inference& op) {
   Dims dims{merge(x[0], grid[0], "the batch sizes"), x[1]};
   dims.append(grid.slice(1, grid.size() - 1));
   op.set_dims(0, std::move(dims));
+  op.set_type(0, op.type(0));  // which Microsoft's schema leaves open
 }
 
 /// Returns false if the vector kernel does not take the operands.

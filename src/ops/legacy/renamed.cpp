@@ -135,8 +135,8 @@ extern const Operator op_ms_GridSample = alias_of<op_GridSample>({
     .name = "GridSample",
     .domain = microsoft_domain,
     .inputs = "X:T1 Grid:T1",
-    .outputs = "Y:T1",
-    .types = "T1=floats",
+    .outputs = "Y:T2",
+    .types = "T1=floats T2=floats",
     .attributes = "align_corners:int=0 padding_mode:string=zeros mode:string=bilinear",
 });
 
