@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/types/convert.h"
 #include "ops/weight_only/nbits_weights.h"
 #include "ops/weight_only/sub_byte.h"
 
